@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bitneuron.hdl.block import Block
 from bitneuron.sim.area import area
-from bitneuron.sim.tables import TextTable
+from bitneuron.support.text import TextTable
 
 PAGE = Path(__file__).parent.parent / "docs/blocks.md"
 

@@ -5,9 +5,9 @@ import sys
 import tempfile
 
 from bitneuron import BitneuronError, load_design
-from bitneuron.boards.build import build
-from bitneuron.boards.timing import link_cost
-from bitneuron.sim.sweep import POINTS
+from bitneuron.api.boards import build
+from bitneuron.boards.host.timing import link_cost
+from bitneuron.sim.experiments.sweep import POINTS
 
 DESIGNS = ("neuron", "relu-mux", "relu-apc", "relu-accumulator", "relu-feedback")
 BOARDS = (

@@ -12,7 +12,7 @@ from bitneuron import classify, shape, sweep, train
 from bitneuron.hdl.counter_layer import CounterLayer
 from bitneuron.hdl.neuron import CounterNeuron, counter_width
 from bitneuron.sim.area import area
-from bitneuron.sim.tables import TextTable, significant
+from bitneuron.support.text import TextTable, significant
 
 TARGETS = {
     "softplus(4x), scaled": lambda p: math.log1p(math.exp(8 * p - 4)) / math.log1p(math.exp(4)),

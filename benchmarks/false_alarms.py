@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bitneuron import load_design
-from bitneuron.sim.designs import BUILT_IN
+from bitneuron.api.designs import BUILT_IN
 from bitneuron.sim.designs.fsm import Activation
+from bitneuron.sim.experiments.sweep import POINTS
 from bitneuron.sim.fast import Kernel, Machine
-from bitneuron.sim.sweep import POINTS
-from bitneuron.sim.tables import TextTable
 from bitneuron.sim.theory.law import Counts
 from bitneuron.sim.theory.verdict import FALSE_ALARM_RATE, Judge
+from bitneuron.support.text import TextTable
 
 VALUES = np.arange(POINTS, dtype=np.uint8)
 _SWEEPS_AT_ONCE, _CLOCKS_AT_ONCE = 100, 64

@@ -18,7 +18,7 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.timing import BITNEURON, Cost, cost
 from bitneuron import compile_network
-from bitneuron.sim.tables import TextTable
+from bitneuron.support.text import TextTable
 
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = f"{ROOT / 'examples/own_block.py'}:RunOfOnes"

@@ -13,17 +13,17 @@ from benchmarks import trained
 from benchmarks.timing import BITNEURON, Cost, cost
 from benchmarks.trained import Trained
 from benchmarks.verilator import VerilatorRunner
-from bitneuron.boards.build import build
-from bitneuron.boards.timing import link_cost
-from bitneuron.networks import classify, compile_network
+from bitneuron.api.boards import build
+from bitneuron.api.networks import classify, compile_network
+from bitneuron.boards.host.timing import link_cost
+from bitneuron.networks.classify import run_network
+from bitneuron.networks.data.samples import Samples, read_samples
+from bitneuron.networks.stored import load_network
+from bitneuron.papers.yoshioka.iris_models import iris_splits
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.network.classify import run_network
-from bitneuron.sim.network.iris import iris_splits
-from bitneuron.sim.network.samples import Samples, read_samples
-from bitneuron.sim.network.stored import load_network
-from bitneuron.sim.runner import Runner
-from bitneuron.sim.sweep import DEFAULT_SEED
-from bitneuron.sim.tables import TextTable
+from bitneuron.sim.runners.runner import Runner
+from bitneuron.support.text import TextTable
 
 LENGTHS = (16, 32, 64, 128, 256, 1024)
 MODELS = 5

@@ -13,8 +13,8 @@ from benchmarks.verilator import VerilatorRunner
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner, target
 from bitneuron.sim.fast.machine import cores
-from bitneuron.sim.runner import Runner, Table
-from bitneuron.sim.tables import TextTable
+from bitneuron.sim.runners.runner import Runner, Table
+from bitneuron.support.text import TextTable
 
 BITS = 1_000_000
 WIDE = 4096

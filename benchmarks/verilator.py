@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bitneuron.hdl.rig import Rig
-from bitneuron.hdl.verilog import to_verilog
-from bitneuron.progress import Progress
+from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.verilog.export import to_verilog
 from bitneuron.sim.fast.machine import cores
-from bitneuron.sim.ports import Port
-from bitneuron.sim.runner import Rows, Runner, Table
+from bitneuron.sim.runners.ports import Port
+from bitneuron.sim.runners.runner import Rows, Runner, Table
+from bitneuron.support.progress import Progress
 
 _FLAGS = (
     *("--cc", "--exe", "--build", "--prefix", "Vrig", "-Wno-fatal", "-Wno-lint", "-Wno-style"),

@@ -1,1 +1,4 @@
-"""FPGA boards: builds, the UART link and the host side."""
+"""FPGA boards.
+
+Only facts may stand loose here: a file for each board, the chips' families, and the protocol.
+"""

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 from amaranth import Module, Signal
 from amaranth.build import Platform
 
-from bitneuron.boards.gateware import CLOCKS_MHZ
-from bitneuron.errors import require_choice
+from bitneuron.boards.protocol import CLOCKS_MHZ
+from bitneuron.support.errors import require_choice
 
 DEFAULT_BOARD = "icebreaker"
 

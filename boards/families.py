@@ -8,7 +8,7 @@ from amaranth import Const, Instance, Module, Signal
 from amaranth.lib import io
 
 from bitneuron.boards.board import Family
-from bitneuron.sim.tools import BEFORE_SYNTHESIS
+from bitneuron.support.tools import BEFORE_SYNTHESIS
 
 _PLAIN_LUTS = {"synth_opts": "-nowidelut", "script_after_read": BEFORE_SYNTHESIS}
 """LUTs made of several are slower than what they replace, larger, and harder to route."""

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bitneuron.hdl.rig import Rig
-from bitneuron.sim.ports import Port
-from bitneuron.sim.runner import Table
+from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.sim.runners.ports import Port
+from bitneuron.sim.runners.runner import Table
 
 VERSION = 1
 BAUD = 3_000_000
 BYTE_SECONDS = 10 / BAUD
 MIN_CLOCKS_PER_BAUD = 6
+BAUD_MHZ = BAUD // 1_000_000
+CLOCKS_MHZ = range(MIN_CLOCKS_PER_BAUD * BAUD_MHZ, 256, BAUD_MHZ)
+"""The clocks from which the UART's rate divides exactly."""
 QUEUE_BYTES = 512
 MAX_COPIES = 255
 

@@ -1,1 +1,4 @@
-"""Gateware: blocks, and the rigs that measure them."""
+"""The block library: flat, one concept a file.
+
+Only components that can be used alone may enter. What only a rig needs is in `rigs`.
+"""

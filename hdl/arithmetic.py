@@ -7,9 +7,9 @@ from math import gcd
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import ParameterError, require_range
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.saturating import at_least
+from bitneuron.support.errors import ParameterError, require_range
 
 MAX_INPUTS = 1024
 SELECT_WIDTH = 16

@@ -6,10 +6,10 @@ from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.modulator import WIDTH, Modulator
 from bitneuron.hdl.neuron import CounterNeuron, counter_width
+from bitneuron.support.errors import require_range
 
 MAX_SLOTS = 127
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.block import Block
+from bitneuron.support.errors import require_range
 
 MAX_DELAY = 4096
 

@@ -3,10 +3,10 @@
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_choice, require_range
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.fsm import ApcActivation, require_states
 from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister, at_least
+from bitneuron.support.errors import require_choice, require_range
 
 SUMS = ("mean", "clip")
 MAX_CREDIT = 254

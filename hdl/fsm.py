@@ -7,10 +7,10 @@ Each starts in its middle state, and needs input bits that are independent from 
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import ParameterError, require_range
 from bitneuron.hdl.arithmetic import ParallelCounter
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister, at_least
+from bitneuron.support.errors import ParameterError, require_range
 
 MAX_STATES = 1 << 16
 

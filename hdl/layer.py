@@ -6,10 +6,10 @@ from functools import cache
 from amaranth import Module, ResetInserter, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import ParameterError
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rate import RateMultipliers, joined
 from bitneuron.hdl.weighted_counter import WeightedCounter, stages_for
+from bitneuron.support.errors import ParameterError
 
 
 def split(weight: int, precision: int) -> tuple[int, int]:

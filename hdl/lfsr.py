@@ -7,8 +7,8 @@ from operator import xor
 from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import Out
 
-from bitneuron.errors import ParameterError, require_range
 from bitneuron.hdl.source import SEED_WIDTH, Source, scramble, shuffled
+from bitneuron.support.errors import ParameterError, require_range
 
 STAGES = 39
 LEAP = 211

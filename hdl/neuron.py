@@ -3,9 +3,9 @@
 from amaranth import Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.shift_register import MultiplexingShiftRegister
+from bitneuron.support.errors import require_range
 
 
 def counter_width(inputs: int) -> int:

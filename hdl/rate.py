@@ -9,9 +9,9 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
+from bitneuron.support.errors import require_range
 
 MAX_WIDTH = 16
 HEADROOM = 4

@@ -2,9 +2,9 @@
 
 from amaranth import Module, Mux, Signal, Value
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.fsm import ApcTanh, LinearFsm, require_states
 from bitneuron.hdl.saturating import Register, StateRegister, at_least
+from bitneuron.support.errors import require_range
 
 
 class MuxRelu(LinearFsm):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.block import Block
+from bitneuron.support.errors import require_range
 
 MAX_STATES = 1 << 24
 

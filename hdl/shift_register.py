@@ -3,8 +3,8 @@
 from amaranth import Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.block import Block
+from bitneuron.support.errors import require_range
 
 
 class MultiplexingShiftRegister(Block):

@@ -6,8 +6,8 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import Out
 
-from bitneuron.errors import ParameterError, require_range
 from bitneuron.hdl.source import SEED_WIDTH, Source, shuffled
+from bitneuron.support.errors import ParameterError, require_range
 
 # The primitive polynomial and first direction numbers of each dimension after the first, from
 # S. Joe and F. Y. Kuo, SIAM Journal on Scientific Computing 30, 2008, pp. 2635-2654.

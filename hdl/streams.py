@@ -4,11 +4,11 @@ from amaranth import Cat, EnableInserter, Module, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_choice, require_range
 from bitneuron.hdl.lfsr import LEAP, STAGES, Lfsr
 from bitneuron.hdl.modulator import WIDTH, Comparator, Modulator
 from bitneuron.hdl.sobol import Sobol
 from bitneuron.hdl.source import Source
+from bitneuron.support.errors import require_choice, require_range
 
 SOURCES = ("lfsr", "sobol")
 MAX_STREAMS = 1024

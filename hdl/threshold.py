@@ -6,9 +6,9 @@ from itertools import accumulate, count
 from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import ParameterError, require_range
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.neuron import counter_width, preload_for
+from bitneuron.support.errors import ParameterError, require_range
 
 MAX_INPUTS = 63
 FINE_WIDTH = 16

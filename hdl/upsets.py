@@ -2,10 +2,10 @@
 
 from amaranth import Cat, Module, Mux, Signal
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.lfsr import Lfsr
 from bitneuron.hdl.saturating import StateRegister
 from bitneuron.hdl.source import SEED_WIDTH, Source
+from bitneuron.support.errors import require_range
 
 MAX_INTERVAL = 1 << 32
 

@@ -6,8 +6,8 @@ from itertools import accumulate
 from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.block import Block
+from bitneuron.support.errors import require_range
 
 LEVELS_PER_STAGE = 3
 

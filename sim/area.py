@@ -9,10 +9,10 @@ from pathlib import Path
 from amaranth.back import rtlil
 from amaranth.lib import wiring
 
-from bitneuron.cache import cached
-from bitneuron.errors import BitneuronError
-from bitneuron.progress import Progress, quiet
-from bitneuron.sim.tools import BEFORE_SYNTHESIS, SYNTHESISING, run_tool
+from bitneuron.support.cache import cached
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.tools import BEFORE_SYNTHESIS, SYNTHESISING, run_tool
 
 _SYNTHESIS = f"{BEFORE_SYNTHESIS}; synth_ice40 -top top; tee -q -o result stat -json"
 

@@ -5,9 +5,9 @@ import io
 import math
 from typing import Any
 
-from bitneuron.files import PathLike, write_atomic
-from bitneuron.sim.sweep import Sweep, Trace
-from bitneuron.sim.tables import TextTable, significant
+from bitneuron.sim.experiments.sweep import Sweep, Trace
+from bitneuron.support.files import PathLike, write_atomic
+from bitneuron.support.text import TextTable, significant
 
 
 def _points(trace: Trace) -> list[dict[str, Any]]:

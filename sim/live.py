@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bitneuron.errors import require_choice, require_range
-from bitneuron.progress import Progress, quiet
-from bitneuron.sim.design import Design
-from bitneuron.sim.runner import Runner
-from bitneuron.sim.sweep import DEFAULT_SEED, even_values, run_sweeps
+from bitneuron.sim.designs.design import Design
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED, even_values, run_sweeps
+from bitneuron.sim.runners.runner import Runner
 from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import require_choice, require_range
+from bitneuron.support.progress import Progress, quiet
 
 DEFAULT_BITS = 128
 

@@ -12,10 +12,10 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bitneuron.errors import require_choice
-from bitneuron.files import PathLike, write_atomic
-from bitneuron.sim.sweep import Sweep
+from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import require_choice
+from bitneuron.support.files import PathLike, write_atomic
 
 COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#333333", "#56b4e9", "#999999")
 FORMATS = (".png", ".svg", ".pdf")

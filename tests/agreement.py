@@ -3,8 +3,8 @@
 import numpy as np
 
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.ports import Port
-from bitneuron.sim.reference import AmaranthRunner
+from bitneuron.sim.runners.ports import Port
+from bitneuron.sim.runners.reference import AmaranthRunner
 from tests.cocotb.icarus import IcarusRunner
 
 

@@ -98,4 +98,4 @@ def test_the_page_of_blocks_has_every_block_with_its_latency_and_ports():
         if isinstance(kind, type) and issubclass(kind, Block) and not label.startswith("_")
     }
     shown = {kind for _, block in rows for kind in type(block).__mro__}
-    assert {kind.__name__ for kind in defined - shown} == {"Rig", "Upsets"}
+    assert {kind.__name__ for kind in defined - shown} == {"Upsets"}

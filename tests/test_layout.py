@@ -6,64 +6,103 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-COMMON = {"cache", "documents", "errors", "files", "progress"}
-ALLOWED = {
-    "hdl": {"hdl", "errors"},
-    "sim": {"sim", "hdl", *COMMON},
-    "boards": {"boards", "sim", "hdl", *COMMON},
+FLOORS = [
+    ["support"],
+    ["hdl", "sim/theory"],
+    ["hdl/rigs"],
+    ["hdl/verilog", "sim/runners"],
+    ["sim/fast"],
+    ["sim/designs"],
+    ["sim/experiments"],
+    ["sim", "boards"],
+    ["boards/gateware"],
+    ["boards/host"],
+    ["boards/flow"],
+    ["circuits", "networks/data"],
+    ["networks/graph"],
+    ["networks/readers", "networks/passes"],
+    ["networks/backends"],
+    ["networks"],
+    ["cost"],
+    ["papers/report"],
+    ["papers/van_daalen", "papers/yoshioka"],
+    ["papers"],
+    ["api"],
+    ["cli"],
+    ["."],
+]
+"""From the ground up. A module may import from its own folder, and from any on a lower floor."""
+FLOOR = {folder: floor for floor, folders in enumerate(FLOORS) for folder in folders}
+PACKAGE = ROOT / "src/bitneuron"
+MODULES = {path.relative_to(PACKAGE): path for path in PACKAGE.rglob("*.py")} | {
+    path.relative_to(ROOT): path
+    for top in ("hdl", "sim", "boards")
+    for path in (ROOT / top).rglob("*.py")
 }
+FOLDERS = sorted({str(module.parent) for module in MODULES})
+
+
+def folder_of(name):
+    path = Path(*name.split(".")[1:])
+    return next(str(folder) for folder in (path, *path.parents) if str(folder) in FOLDERS)
 
 
 def imported(source):
-    """The parts of bitneuron that a module names: in imports, or as text for a late import."""
-    parts = set()
+    """The folders of bitneuron that a module names: in imports, or as text for a late import."""
+    names = []
     for node in ast.walk(ast.parse(source)):
-        names = []
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             assert node.level == 0, "imports are absolute"
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            names = re.findall(r"^bitneuron\.[\w.]+(?=:)", node.value)
-        parts |= {name.split(".")[1] for name in names if name.startswith("bitneuron.")}
-    return parts
+            names += re.findall(r"^bitneuron\.[\w.]+(?=:)", node.value)
+    return {folder_of(name) for name in names if name.split(".")[0] == "bitneuron"}
 
 
-@pytest.mark.parametrize("layer", ALLOWED)
-def test_imports_only_go_down(layer):
-    modules = {path: imported(path.read_text()) for path in (ROOT / layer).rglob("*.py")}
-    assert layer in set().union(*modules.values())
-    assert {
-        path: parts - ALLOWED[layer] for path, parts in modules.items() if parts - ALLOWED[layer]
-    } == {}
-
-
-@pytest.mark.parametrize("module", sorted(COMMON))
-def test_the_common_modules_import_no_layer(module):
-    assert imported((ROOT / f"src/bitneuron/{module}.py").read_text()) <= COMMON
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_imports_only_go_down(folder):
+    upwards = [
+        (str(module), other)
+        for module, path in MODULES.items()
+        if str(module.parent) == folder
+        for other in imported(path.read_text()) - {folder}
+        if FLOOR[other] >= FLOOR[folder]
+    ]
+    assert upwards == []
 
 
 @pytest.mark.parametrize(
     "line",
     [
-        "import bitneuron.boards.runner",
-        "from bitneuron import boards",
-        "def late():\n    from bitneuron.boards.runner import open_board",
-        "LATE = 'bitneuron.boards.runner:open_board'",
+        "import bitneuron.boards.host.driver",
+        "from bitneuron.boards import host",
+        "def late():\n    from bitneuron.boards.host.driver import BoardRunner",
+        "LATE = 'bitneuron.boards.host.driver:BoardRunner'",
     ],
 )
 def test_every_way_of_importing_is_seen(line):
-    assert imported(line) == {"boards"}
+    assert imported(line) == {"boards/host"}
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_a_folder_says_what_may_enter_it(folder):
+    docstring = ast.get_docstring(ast.parse(MODULES[Path(folder, "__init__.py")].read_text()))
+    assert re.search(r"Only .* may\s(enter|stand)", docstring, re.DOTALL)
+
+
+@pytest.mark.parametrize("folder", [".", "sim", "boards"])
+def test_few_modules_stand_loose(folder):
+    loose = [m for m in MODULES if str(m.parent) == folder and not m.name.startswith("board_")]
+    assert len(loose) <= 6
 
 
 def test_only_the_command_line_prints():
-    sources = [path for layer in ALLOWED for path in (ROOT / layer).rglob("*.py")]
-    sources += (ROOT / "src/bitneuron").glob("*.py")
-    assert [path for path in sources if re.search(r"\bprint\(", path.read_text())] == []
+    printing = [m for m, path in MODULES.items() if re.search(r"\bprint\(", path.read_text())]
+    assert {str(module.parent) for module in printing} == {"cli"}
 
 
 def test_every_package_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = [path.parent for layer in ALLOWED for path in (ROOT / layer).rglob("*.py")]
-    assert {".".join(("bitneuron", *f.relative_to(ROOT).parts)) for f in folders} <= set(listed)
+    assert sorted(listed) == sorted(".".join(("bitneuron", *Path(f).parts)) for f in FOLDERS)

@@ -15,7 +15,7 @@ def test_the_wheel_reproduces_both_papers_outside_the_checkout_with_no_compiler(
     zipfile.ZipFile(wheel).extractall(site)
 
     script = (
-        "import bitneuron.cli, bitneuron.boards.runner, sys; status = bitneuron.cli.main()\n"
+        "import bitneuron.cli, bitneuron.boards.host.driver, sys; status = bitneuron.cli.main()\n"
         "ours = [m for name, m in sys.modules.items() if name.startswith('bitneuron')]\n"
         f"assert all(m.__file__.startswith({str(site)!r}) for m in ours); sys.exit(status)"
     )

@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Member, Out
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.modulator import WIDTH
-from bitneuron.hdl.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.streams import streams
 from bitneuron.hdl.upsets import Upsets
 

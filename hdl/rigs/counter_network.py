@@ -7,15 +7,15 @@ from amaranth import Cat, Const, EnableInserter, Module, Mux, ResetInserter, Sig
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import ParameterError, require_range
 from bitneuron.hdl.counter_layer import CounterLayer, MultiplexedModulator, ThresholdShiftRegister
 from bitneuron.hdl.delay import DelayLine
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.lfsr import Lfsr
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.neuron import counter_width, preload_for
-from bitneuron.hdl.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.shift_register import MultiplexingShiftRegister
+from bitneuron.support.errors import ParameterError, require_range
 
 MAX_LAYERS = 3
 

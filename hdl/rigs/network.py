@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.layer import Synapses
 from bitneuron.hdl.rate import RateEncoder, RateNeuron
-from bitneuron.hdl.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.rigs.totals import add_total
 from bitneuron.hdl.saturating import StateRegister
 from bitneuron.hdl.upsets import Upsets

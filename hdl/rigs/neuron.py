@@ -9,7 +9,7 @@ from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.lfsr import LEAP
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.neuron import MultiplexedNeuron, counter_width
-from bitneuron.hdl.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.streams import streams
 from bitneuron.hdl.threshold import ShapedThresholdSource, ThresholdSource
 

@@ -3,14 +3,14 @@
 from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.delay import DelayLine
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.neuron import MultiplexedNeuron
-from bitneuron.hdl.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.streams import LfsrStreams
 from bitneuron.hdl.threshold import ThresholdSource
+from bitneuron.support.errors import require_range
 
 
 class RerandomiserRig(Rig):

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.errors import ParameterError, require_choice, require_range
 from bitneuron.hdl.arithmetic import AndMultiplier, MuxAdder, ParallelCounter, XnorMultiplier
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.arithmetic import OperandRig, ParallelCounterRig
-from bitneuron.sim.design import Curve, Design, Ideal
+from bitneuron.sim.designs.design import Curve, Design, Ideal
 from bitneuron.sim.designs.neuron import SOBOL_CAVEAT, independent
 from bitneuron.sim.theory.arithmetic import count_chances, counter_ways
 from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import ParameterError, require_choice, require_range
 
 MAX_INPUTS = 64
 

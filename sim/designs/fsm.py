@@ -8,7 +8,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from bitneuron.errors import ParameterError
 from bitneuron.hdl import fsm
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.integrator import LENGTH_WIDTH
@@ -16,12 +15,13 @@ from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.activation import ActivationRig
 from bitneuron.hdl.saturating import Register, StateRegister
 from bitneuron.hdl.upsets import Upsets
-from bitneuron.sim.design import Curve, Design, Ideal, Units
 from bitneuron.sim.designs.arithmetic import WithCounter
+from bitneuron.sim.designs.design import Curve, Design, Ideal, Units
 from bitneuron.sim.designs.neuron import SOBOL_CAVEAT
 from bitneuron.sim.theory import fsm as theory
 from bitneuron.sim.theory.chain import Chain, TooLarge
 from bitneuron.sim.theory.law import Floats, Law
+from bitneuron.support.errors import ParameterError
 
 LawOf = Callable[[Floats, int], Law]
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from bitneuron.errors import ParameterError
 from bitneuron.hdl.lfsr import LEAP
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.neuron import preload_for
 from bitneuron.hdl.rigs.neuron import NeuronRig
-from bitneuron.sim.design import Curve, Design
+from bitneuron.sim.designs.design import Curve, Design
 from bitneuron.sim.theory import neuron
 from bitneuron.sim.theory.law import Binomial, Floats, Law
+from bitneuron.support.errors import ParameterError
 
 SOBOL_CAVEAT = "Sobol points are more even than the independent bits that the theory assumes"
 

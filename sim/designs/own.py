@@ -12,18 +12,18 @@ from amaranth import Fragment, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import BitneuronError, require_choice
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.activation import ActivationRig
-from bitneuron.sim.design import FIXED, Curve, Design, Ideal, Units
+from bitneuron.sim.designs.design import FIXED, Curve, Design, Ideal, Units
+from bitneuron.sim.designs.enumeration import enumerate_chain
 from bitneuron.sim.designs.neuron import SOBOL_CAVEAT
-from bitneuron.sim.enumeration import enumerate_chain
 from bitneuron.sim.fast import Unsupported
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.sim.theory.chain import Chain, TooLarge
 from bitneuron.sim.theory.law import Floats
-from bitneuron.sim.user_code import UserCodeError, blaming, defined_at, run_file
+from bitneuron.support.errors import BitneuronError, require_choice
+from bitneuron.support.user_code import UserCodeError, blaming, defined_at, run_file
 
 
 class _Wrapper(Block):

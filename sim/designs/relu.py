@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.feedback import FeedbackRelu
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.relu import AccumulatorRelu, ApcRelu, MuxRelu
 from bitneuron.hdl.rigs.activation import ActivationRig
 from bitneuron.hdl.saturating import Register, StateRegister
-from bitneuron.sim.design import Ideal
 from bitneuron.sim.designs.arithmetic import WithCounter
+from bitneuron.sim.designs.design import Ideal
 from bitneuron.sim.designs.fsm import Activation, LawOf, StateMachine
 from bitneuron.sim.theory import fsm as theory
 from bitneuron.sim.theory.accumulator import MAX_SIZE, AccumulatorLaw
 from bitneuron.sim.theory.chain import Chain
+from bitneuron.support.errors import require_range
 
 RELU = Ideal("max(x, 0)", theory.relu)
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from bitneuron.errors import require_range
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.rerandomiser import RerandomiserRig
-from bitneuron.sim.design import Curve, Design, Ideal
+from bitneuron.sim.designs.design import Curve, Design, Ideal
 from bitneuron.sim.theory import neuron
+from bitneuron.support.errors import require_range
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.documents import require_version, write_document
-from bitneuron.files import PathLike
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.neuron import ShapedNeuronRig
 from bitneuron.hdl.threshold import FINE_WIDTH, MAX_INPUTS
-from bitneuron.sim.design import FIXED, Curve, Design, Ideal
+from bitneuron.sim.designs.design import FIXED, Curve, Design, Ideal
 from bitneuron.sim.designs.neuron import SOBOL_CAVEAT, independent
-from bitneuron.sim.network.fields import Fields
-from bitneuron.sim.tables import TextTable
 from bitneuron.sim.theory import neuron
 from bitneuron.sim.theory.law import Floats
+from bitneuron.support.documents import require_version, write_document
+from bitneuron.support.fields import Fields
+from bitneuron.support.files import PathLike
+from bitneuron.support.text import TextTable
 
 FORMAT = "bitneuron-shape"
 VERSION = 1

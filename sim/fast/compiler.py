@@ -6,14 +6,14 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from bitneuron.errors import require_choice
-from bitneuron.progress import Progress
 from bitneuron.sim.fast.emit import Emitter
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.sim.fast.schedule import schedule_clock, schedule_outputs
 from bitneuron.sim.fast.target import Target
-from bitneuron.sim.ports import Port
+from bitneuron.sim.runners.ports import Port
+from bitneuron.support.errors import require_choice
+from bitneuron.support.progress import Progress
 
 _STEPS_PER_MEMORY_BIT = 16
 

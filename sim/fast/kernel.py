@@ -13,12 +13,12 @@ import llvmlite.binding as llvm
 import numpy as np
 from amaranth.lib import wiring
 
-from bitneuron.cache import cached
-from bitneuron.progress import Progress, quiet
 from bitneuron.sim.fast import target
 from bitneuron.sim.fast.netlist import Netlist, Probe
-from bitneuron.sim.ports import Port
-from bitneuron.sim.recipes import recipe_of, sources
+from bitneuron.sim.fast.recipes import recipe_of, sources
+from bitneuron.sim.runners.ports import Port
+from bitneuron.support.cache import cached
+from bitneuron.support.progress import Progress, quiet
 
 
 class Kernel:

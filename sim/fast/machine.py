@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.errors import ParameterError, require_choice, require_range
 from bitneuron.sim.fast.kernel import Kernel
-from bitneuron.sim.ports import Bits, Values
+from bitneuron.sim.runners.ports import Bits, Values
+from bitneuron.support.errors import ParameterError, require_choice, require_range
 
 _STEPS_PER_SLICE = 200_000_000
 """A few hundredths of a second, after which Python sees a Ctrl-C."""
@@ -32,7 +32,7 @@ def _aligned(*shape: int) -> Bits:
 class Machine:
     """`lanes` independent copies of a kernel's design, which keep their state between calls.
 
-    Values are arrays with one row per lane, as in `bitneuron.sim.ports`, and a single value
+    Values are arrays with one row per lane, as in `bitneuron.sim.runners.ports`, and a single value
     stands for every lane. It starts as at power-on, with each input at its initial value.
     """
 

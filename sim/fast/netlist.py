@@ -16,7 +16,7 @@ from amaranth.hdl import DriverConflict, ShapeLike, ValueLike, _ir
 from amaranth.hdl import _nir as nir
 from amaranth.lib import wiring
 
-from bitneuron.errors import BitneuronError
+from bitneuron.support.errors import BitneuronError
 
 MAX_MEMORY_BITS = 1 << 22
 

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.hdl.rig import Rig
-from bitneuron.progress import Progress
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast.kernel import Kernel
 from bitneuron.sim.fast.machine import Machine, cores
-from bitneuron.sim.runner import Rows, Runner, Table
+from bitneuron.sim.runners.runner import Rows, Runner, Table
+from bitneuron.support.progress import Progress
 
 _BYTES_PER_MACHINE = 1 << 23
 

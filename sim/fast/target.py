@@ -6,7 +6,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from bitneuron.errors import require_choice
+from bitneuron.support.errors import require_choice
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from bitneuron.errors import ParameterError, require_range
 from bitneuron.sim.theory.arithmetic import count_chances
 from bitneuron.sim.theory.chernoff import ChernoffLaw, Points
 from bitneuron.sim.theory.law import Counts, Floats, Law
+from bitneuron.support.errors import ParameterError, require_range
 
 State = TypeVar("State", bound=Hashable)
 MAX_STATES = 256

@@ -8,11 +8,11 @@ from amaranth.lib.data import ArrayLayout
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.boards.fingerprint import design_hash
-from bitneuron.boards.gateware import Gateware
-from bitneuron.boards.virtual import VirtualBoard
-from bitneuron.hdl.rig import Rig
-from bitneuron.sim.design import Design
+from bitneuron.boards.gateware.chip import Gateware
+from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.boards.host.virtual import VirtualBoard
+from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.sim.designs.design import Design
 
 
 class EchoRig(Rig):

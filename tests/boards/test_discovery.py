@@ -5,7 +5,7 @@ from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
 from bitneuron import BitneuronError, open_runner
-from bitneuron.boards.serial_line import find_port
+from bitneuron.boards.host.serial_line import find_port
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from tests.boards.rigs import virtual_board
 from tests.boards.terminal import Terminal

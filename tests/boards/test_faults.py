@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from bitneuron import BitneuronError, load_design, open_runner, sweep
-from bitneuron.boards.serial_line import SerialLine
+from bitneuron.boards.host.serial_line import SerialLine
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.runner import RunFailed
+from bitneuron.sim.runners.runner import RunFailed
 from tests.agreement import any_settings
 from tests.boards.rigs import virtual_board
 from tests.boards.terminal import Terminal

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from bitneuron import BitneuronError
 from bitneuron.boards.board import known_boards
-from bitneuron.boards.layout import SMALL_RIG, Layout, Search
-from bitneuron.boards.toolchain import Outcome
-from bitneuron.sim.tools import run_tool
+from bitneuron.boards.flow.layout import SMALL_RIG, Layout, Search
+from bitneuron.boards.flow.toolchain import Outcome
+from bitneuron.support.tools import run_tool
 
 BOARDS = known_boards()
 

@@ -11,14 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bitneuron import BitneuronError, load_design, open_runner
-from bitneuron.boards import protocol, timing
-from bitneuron.boards.driver import BoardRunner
-from bitneuron.boards.fingerprint import design_hash
-from bitneuron.boards.gateware import Gateware
+from bitneuron.api.designs import BUILT_IN
+from bitneuron.boards import protocol
+from bitneuron.boards.gateware.chip import Gateware
+from bitneuron.boards.host import timing
+from bitneuron.boards.host.driver import BoardRunner
+from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.boards.host.virtual import VirtualBoard
 from bitneuron.boards.protocol import Identity, RegisterMap
-from bitneuron.boards.virtual import VirtualBoard
 from bitneuron.hdl.rigs.neuron import NeuronRig
-from bitneuron.sim.designs import BUILT_IN
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 from tests.agreement import any_settings
 from tests.boards.rigs import EchoRig, StuckRig, virtual_board
@@ -160,7 +161,8 @@ def test_the_led_glows_for_a_while_after_a_request():
 
 def test_the_hash_is_the_same_in_another_process_and_tells_designs_apart():
     script = (
-        "from bitneuron import load_design; from bitneuron.boards.fingerprint import design_hash; "
+        "from bitneuron import load_design; "
+        "from bitneuron.boards.host.fingerprint import design_hash; "
         "print(design_hash(load_design('neuron').rig()).hex())"
     )
     other = subprocess.check_output([sys.executable, "-c", script], cwd="/", text=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bitneuron.sim import tools
+from bitneuron.support import tools
 
 QUICK = "neuron", "--board", "icestick", "--copies", 1, "--clock", 18
 

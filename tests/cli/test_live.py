@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bitneuron import load_design, open_runner, sweep
+from bitneuron.cli.live_picture import picture, plain
 from bitneuron.sim.live import Live
-from bitneuron.sim.live_picture import picture, plain
 
 NEURON = load_design("neuron")
 

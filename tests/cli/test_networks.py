@@ -9,7 +9,7 @@ from skl2onnx import to_onnx
 from sklearn.datasets import load_iris
 from sklearn.preprocessing import StandardScaler
 
-from tests.networks import FIXTURES, IRIS_NET, ROWS, SPECIES, fitted, iris_lines, write_iris
+from tests.networks.iris import FIXTURES, IRIS_NET, ROWS, SPECIES, fitted, iris_lines, write_iris
 
 MODEL = FIXTURES / "exported" / "dynamo-normalised.onnx"
 

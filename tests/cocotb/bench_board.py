@@ -12,7 +12,7 @@ from cocotb.task import bridge, resume
 from cocotb.triggers import Timer
 from cocotbext.uart import UartSink, UartSource
 
-from bitneuron.boards.driver import BoardRunner
+from bitneuron.boards.host.driver import BoardRunner
 from bitneuron.boards.protocol import BAUD
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from bitneuron import load_design
-from bitneuron.boards.build import build
+from bitneuron.api.boards import build
 from bitneuron.boards.families import Gowin
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.tools import run_tool
+from bitneuron.support.tools import run_tool
 from tests.agreement import any_settings
 from tests.cocotb.icarus import run_bench
 

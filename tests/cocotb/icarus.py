@@ -6,8 +6,8 @@ import numpy as np
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
-from bitneuron.hdl.verilog import module_name, to_verilog
-from bitneuron.sim.runner import Runner
+from bitneuron.hdl.verilog.export import module_name, to_verilog
+from bitneuron.sim.runners.runner import Runner
 
 
 def run_bench(bench, sources, top, folder, env, build_args=("-g2005",)):

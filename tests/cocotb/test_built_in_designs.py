@@ -1,7 +1,7 @@
 import pytest
 
 from bitneuron import load_design
-from bitneuron.sim.designs import BUILT_IN
+from bitneuron.api.designs import BUILT_IN
 from tests.agreement import assert_simulators_agree
 
 

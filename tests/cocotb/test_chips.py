@@ -1,7 +1,7 @@
 import pytest
 
 from bitneuron import load_design
-from bitneuron.boards.timing import link_cost
+from bitneuron.boards.host.timing import link_cost
 from tests.boards.rigs import Table
 from tests.cocotb.chip import assert_chip_agrees
 

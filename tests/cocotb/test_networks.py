@@ -1,10 +1,10 @@
 import pytest
 
 from bitneuron import load_design
-from bitneuron.hdl.rigs.bipolar_network import BipolarNetworkRig
+from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from tests.agreement import assert_simulators_agree
 from tests.cocotb.chip import assert_chip_agrees
-from tests.networks import IRIS_NET, ROWS
+from tests.networks.iris import IRIS_NET, ROWS
 
 
 @pytest.mark.parametrize("upset_every", [0, 17])

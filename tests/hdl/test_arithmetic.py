@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bitneuron.errors import ParameterError
 from bitneuron.hdl.arithmetic import AndMultiplier, MuxAdder, ParallelCounter, XnorMultiplier
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.theory.arithmetic import counter_ways
+from bitneuron.support.errors import ParameterError
 
 
 def evaluate(block, output, **inputs):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bitneuron.errors import ParameterError
 from bitneuron.hdl.lfsr import LEAP, Lfsr
 from bitneuron.sim.fast import Kernel, Machine
+from bitneuron.support.errors import ParameterError
 
 PERIOD = 2**39 - 1
 PRIMES = (7, 79, 8191, 121369)

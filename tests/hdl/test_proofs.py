@@ -5,11 +5,11 @@ from amaranth import Assert, Assume, Module, Mux, Signal
 from amaranth.back import rtlil
 
 from bitneuron import load_design
-from bitneuron.errors import BitneuronError
 from bitneuron.hdl import saturating
 from bitneuron.hdl.relu import AccumulatorRelu
 from bitneuron.hdl.saturating import SaturatingCounter, StateRegister
 from bitneuron.sim.area import run_yosys
+from bitneuron.support.errors import BitneuronError
 
 PROOF = (
     "prep -flatten -top top; async2sync; chformal -lower; "

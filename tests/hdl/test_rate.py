@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bitneuron.errors import ParameterError
 from bitneuron.hdl.layer import Synapses, split
 from bitneuron.hdl.rate import RateEncoder, RateNeuron
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.hdl.weighted_counter import WeightedCounter
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
+from bitneuron.support.errors import ParameterError
 
 
 def stream(block, inputs, *outputs):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.hdl.sequencer import Sequencer
-from bitneuron.hdl.verilog import module_name, to_verilog
+from bitneuron.hdl.verilog.export import module_name, to_verilog
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import qmc
 
-from bitneuron.errors import ParameterError
 from bitneuron.hdl.sobol import DIMENSIONS, Sobol
 from bitneuron.sim.fast import Kernel, Machine
+from bitneuron.support.errors import ParameterError
 
 
 def test_the_points_are_scipys_with_the_seed_as_a_digital_shift():

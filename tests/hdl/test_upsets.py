@@ -7,7 +7,7 @@ from scipy.stats import chisquare
 from bitneuron import load_design, sweep
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.upsets import Upsets
-from bitneuron.hdl.verilog import to_verilog
+from bitneuron.hdl.verilog.export import to_verilog
 from bitneuron.sim.fast import Kernel, Machine
 
 

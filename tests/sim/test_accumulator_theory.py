@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from bitneuron import load_design
+from bitneuron.sim.experiments.sweep import run_sweeps
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.sweep import run_sweeps
 from bitneuron.sim.theory import accumulator
 from bitneuron.sim.theory.accumulator import AccumulatorLaw
 from bitneuron.sim.theory.arithmetic import counter_ways

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from bitneuron.errors import ParameterError
 from bitneuron.sim.theory import fsm
 from bitneuron.sim.theory.chain import Chain
 from bitneuron.sim.theory.law import Binomial
+from bitneuron.support.errors import ParameterError
 
 MILLION = 10**6
 

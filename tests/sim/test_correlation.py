@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bitneuron import autocorrelation, load_design, record, scc, sweep
-from bitneuron.errors import BitneuronError
+from bitneuron.support.errors import BitneuronError
 
 BITS = 100_000
 NOISE = 5 / BITS**0.5

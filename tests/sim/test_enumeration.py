@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bitneuron import OwnBlock, exact_transfer, load_design, sweep
-from bitneuron.errors import BitneuronError
-from bitneuron.sim.designs import BUILT_IN
+from bitneuron.api.designs import BUILT_IN
+from bitneuron.sim.designs.enumeration import enumerate_chain
 from bitneuron.sim.designs.fsm import StateMachine
-from bitneuron.sim.enumeration import enumerate_chain
+from bitneuron.support.errors import BitneuronError
 from tests.sim.fast.random_designs import Circuit
 
 P = np.arange(0, 129, 8) / 128

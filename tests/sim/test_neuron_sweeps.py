@@ -6,12 +6,12 @@ from amaranth import Module, Mux
 from bitneuron import sweep
 from bitneuron.hdl.lfsr import Lfsr
 from bitneuron.hdl.threshold import ThresholdSource
-from bitneuron.progress import quiet
+from bitneuron.papers.report.measure import repeated
+from bitneuron.papers.van_daalen.neuron import PUBLISHED
 from bitneuron.sim.designs.neuron import Neuron
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED, pooled, run_sweeps
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.report.measure import repeated
-from bitneuron.sim.report.neuron import PUBLISHED
-from bitneuron.sim.sweep import DEFAULT_SEED, pooled, run_sweeps
+from bitneuron.support.progress import quiet
 
 
 def distance(design, curve, bits):

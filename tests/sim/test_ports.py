@@ -4,7 +4,7 @@ from amaranth.lib.data import ArrayLayout
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bitneuron.sim.ports import Port
+from bitneuron.sim.runners.ports import Port
 
 
 @given(st.integers(1, 70), st.booleans(), st.integers(1, 4), st.data())

@@ -9,10 +9,10 @@ from bitneuron import load_design, sweep
 from bitneuron.hdl.fsm import Tanh
 from bitneuron.hdl.relu import ApcRelu, MuxRelu
 from bitneuron.hdl.saturating import at_least
-from bitneuron.progress import quiet
+from bitneuron.papers.yoshioka.relu_measure import error, fine_values, traces
 from bitneuron.sim.area import area
-from bitneuron.sim.report.relu_measure import error, fine_values, traces
-from bitneuron.sim.sweep import DEFAULT_SEED
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.progress import quiet
 
 MACHINES = [
     "relu-mux",

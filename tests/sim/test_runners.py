@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from amaranth import Module
 
-from bitneuron.errors import ParameterError
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.reference import AmaranthRunner
-from bitneuron.sim.runner import RunFailed
+from bitneuron.sim.runners.reference import AmaranthRunner
+from bitneuron.sim.runners.runner import RunFailed
+from bitneuron.support.errors import ParameterError
 from tests.agreement import any_settings
 
 ROW = {"seed": 0, "bits": 10, "value": 64, "preload": 5, "uniform": 0}

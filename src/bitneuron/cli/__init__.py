@@ -1,5 +1,7 @@
 """The command line: the only part of bitneuron that prints.
 
+Only commands, and what they share, may enter.
+
 Each command is a module with `add_arguments(parser)` and `run(args)`, which returns the exit
 status. They import the rest of bitneuron inside `run`, so that `--help` is instant.
 """
@@ -11,7 +13,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from bitneuron.errors import BitneuronError
+from bitneuron.support.errors import BitneuronError
 
 COMMANDS = (
     "reproduce",

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bitneuron.progress import Progress, quiet
+from bitneuron.support.progress import Progress, quiet
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
 
 if TYPE_CHECKING:
-    from bitneuron.boards.build import Build
+    from bitneuron.boards.flow.build import Build
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +41,7 @@ def make(job: Callable[..., "Build"], args: argparse.Namespace) -> "Build":
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.boards.build import build
+    from bitneuron.api.boards import build
 
     make(build, args)
     return 0

@@ -8,7 +8,7 @@ from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
 
 if TYPE_CHECKING:
-    from bitneuron.sim.network.classify import Classification
+    from bitneuron.networks.classify import Classification
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def _notes(result: "Classification") -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.networks import classify
+    from bitneuron.api.networks import classify
 
     keywords = options.given(args, "label", "bits", "seed", "on")
     with progress_bar() as progress:

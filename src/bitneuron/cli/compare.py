@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.comparison import compare
+    from bitneuron.api.comparison import compare
     from bitneuron.sim.export import summary
 
     result = sweep.measure(compare, args)

@@ -8,7 +8,7 @@ from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
 
 if TYPE_CHECKING:
-    from bitneuron.sim.network.length import Calibration
+    from bitneuron.networks.calibration import Calibration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def show(calibration: "Calibration", args: argparse.Namespace) -> int:
     """Print how the network in `args.output` was measured, and return the exit status."""
-    from bitneuron.sim.dataset import listed
+    from bitneuron.support.text import listed
 
     if args.json:
         options.print_json(calibration.as_json())
@@ -44,7 +44,7 @@ def show(calibration: "Calibration", args: argparse.Namespace) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.networks import compile_network
+    from bitneuron.api.networks import compile_network
 
     keywords = options.given(args, "label", "output", "seed")
     with progress_bar() as progress:

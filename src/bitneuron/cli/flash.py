@@ -8,7 +8,7 @@ __all__ = ["add_arguments", "run"]
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.boards.build import flash
+    from bitneuron.api.boards import flash
 
     made = make(flash, args)
     if not args.json:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
-from bitneuron.errors import BitneuronError, require_range
+from bitneuron.support.errors import BitneuronError, require_range
 
 if TYPE_CHECKING:
     from curses import window
@@ -97,7 +97,7 @@ class _Screen:
     def _draw(self) -> None:
         import curses
 
-        from bitneuron.sim.live_picture import Text, picture
+        from bitneuron.cli.live_picture import Text, picture
 
         height, width = self.screen.getmaxyx()
         keys = Text(height - 1, 0, _KEYS.replace("pause", "go on") if self.paused else _KEYS)
@@ -126,9 +126,9 @@ def _watch(live: "Live", passes: int | None) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.runners import open_runner
+    from bitneuron.api.runners import open_runner
+    from bitneuron.cli.live_picture import picture, plain
     from bitneuron.sim.live import Live
-    from bitneuron.sim.live_picture import picture, plain
 
     if args.passes is not None:
         require_range("passes", args.passes, 1, 1_000_000)

@@ -5,12 +5,12 @@ import json
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from bitneuron.errors import BitneuronError, require_choice, whole_number
-from bitneuron.files import require_writable
-from bitneuron.sim.designs import BUILT_IN, load_design
+from bitneuron.api.designs import BUILT_IN, load_design
+from bitneuron.support.errors import BitneuronError, require_choice, whole_number
+from bitneuron.support.files import require_writable
 
 if TYPE_CHECKING:
-    from bitneuron.sim.design import Design
+    from bitneuron.sim.designs.design import Design
 
 
 def _parameter(text: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar, say
 
 if TYPE_CHECKING:
-    from bitneuron.sim.report.content import Section
+    from bitneuron.papers.report.content import Section
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def _show(section: "Section") -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.sim.report import reproduce
+    from bitneuron.papers.reproduce import reproduce
 
     with progress_bar() as progress:
         report = reproduce(

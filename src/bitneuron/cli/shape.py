@@ -3,7 +3,7 @@
 import argparse
 
 from bitneuron.cli import options
-from bitneuron.files import require_writable
+from bitneuron.support.files import require_writable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.sim.shaping import shape
+    from bitneuron.sim.experiments.shaping import shape
 
     require_writable(args.output, inputs=[args.target])
     design = shape(args.target, **options.whole_numbers(args, "inputs"))

@@ -8,7 +8,7 @@ from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
 
 if TYPE_CHECKING:
-    from bitneuron.sim.sweep import Sweep
+    from bitneuron.sim.experiments.sweep import Sweep
 
 Result = TypeVar("Result")
 
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measure(job: Callable[..., Result], args: argparse.Namespace, vcd: str | None = None) -> Result:
     """Call `sweep` or `compare`. If the runner breaks off, give out the points so far."""
-    from bitneuron.sim.sweep import SweepFailed
+    from bitneuron.sim.experiments.sweep import SweepFailed
 
     options.require_outputs(args, args.csv, args.plot, vcd)
     if args.plot:
@@ -81,7 +81,7 @@ def _show(result: "Sweep", args: argparse.Namespace) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.api import sweep
+    from bitneuron.api.sweeps import sweep
 
     if args.vcd and not args.on:
         args.on = "amaranth"

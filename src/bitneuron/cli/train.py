@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.training import train
+    from bitneuron.api.training import train
 
     keywords = options.whole_numbers(args, "slots", "steps", lists=["hidden"])
     keywords |= options.given(args, "output", "seed")

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.api import export_verilog
+    from bitneuron.api.verilog import export_verilog
 
     options.require_outputs(args, args.output)
     top = export_verilog(options.design(args), args.output)

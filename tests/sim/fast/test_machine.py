@@ -13,11 +13,11 @@ from amaranth import (
 from amaranth.lib import data, memory
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.errors import BitneuronError, ParameterError
-from bitneuron.progress import quiet
 from bitneuron.sim.fast import Kernel, Machine, Unsupported, target
 from bitneuron.sim.fast.compiler import compile_netlist
 from bitneuron.sim.fast.netlist import Netlist
+from bitneuron.support.errors import BitneuronError, ParameterError
+from bitneuron.support.progress import quiet
 from tests.sim.fast.random_designs import Circuit, random_design
 
 

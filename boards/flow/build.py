@@ -1,0 +1,145 @@
+"""From a design to a bitstream, and onto a board."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bitneuron.boards.board import Board
+from bitneuron.boards.flow import toolchain
+from bitneuron.boards.flow.layout import Layout, Search
+from bitneuron.boards.gateware.chip import Gateware
+from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.boards.protocol import Identity
+from bitneuron.sim.designs.design import Design
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.files import PathLike, make_folder
+from bitneuron.support.progress import Progress
+
+_PROGRAMMER_PACKAGES = {
+    "iceprog": "sudo apt install fpga-icestorm, or brew install icestorm",
+    "openFPGALoader": "sudo apt install openfpgaloader, or brew install openfpgaloader",
+}
+
+
+@dataclass(frozen=True)
+class Build:
+    """A bitstream that met timing. The tools' netlists and logs are in `folder`.
+
+    `cells` of the chip's `capacity` logic cells are used, and `fmax_mhz` is after routing.
+    """
+
+    board: Board
+    identity: Identity
+    bitstream: Path
+    folder: Path
+    luts: int
+    ffs: int
+    cells: int
+    capacity: int
+    fmax_mhz: float
+    bits_per_second: int
+
+    @property
+    def layout(self) -> Layout:
+        """The number of copies, and the clock."""
+        return Layout(self.identity.copies, self.identity.clock_mhz)
+
+    def as_json(self) -> dict[str, Any]:
+        """The build in plain types, as `bitneuron build --json` prints it."""
+        figures = ("luts", "ffs", "cells", "capacity", "fmax_mhz", "bits_per_second")
+        return {
+            "design": self.identity.name,
+            "design_hash": self.identity.design_hash.hex(),
+            "board": self.board.name,
+            "bitstream": str(self.bitstream),
+            "copies": self.identity.copies,
+            "clock_mhz": self.identity.clock_mhz,
+            **{name: getattr(self, name) for name in figures},
+        }
+
+    def __str__(self) -> str:
+        return (
+            f"{self.identity.name} on {self.board.name}: {self.layout}, "
+            f"{self.bits_per_second / 1e6:,.4g} million output bits a second\n"
+            f"{self.luts:,} LUTs and {self.ffs:,} flip-flops, in {self.cells / self.capacity:.0%} "
+            f"of the logic cells; post-route Fmax {self.fmax_mhz:.1f} MHz\n"
+            f"Wrote {self.bitstream}"
+        )
+
+
+def build_bitstream(
+    design: Design,
+    board: Board,
+    *,
+    copies: int | None,
+    clock_mhz: int | None,
+    out: PathLike,
+    progress: Progress,
+) -> Build:
+    """Make a design's bitstream in the folder `out`. A `None` is chosen to suit."""
+    rig, name = design.rig(), design.full_title
+    search = Search(board, rig.clocks_per_bit, copies, clock_mhz)
+    toolchain.require_tools(board)
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", f"{design.title[:64]} {board.name}").lstrip("-")
+    folder = make_folder(Path(out) / stem)
+    bitstream = folder.with_name(stem + board.family.suffix)
+    try:
+        bitstream.unlink(missing_ok=True)
+    except OSError as error:
+        raise BitneuronError(f"cannot replace {bitstream}: {error.strerror}") from error
+    fingerprint = design_hash(rig)
+
+    def attempt(layout: Layout) -> toolchain.Outcome:
+        gateware = Gateware(
+            [design.rig() for _ in range(layout.copies)],
+            name=name,
+            design_hash=fingerprint,
+            clock_mhz=layout.clock_mhz,
+            block_ram=board.family.block_ram,
+        )
+        return toolchain.route(
+            board, gateware, folder, lambda stage, done: progress(f"{layout}: {stage}", done)
+        )
+
+    layout, outcome = search.run(attempt, name)
+    assert outcome.fmax_mhz is not None
+    toolchain.pack(board, folder, bitstream)
+    return Build(
+        board,
+        Identity(name, fingerprint, layout.copies, layout.clock_mhz),
+        bitstream,
+        folder,
+        outcome.luts,
+        outcome.ffs,
+        *outcome.usage[board.family.logic],
+        outcome.fmax_mhz,
+        layout.copies * layout.clock_mhz * 1_000_000 // rig.clocks_per_bit,
+    )
+
+
+def find_programmer(board: Board) -> str:
+    """The path of the program that loads `board`."""
+    program = board.programmer[0]
+    if not (path := shutil.which(program)):
+        package = _PROGRAMMER_PACKAGES.get(program, "see the board's manual")
+        raise BitneuronError(f"flashing {board.name} needs {program} on the PATH: {package}")
+    return path
+
+
+def load_bitstream(made: Build, path: str) -> None:
+    """Load a build into its board, with the programmer at `path`."""
+    program, *arguments = made.board.programmer
+    result = subprocess.run(
+        [path, *arguments, made.bitstream.absolute()],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode:
+        said = " ".join(result.stdout.strip().splitlines()[-3:]) or f"status {result.returncode}"
+        raise BitneuronError(f"{program} could not load {made.bitstream}: {said}")

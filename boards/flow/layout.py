@@ -1,0 +1,110 @@
+"""Chooses the clock and the number of copies, by trying them on the chip."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bitneuron.boards.board import Board
+from bitneuron.boards.flow.toolchain import Outcome
+from bitneuron.boards.protocol import MAX_COPIES
+from bitneuron.support.errors import BitneuronError, ParameterError, require_range
+
+SMALL_RIG = 1000
+"""The most logic cells of a rig that is copied unasked."""
+MOST_COPIES = 16
+_FULLEST = 0.85
+_MARGIN = 0.9
+"""More copies or another placement may lower Fmax by this factor."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`copies` of a rig at one clock."""
+
+    copies: int
+    clock_mhz: int
+
+    def __str__(self) -> str:
+        return f"{self.copies} {'copy' if self.copies == 1 else 'copies'} at {self.clock_mhz} MHz"
+
+
+class Search:
+    """Looks for the fewest copies, and then the slowest clock, that give the board's rate.
+
+    A rig that cannot reach the rate gets as near as it safely can. `copies` and `clock_mhz`, if
+    given, are not searched for.
+    """
+
+    def __init__(
+        self, board: Board, clocks_per_bit: int, copies: int | None, clock_mhz: int | None
+    ) -> None:
+        self.board, self.copies, self.clocks = board, copies, board.clocks_mhz
+        self.needed_mhz = board.bits_per_second * clocks_per_bit / 1e6
+        if copies is not None:
+            require_range("copies", copies, 1, MAX_COPIES)
+        if clock_mhz is not None:
+            if clock_mhz not in self.clocks:
+                raise ParameterError(
+                    f"{board.name} cannot run at {clock_mhz} MHz: "
+                    f"choose from {', '.join(map(str, self.clocks))}"
+                )
+            self.clocks = [clock_mhz]
+
+    def run(self, attempt: Callable[[Layout], Outcome], title: str) -> tuple[Layout, Outcome]:
+        """The chosen layout, which is the last one attempted, and its outcome."""
+        fewest = most = self.copies or 1
+        layout = self._at_rate(fewest, self.clocks) or Layout(fewest, self.clocks[-1])
+        outcome = attempt(layout)
+        if self.copies is None:
+            most = self._room(outcome)
+        clocks, fmax = self.clocks, 0.0
+        while True:
+            if outcome.fmax_mhz is None:
+                most = layout.copies - 1
+                if most < fewest:
+                    raise self._too_big(title, layout, outcome)
+            else:
+                fmax = outcome.fmax_mhz
+            if fmax < layout.clock_mhz and outcome.fmax_mhz:
+                clocks = [clock for clock in clocks if clock < layout.clock_mhz]
+                if not clocks:
+                    raise BitneuronError(
+                        f"{title} misses timing on {self.board.name}: {layout} is beyond the "
+                        f"post-route Fmax of {fmax:.1f} MHz"
+                    )
+            elif outcome.fmax_mhz and (self._reaches(layout) or layout.copies == most):
+                return layout, outcome
+            layout = self._next(range(fewest, most + 1), clocks, fmax)
+            outcome = attempt(layout)
+
+    def _next(self, counts: range, clocks: list[int], fmax: float) -> Layout:
+        safe = [clock for clock in clocks if clock <= _MARGIN * fmax] or clocks[:1]
+        for copies in counts:
+            if layout := self._at_rate(copies, safe):
+                return layout
+        hopeful = [clock for clock in clocks if _MARGIN * clock <= fmax]
+        return self._at_rate(counts[-1], hopeful) or Layout(counts[-1], safe[-1])
+
+    def _reaches(self, layout: Layout) -> bool:
+        return layout.copies * layout.clock_mhz >= self.needed_mhz
+
+    def _at_rate(self, copies: int, clocks: list[int]) -> Layout | None:
+        return next(filter(self._reaches, (Layout(copies, clock) for clock in clocks)), None)
+
+    def _room(self, one: Outcome) -> int:
+        """How many copies there may be, from the outcome with one."""
+        family = self.board.family
+        used, total = one.usage[family.logic]
+        size = max(1, used - family.bridge_size)
+        fitting = int((_FULLEST * total - family.bridge_size) / size)
+        return max(1, min(fitting, MOST_COPIES)) if size <= SMALL_RIG else 1
+
+    def _too_big(self, title: str, layout: Layout, outcome: Outcome) -> BitneuronError:
+        def fullness(name: str) -> tuple[bool, bool]:
+            return outcome.usage[name][0] > outcome.usage[name][1], name == self.board.family.logic
+
+        name = max(outcome.usage, key=fullness)
+        used, total = outcome.usage[name]
+        return BitneuronError(
+            f"{title} does not fit {self.board.name}: {layout} would take {used:,} of its "
+            f"{total:,} {name} cells" + (", too many to place and route" if used <= total else "")
+        )

@@ -1,0 +1,39 @@
+"""A design's curves from theory alone, with no sampling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bitneuron.sim.designs.design import Design
+from bitneuron.sim.experiments.sweep import POINTS
+from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import BitneuronError, require_range
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """At each input probability `p`, the output rate's exact `mean` and `spread`, in probability.
+
+    `bias` is `mean` less the ideal function, or None if the design has none.
+    """
+
+    p: Floats
+    mean: Floats
+    spread: Floats
+    bias: Floats | None
+
+
+def transfers(design: Design, bits: int, p: ArrayLike | None) -> dict[str, Transfer]:
+    """Each curve, by name, on streams of `bits` independent bits, at 128 values unless told."""
+    require_range("bits", bits, 1, 1 << 32)
+    chances = np.arange(POINTS) / POINTS if p is None else np.atleast_1d(np.asarray(p, float))
+    design.rig()  # Refuses impossible parameters.
+    found = {}
+    for curve in design.curves():
+        if curve.law is None:
+            raise BitneuronError(f"{design.title} has no exact theory: {design.caveat}")
+        law = curve.law(chances, bits)
+        bias = law.mean / bits - curve.ideal.function(chances) if curve.ideal else None
+        found[curve.name] = Transfer(chances, law.mean / bits, law.spread / bits, bias)
+    return found

@@ -1,0 +1,27 @@
+"""Cache keys for gateware that is slow to elaborate."""
+
+import inspect
+from functools import cache
+from pathlib import Path
+
+from amaranth.lib import wiring
+
+from bitneuron import hdl
+from bitneuron.hdl.rigs.rig import Rig
+
+
+@cache
+def sources(folder: Path) -> bytes:
+    """All the source code under `folder`."""
+    paths = sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".ll"))
+    return b"\0".join(path.read_bytes() for path in paths)
+
+
+def recipe_of(component: wiring.Component) -> bytes | None:
+    """What determines a built-in rig without elaborating it. A subclass could be anything."""
+    kind = type(component)
+    if not isinstance(component, Rig) or not kind.__module__.startswith("bitneuron."):
+        return None
+    recipe = component.recipe()
+    folders = Path(hdl.__file__).parent, Path(inspect.getfile(kind)).parent
+    return recipe and b"".join([repr(kind).encode(), recipe, *map(sources, folders)])

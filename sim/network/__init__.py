@@ -1,1 +1,0 @@
-"""Networks: what every architecture shares, the compiler, and the readers of trained models."""

@@ -1,0 +1,84 @@
+"""The reference runner: Amaranth's own simulator."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import numpy as np
+from amaranth import Fragment, Instance, Value
+from amaranth.sim import Simulator, SimulatorContext
+
+from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.sim.runners.runner import Rows, Runner, Table
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.files import PathLike, replacing
+from bitneuron.support.progress import Progress
+
+MAX_VCD_CLOCKS = 2_000_000
+_CLOCKS_PER_REPORT = 2_000
+_PERIOD = 1e-8
+
+
+class AmaranthRunner(Runner):
+    """Runs the rows one after another on one instance, and writes their waveforms to `vcd`."""
+
+    def __init__(self, rig: Rig, *, vcd: PathLike | None = None) -> None:
+        super().__init__(rig)
+        self.vcd = vcd
+
+    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
+        rig, lengths = self.rig, settings["bits"].tolist()
+        total = sum(map(rig.clocks, lengths))
+        if self.vcd is not None and total > MAX_VCD_CLOCKS:
+            raise BitneuronError(
+                f"a waveform holds at most {MAX_VCD_CLOCKS:,} clocks and this one needs "
+                f"{total:,}: ask for fewer bits or values"
+            )
+        measured: list[Table] = []
+
+        async def bench(ctx: SimulatorContext) -> None:
+            elapsed = 0
+            for row, bits in enumerate(lengths):
+                for name, port in self.settings.items():
+                    ctx.set(Value.cast(getattr(rig, name)), port.to_word(settings[name][row]))
+                ctx.set(rig.start, 1)
+                await ctx.tick()
+                ctx.set(rig.start, 0)
+                await ctx.delay(_PERIOD / 4)
+                for left in range(rig.clocks(bits) - 1, 0, -_CLOCKS_PER_REPORT):
+                    await ctx.delay(_PERIOD * (clocks := min(left, _CLOCKS_PER_REPORT)))
+                    elapsed += clocks
+                    progress("simulating", elapsed / total)
+                if not ctx.get(rig.done):
+                    raise self._never_finished(bits)
+                measured.append(
+                    {
+                        name: port.from_word(ctx.get(Value.cast(getattr(rig, name))))
+                        for name, port in self.results.items()
+                    }
+                )
+
+        fragment = Fragment.get(rig, None)
+        _require_no_instance(fragment)
+        simulator = Simulator(fragment)
+        simulator.add_clock(_PERIOD)
+        simulator.add_testbench(bench)
+        with ExitStack() as stack:
+            if self.vcd is not None:
+                draft = stack.enter_context(replacing(self.vcd))
+                stack.enter_context(simulator.write_vcd(str(draft)))
+            try:
+                simulator.run()
+            except AssertionError as error:
+                raise BitneuronError(f"the design stopped itself: {error}") from error
+        yield (
+            np.arange(len(measured)),
+            {name: np.array([row[name] for row in measured]) for name in self.results},
+        )
+
+
+def _require_no_instance(fragment: Fragment) -> None:
+    """Amaranth's simulator would pass over an instance, and leave its outputs at 0."""
+    if isinstance(fragment, Instance):
+        raise BitneuronError(f"the amaranth runner cannot simulate an Instance of {fragment.type}")
+    for child, _, _ in fragment.subfragments:
+        _require_no_instance(child)

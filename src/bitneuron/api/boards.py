@@ -1,0 +1,42 @@
+"""Building a design for a board, and loading it."""
+
+from typing import Any
+
+from bitneuron.api.designs import load_design
+from bitneuron.boards.board import DEFAULT_BOARD, Board, find_board
+from bitneuron.boards.flow.build import Build, build_bitstream, find_programmer, load_bitstream
+from bitneuron.sim.designs.design import Design
+from bitneuron.support.files import PathLike
+from bitneuron.support.progress import Progress, quiet
+
+
+def build(
+    design: Design | PathLike,
+    /,
+    board: Board | str = DEFAULT_BOARD,
+    *,
+    copies: int | None = None,
+    clock_mhz: int | None = None,
+    out: PathLike = "build",
+    progress: Progress = quiet,
+    **parameters: Any,
+) -> Build:
+    """Make a design's bitstream in the folder `out`. Other keywords are the design's parameters.
+
+    `copies` and `clock_mhz` are chosen unless given.
+    """
+    found, board = load_design(design, **parameters), find_board(board)
+    return build_bitstream(
+        found, board, copies=copies, clock_mhz=clock_mhz, out=out, progress=progress
+    )
+
+
+def flash(
+    design: Design | PathLike, /, board: Board | str = DEFAULT_BOARD, **options: Any
+) -> Build:
+    """`build`, with the same options, and load the bitstream with the board's programmer."""
+    programmer = find_programmer(find_board(board))
+    made = build(design, board, **options)
+    options.get("progress", quiet)("flashing", 0)
+    load_bitstream(made, programmer)
+    return made

@@ -1,0 +1,69 @@
+"""Measuring a design, and working out its theory."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from bitneuron.api.designs import load_design
+from bitneuron.api.runners import open_runner
+from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.sim.designs.design import Design
+from bitneuron.sim.experiments.sweep import DEFAULT_BITS, DEFAULT_SEED, Sweep, run_sweeps
+from bitneuron.sim.experiments.transfer import Transfer, transfers
+from bitneuron.sim.runners.runner import Table
+from bitneuron.support.files import PathLike
+from bitneuron.support.progress import Progress, quiet
+
+
+def sweep(
+    design: Design | PathLike,
+    /,
+    *,
+    bits: int = DEFAULT_BITS,
+    values: Iterable[int] | None = None,
+    seed: int = DEFAULT_SEED,
+    on: str = "fast",
+    vcd: PathLike | None = None,
+    progress: Progress = quiet,
+    **parameters: Any,
+) -> Sweep:
+    """Trace a design's curves on the runner `on`, at `bits` output bits a point.
+
+    Other keywords are the design's parameters. If the runner breaks off, `SweepFailed` carries
+    the points that were measured.
+    """
+    found = load_design(design, **parameters)
+    rig, curves = found.rig(), found.curves()
+    with open_runner(rig, on, vcd=vcd, title=found.full_title) as runner:
+        return run_sweeps(
+            found, runner, bits=bits, seeds=[seed], values=values, curves=curves, progress=progress
+        )[0]
+
+
+def exact_transfer(
+    design: Design | PathLike, *, bits: int, p: ArrayLike | None = None
+) -> dict[str, Transfer]:
+    """Each curve, by name, on streams of `bits` independent bits, at 128 values unless told."""
+    return transfers(load_design(design), bits, p)
+
+
+def record(
+    design: Rig | Design | PathLike,
+    signals: str | Sequence[str],
+    *,
+    bits: int = DEFAULT_BITS,
+    seed: int = DEFAULT_SEED,
+    every_clock: bool = False,
+    **settings: ArrayLike,
+) -> Table:
+    """Each signal's value at each of the `bits` counted steps of one run, or on `every_clock`.
+
+    A signal is named by its path, as in a waveform, and one bit of it by an index:
+    `"streams.o[2]"`. The keywords are the rig's other settings.
+    """
+    from bitneuron.sim.experiments.recording import record_run
+
+    rig = design if isinstance(design, Rig) else load_design(design).rig()
+    names = [signals] if isinstance(signals, str) else signals
+    return record_run(rig, names, settings, bits=bits, seed=seed, every_clock=every_clock)

@@ -1,0 +1,126 @@
+"""From a float model to the whole numbers of a rate network, with every scale taken from data.
+
+This is arithmetic on weights and on mean rates. It predicts no count: the RTL gives those.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bitneuron.hdl.rigs.network import RateLayer
+from bitneuron.networks.data.features import Features, Floats, Integers
+from bitneuron.networks.data.samples import blends
+from bitneuron.networks.graph.model import FloatModel, layer_title
+from bitneuron.support.errors import BitneuronError
+
+WIDTHS = (8, 12, 16)
+PRECISIONS = (5, 6, 8, 10, 12)
+MAX_COLUMN = 12
+MAX_PORT_WIDTH = 65_000
+"""Amaranth numbers the wires of a design's inputs with 16 bits."""
+TOLERANCE = 0.004
+"""The share of rows and blends whose class may change when the weights are rounded."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quantised:
+    """The `layers` of a rig. A rate r in layer k stands for `floors[k]` + r `scales[k]`."""
+
+    features: Features
+    precision: int
+    layers: list[RateLayer]
+    floors: list[Floats]
+    scales: list[Floats]
+
+    def mean_sums(self, rows: Floats) -> Floats:
+        """The rounded model's scores: what the last layer's sums tend to on endless streams."""
+        rates = self.features.codes(rows) / 2**self.features.width
+        for layer in self.layers:
+            rates = (rates @ np.array(layer.weights).T + layer.biases) / 2**self.precision
+            if layer.thresholds:
+                rates = np.clip(rates / layer.thresholds, 0, 1)
+        return rates
+
+
+def quantise(model: FloatModel, rows: Floats, names: tuple[str, ...] | None) -> Quantised:
+    """The narrowest features and weights that keep the model's classes between `rows`."""
+    probes = np.concatenate([blends(rows, 1500), rows[:: -(-len(rows) // 500)]])
+    expected = model.scores(probes).argmax(axis=1)
+    for width in (w for w in WIDTHS if w * model.inputs <= MAX_PORT_WIDTH):
+        features = Features.calibrated(rows, names, width)
+        reached = model.scores(features.rounded(probes)).argmax(axis=1)
+        if np.mean(reached != expected) <= TOLERANCE / 2:
+            break
+    for precision in PRECISIONS:
+        quantised = _rounded(model, features, rows, precision)
+        if np.mean(quantised.mean_sums(probes).argmax(axis=1) != reached) <= TOLERANCE:
+            break
+    return quantised
+
+
+def _rounded(model: FloatModel, features: Features, rows: Floats, precision: int) -> Quantised:
+    rates, exact = features.codes(rows) / 2**features.width, rows
+    scale = features.step * 2**features.width
+    layers, floors, scales = [], [], []
+    for k, layer in enumerate(model.layers):
+        weights, hidden = layer.weights * scale[:, np.newaxis], layer is not model.layers[-1]
+        sums = layer(exact if k else features.rounded(rows))
+        if not np.abs(sums).max() < 1e150:
+            raise BitneuronError(f"{layer_title(model.layers, k)} overflows on the data")
+        if hidden:
+            exact = np.maximum(sums, 0)
+            # A neuron that is always on spends no rate on the part that never changes.
+            floors.append(np.maximum(exact.min(axis=0) - np.ptp(exact, axis=0) / 8, 0))
+            scale = exact.max(axis=0) - floors[-1]
+            weights, sums = weights * (scale > 0), (sums - floors[-1]) * (scale > 0)
+            thresholds, unit = _thresholds(scale, _unit(weights, rates))
+            scale = np.where(scale > 0, thresholds * unit, 0)
+        else:
+            # What is added to every class's score changes nothing, so it need not be built.
+            common = np.quantile(weights, 0.5, axis=1, method="lower")
+            weights, sums = weights - common[:, np.newaxis], sums - (rates @ common)[:, np.newaxis]
+            sums -= sums.mean(axis=0).max()
+            thresholds, unit = np.empty(0, np.int64), _shared_unit(weights, rates)
+        unit = np.where(unit > 0, unit, 1) / 2**precision
+        whole = _significant(weights / unit, precision)
+        # Each bias takes up the mean of what rounding has cost so far.
+        products = rates @ whole
+        reach = np.abs(whole).sum(axis=0).max() + (thresholds.max(initial=1) << precision)
+        biases = np.rint(np.clip((sums / unit - products).mean(axis=0), -2 * reach, 2 * reach))
+        layers.append(RateLayer(whole.T.tolist(), biases.astype(int).tolist(), thresholds.tolist()))
+        if hidden:
+            rates = np.clip((products + biases) / 2**precision / thresholds, 0, 1)
+            scales.append(scale)
+    return Quantised(features, precision, layers, floors, scales)
+
+
+def _unit(weights: Floats, rates: Floats) -> Floats:
+    """What a wire in column 0 is worth: half of a typical weight, of the inputs that vary.
+
+    Smaller weights share column 0, where their streams' errors no longer matter.
+    """
+    variance = rates.var(axis=0) + 1e-12
+    typical = np.sqrt(variance @ weights**2 / variance.sum())
+    return np.maximum(typical / 2, np.abs(weights).max(axis=0) / 2 ** (MAX_COLUMN - 1))
+
+
+def _shared_unit(weights: Floats, rates: Floats) -> Floats:
+    """One unit for all classes, fine enough for the difference between the two most alike."""
+    pairs = range(1, weights.shape[1])
+    units = np.concatenate([_unit(weights[:, k:] - weights[:, :-k], rates) for k in pairs])
+    finest = units[units > 0].min() if units.any() else 0
+    return np.maximum(finest, np.abs(weights).max() / 2 ** (MAX_COLUMN - 1))
+
+
+def _thresholds(highest: Floats, unit: Floats) -> tuple[Integers, Floats]:
+    """Powers of two, and units near `unit` at which a rate of 1 is a neuron's `highest` output."""
+    with np.errstate(all="ignore"):
+        powers = np.clip(np.nan_to_num(np.rint(np.log2(highest / unit))), 0, MAX_COLUMN)
+    thresholds = 2 ** powers.astype(np.int64)
+    return thresholds, np.maximum(highest / thresholds, unit / np.sqrt(2))
+
+
+def _significant(values: Floats, precision: int) -> Integers:
+    """The nearest whole numbers with `precision` significant bits."""
+    spacing = 2.0 ** np.maximum(np.frexp(values)[1] - precision, 0)
+    return (np.rint(values / spacing) * spacing).astype(np.int64)

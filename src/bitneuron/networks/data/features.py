@@ -1,0 +1,96 @@
+"""How a network's inputs become the numbers on its `features` port."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.fields import Fields
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+MAX_FEATURES = 4096
+MAX_WIDTH = 16
+MAX_MAGNITUDE = 1e100
+FENCE = 32
+
+
+def without_outliers(rows: Floats) -> Floats:
+    """`rows`, with each value that would swamp its feature's range pulled in to the nearest other.
+
+    That is one more than `FENCE` times as far out as the middle 80% of the distinct values span.
+    """
+    tamed = rows.copy()
+    for column in tamed.T:
+        values = np.unique(column)
+        low, high = np.quantile(values, (0.1, 0.9))
+        kept = values[np.abs(values - np.clip(values, low, high)) <= FENCE * (high - low)]
+        np.clip(column, kept[0], kept[-1], out=column)
+    return tamed
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Each feature's range, `low` to `high`, is spread over the codes 0 to 2^`width` - 1."""
+
+    names: tuple[str, ...] | None
+    low: Floats
+    high: Floats
+    width: int
+
+    @classmethod
+    def calibrated(cls, rows: Floats, names: tuple[str, ...] | None, width: int) -> Self:
+        """The ranges that `rows` span."""
+        if rows.shape[1] > MAX_FEATURES:
+            raise BitneuronError(
+                f"a network takes at most {MAX_FEATURES:,} features, not {rows.shape[1]:,}"
+            )
+        if np.abs(rows).max() > MAX_MAGNITUDE:
+            raise BitneuronError(f"the data holds a value beyond {MAX_MAGNITUDE:g}")
+        return cls(names, rows.min(axis=0), rows.max(axis=0), width)
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    @property
+    def step(self) -> Floats:
+        """What one code is worth. It is 0 for a feature that never varied."""
+        return (self.high - self.low) / (2**self.width - 1)
+
+    def clipped(self, rows: Floats) -> Floats:
+        """`rows`, held within the ranges."""
+        return np.clip(rows, self.low, self.high)
+
+    def codes(self, rows: Floats) -> Integers:
+        """The nearest code to each value. Those beyond the range saturate."""
+        above = self.clipped(rows) - self.low
+        return np.rint(above / np.where(self.step > 0, self.step, np.inf)).astype(np.int64)
+
+    def rounded(self, rows: Floats) -> Floats:
+        """The values that the codes of `rows` stand for."""
+        return self.low + self.codes(rows) * self.step
+
+    def saturated(self, rows: Floats) -> int:
+        """How many values lie beyond their range, by more than a file's rounding would explain."""
+        slack = 1e-6 * (self.high - self.low)
+        return int(np.count_nonzero((rows < self.low - slack) | (rows > self.high + slack)))
+
+    def body(self) -> dict[str, Any]:
+        """What is stored."""
+        ranges = {"low": self.low.tolist(), "high": self.high.tolist()}
+        return {"names": self.names, "width": self.width, **ranges}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Self:
+        """The inverse of `body`."""
+        low = fields.floats("low", [None])
+        high = fields.floats("high", low.shape)
+        if len(low) > MAX_FEATURES or np.abs([low, high]).max() > MAX_MAGNITUDE:
+            raise fields.damaged("low", "within the limits of a network")
+        if (high < low).any():
+            raise fields.damaged("high", "at least low")
+        names = None if fields.get("names") is None else fields.names("names", len(low))
+        return cls(names, low, high, fields.integer("width", 1, MAX_WIDTH))

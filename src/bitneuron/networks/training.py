@@ -1,0 +1,145 @@
+"""Training counter neurons by back-propagation through their exact law."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitneuron.hdl.counter_layer import MAX_SLOTS
+from bitneuron.hdl.modulator import WIDTH
+from bitneuron.hdl.rigs.counter_network import MAX_LAYERS, slot_inputs
+from bitneuron.networks.backends.counter import LEVELS, CounterNetwork, layer_laws
+from bitneuron.networks.data.features import Features, Floats, Integers, without_outliers
+from bitneuron.networks.data.samples import Samples
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED, point_seed
+from bitneuron.support.errors import BitneuronError, require_range
+from bitneuron.support.progress import Progress, quiet
+
+STEPS = 800
+SLOTS = 31
+MAX_TRAINED_CLASSES = 64
+_BATCH = 32
+_ATTEMPTS = 4
+_CHECKED = 1024
+_SHARPNESS = 14
+"""Scales rates to logits, so that the loss wants margins that a few hundred bits can resolve."""
+_WEIGHT_RATE = 0.3
+"""How far one step may move a neuron's count, in spreads, is about four times this."""
+_THRESHOLD_RATE = 0.1
+_SETTLING = 0.6
+"""The share of the steps after which thresholds are whole, and only weights move."""
+
+
+class _Adam:
+    """An array that moves against its slopes by Kingma and Ba's rule, within bounds."""
+
+    def __init__(self, values: Floats, low: float, high: float) -> None:
+        self.values, self._bounds = values.clip(low, high), (low, high)
+        self._mean, self._square = np.zeros((2, *values.shape))
+
+    def descend(self, slopes: Floats, step: int, rate: float) -> None:
+        self._mean += 0.1 * (slopes - self._mean)
+        self._square += 0.01 * (slopes**2 - self._square)
+        mean, square = self._mean / (1 - 0.9**step), self._square / (1 - 0.99**step)
+        self.values = (self.values - rate * mean / (np.sqrt(square) + 1e-9)).clip(*self._bounds)
+
+
+@dataclass
+class _Layer:
+    weights: _Adam
+    thresholds: _Adam
+    carried: list[int]
+
+    @property
+    def codes(self) -> Integers:
+        """The nearest weights that a modulator can give."""
+        return np.rint(self.weights.values * LEVELS).astype(np.int64)
+
+
+def fit(
+    samples: Samples,
+    *,
+    hidden: Sequence[int] | None = None,
+    slots: int | None = None,
+    steps: int = STEPS,
+    seed: int = DEFAULT_SEED,
+    progress: Progress = quiet,
+) -> CounterNetwork:
+    """A network with `hidden` neurons in each hidden layer and `slots` logical inputs to each."""
+    labels, inputs = samples.distinct_labels(), samples.rows.shape[1]
+    classes = samples.classes(labels)
+    if classes is None:
+        raise BitneuronError("training needs labels")
+    require_range("the number of different labels", len(labels), 2, MAX_TRAINED_CLASSES)
+    require_range("the number of features", inputs, 1, MAX_SLOTS - 1)
+    hidden = [min(max(6, 2 * len(labels)), 30)] if hidden is None else hidden
+    require_range("the number of hidden layers", len(hidden), 0, MAX_LAYERS - 1)
+    for neurons in hidden:
+        require_range("hidden", neurons, 1, MAX_SLOTS - 1)
+    fewest = max(inputs, *hidden, 1) + 1
+    slots = max(SLOTS, fewest) if slots is None else slots
+    require_range("slots", slots, fewest, MAX_SLOTS)
+    require_range("steps", steps, 1, 1_000_000)
+
+    rng = np.random.default_rng(point_seed(seed, "training"))
+    features = Features.calibrated(without_outliers(samples.rows), samples.names, WIDTH)
+    rates, checked = features.codes(samples.rows) / LEVELS, rng.permutation(len(classes))[:_CHECKED]
+
+    def network(layers: list[_Layer]) -> CounterNetwork:
+        return CounterNetwork(
+            features=features,
+            labels=labels,
+            label_column=samples.label_column,
+            weights=tuple(layer.codes for layer in layers),
+            thresholds=tuple(np.rint(x.thresholds.values).astype(np.int64) for x in layers),
+        )
+
+    scores: dict[CounterNetwork, float] = {}
+    for attempt in range(_ATTEMPTS):
+        layers = [_start(a, b, slots, rng) for a, b in pairwise([inputs, *hidden, len(labels)])]
+        network(layers).rig()  # Refuses a shape that cannot be built, before the work.
+        for step in range(1, steps + 1):
+            batch = rng.integers(len(rates), size=_BATCH)
+            _descend(layers, rates[batch], classes[batch], step, step / steps)
+            progress("training" + " again" * bool(attempt), step / steps)
+        trained = network(layers)
+        won = _clearly_won(trained.reference(samples.rows[checked]), classes[checked])
+        scores[trained] = won.mean()
+        # Saturated neurons have no slope, so a class that is lost stays lost: start again.
+        if all(won[classes[checked] == k].mean() > 2 / 3 for k in np.unique(classes[checked])):
+            break
+    return max(scores, key=scores.__getitem__)
+
+
+def _clearly_won(rates: Floats, classes: Integers) -> NDArray[np.bool_]:
+    own = np.take_along_axis(rates, classes[:, np.newaxis], axis=1)
+    return (rates > own - 1 / _SHARPNESS).sum(axis=1) == 1
+
+
+def _start(inputs: int, neurons: int, slots: int, rng: np.random.Generator) -> _Layer:
+    """Random weights that are alike in all of an input's slots, and majority thresholds."""
+    carried = slot_inputs(inputs, slots)
+    weights = rng.uniform(0.15, 0.85, (neurons, inputs + 1))[:, carried]
+    thresholds = np.full(neurons, (slots + 1) / 2)
+    return _Layer(_Adam(weights, 0, 1 - 1 / LEVELS), _Adam(thresholds, 1, slots), carried)
+
+
+def _descend(
+    layers: list[_Layer], rates: Floats, classes: Integers, step: int, done: float
+) -> None:
+    """One step against the cross-entropy, measured with the weights as the hardware has them."""
+    if done > _SETTLING:
+        for layer in layers:
+            layer.thresholds.values = np.rint(layer.thresholds.values)
+    laws = list(layer_laws(rates, [(x.codes / LEVELS, x.thresholds.values) for x in layers]))
+    odds = np.exp(_SHARPNESS * laws[-1].rates)
+    of_rates = odds / odds.sum(axis=1, keepdims=True) - np.eye(odds.shape[1])[classes]
+    ease = np.cos(done * np.pi / 2) ** 2
+    for layer, law in zip(reversed(layers), reversed(laws), strict=True):
+        slopes = law.slopes(of_rates)
+        layer.weights.descend(slopes.weights, step, _WEIGHT_RATE * ease / len(layer.carried) ** 0.5)
+        if done <= _SETTLING:
+            layer.thresholds.descend(slopes.thresholds, step, _THRESHOLD_RATE * ease)
+        of_rates = slopes.inputs @ np.eye(max(layer.carried) + 1)[layer.carried, :-1]

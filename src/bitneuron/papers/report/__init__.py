@@ -1,0 +1,4 @@
+"""What a report is made of.
+
+Only what the sections of every paper share may enter.
+"""

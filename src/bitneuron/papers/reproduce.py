@@ -1,0 +1,60 @@
+"""Both papers' figures and tables, measured on the RTL, as one HTML page."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+
+from bitneuron.papers.report.content import Section
+from bitneuron.papers.report.page import to_html
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
+from bitneuron.support.progress import Progress, quiet
+
+SECTIONS = {
+    "the 1995 neuron": "bitneuron.papers.van_daalen.neuron:section",
+    "re-randomising": "bitneuron.papers.van_daalen.rerandomising:section",
+    "the 2021 ReLUs": "bitneuron.papers.yoshioka.relu:section",
+    "the feedback ReLU": "bitneuron.papers.yoshioka.relu_feedback:section",
+    "upsets and area": "bitneuron.papers.yoshioka.relu_costs:section",
+    "Iris": "bitneuron.papers.yoshioka.iris:section",
+}
+"""For each stage, the function of a seed and a `Progress` that measures its `Section`."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """The page that was written, and what is on it."""
+
+    path: Path
+    sections: Sequence[Section]
+
+    @property
+    def failures(self) -> list[str]:
+        """The verdicts that came out `fail`."""
+        return [failure for section in self.sections for failure in section.failures]
+
+
+def reproduce(
+    out: PathLike = "build",
+    *,
+    seed: int = DEFAULT_SEED,
+    progress: Progress = quiet,
+    on_section: Callable[[Section], None] | None = None,
+) -> Report:
+    """Run every experiment and write `report.html` in the folder `out`."""
+    path = make_folder(out) / "report.html"
+    require_writable(path)
+    sections = []
+    for stage, name in SECTIONS.items():
+        progress(stage, 0)
+        sections.append(resolve_name(name)(seed, _within(stage, progress)))
+        progress(stage, 1)
+        if on_section:
+            on_section(sections[-1])
+    write_atomic(path, to_html(sections, seed))
+    return Report(path, sections)
+
+
+def _within(stage: str, progress: Progress) -> Progress:
+    return lambda step, fraction: progress(f"{stage}: {step}", fraction)

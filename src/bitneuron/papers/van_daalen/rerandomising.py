@@ -1,0 +1,49 @@
+"""The linear neuron as a re-randomiser, which the 1995 paper suggests but does not measure."""
+
+from bitneuron.papers.report.content import Picture, Section
+from bitneuron.sim.designs.rerandomiser import Rerandomiser
+from bitneuron.sim.experiments.correlation import autocorrelation, scc
+from bitneuron.sim.experiments.recording import record_run
+from bitneuron.sim.plot import render, styled
+from bitneuron.support.progress import Progress
+from bitneuron.support.text import TextTable
+
+BITS = 100_000
+VALUE = 48
+LAGS = range(1, 81)
+
+
+def section(seed: int, progress: Progress) -> Section:
+    """Record the stream on both sides of the neuron."""
+    design = Rerandomiser()
+    settings = {"value": VALUE, "hold": design.hold}
+    streams = record_run(design.rig(), ["before", "after"], settings, bits=BITS, seed=seed)
+    rows = []
+    with styled(9.0, 3.2) as figure:
+        own, cross = figure.subplots(1, 2, sharey=True)
+        for name, stream in streams.items():
+            alike = [autocorrelation(stream, lag) for lag in LAGS]
+            shared = [scc(streams["before"], stream, lag) for lag in (0, *LAGS)]
+            own.plot(LAGS, alike, ".-", label=name)
+            cross.plot((0, *LAGS), shared, ".-")
+            figures = stream.mean(), alike[0], shared[0], max(shared)
+            rows.append([name, *(f"{number:.3f}" for number in figures)])
+        own.set(title="autocorrelation", xlabel="lag (bits)")
+        cross.set(title="SCC with the input stream", xlabel="lag (bits)")
+        own.legend()
+        svg = render(figure)
+    return Section(
+        "Re-randomising a stream with the linear neuron",
+        [
+            f"The input has the value {VALUE}/128 but repeats its last bit {design.hold} times "
+            f"in 128. A linear neuron reads {design.inputs} of its past bits, {design.spacing} "
+            "apart. The value is kept, and the correlation is spread thinly over those "
+            f"{design.inputs * design.spacing} bits: it is diluted, not removed.",
+            Picture("The stream before and after the neuron.", svg),
+            TextTable(
+                f"Correlation before and after, on {BITS:,} bits",
+                ["stream", "value", "autocorrelation, lag 1", "SCC with input", "SCC, worst lag"],
+                rows,
+            ),
+        ],
+    )

@@ -1,0 +1,61 @@
+"""The 2021 paper's Iris models: 4-4-2-3, each trained on 120 flowers and tested on 30."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from bitneuron.networks.backends.rate import RateNetwork
+from bitneuron.networks.compiler import rate_network, read_model
+from bitneuron.networks.data.features import Floats, Integers
+from bitneuron.sim.experiments.sweep import point_seed
+
+HIDDEN = (4, 2)
+WEIGHT_DECAY = 0.5
+"""It keeps weights of a size, without which the paper's range of -1 to 1 is mostly wasted."""
+RESTARTS = 20
+TRAINED = 0.96
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A trained model, compiled, with the flowers that it has not seen and their classes."""
+
+    network: RateNetwork
+    rows: Floats
+    classes: Integers
+
+
+def iris_splits(seed: int, repeats: int = 2, **training: Any) -> list[Split]:
+    """Five folds, `repeats` times over, so that every flower is tested that often.
+
+    `training` overrides parameters of scikit-learn's `MLPClassifier`.
+    """
+    rows, classes = load_iris(return_X_y=True)
+    folds = RepeatedStratifiedKFold(n_repeats=repeats, random_state=point_seed(seed, "iris"))
+    training = {"alpha": WEIGHT_DECAY, "learning_rate_init": 0.02, "max_iter": 300} | training
+    splits = []
+    for k, (train, test) in enumerate(folds.split(rows, classes)):
+        network = _trained(rows[train], classes[train], point_seed(seed, k), training)
+        splits.append(Split(network, rows[test], classes[test]))
+    return splits
+
+
+def _trained(rows: Floats, classes: Integers, seed: int, training: dict[str, Any]) -> RateNetwork:
+    """The first restart to fit its training flowers, or the best. So narrow a net often dies."""
+    state, tried = np.random.RandomState(seed), []
+    for _ in range(RESTARTS):
+        mlp = MLPClassifier(HIDDEN, random_state=state, **training)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            pipeline = make_pipeline(StandardScaler(), mlp).fit(rows, classes)
+        tried.append((pipeline.score(rows, classes), pipeline))
+        if tried[-1][0] >= TRAINED:
+            break
+    return rate_network(*read_model(max(tried, key=lambda each: each[0])[1], rows))

@@ -1,0 +1,106 @@
+"""Figures 7, 8 and 9 and Table I of the 2021 paper."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bitneuron.papers.report.content import Picture, Section
+from bitneuron.papers.report.measure import SEEDS, failures
+from bitneuron.papers.yoshioka.relu_measure import (
+    FINE_WIDTH,
+    LENGTHS,
+    error,
+    fine_values,
+    once,
+    picture,
+    traces,
+)
+from bitneuron.sim.designs.design import Design
+from bitneuron.sim.designs.relu import RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.sim.plot import COLOURS, render, styled
+from bitneuron.support.progress import Progress
+from bitneuron.support.text import TextTable, significant
+
+PUBLISHED = {
+    "relu-mux": {256: 0.03336, 1024: 0.01491},
+    "relu-apc": {256: 0.19141, 1024: 0.18711},
+}
+ALL_LENGTHS = tuple(2**k for k in range(5, 16))
+TABLE_LENGTHS, TABLE_INPUTS = (128, 1024), 1000
+
+
+def _error_by_length(errors: Mapping[str, Mapping[int, float]]) -> bytes:
+    with styled(7.6, 4.0) as figure:
+        axes = figure.subplots()
+        for colour, (name, measured) in zip(COLOURS, errors.items(), strict=False):
+            axes.loglog(list(measured), list(measured.values()), ".-", color=colour, label=name)
+            if paper := PUBLISHED.get(name):
+                points = list(paper), list(paper.values())
+                axes.loglog(*points, "o", color=colour, fillstyle="none", ms=9, label="  the paper")
+        axes.minorticks_off()
+        axes.set_xticks(ALL_LENGTHS[::2], [f"{bits:,}" for bits in ALL_LENGTHS[::2]])
+        ticks = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+        axes.set_yticks(ticks, map(str, ticks))
+        axes.set(xlabel="stream length (bits)", ylabel="distance from max(x, 0) (bipolar)")
+        figure.legend(loc="outside right upper")
+        return render(figure)
+
+
+def _inaccuracy(design: Design, seed: int, progress: Progress) -> list[str]:
+    fine, values = design.with_parameters(width=FINE_WIDTH), fine_values(TABLE_INPUTS, seed)
+    measured = traces(fine, TABLE_LENGTHS, seed, progress, values=values, seeds=1)
+    return [
+        significant(trace.scale * np.abs(trace.rates - RELU.function(trace.probabilities)).mean())
+        for (trace,) in measured.values()
+    ]
+
+
+def section(seed: int, progress: Progress) -> Section:
+    """Measure the paper's two ReLUs, with the accumulator and the feedback ReLU beside them."""
+    designs = ReluMux(), ReluApc(), ReluFeedback(), ReluAccumulator()
+    errors = {
+        design.name: {
+            bits: error(repeats)
+            for bits, repeats in traces(design, ALL_LENGTHS, seed, progress).items()
+        }
+        for design in designs[:3]
+    }
+    mux, apc = (
+        {f"{bits:,} bits": once(design, bits, seed, progress) for bits in LENGTHS}
+        for design in designs[:2]
+    )
+    return Section(
+        "The FSM ReLUs (Yoshioka et al., 2021)",
+        [
+            "An up/down counter tracks the sign of its input. In its upper states it passes the "
+            "input on, and in its lower states it alternates 0 and 1, which is a bipolar zero. "
+            "After a parallel counter (APC), a tanh first turns the sum back into a stream.",
+            picture("Figure 7. The ReLU for MUX", mux),
+            picture("Figure 8. The ReLU for APC, with 4 inputs", apc),
+            TextTable(
+                "Root-mean-square distance from max(x, 0), in bipolar units: the paper's one run, "
+                f"and ours pooled over {SEEDS} seeds",
+                ["design", "bits", "paper", "ours"],
+                [
+                    [name, f"{bits:,}", significant(paper[bits]), significant(errors[name][bits])]
+                    for name, paper in PUBLISHED.items()
+                    for bits in LENGTHS
+                ],
+            ),
+            Picture(
+                "Figure 9. Error against stream length. The ReLU for APC does not improve, because "
+                "its error is the shape of its tanh. The others fall with the noise, towards the "
+                "floor that their rounded corner at x = 0 sets.",
+                _error_by_length(errors),
+            ),
+            TextTable(
+                f"Table I. Mean absolute distance from max(x, 0) on {TABLE_INPUTS:,} random "
+                "inputs, in bipolar units",
+                ["design", *(f"{bits:,} bits" for bits in TABLE_LENGTHS)],
+                [[design.name, *_inaccuracy(design, seed, progress)] for design in designs],
+            ),
+            "The four inputs of a parallel counter carry the same value, as in Figure 8. The "
+            "paper's own values for Table I are missing from our copy, so none are shown.",
+        ],
+        failures([*mux.values(), *apc.values()]),
+    )

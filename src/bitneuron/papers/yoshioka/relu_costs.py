@@ -1,0 +1,87 @@
+"""The ReLUs under upsets, and their size: the two advantages that the 2021 paper claims."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bitneuron.papers.report.content import Picture, Section
+from bitneuron.papers.report.measure import SEEDS
+from bitneuron.papers.yoshioka.relu_measure import error, traces
+from bitneuron.sim.area import area
+from bitneuron.sim.designs.relu import RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.sim.experiments.sweep import Trace
+from bitneuron.sim.plot import render, styled
+from bitneuron.support.progress import Progress
+from bitneuron.support.text import TextTable, significant
+
+BITS, INTERVAL = 1024, 100
+DESIGNS = ReluMux(), ReluApc(), ReluAccumulator(length_width=BITS.bit_length()), ReluFeedback()
+SIZED = {
+    "relu-mux": DESIGNS[0],
+    "relu-apc": DESIGNS[1],
+    f"relu-accumulator, for {BITS:,} bits": DESIGNS[2],
+    "relu-accumulator, for a million bits": ReluAccumulator(),
+    "relu-feedback": DESIGNS[3],
+    "relu-feedback, sum=clip": ReluFeedback(sum="clip"),
+    "relu-feedback, sum=clip, for Sobol": ReluFeedback(sum="clip", source="sobol"),
+}
+
+
+def _moved(calm: Sequence[Trace], upset: Sequence[Trace]) -> float:
+    differences = [a.scale * (a.rates - b.rates) for a, b in zip(calm, upset, strict=True)]
+    return float(np.sqrt(np.mean(np.square(differences))))
+
+
+def _image(panels: Mapping[str, Sequence[Trace]]) -> bytes:
+    with styled(10.0, 3.2) as figure:
+        row = figure.subplots(1, len(panels), sharey=True)
+        for axes, (name, (calm, upset)) in zip(row, panels.items(), strict=True):
+            x = 2 * calm.probabilities - 1
+            axes.plot(x, 2 * calm.rates - 1, ".", ms=3, label="no upsets")
+            axes.plot(x, 2 * upset.rates - 1, ".", ms=3, color="#d55e00", label="upsets")
+            ideal = 2 * RELU.function(calm.probabilities) - 1
+            axes.plot(x, ideal, "--", color="#555555", linewidth=0.8, label=RELU.name)
+            axes.set(title=name, xlabel="input (bipolar)")
+        row[0].set_ylabel("output (bipolar)")
+        row[0].legend(markerscale=2)
+        return render(figure)
+
+
+def section(seed: int, progress: Progress) -> Section:
+    """Measure each ReLU with and without upsets, and synthesise it."""
+    runs = {
+        design.name: [
+            traces(variant, [BITS], seed, progress)[BITS]
+            for variant in (design, design.with_parameters(upset_every=INTERVAL))
+        ]
+        for design in DESIGNS
+    }
+    areas = {name: area(design.block(), progress) for name, design in SIZED.items()}
+    return Section(
+        "Upsets and size of the ReLUs",
+        [
+            f"As in the paper, the state is overwritten at random every {INTERVAL} bits: here "
+            "every register of the activation, in the RTL. A bounded state machine soon forgets. "
+            "An accumulator keeps the wrong total, and with it the wrong sign.",
+            Picture(
+                f"Each ReLU at {BITS:,} bits, on the same input bits with and without upsets.",
+                _image({name: [calm[0], upset[0]] for name, (calm, upset) in runs.items()}),
+            ),
+            TextTable(
+                f"Root-mean-square distance from max(x, 0) at {BITS:,} bits, and between the two "
+                f"runs, in bipolar units, pooled over {SEEDS} seeds",
+                ["design", "no upsets", f"an upset every {INTERVAL} bits", "between the two"],
+                [
+                    [name, *map(significant, (error(calm), error(upset), _moved(calm, upset)))]
+                    for name, (calm, upset) in runs.items()
+                ],
+            ),
+            TextTable(
+                "iCE40 cells of each bare ReLU, from Yosys",
+                ["design", "LUTs", "flip-flops", "carry cells"],
+                [[name, str(a.luts), str(a.ffs), str(a.carries)] for name, a in areas.items()],
+            ),
+            "The paper predicts that its ReLU for APC is smaller than the accumulator, but gives "
+            "no figures. All but relu-mux include their parallel counter of 4 inputs.",
+        ],
+    )

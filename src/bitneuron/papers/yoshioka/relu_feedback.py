@@ -1,0 +1,59 @@
+"""The feedback ReLU, with each source, on and off the grid."""
+
+from itertools import product
+
+from bitneuron.papers.report.content import Section
+from bitneuron.papers.report.measure import SEEDS, failures
+from bitneuron.papers.yoshioka.relu_measure import (
+    FINE_WIDTH,
+    LENGTHS,
+    error,
+    fine_values,
+    once,
+    picture,
+    traces,
+)
+from bitneuron.sim.designs.relu import ReluFeedback
+from bitneuron.sim.experiments.sweep import POINTS
+from bitneuron.support.progress import Progress
+from bitneuron.support.text import TextTable
+
+COLUMNS = (*LENGTHS, 300, 1000)
+_VARIANTS = ("LFSR", False), ("Sobol", False), ("Sobol", True)
+
+
+def section(seed: int, progress: Progress) -> Section:
+    """Measure the mean and the clipped sum."""
+    rows = []
+    for total, (source, fine) in product(("mean", "clip"), _VARIANTS):
+        design, values = ReluFeedback(sum=total, source=source.lower()), None
+        if fine:
+            design, values = design.with_parameters(width=FINE_WIDTH), fine_values(POINTS, seed)
+        measured = traces(design, COLUMNS, seed, progress, values=values)
+        labels = design.ideal().name, source, f"random, {FINE_WIDTH} bits" if fine else "128ths"
+        rows.append([*labels, *(f"{error(repeats):.5f}" for repeats in measured.values())])
+
+    shown = {
+        design.ideal().name: once(design, LENGTHS[-1], seed, progress)
+        for design in (ReluFeedback(), ReluFeedback(sum="clip"))
+    }
+    return Section(
+        "The feedback ReLU",
+        [
+            "The paper's authors ask for a linear first stage in place of the tanh. A sigma-delta "
+            "loop is one: a saturating counter adds the inputs and takes off its own output, so "
+            "whatever it has not yet sent out is carried over to later bits.",
+            picture(f"The feedback ReLU with the LFSR, 4 inputs, {LENGTHS[-1]:,} bits", shown),
+            TextTable(
+                "Root-mean-square distance of the feedback ReLU from its ideal, in bipolar units, "
+                f"pooled over {SEEDS} seeds",
+                ["ideal", "source", "inputs", *(f"{bits:,} bits" for bits in COLUMNS)],
+                rows,
+                labels=3,
+            ),
+            "With the LFSR, nearly all of the error is the inputs' own noise. Sobol streams of "
+            "128ths hold exactly the right number of ones after every 128 bits, which is why the "
+            "mean can come out exact. Other inputs and lengths show what to expect in general.",
+        ],
+        failures(shown.values()),
+    )

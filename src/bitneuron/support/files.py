@@ -1,0 +1,84 @@
+"""Reading and writing users' files: whole or not at all, with one-line errors."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bitneuron.support.errors import BitneuronError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike, *, limit: int) -> bytes:
+    """The contents of a file of at most `limit` bytes."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise BitneuronError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > limit:
+        raise BitneuronError(f"{path} is larger than the limit of {limit >> 20:,} MB")
+    return data
+
+
+@contextmanager
+def _draft(path: PathLike) -> Iterator[tuple[Path, Path]]:
+    """An empty file beside `path`, removed afterwards, and the file that it is to replace."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{secrets.token_hex(6)}.part")
+    try:
+        if target.exists() and not target.is_file():
+            raise BitneuronError(f"cannot write {path}: it is not a regular file")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise BitneuronError(f"cannot write {path}: it is read-only")
+        draft.touch(exist_ok=False)
+        yield draft, target
+    except OSError as error:
+        raise BitneuronError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` if the block ends without an error."""
+    with _draft(path) as (draft, target):
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        draft.replace(target)
+
+
+def write_atomic(path: PathLike, data: str | bytes) -> None:
+    """Write `data`, text as UTF-8, so that `path` holds either all of it or what it held."""
+    with replacing(path) as draft:
+        draft.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def require_writable(*paths: PathLike | None, inputs: Iterable[object] = ()) -> None:
+    """Refuse outputs that cannot be written, before the work that would fill them.
+
+    An output may not replace another, or any of those `inputs` that are files.
+    """
+    files = (each for each in inputs if isinstance(each, str | os.PathLike))
+    taken = dict.fromkeys(map(os.path.realpath, files), "an input")
+    for path in paths:
+        if path is not None:
+            if (real := os.path.realpath(path)) in taken:
+                raise BitneuronError(f"cannot write {path}: it is also {taken[real]}")
+            taken[real] = "another output"
+            with _draft(path):
+                pass
+
+
+def make_folder(path: PathLike) -> Path:
+    """Create an output folder, with its parents, unless it exists."""
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BitneuronError(f"cannot create the folder {path}: {error.strerror}") from error
+    return Path(path)

@@ -1,0 +1,48 @@
+"""Tables, numbers and users' words as text, for the terminal and the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Formatted cells under `headers`. The first `labels` columns are names, the rest numbers."""
+
+    caption: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+
+    def __str__(self) -> str:
+        widths = [max(map(len, column)) for column in zip(self.headers, *self.rows, strict=True)]
+        lines = [
+            "  ".join(
+                cell.ljust(width) if k < self.labels else cell.rjust(width)
+                for k, (cell, width) in enumerate(zip(row, widths, strict=True))
+            ).rstrip()
+            for row in (self.headers, ["-" * width for width in widths], *self.rows)
+        ]
+        return "\n".join([self.caption, *lines])
+
+
+def significant(number: float | None, digits: int = 3) -> str:
+    """`number` to `digits` significant digits, without an exponent, or a dash for None."""
+    if number is None:
+        return "-"
+    exponent = int(f"{number:.{digits - 1}e}".partition("e")[2])
+    return f"{number:,.{min(max(digits - 1 - exponent, 0), 9)}f}"
+
+
+def shown(text: str) -> str:
+    """A user's text for a message: quoted, escaped and short."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few of a user's names, for a message."""
+    return ", ".join(map(shown, names[:8])) + ", ..." * (len(names) > 8)
+
+
+def percent(share: float | None) -> str:
+    """A share to a tenth of a point, or a dash for None."""
+    return "-" if share is None else f"{share:.1%}"

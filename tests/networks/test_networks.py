@@ -1,0 +1,178 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks import trained
+from bitneuron import load_design
+from bitneuron.api.networks import classify, compile_network
+from bitneuron.hdl.rigs.network import RateNetworkRig
+from bitneuron.networks.calibration import choose_length
+from bitneuron.networks.compiler import rate_network, read_model
+from bitneuron.networks.data.samples import read_samples
+from bitneuron.networks.stored import load_network, save_network
+from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
+from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
+from bitneuron.papers.yoshioka.iris_models import iris_splits
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.sim.fast import FastRunner
+from bitneuron.support.errors import BitneuronError
+from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, random_layers
+
+
+@pytest.fixture(scope="module")
+def splits():
+    return iris_splits(DEFAULT_SEED, repeats=1)
+
+
+def test_iris_is_within_a_point_of_float_at_256_bits(splits):
+    reference = np.mean([s.network.reference(s.rows).argmax(axis=1) == s.classes for s in splits])
+    assert reference > 0.9
+    assert our_accuracy(splits, 0, DEFAULT_SEED, [256])[0] >= reference - 0.01
+
+
+def test_the_papers_mux_network_needs_far_longer_streams_than_its_apc_network(splits):
+    mux, apc = (
+        paper_accuracy(splits, BipolarNetworkRig(adder=adder), DEFAULT_SEED, [1024, 300_000])
+        for adder in ("mux", "apc")
+    )
+    assert mux[0] < 0.6 < 0.8 < min(mux[1], *apc)
+
+
+def test_digits_keep_their_accuracy_on_short_streams():
+    losses = []
+    for model in map(trained.digits, range(5)):
+        network = rate_network(*read_model(model.pipeline, model.train))
+        results = [classify(network, model.test, model.test_classes, bits=n) for n in (32, 64, 128)]
+        losses.append([result.float_accuracy - result.accuracy for result in results])
+    assert (np.mean(losses, axis=0) <= [0.01, 0.01, 0.005]).all()
+
+
+@settings(max_examples=12)
+@given(st.lists(st.integers(1, 7), min_size=2, max_size=5), st.integers(0, 99))
+def test_long_streams_reach_the_rounded_model_whatever_the_features_ranges(sizes, seed):
+    rng = np.random.default_rng(seed)
+    scale, shift = 10 ** rng.uniform(-4, 4, sizes[0]), rng.normal(0, 100, sizes[0])
+    rows = (rng.normal(size=(200, sizes[0])) + shift) * scale
+    (weights, biases), *rest = random_layers(sizes, seed)
+    layers = [(weights / scale[:, np.newaxis], biases - shift @ weights), *rest]
+    network = rate_network(*read_model(layers, rows))
+    result = classify(network, rows, bits=1 << 16)
+    exact = network.quantised.mean_sums(rows)
+    largest = np.abs(network.quantised.layers[-1].weights).max() / 2**network.quantised.precision
+    assert result.counts / 2**16 - network.rig().lift == pytest.approx(
+        exact, abs=0.01 * (1 + largest)
+    )
+    assert result.agreement >= 0.97
+
+
+def test_values_out_of_range_saturate_and_are_counted():
+    wild = np.array([[1e30, -1e30, 100, 1.0], [5.0, 3.0, -7, 2.6]])
+    far, edge = (classify(IRIS_NET, rows) for rows in (wild, wild.clip(ROWS.min(0), ROWS.max(0))))
+    assert (far.saturated, edge.saturated) == (5, 0)
+    np.testing.assert_equal(far.counts, edge.counts)
+
+
+def test_a_row_gets_the_same_counts_wherever_it_stands():
+    np.testing.assert_equal(
+        classify(IRIS_NET, ROWS[::-7]).counts, classify(IRIS_NET, ROWS).counts[::-7]
+    )
+
+
+def test_only_upsets_depend_on_the_seed():
+    for every, alike in ((0, True), (100, False)):
+        network = load_design(IRIS_NET, upset_every=every)
+        first, second = (classify(network, ROWS, bits=256, seed=seed).counts for seed in (1, 2))
+        assert np.array_equal(first, second) == alike
+
+
+def test_a_data_frames_true_and_false_are_numbers():
+    frame = pandas.DataFrame({"size": [0.5, 2.0], "red": [True, False]})
+    assert read_samples(frame).rows.tolist() == [[0.5, 1], [2, 0]]
+
+
+def test_a_warm_run_does_not_elaborate(monkeypatch):
+    expected = classify(IRIS_NET, ROWS).counts
+    monkeypatch.delattr(RateNetworkRig, "datapath")
+    np.testing.assert_equal(classify(IRIS_NET, ROWS).counts, expected)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (None, ("0", "1", "2")),
+        (CLASSES * 1.0, ("0", "1", "2")),
+        (CLASSES + 9, ("9", "10", "11")),
+        (np.array(["z", "a", "m"])[CLASSES], ("z", "a", "m")),
+    ],
+)
+def test_outputs_without_names_take_the_datas_labels(labels, expected):
+    model = FIXTURES / "exported" / "torchscript-scaled.onnx"
+    assert rate_network(*read_model(model, ROWS, labels)).labels == expected
+
+
+def test_the_default_length_is_the_first_that_holds():
+    calibration = compile_network(FIXTURES / "exported" / "keras-softmax.onnx", ROWS, SPECIES)
+    keeps = [trial.keeps for trial in calibration.trials]
+    first = next(k for k in range(len(keeps)) if keeps[k] and keeps[k + 1])
+    assert first > 0
+    assert (calibration.network.bits, calibration.warning) == (calibration.trials[first].bits, None)
+
+
+@pytest.mark.parametrize("broken", [0, 1, 2])
+def test_the_layer_that_loses_the_answers_is_named(broken):
+    rows = np.random.default_rng(0).normal(size=(300, 4))
+    model, samples = read_model(random_layers([4, 6, 6, 3], seed=2), rows)
+    network = rate_network(model, samples)
+    layers = list(network.quantised.layers)
+    layers[broken] = replace(layers[broken], weights=layers[broken].weights[::-1])
+    network = replace(network, quantised=replace(network.quantised, layers=layers))
+    warning = choose_length(network, samples, FastRunner, lengths=[256, 512]).warning
+    assert "no stream length up to 512 bits" in warning
+    assert warning.endswith(f"lost in layer {broken + 1}")
+
+
+def test_an_outlier_does_not_swamp_a_features_range():
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    rows[0] = 1e9, -9999
+    calibration = compile_network(random_layers([2, 4, 2], 3), rows)
+    assert (calibration.saturated, calibration.warning) == (2, None)
+    assert calibration.network.features.high.tolist() == rows[1:].max(axis=0).tolist()
+
+
+def test_a_version_1_file_opens_and_is_written_back_unchanged(tmp_path):
+    network = load_design(IRIS_NET)
+    result = classify(network, ROWS, SPECIES)
+    assert min(result.accuracy, result.float_accuracy, result.agreement) > 0.97
+    save_network(network, tmp_path / "copy")
+    assert (tmp_path / "copy").read_text() == IRIS_NET.read_text()
+
+
+def places(value, path=()):
+    """The path of each field of a document, and of the first element of each list."""
+    keys = value if isinstance(value, dict) else [0] * bool(isinstance(value, list) and value)
+    for key in keys:
+        yield (*path, key)
+        yield from places(value[key], (*path, key))
+
+
+@pytest.mark.parametrize("junk", [None, -1, 10**30, 0.5, float("nan"), "x", [], [[1], 2], {}])
+def test_a_damaged_file_is_refused_or_harmless(junk, tmp_path):
+    refusals = 0
+    for *parents, last in places(json.loads(IRIS_NET.read_text())):
+        document = part = json.loads(IRIS_NET.read_text())
+        for key in parents:
+            part = part[key]
+        part[last] = junk
+        (tmp_path / "net").write_text(json.dumps(document))
+        try:
+            network = load_network(tmp_path / "net")
+        except BitneuronError:
+            refusals += 1
+        else:
+            assert len(network.rig().counts) == network.reference(ROWS).shape[1] == 3
+    assert refusals > 25
