@@ -1,0 +1,63 @@
+"""Functions of one value: what an activation layer applies."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bitneuron.networks.data.features import Floats
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "add": lambda a, b: a + b,
+    "multiply": lambda a, b: a * b,
+    "divide": lambda a, b: np.divide(a, b),
+    "power": lambda a, b: np.power(a, b),
+    "max": lambda a, b: np.maximum(a, b),
+    "min": lambda a, b: np.minimum(a, b),
+    "above": lambda a, b: np.greater(a, b) * 1.0,
+    "abs": lambda x: np.abs(x),
+    "round": lambda x: np.rint(x),
+    "exp": lambda x: np.exp(x),
+    "log": lambda x: np.log(x),
+    "tanh": lambda x: np.tanh(x),
+    "erf": lambda x: np.vectorize(math.erf, otypes=[float])(x),
+    "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "leaky": lambda x, slope: np.where(x > 0, x, slope * x),
+    "elu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0))),
+}
+
+
+class Function(msgspec.Struct, frozen=True, array_like=True):
+    """One of `OPERATIONS` on numbers and other functions, or `X`, the value itself."""
+
+    name: str
+    arguments: tuple["Function | float", ...] = ()
+
+    def __post_init__(self) -> None:
+        known = OPERATIONS.get(self.name)
+        takes = 0 if self.name == "x" else known and known.__code__.co_argcount
+        if takes != len(self.arguments):
+            raise ValueError(f"no function {self.name!r} has {len(self.arguments)} arguments")
+
+    def __call__(self, x: Floats) -> Floats:
+        if not self.arguments:
+            return x
+        return OPERATIONS[self.name](*(f(x) if callable(f) else f for f in self.arguments))
+
+    def after(self, inner: "Function") -> "Function":
+        """This function of `inner`."""
+        parts = tuple(f.after(inner) if callable(f) else f for f in self.arguments)
+        return Function(self.name, parts) if parts else inner
+
+
+def apply(name: str, *arguments: Function | float) -> Function:
+    """The operation `name` on `arguments`."""
+    return Function(name, tuple(f if callable(f) else float(f) for f in arguments))
+
+
+X = Function("x")
+RELU = apply("max", X, 0)
+SIGMOID = apply("sigmoid", X)

@@ -1,0 +1,133 @@
+"""A graph of layers, which evaluates itself in floating point."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+from typing import Self
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from bitneuron.networks.data.features import MAX_FEATURES, Floats
+from bitneuron.networks.graph.functions import RELU, Function, X
+from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer, MaxPool, Shape
+from bitneuron.support.errors import ParameterError
+
+MAX_WEIGHTS = 250_000
+MAX_LAYERS = 32
+"""Of layers with weights."""
+MAX_VALUES = 1 << 20
+"""Of values in all of a row's tensors."""
+MAX_PRODUCTS = 20_000_000
+_VALUES_AT_ONCE = 1 << 19
+
+
+def require_limit(count: int, limit: int, what: str) -> None:
+    """Refuse a model with more than `limit` of `what`."""
+    if count > limit:
+        raise ParameterError(f"the model has {count:,} {what}, and the limit is {limit:,}")
+
+
+class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
+    """Tensor 0 is the input, of shape `input`. Layer k makes tensor k + 1 from earlier ones.
+
+    The last tensor is the output. A row holds a tensor's values in C order.
+    """
+
+    input: Shape
+    layers: tuple[Dense | Conv | MaxPool | Add | Activation, ...]
+
+    def __post_init__(self) -> None:
+        require_limit(prod(self.shapes[0]), MAX_FEATURES, "features")
+
+    @classmethod
+    def chained(cls, shape: Shape, layers: Sequence[Layer]) -> Self:
+        """Each of `layers` after the one before."""
+        wired = tuple(replace(layer, inputs=(k,)) for k, layer in enumerate(layers))
+        return cls(shape, wired)  # type: ignore[arg-type]
+
+    @classmethod
+    def perceptron(cls, layers: Sequence[Dense], function: Function = RELU) -> Self:
+        """Dense `layers`, with `function` after each but the last."""
+        steps = [step for layer in layers for step in (layer, Activation(function))]
+        return cls.chained((len(layers[0].weights), 1, 1), steps[:-1])
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        """The shape of each tensor."""
+        shapes = [self.input]
+        for k, layer in enumerate(self.layers):
+            try:
+                shapes.append(layer.shape(*(shapes[tensor] for tensor in layer.inputs)))
+            except (ValueError, IndexError) as error:
+                raise ParameterError(f"{self.title(k)} is malformed: {error}") from None
+        return tuple(shapes)
+
+    @property
+    def inputs(self) -> int:
+        """The number of features."""
+        return prod(self.input)
+
+    @property
+    def outputs(self) -> int:
+        """The number of scores or values."""
+        return prod(self.shapes[-1])
+
+    @cached_property
+    def chain(self) -> tuple[Dense, ...] | None:
+        """The dense layers, if the graph is only those, with a ReLU after each but the last."""
+        dense = tuple(layer for layer in self.layers[::2] if isinstance(layer, Dense))
+        relus = [x for x in self.layers[1::2] if isinstance(x, Activation) and x.function == RELU]
+        in_line = all(layer.inputs == (k,) for k, layer in enumerate(self.layers))
+        return dense if in_line and 2 * len(dense) - 1 == 2 * len(relus) + 1 == len(self) else None
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def title(self, k: int) -> str:
+        """Layer k as messages name it. An activation has the number of the layer before it."""
+        number = sum(not isinstance(layer, Activation) for layer in self.layers[: k + 1])
+        return f"layer {number}" + (f" ({self.layers[k].name!r})" if self.layers[k].name else "")
+
+    def without_ending(self) -> tuple["Graph", Function]:
+        """The graph less its last activations, and their function, which a host may apply."""
+        layers, ending = list(self.layers), X
+        while layers and isinstance(last := layers[-1], Activation):
+            if last.inputs != (len(layers) - 1,):
+                break
+            layers, ending = layers[:-1], ending.after(last.function)
+        return Graph(self.input, tuple(layers)), ending
+
+    def checked(self) -> Self:
+        """This graph, if its weights are finite and it is within the limits."""
+        weights = products = layers = 0
+        for k, (layer, shape) in enumerate(zip(self.layers, self.shapes[1:], strict=True)):
+            if isinstance(layer, Dense | Conv):
+                if not (np.isfinite(layer.weights).all() and np.isfinite(layer.biases).all()):
+                    raise ParameterError(f"{self.title(k)} has NaN or infinite weights")
+                require_limit(shape[0], MAX_FEATURES, "neurons in one layer")
+                weights, layers = weights + layer.weights.size, layers + 1
+                products += layer.weights.size * prod(shape[1:])
+            elif isinstance(layer, MaxPool):
+                products += prod(layer.window.size) * prod(shape)
+        require_limit(weights, MAX_WEIGHTS, "weights")
+        require_limit(layers, MAX_LAYERS, "layers")
+        require_limit(sum(map(prod, self.shapes)), MAX_VALUES, "activations a row")
+        require_limit(products, MAX_PRODUCTS, "products a row")
+        return self
+
+    def batches(self, rows: Floats, first: int = 0) -> Iterator[dict[int, Floats]]:
+        """Every tensor by its number, for a few rows at a time. `rows` are those of `first`."""
+        size = max(1, _VALUES_AT_ONCE // sum(map(prod, self.shapes)))
+        for start in range(0, max(len(rows), 1), size):
+            tensors = {first: rows[start : start + size].reshape(-1, *self.shapes[first])}
+            for k, layer in enumerate(self.layers[first:], first + 1):
+                made = layer(*(tensors[tensor] for tensor in layer.inputs))
+                tensors[k] = made.reshape(-1, *self.shapes[k])
+            yield tensors
+
+    def __call__(self, rows: Floats, first: int = 0) -> Floats:
+        """The outputs for each of `rows`, which are those of the tensor `first`."""
+        outputs = [tensors[len(self)] for tensors in self.batches(rows, first)]
+        return np.concatenate(outputs).reshape(-1, self.outputs)
