@@ -12,10 +12,18 @@ from typing import Any, ClassVar
 from amaranth import Module, Signal
 from amaranth.build import Platform
 
-from bitneuron.boards.protocol import CLOCKS_MHZ
+from bitneuron.boards.protocol import CLOCKS_MHZ, QUEUE_BYTES, queue_bytes
 from bitneuron.support.errors import require_choice
 
 DEFAULT_BOARD = "icebreaker"
+
+
+@dataclass(frozen=True)
+class Size:
+    """Room on a chip: logic cells, each a 4-input LUT and a flip-flop, and blocks of RAM."""
+
+    luts: int
+    ram_blocks: int
 
 
 class Family(ABC):
@@ -27,12 +35,18 @@ class Family(ABC):
     """That of a bitstream."""
     block_ram: ClassVar[bool]
     """Whether the queue of requests goes in block RAM, or in LUTs."""
+    block_bits: ClassVar[int]
+    """The bits in one block of RAM."""
     luts: ClassVar[str]
     """A pattern for the numbers in nextpnr's log that add up to the LUTs."""
     logic: ClassVar[str]
     """nextpnr's name for the resource that logic uses up."""
     bridge_size: ClassVar[int]
     """About how much of that goes to all but the rigs."""
+    link_luts: ClassVar[int]
+    """About how much goes to the link, less its queue and the registers of the rig's ports."""
+    queue_luts: ClassVar[int] = 0
+    """The same for the shortest queue, unless that is in block RAM."""
     options: ClassVar[Mapping[str, str]]
     """Overrides for Amaranth's toolchain."""
     large_design: ClassVar[tuple[str, ...]] = ()
@@ -64,7 +78,8 @@ class Board:
     """An Amaranth platform with an oscillator, a `uart` and a `led`, and how to use it.
 
     A small rig gets enough copies for `bits_per_second`, at a clock of at most `top_mhz`.
-    `programmer` is the command that takes a bitstream's path.
+    `programmer` is the command that takes a bitstream's path. `capacity` is the whole chip's, and
+    counts only the RAM that a bitstream can fill.
     """
 
     name: str
@@ -74,10 +89,23 @@ class Board:
     top_mhz: int
     usb: Usb
     programmer: tuple[str, ...]
+    capacity: Size | None = None
 
     def dividers(self, clock_mhz: int) -> dict[str, Any] | None:
         """The PLL's parameters for a clock, if it can make it."""
         return self.family.dividers(self.platform().default_clk_frequency / 1e6, clock_mhz)
+
+    def link_size(self, *, held: int, loaded: int, results: int) -> Size:
+        """What the link takes beside one rig with this many bits of each kind of port.
+
+        `held` counts `seed` and `bits` too.
+        """
+        queue = queue_bytes(held + loaded)
+        in_luts = not self.family.block_ram and queue == QUEUE_BYTES
+        return Size(
+            self.family.link_luts + held + results + in_luts * self.family.queue_luts,
+            0 if in_luts else -(-8 * queue // self.family.block_bits),
+        )
 
     @property
     def clocks_mhz(self) -> list[int]:

@@ -2,7 +2,7 @@
 
 from amaranth_boards.icebreaker import ICEBreakerPlatform
 
-from bitneuron.boards.board import Board, Usb
+from bitneuron.boards.board import Board, Size, Usb
 from bitneuron.boards.families import Ice40
 
 BOARDS = [
@@ -14,5 +14,6 @@ BOARDS = [
         top_mhz=90,
         usb=Usb(0x0403, 0x6010, "iCEBreaker", interface=1),
         programmer=("iceprog",),
+        capacity=Size(5280, 30),
     )
 ]

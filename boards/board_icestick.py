@@ -2,7 +2,7 @@
 
 from amaranth_boards.icestick import ICEStickPlatform
 
-from bitneuron.boards.board import Board, Usb
+from bitneuron.boards.board import Board, Size, Usb
 from bitneuron.boards.families import Ice40
 
 BOARDS = [
@@ -14,5 +14,6 @@ BOARDS = [
         top_mhz=150,
         usb=Usb(0x0403, 0x6010, "Lattice FTUSB Interface Cable", interface=1),
         programmer=("iceprog",),
+        capacity=Size(1280, 16),
     )
 ]

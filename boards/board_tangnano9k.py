@@ -2,7 +2,7 @@
 
 from amaranth_boards.tang_nano_9k import TangNano9kPlatform
 
-from bitneuron.boards.board import Board, Usb
+from bitneuron.boards.board import Board, Size, Usb
 from bitneuron.boards.families import Gowin, Himbaechel
 
 
@@ -19,5 +19,6 @@ BOARDS = [
         top_mhz=90,
         usb=Usb(0x0403, 0x6010, "SIPEED", interface=1),
         programmer=("openFPGALoader", "-b", "tangnano9k"),
+        capacity=Size(8640, 26),
     )
 ]

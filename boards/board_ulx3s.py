@@ -2,7 +2,7 @@
 
 from amaranth_boards import ulx3s
 
-from bitneuron.boards.board import Board, Usb
+from bitneuron.boards.board import Board, Size, Usb
 from bitneuron.boards.families import Ecp5
 
 BOARDS = [
@@ -14,12 +14,14 @@ BOARDS = [
         top_mhz=150,
         usb=Usb(0x0403, 0x6015, "ULX3S", interface=0),
         programmer=("openFPGALoader", "-b", "ulx3s"),
+        capacity=capacity,
     )
-    for name, platform in {
-        "ulx3s": ulx3s.ULX3S_85F_Platform,
-        "ulx3s-12f": ulx3s.ULX3S_12F_Platform,
-        "ulx3s-25f": ulx3s.ULX3S_25F_Platform,
-        "ulx3s-45f": ulx3s.ULX3S_45F_Platform,
-        "ulx3s-85f": ulx3s.ULX3S_85F_Platform,
+    for name, (platform, capacity) in {
+        "ulx3s": (ulx3s.ULX3S_85F_Platform, Size(83_640, 208)),
+        # The 12F has the 25F's die, and nextpnr uses all of it.
+        "ulx3s-12f": (ulx3s.ULX3S_12F_Platform, Size(24_288, 56)),
+        "ulx3s-25f": (ulx3s.ULX3S_25F_Platform, Size(24_288, 56)),
+        "ulx3s-45f": (ulx3s.ULX3S_45F_Platform, Size(43_848, 108)),
+        "ulx3s-85f": (ulx3s.ULX3S_85F_Platform, Size(83_640, 208)),
     }.items()
 ]

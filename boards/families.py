@@ -31,6 +31,8 @@ class Ice40(Family):
     luts = r"(\d+) LCs used as LUT4"
     logic = "ICESTORM_LC"
     bridge_size = 280
+    block_bits = 4096
+    link_luts = 330
     options: ClassVar = {
         # Eight flip-flops share an enable, so each rarely used one would strand most of a tile.
         "synth_opts": "-dffe_min_ce_use 4",
@@ -74,6 +76,9 @@ class Ecp5(Family):
     luts = r"TRELLIS_COMB:\s+(\d+)/"
     logic = "TRELLIS_COMB"
     bridge_size = 900
+    block_bits = 18432
+    link_luts = 330
+    queue_luts = 620
     options: ClassVar = _PLAIN_LUTS
     # The default placer leaves a network so congested that routing may never end.
     large_design = ("--placer", "static")
@@ -132,6 +137,9 @@ class Gowin(Family):
     luts = r" LUT4:\s+(\d+)/"
     logic = "LUT4"
     bridge_size = 950
+    block_bits = 18432
+    link_luts = 380
+    queue_luts = 620
     options: ClassVar = _PLAIN_LUTS
 
     def dividers(self, input_mhz: float, output_mhz: int) -> dict[str, Any] | None:

@@ -32,6 +32,11 @@ SHORTEST_IDENTITY = _HEADER.size + CHECK_BYTES
 LONGEST_IDENTITY = SHORTEST_IDENTITY + MAX_NAME_BYTES
 
 
+def queue_bytes(settings_width: int) -> int:
+    """The size of a board's queue: enough for nearly all of a request to arrive during a run."""
+    return max(QUEUE_BYTES, 1 << (settings_width // 8 - 1).bit_length())
+
+
 def salt(design_hash: bytes) -> int:
     """Where every checksum starts, so that another design's replies never pass."""
     return int.from_bytes(design_hash[:CHECK_BYTES], "little")
