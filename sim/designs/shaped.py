@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from bitneuron.hdl.modulator import WIDTH
@@ -15,8 +16,8 @@ from bitneuron.sim.designs.neuron import SOBOL_CAVEAT, independent
 from bitneuron.sim.theory import neuron
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.documents import require_version, write_document
-from bitneuron.support.fields import Fields
 from bitneuron.support.files import PathLike
+from bitneuron.support.schema import checking, from_fields, require, require_array, to_fields
 from bitneuron.support.text import TextTable
 
 FORMAT = "bitneuron-shape"
@@ -79,19 +80,27 @@ class ShapedNeuron(Design):
 
     def save(self, path: PathLike) -> None:
         """Write the design as one JSON file."""
-        body = {"shares": self.shares, "p": self.p.tolist(), "target": self.target.tolist()}
-        write_document(path, FORMAT, VERSION, body)
+        stored = _Stored(self.shares, self.p, self.target)
+        write_document(path, FORMAT, VERSION, to_fields(stored))
+
+
+class _Stored(msgspec.Struct):
+    shares: tuple[int, ...]
+    p: Floats
+    target: Floats
+
+    def __post_init__(self) -> None:
+        require_array("shares", self.shares, [None], 0, 2**FINE_WIDTH)
+        whole = 3 <= len(self.shares) <= MAX_INPUTS + 2 and sum(self.shares) == 2**FINE_WIDTH
+        require(whole, "shares", f"3 to {MAX_INPUTS + 2} numbers that add up to 2^16")
+        require_array("p", self.p, [None], 0, 1)
+        require((np.diff(self.p) > 0).all(), "p", "rising")
+        require_array("target", self.target, self.p.shape)
 
 
 def from_document(path: Path, document: Mapping[str, Any]) -> ShapedNeuron:
     """The design in a document, with every field checked."""
     require_version(path, document, VERSION)
-    fields = Fields(str(path), document)
-    shares = fields.integers("shares", [None], 0, 2**FINE_WIDTH)
-    if not 3 <= len(shares) <= MAX_INPUTS + 2 or shares.sum() != 2**FINE_WIDTH:
-        raise fields.damaged("shares", f"3 to {MAX_INPUTS + 2} numbers that add up to 2^16")
-    p = fields.floats("p", [None])
-    if (np.diff(p) <= 0).any() or p[0] < 0 or p[-1] > 1:
-        raise fields.damaged("p", "rising probabilities")
-    target = fields.floats("target", p.shape)
-    return ShapedNeuron(shares=tuple(shares.tolist()), p=p, target=target, stem=path.stem)
+    with checking(path):
+        stored = from_fields(document, _Stored)
+    return ShapedNeuron(**msgspec.structs.asdict(stored), stem=path.stem)

@@ -144,12 +144,12 @@ def test_an_outlier_does_not_swamp_a_features_range():
     assert calibration.network.features.high.tolist() == rows[1:].max(axis=0).tolist()
 
 
-def test_a_version_1_file_opens_and_is_written_back_unchanged(tmp_path):
+def test_a_version_1_file_opens_and_is_written_back_as_version_2(tmp_path):
     network = load_design(IRIS_NET)
     result = classify(network, ROWS, SPECIES)
     assert min(result.accuracy, result.float_accuracy, result.agreement) > 0.97
     save_network(network, tmp_path / "copy")
-    assert (tmp_path / "copy").read_text() == IRIS_NET.read_text()
+    np.testing.assert_equal(classify(tmp_path / "copy", ROWS).counts, result.counts)
 
 
 def places(value, path=()):

@@ -25,7 +25,9 @@ EXPECTED = json.loads((EXPORTED / "expected.json").read_text())
 
 def predictions(source, data=ROWS):
     model, samples = read_model(source, data)
-    return [(model.labels or "012")[k] for k in model.scores(samples.rows).argmax(axis=1)]
+    return [
+        (model.labels or "012")[k] for k in model.as_classifier().graph(samples.rows).argmax(axis=1)
+    ]
 
 
 def graph(body, w=None, inputs=4):
@@ -91,7 +93,7 @@ def test_what_is_not_a_relu_classifier_is_refused_by_node(body, message):
 
 def test_a_misreading_is_caught_by_the_evaluator(monkeypatch):
     model = graph("y = Gemm<alpha=-2.0>(x, w)")
-    assert read_model(model, ROWS)[0].scores(ROWS) == pytest.approx(
+    assert read_model(model, ROWS)[0].graph(ROWS) == pytest.approx(
         -2 * ROWS @ random_layers([4, 3])[0][0], abs=1e-5
     )
     monkeypatch.setattr(onnx_graph._Step, "_attribute", lambda self, name, default=None: default)
@@ -126,7 +128,7 @@ def test_a_missing_or_short_side_file_is_refused(tmp_path):
         (lambda: onnx.ModelProto(), "no input"),
         (lambda: [(np.ones((4, 3)), [0, np.inf, 0])], "layer 1 has NaN or infinite"),
         (lambda: [(np.ones((3, 4)), np.ones(3))], r"not \(inputs, outputs\)"),
-        (lambda: random_layers([4] * 19), "18 layers"),
+        (lambda: random_layers([4] * 35), "34 layers"),
         (lambda: random_layers([5, 3]), "4 features, and the model takes 5"),
         (lambda: 7, "a model is an ONNX file"),
         (lambda: fitted(activation="tanh"), "'tanh', not 'relu'"),

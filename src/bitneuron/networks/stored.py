@@ -3,20 +3,24 @@
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks.backends.network import Network
-from bitneuron.networks.data.features import Features
-from bitneuron.networks.graph.model import MAX_CLASSES
+from bitneuron.networks.data.encoding import Encoding
+from bitneuron.networks.data.features import MAX_FEATURES, Features
+from bitneuron.networks.graph.graph import Graph
+from bitneuron.networks.graph.layers import Dense
 from bitneuron.support.documents import read_document, require_version, write_document
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.fields import Fields
 from bitneuron.support.files import PathLike
+from bitneuron.support.schema import checking, from_fields, require, to_fields
 from bitneuron.support.text import shown
 
 FORMAT = "bitneuron-network"
-VERSION = 1
+VERSION = 2
 ARCHITECTURES = {
     "rate": "bitneuron.networks.backends.rate:RateNetwork",
     "counter": "bitneuron.networks.backends.counter:CounterNetwork",
@@ -24,16 +28,26 @@ ARCHITECTURES = {
 """The subclass of `Network` for each value of the field `architecture`."""
 
 
+class _Shared(msgspec.Struct):
+    """The fields of every architecture, each under the name that it has in `Network`."""
+
+    architecture: str
+    bits: Annotated[int, msgspec.Meta(ge=1, lt=2**LENGTH_WIDTH)]
+    labels: Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=MAX_FEATURES)]
+    features: Features
+    label_column: str | None = None
+    encoding: Encoding | None = None
+
+    def __post_init__(self) -> None:
+        require(len(set(self.labels)) == len(self.labels), "labels", "distinct")
+        made = self.encoding.features if self.encoding else self.features
+        require(len(made) == len(self.features), "encoding.features", "as many as the features")
+
+
 def save_network(network: Network, path: PathLike) -> None:
     """Write a network as one JSON file."""
-    shared = {
-        "architecture": network.architecture,
-        "bits": network.bits,
-        "labels": network.labels,
-        "label_column": network.label_column,
-        "features": network.features.body(),
-    }
-    write_document(path, FORMAT, VERSION, shared | network.body())
+    shared = _Shared(*(getattr(network, name) for name in _Shared.__struct_fields__))
+    write_document(path, FORMAT, VERSION, to_fields(shared) | to_fields(network.stored()))
 
 
 def load_network(path: PathLike) -> Network:
@@ -45,18 +59,26 @@ def load_network(path: PathLike) -> Network:
 
 
 def from_document(path: Path, document: Mapping[str, Any]) -> Network:
-    """The network in a document, with every field checked."""
+    """The network in a document of any version, with every field checked."""
     require_version(path, document, VERSION)
-    fields = Fields(str(path), document)
-    if (architecture := fields.text("architecture")) not in ARCHITECTURES:
-        raise BitneuronError(f"{path} has the unknown architecture {shown(architecture)}")
-    if not 2 <= len(labels := fields.names("labels")) <= MAX_CLASSES:
-        raise fields.damaged("labels", f"from 2 to {MAX_CLASSES:,} names")
-    return resolve_name(ARCHITECTURES[architecture]).from_fields(
-        fields,
-        features=Features.from_fields(fields.part("features")),
-        labels=labels,
-        bits=fields.integer("bits", 1, 2**LENGTH_WIDTH - 1),
-        label_column=None if fields.get("label_column") is None else fields.text("label_column"),
-        stem=path.stem,
-    )
+    with checking(path):
+        if document["version"] == 1:
+            document = _from_version_1(document)
+        shared = msgspec.structs.asdict(from_fields(document, _Shared))
+        if (architecture := shared.pop("architecture")) not in ARCHITECTURES:
+            raise BitneuronError(f"{path} has the unknown architecture {shown(architecture)}")
+        kind = resolve_name(ARCHITECTURES[architecture])
+        return kind.from_stored(from_fields(document, kind.Stored), **shared, stem=path.stem)
+
+
+class _RateVersion1(msgspec.Struct):
+    model: Annotated[list[Dense], msgspec.Meta(min_length=1)]
+
+
+def _from_version_1(document: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Version 1 holds a rate network's float model as a list of dense layers."""
+    if document.get("architecture") != "rate":
+        return document
+    layers = from_fields(document, _RateVersion1).model
+    require(layers[0].weights.ndim == 2, "model[0].weights", "a row for each input")
+    return {**document, "model": to_fields(Graph.perceptron(layers))}

@@ -33,8 +33,8 @@ def read_document(path: PathLike) -> dict[str, Any]:
 
 def require_version(path: PathLike, document: Mapping[str, Any], version: int) -> None:
     """Refuse a document from a later release."""
-    if document.get("version") != version:
+    if document.get("version") not in range(1, version + 1):
         raise BitneuronError(
             f"{path} has format version {document.get('version')!r}, "
-            f"and this bitneuron reads version {version}: upgrade it"
+            f"and this bitneuron reads up to version {version}: upgrade it"
         )

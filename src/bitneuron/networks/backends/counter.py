@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+import msgspec
 import numpy as np
 
 from bitneuron.hdl.counter_layer import MAX_SLOTS
@@ -13,7 +14,7 @@ from bitneuron.networks.backends.network import Network
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.theory.counter_layer import LayerLaw
-from bitneuron.support.fields import Fields
+from bitneuron.support.schema import require, require_array
 
 LEVELS = 2**WIDTH
 _FACTORS_AT_ONCE = 1 << 17
@@ -26,6 +27,11 @@ def layer_laws(rates: Floats, layers: Iterable[tuple[Floats, Floats]]) -> Iterat
         law = LayerLaw(np.pad(rates, [(0, 0), (0, 1)])[:, carried], weights, thresholds)
         rates = law.rates
         yield law
+
+
+class _StoredLayer(msgspec.Struct):
+    weights: Integers
+    thresholds: Integers
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,24 +63,27 @@ class CounterNetwork(Network):
     def reference(self, rows: Floats) -> Floats:
         return self.rates(rows)[-1]
 
-    def body(self) -> dict[str, Any]:
-        layers = zip(self.weights, self.thresholds, strict=True)
-        return {"layers": [{"weights": w.tolist(), "thresholds": t.tolist()} for w, t in layers]}
+    class Stored(msgspec.Struct):
+        layers: Annotated[list[_StoredLayer], msgspec.Meta(min_length=1, max_length=MAX_LAYERS)]
+
+    def stored(self) -> Stored:
+        return self.Stored(list(map(_StoredLayer, self.weights, self.thresholds)))
 
     @classmethod
-    def from_fields(cls, fields: Fields, **shared: Any) -> Self:
-        if shared["features"].width != WIDTH:
-            raise fields.damaged("features.width", str(WIDTH))
-        parts, inputs = fields.parts("layers", MAX_LAYERS), len(shared["features"])
-        weights: list[Integers] = []
-        thresholds = []
-        for part in parts:
-            neurons = len(shared["labels"]) if part is parts[-1] else None
-            slots = weights[0].shape[1] if weights else None
-            weights.append(part.integers("weights", [neurons, slots], 0, LEVELS - 1))
-            neurons, slots = weights[-1].shape
-            if not inputs < slots <= MAX_SLOTS:
-                raise part.damaged("weights", f"rows of {inputs + 1} to {MAX_SLOTS} slots")
-            thresholds.append(part.integers("thresholds", [neurons], 1, slots))
+    def from_stored(cls, stored: Stored, **shared: Any) -> Self:
+        require(shared["features"].width == WIDTH, "features.width", str(WIDTH))
+        inputs, slots = len(shared["features"]), None
+        for k, layer in enumerate(stored.layers):
+            at, neurons = (
+                f"layers[{k}].",
+                len(shared["labels"]) if k + 1 == len(stored.layers) else None,
+            )
+            require_array(at + "weights", layer.weights, [neurons, slots], 0, LEVELS - 1)
+            neurons, slots = layer.weights.shape
+            require(
+                inputs < slots <= MAX_SLOTS, at + "weights", f"{inputs + 1} to {MAX_SLOTS} wide"
+            )
+            require_array(at + "thresholds", layer.thresholds, [neurons], 1, slots)
             inputs = neurons
-        return cls(**shared, weights=tuple(weights), thresholds=tuple(thresholds))
+        weights, thresholds = zip(*map(msgspec.structs.astuple, stored.layers), strict=True)
+        return cls(**shared, weights=weights, thresholds=thresholds)

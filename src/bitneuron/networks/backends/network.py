@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Features, Floats, Integers
 from bitneuron.sim.designs.design import FIXED, Design
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.runners.runner import Runner, RunnerFactory
-from bitneuron.support.fields import Fields
 from bitneuron.support.progress import Progress
 
 
@@ -30,6 +30,7 @@ class Network(Design):
     labels: tuple[str, ...] = field(metadata=FIXED)
     bits: int = field(default=256, metadata=FIXED)
     label_column: str | None = field(default=None, metadata=FIXED)
+    encoding: Encoding | None = field(default=None, metadata=FIXED)
     stem: str = field(default="network", metadata=FIXED)
 
     @property
@@ -45,13 +46,13 @@ class Network(Design):
         with np.errstate(all="ignore"):
             return self.reference(rows).argmax(axis=1)
 
-    def body(self) -> dict[str, Any]:
-        """The architecture's own fields, to be stored."""
+    def stored(self) -> Any:
+        """The architecture's own fields, as an instance of its schema, the class `Stored`."""
         raise NotImplementedError
 
     @classmethod
-    def from_fields(cls, fields: Fields, **shared: Any) -> Self:
-        """The inverse of `body`. `shared` holds the fields of this base class."""
+    def from_stored(cls, stored: Any, **shared: Any) -> Self:
+        """The inverse of `stored`, with this base class's fields. Damage raises ValueError."""
         raise NotImplementedError
 
     def weakest_stage(

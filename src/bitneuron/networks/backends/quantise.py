@@ -10,7 +10,7 @@ import numpy as np
 from bitneuron.hdl.rigs.network import RateLayer
 from bitneuron.networks.data.features import Features, Floats, Integers
 from bitneuron.networks.data.samples import blends
-from bitneuron.networks.graph.model import FloatModel, layer_title
+from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.errors import BitneuronError
 
 WIDTHS = (8, 12, 16)
@@ -42,13 +42,13 @@ class Quantised:
         return rates
 
 
-def quantise(model: FloatModel, rows: Floats, names: tuple[str, ...] | None) -> Quantised:
+def quantise(model: Graph, rows: Floats, names: tuple[str, ...] | None) -> Quantised:
     """The narrowest features and weights that keep the model's classes between `rows`."""
     probes = np.concatenate([blends(rows, 1500), rows[:: -(-len(rows) // 500)]])
-    expected = model.scores(probes).argmax(axis=1)
+    expected = model(probes).argmax(axis=1)
     for width in (w for w in WIDTHS if w * model.inputs <= MAX_PORT_WIDTH):
         features = Features.calibrated(rows, names, width)
-        reached = model.scores(features.rounded(probes)).argmax(axis=1)
+        reached = model(features.rounded(probes)).argmax(axis=1)
         if np.mean(reached != expected) <= TOLERANCE / 2:
             break
     for precision in PRECISIONS:
@@ -58,15 +58,15 @@ def quantise(model: FloatModel, rows: Floats, names: tuple[str, ...] | None) -> 
     return quantised
 
 
-def _rounded(model: FloatModel, features: Features, rows: Floats, precision: int) -> Quantised:
+def _rounded(model: Graph, features: Features, rows: Floats, precision: int) -> Quantised:
     rates, exact = features.codes(rows) / 2**features.width, rows
     scale = features.step * 2**features.width
     layers, floors, scales = [], [], []
-    for k, layer in enumerate(model.layers):
-        weights, hidden = layer.weights * scale[:, np.newaxis], layer is not model.layers[-1]
+    for k, layer in enumerate(model.chain):
+        weights, hidden = layer.weights * scale[:, np.newaxis], layer is not model.chain[-1]
         sums = layer(exact if k else features.rounded(rows))
         if not np.abs(sums).max() < 1e150:
-            raise BitneuronError(f"{layer_title(model.layers, k)} overflows on the data")
+            raise BitneuronError(f"{model.title(2 * k)} overflows on the data")
         if hidden:
             exact = np.maximum(sums, 0)
             # A neuron that is always on spends no rate on the part that never changes.

@@ -1,20 +1,29 @@
 """The architecture that `compile` makes: rate multipliers and feedback ReLUs."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+import msgspec
 import numpy as np
 
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
-from bitneuron.networks.data.features import Floats
-from bitneuron.networks.graph.model import MAX_LAYERS, FloatModel, layer_title
+from bitneuron.networks.data.features import Floats, Integers
+from bitneuron.networks.graph.graph import Graph
 from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import RunnerFactory
-from bitneuron.support.fields import Fields
 from bitneuron.support.progress import Progress
+from bitneuron.support.schema import require, require_array
+
+
+class _StoredLayer(msgspec.Struct, omit_defaults=True):
+    weights: Integers
+    biases: Integers
+    thresholds: list[int]
+    floors: list[float] = []
+    scales: list[float] = []
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,7 +32,7 @@ class RateNetwork(Network):
 
     architecture = "rate"
 
-    model: FloatModel = field(metadata=FIXED)
+    model: Graph = field(metadata=FIXED)
     quantised: Quantised = field(metadata=FIXED)
     upset_every: int = 0
 
@@ -36,15 +45,15 @@ class RateNetwork(Network):
         )
 
     def reference(self, rows: Floats) -> Floats:
-        return self.model.scores(rows)
+        return self.model(rows)
 
     def weakest_stage(
         self, rows: Floats, bits: int, open_runner: RunnerFactory, progress: Progress
     ) -> str:
         """Run ever more layers in RTL and the rest in float, and see where agreement drops most."""
         model = self.model
-        scores = [model.scores(self.features.rounded(rows))]
-        for depth in range(1, len(model.layers) + 1):
+        scores = [model(self.features.rounded(rows))]
+        for depth in range(1, len(model.chain) + 1):
             cut = self._cut(depth)
             with open_runner(cut.rig()) as runner:
                 counts = cut.counts(runner, rows, bits, DEFAULT_SEED, progress)
@@ -52,11 +61,11 @@ class RateNetwork(Network):
                 scores.append(counts.astype(np.float64))
             else:
                 floors, scales = self.quantised.floors[depth - 1], self.quantised.scales[depth - 1]
-                scores.append(model.scores(floors + counts / bits * scales, depth))
-        expected = model.scores(rows).argmax(axis=1)
+                scores.append(model(floors + counts / bits * scales, 2 * depth))
+        expected = model(rows).argmax(axis=1)
         losses = np.diff([0, *(np.mean(each.argmax(axis=1) != expected) for each in scores)])
         if worst := int(losses.argmax()):
-            return layer_title(model.layers, worst - 1)
+            return model.title(2 * (worst - 1))
         return f"rounding the inputs of layer 1 to {self.features.width} bits within their ranges"
 
     def _cut(self, depth: int) -> Self:
@@ -69,34 +78,40 @@ class RateNetwork(Network):
         cut = [*layers[:depth], RateLayer(wires.tolist(), [0] * neurons, [])]
         return replace(self, quantised=replace(self.quantised, layers=cut))
 
-    def body(self) -> dict[str, Any]:
+    class Stored(msgspec.Struct):
+        precision: Annotated[int, msgspec.Meta(ge=1, le=PRECISIONS[-1])]
+        layers: list[_StoredLayer]
+        model: Graph
+
+    def stored(self) -> Stored:
         quantised = self.quantised
-        layers = [vars(layer).copy() for layer in quantised.layers]
+        layers = [_StoredLayer(**vars(layer)) for layer in quantised.layers]
         for layer, floors, scales in zip(layers, quantised.floors, quantised.scales, strict=False):
-            layer.update(floors=floors.tolist(), scales=scales.tolist())
-        return {"precision": quantised.precision, "layers": layers, "model": self.model.body()}
+            layer.floors, layer.scales = floors.tolist(), scales.tolist()
+        return self.Stored(quantised.precision, layers, self.model)
 
     @classmethod
-    def from_fields(cls, fields: Fields, **shared: Any) -> Self:
-        features = shared["features"]
-        if len(features) * features.width > MAX_PORT_WIDTH:
-            raise fields.damaged("features", f"at most {MAX_PORT_WIDTH:,} bits in all")
-        parts = fields.parts("model", MAX_LAYERS)
-        model = FloatModel.from_fields(parts, len(features), len(shared["labels"]))
-        precision = fields.integer("precision", 1, PRECISIONS[-1])
-        if len(parts := fields.parts("layers", MAX_LAYERS)) != len(model.layers):
-            raise fields.damaged("layers", "as many as the model has")
-        layers, floors, scales, most = [], [], [], 1 << MAX_COLUMN + precision
-        for part, dense in zip(parts, model.layers, strict=True):
-            shape, thresholds = dense.biases.shape, []
-            weights = part.integers("weights", dense.weights.T.shape, -most, most)
-            if (np.abs(weights) >= (weights & -weights) << precision)[weights != 0].any():
-                raise part.damaged("weights", f"numbers of {precision} significant bits")
-            biases = part.integers("biases", shape, -most << 14, most << 14)
-            if part is not parts[-1]:
-                thresholds = part.integers("thresholds", shape, 1, 1 << MAX_COLUMN).tolist()
-                floors.append(part.floats("floors", shape))
-                scales.append(part.floats("scales", shape))
-            layers.append(RateLayer(weights.tolist(), biases.tolist(), thresholds))
+    def from_stored(cls, stored: Stored, **shared: Any) -> Self:
+        features, model, precision = shared["features"], stored.model.checked(), stored.precision
+        bits, most = len(features) * features.width, 1 << MAX_COLUMN + precision
+        require(bits <= MAX_PORT_WIDTH, "features", f"at most {MAX_PORT_WIDTH:,} bits in all")
+        sizes = (len(features), len(shared["labels"]))
+        require((model.inputs, model.outputs) == sizes, "model", "from the features to the labels")
+        require(len(stored.layers) == len(model.chain) > 0, "layers", "as many as the model has")
+        layers, floors, scales = [], [], []
+        for k, (layer, dense) in enumerate(zip(stored.layers, model.chain, strict=True)):
+            at, weights, shape, thresholds = f"layers[{k}].", layer.weights, dense.biases.shape, []
+            require_array(at + "weights", weights, dense.weights.T.shape, -most, most)
+            exact = (np.abs(weights) < (weights & -weights) << precision)[weights != 0].all()
+            require(exact, at + "weights", f"numbers of {precision} significant bits")
+            require_array(at + "biases", layer.biases, shape, -most << 14, most << 14)
+            if layer is not stored.layers[-1]:
+                require_array(
+                    at + "thresholds", thresholds := layer.thresholds, shape, 1, 1 << MAX_COLUMN
+                )
+                require_array(at + "floors and scales", [layer.floors, layer.scales], (2, *shape))
+                floors.append(np.array(layer.floors))
+                scales.append(np.array(layer.scales))
+            layers.append(RateLayer(weights.tolist(), layer.biases.tolist(), thresholds))
         quantised = Quantised(features, precision, layers, floors, scales)
         return cls(model=model, quantised=quantised, **shared)

@@ -1,13 +1,13 @@
 """How a network's inputs become the numbers on its `features` port."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.fields import Fields
+from bitneuron.support.schema import require, require_array
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -40,6 +40,14 @@ class Features:
     low: Floats
     high: Floats
     width: int
+
+    def __post_init__(self) -> None:
+        require_array("low", self.low, [None], -MAX_MAGNITUDE, MAX_MAGNITUDE)
+        require_array("high", self.high, self.low.shape, -MAX_MAGNITUDE, MAX_MAGNITUDE)
+        require(len(self) <= MAX_FEATURES, "low", f"at most {MAX_FEATURES:,} numbers")
+        require((self.high >= self.low).all(), "high", "at least low")
+        require(self.names is None or len(self.names) == len(self), "names", "one a feature")
+        require(1 <= self.width <= MAX_WIDTH, "width", f"from 1 to {MAX_WIDTH}")
 
     @classmethod
     def calibrated(cls, rows: Floats, names: tuple[str, ...] | None, width: int) -> Self:
@@ -77,20 +85,3 @@ class Features:
         """How many values lie beyond their range, by more than a file's rounding would explain."""
         slack = 1e-6 * (self.high - self.low)
         return int(np.count_nonzero((rows < self.low - slack) | (rows > self.high + slack)))
-
-    def body(self) -> dict[str, Any]:
-        """What is stored."""
-        ranges = {"low": self.low.tolist(), "high": self.high.tolist()}
-        return {"names": self.names, "width": self.width, **ranges}
-
-    @classmethod
-    def from_fields(cls, fields: Fields) -> Self:
-        """The inverse of `body`."""
-        low = fields.floats("low", [None])
-        high = fields.floats("high", low.shape)
-        if len(low) > MAX_FEATURES or np.abs([low, high]).max() > MAX_MAGNITUDE:
-            raise fields.damaged("low", "within the limits of a network")
-        if (high < low).any():
-            raise fields.damaged("high", "at least low")
-        names = None if fields.get("names") is None else fields.names("names", len(low))
-        return cls(names, low, high, fields.integer("width", 1, MAX_WIDTH))

@@ -75,12 +75,12 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
         return prod(self.shapes[-1])
 
     @cached_property
-    def chain(self) -> tuple[Dense, ...] | None:
+    def chain(self) -> tuple[Dense, ...]:
         """The dense layers, if the graph is only those, with a ReLU after each but the last."""
         dense = tuple(layer for layer in self.layers[::2] if isinstance(layer, Dense))
         relus = [x for x in self.layers[1::2] if isinstance(x, Activation) and x.function == RELU]
         in_line = all(layer.inputs == (k,) for k, layer in enumerate(self.layers))
-        return dense if in_line and 2 * len(dense) - 1 == 2 * len(relus) + 1 == len(self) else None
+        return dense if in_line and 2 * len(dense) - 1 == 2 * len(relus) + 1 == len(self) else ()
 
     def __len__(self) -> int:
         return len(self.layers)

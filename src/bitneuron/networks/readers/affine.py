@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from bitneuron.networks.data.features import Floats, Integers
-from bitneuron.networks.graph.model import Dense, require_size
+from bitneuron.networks.graph.graph import MAX_WEIGHTS, require_limit
+from bitneuron.networks.graph.layers import Dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,8 @@ class Affine:
         self._require_size(len(pick))
         if self.matrix is None:
             columns = np.arange(self.inputs)[:, np.newaxis] == pick
-            return Dense(columns * gain, offset, self.name)
-        return Dense(self.matrix[:, pick] * gain, offset, self.name)
+            return Dense(columns * gain, offset, name=self.name)
+        return Dense(self.matrix[:, pick] * gain, offset, name=self.name)
 
     def rectified(self, batch: int) -> Self:
         """ReLU of the tensor: the inputs of the next layer."""
@@ -73,4 +74,4 @@ class Affine:
         return self.of((*self.before, layer), len(layer.biases), pick)
 
     def _require_size(self, outputs: int) -> None:
-        require_size([*(len(layer.weights) for layer in self.before), self.inputs, outputs])
+        require_limit(self.inputs * outputs, MAX_WEIGHTS, "weights")

@@ -11,9 +11,11 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import external_data_helper, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from bitneuron.networks.data.features import Floats
+from bitneuron.networks.data.encoding import Encoding
+from bitneuron.networks.data.features import MAX_FEATURES, Floats
 from bitneuron.networks.data.samples import Data, Label, Samples, label_text, read_samples
-from bitneuron.networks.graph.model import FloatModel, require_size
+from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
+from bitneuron.networks.graph.model import Model
 from bitneuron.networks.readers.affine import Affine
 from bitneuron.networks.readers.onnx_graph import Head, trace
 from bitneuron.support.errors import BitneuronError
@@ -28,11 +30,11 @@ CHECKED_ROWS = 64
 
 def read_onnx(
     source: PathLike | onnx.ModelProto, data: Data, label: Label
-) -> tuple[FloatModel, Samples]:
+) -> tuple[Model, Samples]:
     """The model, and the rows of `data` that it takes. See docs/networks.md for what it may be."""
     graph = _Graph(source if isinstance(source, onnx.ModelProto) else _load(source))
     model = graph.model()
-    samples = read_samples(data, label, names=model.names, count=model.inputs)
+    samples = read_samples(data, label, names=model.encoding.names, count=model.graph.inputs)
     graph.check(model, samples.rows[:: -(-len(samples.rows) // CHECKED_ROWS)])
     return model, samples
 
@@ -56,7 +58,7 @@ def _parse(path: PathLike) -> onnx.ModelProto:
 def _load(path: PathLike) -> onnx.ModelProto:
     proto = _parse(path)
     if (stored := sum(prod(tensor.dims) for tensor in proto.graph.initializer)) > MAX_BYTES // 4:
-        require_size([1, stored])
+        require_limit(stored, MAX_WEIGHTS, "weights")
     try:
         external_data_helper.load_external_data_for_model(proto, str(Path(path).parent))
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
@@ -84,7 +86,7 @@ class _Graph:
         self.shapes = [_shape(each) for each in self.inputs]
         self.batch = self.shapes[0][0] if len(self.shapes[0]) > 1 else 1
         sizes = [prod(shape) // self.batch for shape in self.shapes]
-        require_size([sum(sizes), 1])
+        require_limit(sum(sizes), MAX_FEATURES, "features")
         if self.batch > MAX_BATCH:
             raise BitneuronError(f"the model is fixed to batches of more than {MAX_BATCH:,} rows")
         self.columns = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
@@ -111,16 +113,18 @@ class _Graph:
                     "scale with Rescaling or BatchNormalization in place of Normalization"
                 )
 
-    def model(self) -> FloatModel:
+    def model(self) -> Model:
         """What the trace says that the graph computes."""
         scores: Affine = self.values[self.scores]
         labels = next((head.labels for head in self.heads.values() if head.labels), None)
         # skl2onnx gives a data frame's model one input for each column, under its name.
         named = len(self.inputs) > 1 and all(len(columns) == 1 for columns in self.columns)
         names = tuple(each.name for each in self.inputs) if named else None
-        return FloatModel.checked([*scores.before, scores.layer(self.batch)], labels, names)
+        graph = Graph.perceptron([*scores.before, scores.layer(self.batch)]).checked()
+        model = Model(graph, Encoding.plain(graph.inputs, names), None, labels)
+        return model.as_classifier() if self.heads else model
 
-    def check(self, model: FloatModel, rows: Floats) -> None:
+    def check(self, model: Model, rows: Floats) -> None:
         """Refuse `model` unless the graph gives the same scores, and decides by the highest."""
         # The evaluator has no ZipMap, which only pairs probabilities with labels.
         zipped = {n.output[0]: n.input[0] for n in self.proto.graph.node if n.op_type == "ZipMap"}
@@ -131,7 +135,7 @@ class _Graph:
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"[:200]
             raise BitneuronError(f"ONNX's evaluator cannot run the model: {cause}") from error
-        ours = model.scores(given)
+        ours = model.as_classifier().graph(given)
         rounding = max(2e-3, 20 * float(np.finfo(scores.dtype).eps))
         slack = rounding * np.abs(ours).max() + 1e-6
         if not (distance := np.abs(ours[:, -scores.shape[1] :] - scores).max()) <= slack:

@@ -6,13 +6,16 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
 
-from bitneuron.networks.data.features import Floats
+from bitneuron.networks.data.encoding import Encoding
+from bitneuron.networks.data.features import MAX_FEATURES, Floats
 from bitneuron.networks.data.samples import Data, Label, Samples, label_text, read_samples
-from bitneuron.networks.graph.model import Dense, FloatModel, require_size
+from bitneuron.networks.graph.graph import Graph, require_limit
+from bitneuron.networks.graph.layers import Dense
+from bitneuron.networks.graph.model import Model
 from bitneuron.support.errors import BitneuronError
 
 
-def read_sklearn(estimator: Any, data: Data, label: Label) -> tuple[FloatModel, Samples]:
+def read_sklearn(estimator: Any, data: Data, label: Label) -> tuple[Model, Samples]:
     """The model, and the rows of `data` that it takes.
 
     Steps before the classifier may be anything affine, such as scalers and PCA. They are measured
@@ -28,17 +31,16 @@ def read_sklearn(estimator: Any, data: Data, label: Label) -> tuple[FloatModel, 
         raise BitneuronError(f"the MLPClassifier's activation is {mlp.activation!r}, not 'relu'")
     if mlp.out_activation_ != "softmax" and mlp.n_outputs_ > 1:
         raise BitneuronError("the MLPClassifier gives several labels to a row, not one class")
-    first, *rest = FloatModel.from_arrays(
-        list(zip(mlp.coefs_, mlp.intercepts_, strict=True))
-    ).layers
+    first, *rest = map(Dense, mlp.coefs_, mlp.intercepts_)
 
     entry = steps[0][1] if steps else mlp
-    require_size([entry.n_features_in_, len(first.biases)])
+    require_limit(entry.n_features_in_, MAX_FEATURES, "features")
     names = tuple(entry.feature_names_in_) if hasattr(entry, "feature_names_in_") else None
     samples = read_samples(data, label, names=names, count=entry.n_features_in_)
     if steps:
         first = _folded(steps, names, samples.rows, first)
-    return FloatModel.checked([first, *rest], tuple(map(label_text, mlp.classes_)), names), samples
+    graph, labels = Graph.perceptron([first, *rest]).checked(), tuple(map(label_text, mlp.classes_))
+    return Model(graph, Encoding.plain(graph.inputs, names), True, labels).as_classifier(), samples
 
 
 def _steps(estimator: Any, name: str = "") -> list[tuple[str, Any]]:
@@ -72,4 +74,4 @@ def _folded(
         distance = np.abs((rows - centre) @ slopes + origin - reached)
         if not (distance <= 1e-4 * np.abs(reached).max(axis=0) + 1e-9).all():
             raise BitneuronError(f"{title} is not supported: it is not an affine function")
-    return Dense(slopes @ layer.weights, layer(origin[0] - centre @ slopes))
+    return Dense(slopes @ layer.weights, layer(origin[0] - centre @ slopes)[0])

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from bitneuron.networks.data.features import Features, Floats, Integers
-from bitneuron.networks.graph.model import FloatModel
+from bitneuron.networks.graph.graph import Graph
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.sim.runners.runner import Table
 from bitneuron.sim.theory.arithmetic import counter_ways
@@ -16,7 +16,7 @@ _TANH_STATES = 4
 
 
 def bipolar_settings(
-    rig: BipolarNetworkRig, model: FloatModel, features: Features, rows: Floats
+    rig: BipolarNetworkRig, model: Graph, features: Features, rows: Floats
 ) -> Table:
     """The settings `features` and `weights` that put `rows` through `model` on `rig`."""
     features = replace(features, width=rig.width)
@@ -34,7 +34,7 @@ def _gain(adder: str, inputs: int) -> float:
     return float(output - 0.5) / (nudge * inputs)
 
 
-def _weights(model: FloatModel, features: Features, gains: list[float]) -> Integers:
+def _weights(model: Graph, features: Features, gains: list[float]) -> Integers:
     """Every weight and bias as a probability, for features that span -1 to 1.
 
     Hidden layer k passes on `gains[k]` times its sum. Each neuron is scaled to make its largest
@@ -44,9 +44,9 @@ def _weights(model: FloatModel, features: Features, gains: list[float]) -> Integ
     worth: Floats = features.step * half
     centre = features.low + worth
     parts = []
-    for k, layer in enumerate(model.layers):
+    for k, layer in enumerate(model.chain):
         weights = np.vstack([layer.weights * worth[:, np.newaxis], layer(centre)])
-        hidden = k < len(model.layers) - 1
+        hidden = k < len(model.chain) - 1
         if not hidden:
             weights -= (weights.max(axis=1) + weights.min(axis=1))[:, np.newaxis] / 2
         largest = np.abs(weights).max(axis=0 if hidden else None) + 1e-30
