@@ -11,8 +11,21 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.saturating import at_least
 from bitneuron.support.errors import ParameterError, require_range
 
-MAX_INPUTS = 1024
+MAX_ADDENDS = 1024
 SELECT_WIDTH = 16
+
+
+def choose(random: Value, shares: Sequence[int], options: Sequence[Value | int]) -> Value:
+    """`options[k]` for `shares[k]` of the values of `random`, in order."""
+    edges = list(accumulate(shares, initial=0))
+
+    def among(low: int, high: int) -> Value:
+        if high - low == 1:
+            return Value.cast(options[low])
+        middle = (low + high) // 2
+        return Mux(at_least(random, edges[middle]), among(middle, high), among(low, middle))
+
+    return among(0, len(options))
 
 
 class _Multiplier(Block):
@@ -55,7 +68,7 @@ class MuxAdder(Block):
     o: Signal
 
     def __init__(self, *, inputs: int = 2, weights: Sequence[int] | None = None) -> None:
-        require_range("inputs", inputs, 1, MAX_INPUTS)
+        require_range("inputs", inputs, 1, MAX_ADDENDS)
         weights = [1] * inputs if weights is None else weights
         if len(weights) != inputs:
             raise ParameterError(f"{inputs} inputs need {inputs} weights, not {len(weights)}")
@@ -66,20 +79,13 @@ class MuxAdder(Block):
         width = SELECT_WIDTH
         if lowest.bit_count() == 1:
             width = min(lowest.bit_length() - 1, SELECT_WIDTH)
-        self._edges = [(edge << width) // total for edge in accumulate(weights, initial=0)]
-        self.shares = tuple(high - low for low, high in pairwise(self._edges))
+        edges = [(edge << width) // total for edge in accumulate(weights, initial=0)]
+        self.shares = tuple(high - low for low, high in pairwise(edges))
         super().__init__({"i": In(inputs), "random": In(width), "o": Out(1)})
-
-    def _choose(self, low: int, high: int) -> Value:
-        if high - low == 1:
-            return self.i[low]
-        middle = (low + high) // 2
-        upper = at_least(self.random, self._edges[middle])
-        return Mux(upper, self._choose(middle, high), self._choose(low, middle))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.d.comb += self.o.eq(self._choose(0, len(self.i)))
+        m.d.comb += self.o.eq(choose(self.random, self.shares, list(self.i)))
         return m
 
 
@@ -100,7 +106,7 @@ class ParallelCounter(Block):
     count: Signal
 
     def __init__(self, *, inputs: int = 4, approximate: bool = False) -> None:
-        require_range("inputs", inputs, 1, MAX_INPUTS)
+        require_range("inputs", inputs, 1, MAX_ADDENDS)
         self.inputs, self.approximate = inputs, approximate
         super().__init__({"i": In(inputs), "count": Out(range(inputs + 1))})
 

@@ -1,5 +1,8 @@
 """The base of every component."""
 
+import sys
+from typing import Any, Self
+
 from amaranth.lib import wiring
 
 
@@ -11,7 +14,11 @@ class Block(wiring.Component):
     """
 
     latency: int = 0
-    """Steps from an input to the first output that depends on it. 0 is combinational."""
+    """Enabled clocks from an input to the first output that depends on it. 0 is combinational."""
 
-    # Blocks are often made only to read their ports or latency, which Amaranth would warn about.
-    _MustUse__silence = True
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        block = super().__new__(cls, src_loc_at=1)
+        # Amaranth warns of a block that is never elaborated. That is a mistake in a user's design,
+        # but this package often makes one only to read its ports.
+        block._MustUse__silence = sys._getframe(1).f_globals["__name__"].startswith("bitneuron.")
+        return block

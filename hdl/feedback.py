@@ -10,6 +10,8 @@ from bitneuron.support.errors import require_choice, require_range
 
 SUMS = ("mean", "clip")
 MAX_CREDIT = 254
+CREDIT = 2
+"""The most that a balance of two flip-flops can remember."""
 
 
 class FeedbackLoop(Block):
@@ -36,7 +38,7 @@ class FeedbackLoop(Block):
         reach: int,
         gain: int,
         states: int,
-        credit: int = 2,
+        credit: int = CREDIT,
         lead: int = 0,
         offset: int = 0,
         register: Register = StateRegister,
@@ -84,7 +86,9 @@ class FeedbackRelu(ApcActivation):
     of an even number of inputs moves the counter by even steps alone, so there one state stands
     for two (`unit`). By default `states` grows with the inputs: for four, 16 and 64.
 
-    Nothing need be independent, so it suits Sobol points. Latency: 0.
+    Nothing need be independent, so it suits Sobol points. Say that the streams are `even`, and a
+    clipped sum gets a `credit` and a `lead` of 2 for each input: an even stream stays within about
+    one bit of its mean, which is 2 in a bipolar sum. Random bits would drown the gain. Latency: 0.
     """
 
     def __init__(
@@ -93,8 +97,9 @@ class FeedbackRelu(ApcActivation):
         inputs: int = 4,
         sum: str = "mean",
         states: int | None = None,
-        credit: int = 2,
-        lead: int = 0,
+        credit: int | None = None,
+        lead: int | None = None,
+        even: bool = False,
         approximate: bool = False,
         register: Register = StateRegister,
     ) -> None:
@@ -103,12 +108,15 @@ class FeedbackRelu(ApcActivation):
         self.unit = 2 if sum == "mean" and inputs % 2 == 0 else 1
         reach = inputs // self.unit
         gain, room = (reach, 8) if sum == "mean" else (1, 16)
+        states = room << (reach - 1).bit_length() if states is None else states
+        stray = 2 * inputs * (even and sum == "clip")
+        credit = (CREDIT if sum == "mean" else min(stray, MAX_CREDIT)) if credit is None else credit
         self.loop = FeedbackLoop(
             reach=reach,
             gain=gain,
-            states=room << (reach - 1).bit_length() if states is None else states,
+            states=states,
             credit=credit,
-            lead=lead,
+            lead=min(stray, credit, states // 2 - 1) if lead is None else lead,
             offset=reach,
             register=register,
         )

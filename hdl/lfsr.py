@@ -7,7 +7,7 @@ from operator import xor
 from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import Out
 
-from bitneuron.hdl.source import SEED_WIDTH, Source, scramble, shuffled
+from bitneuron.hdl.source import SEED_WIDTH, Source, claim, scramble, shuffled
 from bitneuron.support.errors import ParameterError, require_range
 
 STAGES = 39
@@ -23,24 +23,21 @@ class Lfsr(Source):
     passes as a fair and independent bit, even before a state machine.
 
     Ports: those of `Source`, and `state`. The seed is mixed into a dense constant that keeps one
-    stage outside the seed's reach at 1, so no seed stops the register. Registers with different
-    `channel`s make unrelated sequences from one seed.
+    stage outside the seed's reach at 1, so no seed stops the register. Each register in a design
+    has its own constant, so no two make the same sequence from one seed.
     """
 
     state: Signal
     latency = 1
 
-    def __init__(
-        self, *, stages: int = STAGES, feedback: int = 35, leap: int = LEAP, channel: int = 0
-    ) -> None:
+    def __init__(self, *, stages: int = STAGES, feedback: int = 35, leap: int = LEAP) -> None:
         require_range("stages", stages, 2, 256)
         require_range("feedback", feedback, 1, stages - 1)
         require_range("leap", leap, 1, 100_000)
         if (factor := gcd(leap, 2**stages - 1)) > 1:
             raise ParameterError(f"leap {leap} would divide the LFSR's period by {factor}")
-        self.stages, self.feedback, self.leap, self.channel = stages, feedback, leap, channel
-        self._constant = scramble("lfsr", channel) % 2**stages | 1 << (stages - 1)
-        super().__init__({"state": Out(stages, init=self._constant)})
+        self.stages, self.feedback, self.leap = stages, feedback, leap
+        super().__init__({"state": Out(stages)})
 
     def _terms(self) -> list[set[int]]:
         """For each stage, the stages whose XOR it holds one step later."""
@@ -51,12 +48,16 @@ class Lfsr(Source):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        seed = shuffled(self.seed, "lfsr", self.channel)[: min(SEED_WIDTH, self.stages - 1)]
-        stages = list(self.state)
+        channel = claim("lfsr")
+        constant = scramble("lfsr", channel) % 2**self.stages | 1 << (self.stages - 1)
+        seed = shuffled(self.seed, "lfsr", channel)[: min(SEED_WIDTH, self.stages - 1)]
+        register = Signal(self.stages, init=constant)
+        stages = list(register)
+        m.d.comb += self.state.eq(register)
         with m.If(self.load):
-            m.d.sync += self.state.eq(seed ^ self._constant)
+            m.d.sync += register.eq(seed ^ constant)
         with m.Elif(self.en):
-            m.d.sync += self.state.eq(
+            m.d.sync += register.eq(
                 Cat(reduce(xor, (stages[k] for k in sorted(terms))) for terms in self._terms())
             )
         return m

@@ -74,9 +74,9 @@ class MultiplexedNeuron(Block):
     load: Signal
     preload: Signal
     o: Signal
-    latency = 2
 
     def __init__(self, *, inputs: int = 5, full_preload: bool = False) -> None:
+        self.latency = 2 * inputs
         self.multiplexer = MultiplexingShiftRegister(inputs=inputs)
         self.neuron = CounterNeuron(width=counter_width(inputs), full_preload=full_preload)
         preload = In(len(self.neuron.preload))

@@ -1,25 +1,34 @@
 """Sources of the counter neuron's threshold, whose distribution is its activation function."""
 
 from collections.abc import Sequence
-from itertools import accumulate, count
+from itertools import count
+from math import comb
 
-from amaranth import Const, Module, Mux, Signal, Value
+import numpy as np
+from amaranth import Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
+from bitneuron.hdl.arithmetic import choose
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.neuron import counter_width, preload_for
 from bitneuron.support.errors import ParameterError, require_range
 
 MAX_INPUTS = 63
 FINE_WIDTH = 16
+MAX_MEMORY = 0.005
+"""The share by which the walk may change a spread. The verdict cannot see so little."""
 
 
-def _pick(random: Value, shares: Sequence[int], outcomes: Sequence[int]) -> Value:
-    """`outcomes[k]` for `shares[k]` of the values of `random`, in order."""
-    picked = Const(outcomes[0])
-    for edge, outcome in zip(accumulate(shares), outcomes[1:], strict=False):
-        picked = Mux(random >= edge, outcome, picked)
-    return picked
+def _memory(inputs: int, draws: int) -> float:
+    """The largest share by which a walk with so many `draws` changes the spread of a count.
+
+    Only the draws that are left over tie a threshold to the one before. docs/neuron.md has the sum.
+    """
+    p, ones = np.linspace(0, 1, 65)[1:-1, np.newaxis], np.arange(inputs + 1)
+    chances = [float(comb(inputs, k)) for k in range(inputs + 1)] * p**ones * (1 - p) ** ones[::-1]
+    fires = 1 - chances.cumsum(axis=1)[:, :-1] - p
+    tied = sum(np.roll(fires, stride + 1, axis=1) for stride in range(draws % inputs))
+    return float(np.abs((fires * tied / (p * (1 - p))).mean(axis=1)).max()) / draws
 
 
 class ThresholdSource(Block):
@@ -44,9 +53,9 @@ class ThresholdSource(Block):
         require_range("inputs", inputs, 1, MAX_INPUTS)
         self.inputs, self.walk = inputs, walk
         width = counter_width(inputs) - 1
-        # At most one draw in 16 is left over for the paper's size, which has 4 stages to spare.
-        rarity = 16 if inputs == 5 else 256
-        coarse = next(bits for bits in count(1) if 2**bits % inputs * rarity <= 2**bits)
+        coarse = next(
+            bits for bits in count(1) if 2**bits >= inputs and _memory(inputs, 2**bits) < MAX_MEMORY
+        )
         super().__init__(
             {
                 "fixed": In(width),
@@ -63,11 +72,11 @@ class ThresholdSource(Block):
         if self.walk:
             # The left-over draws move t by one: staying put would correlate successive outputs.
             stride = Signal(range(n))
-            m.d.comb += stride.eq(_pick(self.random, shares, [(k + 1) % n for k in range(n)]))
+            m.d.comb += stride.eq(choose(self.random, shares, [(k + 1) % n for k in range(n)]))
             moved = self.preload + stride
             drawn = Mux(moved[len(self.preload)], moved - n, moved)
         else:
-            drawn = _pick(self.random, shares, [preload_for(k + 1, inputs=n) for k in range(n)])
+            drawn = choose(self.random, shares, [preload_for(k + 1, inputs=n) for k in range(n)])
         m.d.sync += self.preload.eq(Mux(self.uniform, drawn, self.fixed))
         return m
 
@@ -94,5 +103,5 @@ class ShapedThresholdSource(Block):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         preloads = [preload_for(t, inputs=self.inputs) for t in range(len(self.shares))]
-        m.d.sync += self.preload.eq(_pick(self.random, self.shares, preloads))
+        m.d.sync += self.preload.eq(choose(self.random, self.shares, preloads))
         return m

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bitneuron.sim.designs.design import Design
+from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED, even_values, run_sweeps
 from bitneuron.sim.runners.runner import Runner
 from bitneuron.sim.theory.law import Floats
@@ -20,7 +20,12 @@ class Live:
     """
 
     def __init__(
-        self, design: Design, runner: Runner, *, bits: int = DEFAULT_BITS, seed: int = DEFAULT_SEED
+        self,
+        design: StreamDesign,
+        runner: Runner,
+        *,
+        bits: int = DEFAULT_BITS,
+        seed: int = DEFAULT_SEED,
     ) -> None:
         self.design, self.runner, self.seed = design, runner, seed
         self.curves = design.curves()
@@ -76,5 +81,5 @@ class Live:
     def distance_from_theory(self, row: int) -> float | None:
         """A curve's root-mean-square distance so far, in the design's units."""
         errors = (self.rates - self._theory)[row]
-        errors = errors[~np.isnan(errors)] * self.design.scale
+        errors = errors[~np.isnan(errors)] * self.design.gives[self.curves[row].output].span
         return float(np.sqrt(np.mean(errors**2))) if len(errors) else None

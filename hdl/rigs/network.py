@@ -11,9 +11,7 @@ from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.layer import Synapses
 from bitneuron.hdl.rate import RateEncoder, RateNeuron
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.hdl.rigs.totals import add_total
-from bitneuron.hdl.saturating import StateRegister
-from bitneuron.hdl.upsets import Upsets
+from bitneuron.hdl.sources import Sources
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class RateNetworkRig(Rig):
         self, *, layers: Sequence[RateLayer], width: int, precision: int, upset_every: int = 0
     ) -> None:
         self.layers, self.width, self.precision = layers, width, precision
-        self.upsets = Upsets(every=upset_every) if upset_every else None
+        self.upset_every = upset_every
         self.output = self._synapses(layers[-1])
         self.lift = -min(counter.offset for counter in self.output.counters)
         self._step = range(max(c.offset + c.most for c in self.output.counters) + self.lift + 1)
@@ -57,11 +55,11 @@ class RateNetworkRig(Rig):
             },
             # Each layer ends in one more register: its neurons, or the lifted sums.
             fill=RateEncoder.latency + latency + len(layers),
+            sources=Sources(upset_every=upset_every or None),
         )
 
     def recipe(self) -> bytes:
-        every = self.upsets and self.upsets.every
-        return repr((self.layers, self.width, self.precision, every)).encode()
+        return repr((self.layers, self.width, self.precision, self.upset_every)).encode()
 
     def _synapses(self, layer: RateLayer) -> Synapses:
         return Synapses(weights=layer.weights, biases=layer.biases, precision=self.precision)
@@ -69,8 +67,7 @@ class RateNetworkRig(Rig):
     def datapath(self, m: Module) -> None:
         encoder = RateEncoder(count=len(self.features), width=self.width)
         m.d.comb += encoder.values.eq(self.features)
-        upsets = self.upsets and Upsets(every=self.upsets.every)
-        register = upsets.register if upsets else StateRegister
+        register = self.sources.register
 
         # The pipeline runs freely. `clears[0]` is high on the clock before the first step, and
         # travels just ahead of the first bits, so each counter starts as they reach it.
@@ -97,6 +94,4 @@ class RateNetworkRig(Rig):
         for j, total in enumerate(self.output.sums):
             lifted = Signal(self._step, name=f"lifted{j}")
             m.d.sync += lifted.eq(total + self.lift)
-            add_total(m, self.sequencer, lifted, self.counts[j])
-        if upsets:
-            self.add_source(m, "upsets", upsets)
+            self.add_integrator(m, f"integrator{j}", lifted, self.counts[j])

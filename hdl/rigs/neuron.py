@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth import Module, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import In, Member, Out
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH
@@ -10,7 +10,7 @@ from bitneuron.hdl.lfsr import LEAP
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.neuron import MultiplexedNeuron, counter_width
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.hdl.streams import streams
+from bitneuron.hdl.sources import Sources
 from bitneuron.hdl.threshold import ShapedThresholdSource, ThresholdSource
 
 
@@ -27,32 +27,28 @@ class _CounterRig(Rig):
         *,
         width: int,
         source: str,
-        leap: int,
-        length_width: int,
+        leap: int = LEAP,
     ) -> None:
         inputs = thresholds.inputs
         self.thresholds = thresholds
-        self.streams = streams(
-            source, count=inputs, width=width, spare_width=len(thresholds.random), leap=leap
-        )
         self.neuron = MultiplexedNeuron(
             inputs=inputs, full_preload=len(thresholds.preload) == counter_width(inputs)
         )
         super().__init__(
-            {"value": In(width), **ports, "count": Out(length_width)},
-            fill=self.streams.latency + self.neuron.latency,
+            {"value": In(width), **ports, "count": Out(LENGTH_WIDTH)},
+            fill=self.neuron.latency // inputs,
             clocks_per_bit=inputs,
-            length_width=length_width,
+            sources=Sources(leap=leap),
         )
+        self.streams = [self.sources.stream(self.value, kind=source) for _ in range(inputs)]
+        self.random = self.sources.number(len(thresholds.random), kind=source)
 
     def datapath(self, m: Module) -> None:
-        self.add_source(m, "streams", self.streams)
         m.submodules.thresholds = self.stepped(self.thresholds)
         m.submodules.neuron = neuron = self.neuron
         m.d.comb += [
-            self.streams.values.eq(self.value.replicate(self.streams.count)),
-            self.thresholds.random.eq(self.streams.spare),
-            neuron.i.eq(self.streams.o),
+            self.thresholds.random.eq(self.random),
+            neuron.i.eq(Cat(self.streams)),
             neuron.load.eq(self.sequencer.step),
             neuron.preload.eq(self.thresholds.preload),
         ]
@@ -72,23 +68,11 @@ class NeuronRig(_CounterRig):
     thresholds: ThresholdSource
 
     def __init__(
-        self,
-        *,
-        inputs: int = 5,
-        width: int = WIDTH,
-        source: str = "lfsr",
-        leap: int = LEAP,
-        length_width: int = LENGTH_WIDTH,
+        self, *, inputs: int = 5, width: int = WIDTH, source: str = "lfsr", leap: int = LEAP
     ) -> None:
         thresholds = ThresholdSource(inputs=inputs, walk=source == "lfsr")
-        super().__init__(
-            {"preload": In(len(thresholds.fixed)), "uniform": In(1)},
-            thresholds,
-            width=width,
-            source=source,
-            leap=leap,
-            length_width=length_width,
-        )
+        ports = {"preload": In(len(thresholds.fixed)), "uniform": In(1)}
+        super().__init__(ports, thresholds, width=width, source=source, leap=leap)
 
     def datapath(self, m: Module) -> None:
         super().datapath(m)
@@ -105,11 +89,4 @@ class ShapedNeuronRig(_CounterRig):
     """
 
     def __init__(self, *, shares: Sequence[int], width: int = WIDTH, source: str = "lfsr") -> None:
-        super().__init__(
-            {},
-            ShapedThresholdSource(shares=shares),
-            width=width,
-            source=source,
-            leap=LEAP,
-            length_width=LENGTH_WIDTH,
-        )
+        super().__init__({}, ShapedThresholdSource(shares=shares), width=width, source=source)

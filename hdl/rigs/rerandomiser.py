@@ -8,7 +8,6 @@ from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.neuron import MultiplexedNeuron
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.hdl.streams import LfsrStreams
 from bitneuron.hdl.threshold import ThresholdSource
 from bitneuron.support.errors import require_range
 
@@ -30,26 +29,26 @@ class RerandomiserRig(Rig):
     def __init__(self, *, inputs: int = 15, spacing: int = 4) -> None:
         require_range("spacing", spacing, 1, 64)
         self.thresholds = ThresholdSource(inputs=inputs)
-        self.streams = LfsrStreams(count=2, spare_width=len(self.thresholds.random))
         self.delays = DelayLine(range(0, inputs * spacing, spacing))
         self.neuron = MultiplexedNeuron(inputs=inputs)
         super().__init__(
             {"value": In(WIDTH), "hold": In(WIDTH), "count": Out(LENGTH_WIDTH)},
-            fill=self.streams.latency + 1 + self.delays.latency + self.neuron.latency,
+            fill=1 + self.delays.latency + self.neuron.latency // inputs,
             clocks_per_bit=inputs,
         )
+        self._streams = self.sources.stream(self.value), self.sources.stream(self.hold)
+        self._random = self.sources.number(len(self.thresholds.random))
 
     def datapath(self, m: Module) -> None:
-        self.add_source(m, "streams", self.streams)
         m.submodules.thresholds = self.stepped(self.thresholds)
         m.submodules.delays = self.stepped(self.delays)
         m.submodules.neuron = neuron = self.neuron
 
-        # The stream may not hold a bit until it has drawn a good one.
-        good = Signal(self.streams.latency + 1)
+        # Until the sources' pipelines have filled, every step draws a new bit.
+        good = Signal(self.sources.latency + 1)
         before = Signal()
         after = Signal()
-        fresh, held = self.streams.o
+        fresh, held = self._streams
         with m.If(self.sequencer.restart):
             m.d.sync += good.eq(0)
         with m.Elif(self.sequencer.step):
@@ -58,8 +57,7 @@ class RerandomiserRig(Rig):
                 m.d.sync += before.eq(fresh)
 
         m.d.comb += [
-            self.streams.values.eq(Cat(self.value, self.hold)),
-            self.thresholds.random.eq(self.streams.spare),
+            self.thresholds.random.eq(self._random),
             self.thresholds.uniform.eq(1),
             self.delays.i.eq(before),
             neuron.i.eq(self.delays.o),

@@ -1,12 +1,27 @@
 """The contract between gateware and runners."""
 
-from amaranth import Elaboratable, EnableInserter, Module, ResetInserter, Signal, Value
+from collections.abc import Mapping
+from functools import cached_property
+
+from amaranth import Elaboratable, EnableInserter, Fragment, Module, ResetInserter, Signal, Value
+from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import Flow, In, Member, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
 from bitneuron.hdl.sequencer import Sequencer
-from bitneuron.hdl.source import SEED_WIDTH, Source
+from bitneuron.hdl.source import SEED_WIDTH, Source, apart
+from bitneuron.hdl.sources import Sources
+from bitneuron.support.errors import ParameterError
+
+
+def _plain(name: str, member: Member) -> Member:
+    """A port as runners carry it: one signal, which may hold an array."""
+    if member.is_signature or len(member.dimensions) > 1:
+        raise ParameterError(f"the rig's port {name} must be a number, or one array of numbers")
+    return (
+        member.flow(ArrayLayout(member.shape, *member.dimensions)) if member.dimensions else member
+    )
 
 
 class Rig(Block):
@@ -17,8 +32,11 @@ class Rig(Block):
     results (the rig's own outputs) hold until the next `start`. They are a pure function of the
     settings, whatever ran before, and every value of every port is safe.
 
-    A subclass passes its own `ports` and writes `datapath`. The first `fill` steps after a start
-    fill its pipeline and are not counted.
+    A subclass passes its own `ports`, asks `sources` for streams, and writes `datapath`. Once the
+    streams are good, `fill` more steps fill its pipeline before any is counted.
+
+    A `loaded` setting is an array too wide to hold. Before each `start` its words come in order
+    on the port of that name, on the clocks when `NAME_valid` is high, and never during a run.
     """
 
     start: Signal
@@ -28,40 +46,46 @@ class Rig(Block):
 
     def __init__(
         self,
-        ports: dict[str, Member],
+        ports: Mapping[str, Member],
         *,
-        fill: int,
+        fill: int = 0,
         clocks_per_bit: int = 1,
         length_width: int = LENGTH_WIDTH,
+        sources: Sources | None = None,
+        loaded: Mapping[str, ArrayLayout] | None = None,
     ) -> None:
-        self.sequencer = Sequencer(
-            fill=fill, clocks_per_bit=clocks_per_bit, length_width=length_width
-        )
-        self.clocks_per_bit = clocks_per_bit
+        self.sources, self.loaded = sources or Sources(), dict(loaded or {})
+        self._fill, self.clocks_per_bit = fill, clocks_per_bit
         self.max_bits = 2**length_width - 1
-        super().__init__(
-            {
-                "start": In(1),
-                "seed": In(SEED_WIDTH),
-                "bits": In(length_width),
-                "done": Out(1),
-                **ports,
-            }
+        members = {"start": In(1), "seed": In(SEED_WIDTH), "bits": In(length_width), "done": Out(1)}
+        for name, layout in self.loaded.items():
+            members |= {name: In(layout.elem_shape), f"{name}_valid": In(1)}
+        super().__init__(members | {name: _plain(name, port) for name, port in ports.items()})
+
+    @cached_property
+    def sequencer(self) -> Sequencer:
+        """The strobes of a run. From now on `sources` has a fixed latency, and gives no more."""
+        self.sources.closed = True
+        return Sequencer(
+            fill=max(1, self.sources.latency + self._fill),
+            clocks_per_bit=self.clocks_per_bit,
+            length_width=len(self.bits),
         )
 
     @property
     def settings(self) -> dict[str, Member]:
-        """Every input port but `start`."""
-        return self._ports(In, but="start")
+        """Every input port but `start`, with each loaded one as its whole array."""
+        held = self._ports(In, "start", *(f"{name}_valid" for name in self.loaded))
+        return held | {name: In(layout) for name, layout in self.loaded.items()}
 
     @property
     def results(self) -> dict[str, Member]:
         """Every output port but `done`."""
-        return self._ports(Out, but="done")
+        return self._ports(Out, "done")
 
-    def _ports(self, flow: Flow, *, but: str) -> dict[str, Member]:
+    def _ports(self, flow: Flow, *but: str) -> dict[str, Member]:
         members = self.signature.members.items()
-        return {name: port for name, port in members if port.flow == flow and name != but}
+        return {name: port for name, port in members if port.flow == flow and name not in but}
 
     def clocks(self, bits: int) -> int:
         """How many clocks a run of `bits` takes, the one with `start` included."""
@@ -79,16 +103,27 @@ class Rig(Block):
         """Add the rig's own logic to `m`."""
         raise NotImplementedError
 
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
+    def elaborate(self, platform: object) -> Fragment:
+        m, sources, upsets = Module(), self.sources, self.sources.upsets
         m.submodules.sequencer = sequencer = self.sequencer
         m.d.comb += [
             sequencer.start.eq(self.start),
             sequencer.bits.eq(self.bits),
             self.done.eq(sequencer.done),
         ]
+        if sources.draws:
+            self.add_source(m, "sources", sources)
+        if upsets:
+            m.submodules.upsets = upsets
+            m.d.comb += upsets.driven_by(
+                seed=self.seed, load=sequencer.restart, en=sequencer.sample
+            )
+        noises = upsets.noises if upsets else []
+        kept = len(noises)
         self.datapath(m)
-        return m
+        fragment = apart(m, platform)
+        del noises[kept:]  # The registers that `datapath` made belong to this elaboration alone.
+        return fragment
 
     def add_source(self, m: Module, name: str, source: Source) -> None:
         """Add a source that each start reloads from `seed` and each step moves on."""
@@ -106,7 +141,7 @@ class Rig(Block):
         return ResetInserter(self.sequencer.restart)(EnableInserter(self.sequencer.sample)(block))
 
     def add_integrator(self, m: Module, name: str, stream: Value, count: Value) -> None:
-        """Drive `count` with the number of counted steps on which `stream` is 1."""
-        integrator = Integrator(width=len(count))
+        """Drive `count` with the sum of `stream`, a wire or a number, over the counted steps."""
+        integrator = Integrator(width=len(count), input_width=len(stream))
         m.submodules[name] = self.sampled(integrator)
         m.d.comb += [integrator.i.eq(stream), count.eq(integrator.count)]

@@ -1,156 +1,126 @@
 """The multipliers and adders, as designs to sweep."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from amaranth import Signal
 
 from bitneuron.hdl.arithmetic import AndMultiplier, MuxAdder, ParallelCounter, XnorMultiplier
-from bitneuron.hdl.modulator import WIDTH
-from bitneuron.hdl.rigs.arithmetic import OperandRig, ParallelCounterRig
-from bitneuron.sim.designs.design import Curve, Design, Ideal
-from bitneuron.sim.designs.neuron import SOBOL_CAVEAT, independent
+from bitneuron.hdl.rigs.streams import StreamRig
+from bitneuron.sim.designs.block import MAX_STREAMS, BlockDesign, WithCounter
+from bitneuron.sim.designs.design import default
+from bitneuron.sim.designs.stream import Curve, Ideal, independent
 from bitneuron.sim.theory.arithmetic import count_chances, counter_ways
 from bitneuron.sim.theory.law import Floats
-from bitneuron.support.errors import ParameterError, require_choice, require_range
-
-MAX_INPUTS = 64
+from bitneuron.support.errors import require_range
 
 
-@dataclass(frozen=True, kw_only=True)
-class WithCounter:
-    """The parameters of a design that starts with a parallel counter."""
+class _TwoOperands(BlockDesign):
+    """Input 0 carries `value` and the rest `other`, which a sweep holds at odd eighths."""
 
-    inputs: int = 4
-    counter: str = "exact"
-
-    @property
-    def adder(self) -> dict[str, Any]:
-        """The keywords for a `ParallelCounter`, or for a block that holds one."""
-        require_range("inputs", self.inputs, 1, MAX_INPUTS)
-        require_choice("counter", self.counter, ("exact", "approximate"))
-        if self.counter == "approximate" and self.inputs < 4:
-            raise ParameterError(f"counter=approximate needs at least 4 inputs, not {self.inputs}")
-        return {"inputs": self.inputs, "approximate": self.counter == "approximate"}
-
-    @property
-    def ways(self) -> Floats:
-        """What theory says that the counter makes of its inputs."""
-        return counter_ways(**self.adder)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Arithmetic(Design):
-    width: int = WIDTH
-    source: str = "lfsr"
-
-    @property
-    def caveat(self) -> str | None:
-        return SOBOL_CAVEAT if self.source == "sobol" else None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _TwoOperands(_Arithmetic):
-    """Input 0 is swept, with the other inputs at about 1/8, 3/8, 5/8 and 7/8 in turn."""
+    meaning = "the product"
 
     @abstractmethod
-    def block(self) -> AndMultiplier | XnorMultiplier | MuxAdder:
-        """The bare block."""
+    def ideal(self, p: Floats, q: Floats | float) -> Floats:
+        """What the block is meant to give, in probability."""
 
-    @abstractmethod
-    def _curve(self, q: float) -> tuple[Callable[[Floats], Floats], Ideal]:
-        """The chance of a 1 with the other inputs at `q`, and what it is meant to be."""
+    def chance(self, p: Floats, q: float) -> Floats:
+        """What it gives on independent bits."""
+        return self.ideal(p, q)
 
-    def rig(self) -> OperandRig:
+    def rig(self) -> StreamRig:
         require_range("width", self.width, 3, 24)
-        return OperandRig(self.block(), width=self.width, source=self.source)
+        block = self.block()
+        rig = self._rig(block, inputs={"value": block.i[0], "other": block.i[1:]})
+        if isinstance(block, MuxAdder):
+            rig.feed(block.random, self.source)
+        return rig
+
+    def reference(self, rows: Floats) -> Floats:
+        (output,) = self.gives
+        shares = self.ideal(*(rows.T - output.low) / output.span)
+        return output.low + output.span * shares[:, np.newaxis]
 
     def curves(self) -> list[Curve]:
-        levels, curves = 1 << self.width, []
-        for eighths in (1, 3, 5, 7):
-            other = eighths * levels // 8
-            chance, ideal = self._curve(other / levels)
-            curves.append(Curve(f"other={other}", {"other": other}, independent(chance), ideal))
-        return curves
+        return [
+            Curve(
+                f"other={(other := int(q * 2**self.width))}",
+                {"other": other},
+                independent(partial(self.chance, q=q)),
+                Ideal(self.meaning, partial(self.ideal, q=q)),
+            )
+            for q in (1 / 8, 3 / 8, 5 / 8, 7 / 8)
+        ]
 
 
 class And(_TwoOperands):
     """The unipolar multiplier."""
 
     name = "and"
+    make = AndMultiplier
 
-    def block(self) -> AndMultiplier:
-        return AndMultiplier()
-
-    def _curve(self, q: float) -> tuple[Callable[[Floats], Floats], Ideal]:
-        ideal = Ideal("the product", lambda p: p * q)
-        return ideal.function, ideal
+    def ideal(self, p: Floats, q: Floats | float) -> Floats:
+        return p * q
 
 
 class Xnor(_TwoOperands):
     """The bipolar multiplier."""
 
     name = "xnor"
+    make = XnorMultiplier
     units = "bipolar"
 
-    def block(self) -> XnorMultiplier:
-        return XnorMultiplier()
-
-    def _curve(self, q: float) -> tuple[Callable[[Floats], Floats], Ideal]:
-        ideal = Ideal("the product", lambda p: ((2 * p - 1) * (2 * q - 1) + 1) / 2)
-        return lambda p: p * q + (1 - p) * (1 - q), ideal
+    def ideal(self, p: Floats, q: Floats | float) -> Floats:
+        return ((2 * p - 1) * (2 * q - 1) + 1) / 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mux(_TwoOperands):
-    """The MUX adder. `weights` are whole numbers such as `"1,2,1"`, and set `inputs` if given."""
+    """The MUX adder. `weights` are whole numbers, and set `inputs` if given."""
 
     name = "mux"
+    make = MuxAdder
+    meaning = "the mean"
     inputs: int | None = None
-    weights: str = ""
+    weights: tuple[int, ...] = ()
 
-    @property
-    def _weights(self) -> list[int]:
-        if not self.weights:
-            inputs = 2 if self.inputs is None else self.inputs
-            require_range("inputs", inputs, 1, MAX_INPUTS)
-            return [1] * inputs
-        try:
-            return [int(weight) for weight in str(self.weights).split(",")]
-        except ValueError:
-            raise ParameterError(
-                f"weights must be whole numbers like 1,2,1, not {self.weights!r}"
-            ) from None
+    def keywords(self) -> dict[str, Any]:
+        inputs = len(self.weights) or default(MuxAdder, "inputs")
+        inputs = inputs if self.inputs is None else self.inputs
+        require_range("inputs", inputs, 1, MAX_STREAMS)
+        return {"inputs": inputs, "weights": self.weights or (1,) * inputs}
 
-    def block(self) -> MuxAdder:
-        weights = self._weights
-        require_range("the number of weights", len(weights), 1, MAX_INPUTS)
-        return MuxAdder(
-            inputs=len(weights) if self.inputs is None else self.inputs, weights=weights
-        )
+    def ideal(self, p: Floats, q: Floats | float) -> Floats:
+        weights = self.keywords()["weights"]
+        return q + (p - q) * weights[0] / sum(weights)
 
-    def _curve(self, q: float) -> tuple[Callable[[Floats], Floats], Ideal]:
-        def mean(weights: list[int]) -> Callable[[Floats], Floats]:
-            return lambda p: q + (p - q) * (weights[0] / sum(weights))
-
-        return mean(list(self.block().shares)), Ideal("the mean", mean(self._weights))
+    def chance(self, p: Floats, q: float) -> Floats:
+        shares = self.block().shares
+        return q + (p - q) * shares[0] / sum(shares)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Apc(_Arithmetic, WithCounter):
-    """The parallel counter: how often it reads at least 1, 2, ... with all its inputs swept."""
+class Apc(WithCounter):
+    """The parallel counter: how often it reads at least the setting `level`."""
 
     name = "apc"
+    make = ParallelCounter
+    whole = ("level",)
 
-    def block(self) -> ParallelCounter:
-        """The bare block."""
-        return ParallelCounter(**self.adder)
-
-    def rig(self) -> ParallelCounterRig:
-        return ParallelCounterRig(self.block(), width=self.width, source=self.source)
+    def rig(self) -> StreamRig:
+        block = self.block()
+        level = Signal.like(block.count, name="least")
+        return StreamRig(
+            block,
+            inputs={"value": block.i},
+            outputs={"count": block.count >= level},
+            numbers={"level": level},
+            width=self.width,
+            source=self.source,
+        )
 
     def curves(self) -> list[Curve]:
         def at_least(p: Floats, *, level: int, ways: Floats) -> Floats:

@@ -1,66 +1,110 @@
-"""A design: a rig, with the curves that it traces and what theory says of them."""
+"""A design: a rig, and what the numbers on its ports mean."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.theory.law import Floats, Law
-from bitneuron.support.errors import BitneuronError, ParameterError, require_choice, whole_number
+from bitneuron.sim.runners.runner import Table
+from bitneuron.sim.theory.law import Counts, Floats
+from bitneuron.support.errors import ParameterError
 
-Units = Literal["probability", "bipolar"]
 FIXED = {"fixed": True}
 """The metadata of a design's field that is not one of its parameters."""
 
 
-@dataclass(frozen=True)
-class Ideal:
-    """The function that a curve is meant to compute, from and to a probability."""
-
-    name: str
-    function: Callable[[Floats], Floats]
+def default(block: Callable[..., object], keyword: str) -> Any:
+    """A block's own default, for the parameter of a design that passes it on."""
+    return inspect.signature(block).parameters[keyword].default
 
 
 @dataclass(frozen=True)
-class Curve:
-    """What the rig's `count` does as its `value` is swept, with its other `settings` held.
+class Quantity:
+    """A named input or output, carried by the rig's `port`, or by its element `index`.
 
-    `law` takes the input probabilities and the stream length. It is None without a theory.
+    On an input, the code 0 stands for `low` and the code `full` for `high`. Where the port is too
+    narrow for `full`, `top` is its largest code. On an output, a count of 0 stands for `low`, and
+    one of `full` for each bit of the stream for `high`.
     """
 
     name: str
-    settings: Mapping[str, int] = field(default_factory=dict)
-    law: Callable[[Floats, int], Law] | None = None
-    ideal: Ideal | None = None
+    port: str
+    index: int | None = None
+    low: float = 0.0
+    high: float = 1.0
+    full: float = 1
+    top: int | None = None
+
+    @property
+    def span(self) -> float:
+        """The width of the range."""
+        return self.high - self.low
+
+    @property
+    def levels(self) -> int:
+        """How many codes an input has."""
+        return int(self.full if self.top is None else self.top) + 1
+
+    def column(self, table: Table) -> Counts:
+        """Its number in each row of a runner's settings or results."""
+        return table[self.port] if self.index is None else table[self.port][:, self.index]
+
+
+def on_ports(columns: Mapping[Quantity, Counts]) -> Table:
+    """Settings from the codes of inputs. The elements of an array port must be in their order."""
+    table = {each.port: codes for each, codes in columns.items() if each.index is None}
+    for port in dict.fromkeys(each.port for each in columns if each.index is not None):
+        table[port] = np.column_stack([c for each, c in columns.items() if each.port == port])
+    return table
 
 
 @dataclass(frozen=True, kw_only=True)
 class Design(ABC):
-    """Subclasses are frozen dataclasses, whose `int` and `str` fields are their parameters."""
+    """Subclasses are frozen dataclasses, whose fields are their parameters unless `FIXED`.
+
+    Rows of inputs have a column for each of `takes`, and rows of outputs one for each of `gives`.
+    """
 
     name: ClassVar[str]
-    units: ClassVar[Units] = "probability"
-    """The units of distances: a bipolar distance is twice the same one in probability."""
 
     @abstractmethod
     def rig(self) -> Rig:
         """A new instance of the gateware. Impossible parameters are refused here."""
 
-    def curves(self) -> list[Curve]:
-        """The curves of a sweep. The rig must have the ports `value` and `count`."""
-        raise BitneuronError(f"{self.title} has no curve to sweep")
+    @property
+    def takes(self) -> tuple[Quantity, ...]:
+        """The inputs. They fill every setting of the rig but `seed` and `bits`."""
+        return ()
 
     @property
-    def caveat(self) -> str | None:
-        """Why there can be no verdict, if the theory is missing or knowingly does not apply."""
+    def gives(self) -> tuple[Quantity, ...]:
+        """The outputs."""
+        return ()
+
+    def encode(self, rows: Floats) -> Table:
+        """The settings nearest to rows of inputs. A value outside its range is refused."""
+        columns = {}
+        for each, values in zip(self.takes, rows.T, strict=True):
+            places = (values - each.low) / (each.span or 1)
+            if len(outside := values[~(np.abs(places - 0.5) <= 0.5 + 1e-6)]):
+                raise ParameterError(
+                    f"{each.name} must be from {each.low:g} to {each.high:g}, not {outside[0]:g}"
+                )
+            columns[each] = np.rint(places * each.full).clip(0, each.levels - 1).astype(np.int64)
+        return on_ports(columns)
+
+    def decode(self, results: Table, bits: int) -> Floats:
+        """The rows of outputs that the results of runs of `bits` stand for."""
+        columns = [x.low + x.span * x.column(results) / (x.full * bits) for x in self.gives]
+        return np.column_stack(columns)
+
+    def reference(self, rows: Floats) -> Floats | None:
+        """The outputs that rows of inputs should ideally give, if that is known."""
         return None
-
-    @property
-    def scale(self) -> int:
-        """What a distance in probability is multiplied by to be in `units`."""
-        return 2 if self.units == "bipolar" else 1
 
     @property
     def title(self) -> str:
@@ -80,27 +124,5 @@ class Design(ABC):
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != FIXED}
 
     def with_parameters(self, **changes: Any) -> Self:
-        """A copy with other parameters. Numbers may be given as text, as on the command line."""
-        return replace(self, **self._converted(changes))
-
-    def _converted(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        known, converted = self.parameters, dict(changes)
-        for name, value in changes.items():
-            if name not in known:
-                choices = f"its parameters are {', '.join(known)}" if known else "it has none"
-                raise ParameterError(f"{self.title} has no parameter {name!r}: {choices}")
-            if isinstance(value, str) and not isinstance(known[name], str):
-                converted[name] = _parsed(name, value, known[name])
-        return converted
-
-
-def _parsed(name: str, text: str, like: object) -> bool | float:
-    """The value that `text` spells, of the type of `like`."""
-    if isinstance(like, bool):
-        require_choice(f"value of {name}", text.lower(), ("true", "false", "1", "0"))
-        return text.lower() in ("true", "1")
-    if isinstance(like, float):
-        with suppress(ValueError):
-            return float(text)
-        raise ParameterError(f"{name} must be a number, not {text!r}")
-    return whole_number(name, text)
+        """A copy with other parameters."""
+        return replace(self, **changes)

@@ -1,44 +1,31 @@
 """State machines as designs to sweep: what they all share, and tanh, exp and abs."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from bitneuron.hdl import fsm
-from bitneuron.hdl.block import Block
 from bitneuron.hdl.integrator import LENGTH_WIDTH
-from bitneuron.hdl.modulator import WIDTH
-from bitneuron.hdl.rigs.activation import ActivationRig
-from bitneuron.hdl.saturating import Register, StateRegister
-from bitneuron.hdl.upsets import Upsets
-from bitneuron.sim.designs.arithmetic import WithCounter
-from bitneuron.sim.designs.design import Curve, Design, Ideal, Units
-from bitneuron.sim.designs.neuron import SOBOL_CAVEAT
+from bitneuron.hdl.rigs.streams import StreamRig
+from bitneuron.hdl.sources import Sources
+from bitneuron.sim.designs.block import BlockDesign, WithCounter
+from bitneuron.sim.designs.design import Quantity, default
+from bitneuron.sim.designs.stream import Curve, Ideal, LawOf, Units
 from bitneuron.sim.theory import fsm as theory
 from bitneuron.sim.theory.chain import Chain, TooLarge
-from bitneuron.sim.theory.law import Floats, Law
 from bitneuron.support.errors import ParameterError
-
-LawOf = Callable[[Floats, int], Law]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Activation(Design):
+class Activation(BlockDesign):
     """A block with memory, all of whose inputs are swept together. Its one curve is `output`."""
 
     units: ClassVar[Units] = "bipolar"
     takes_sobol = False
-    width: int = WIDTH
-    source: str = "lfsr"
     upset_every: int | None = None
-
-    @abstractmethod
-    def block(self, register: Register = StateRegister) -> Block:
-        """The bare block, with the ports `i` and `o`."""
 
     @abstractmethod
     def ideal(self) -> Ideal:
@@ -49,23 +36,15 @@ class Activation(Design):
     def law(self) -> LawOf | None:
         """Its theory, or None if it has too many states."""
 
-    def rig(self) -> ActivationRig:
-        return self._rig(LENGTH_WIDTH)
-
-    def _rig(self, length_width: int) -> ActivationRig:
+    def rig(self) -> StreamRig:
         if self.source == "sobol" and not self.takes_sobol:
             raise ParameterError(
                 f"{self.title} cannot use source=sobol: its state machine needs bits that are "
                 "independent from step to step, and Sobol points are not"
             )
-        upsets = None if self.upset_every is None else Upsets(every=self.upset_every)
-        return ActivationRig(
-            self.block(StateRegister if upsets is None else upsets.register),
-            width=self.width,
-            source=self.source,
-            upsets=upsets,
-            length_width=length_width,
-        )
+        sources = Sources(upset_every=self.upset_every)
+        length_width = self.parameters.get("length_width", LENGTH_WIDTH)
+        return self._rig(self.block(sources.register), sources=sources, length_width=length_width)
 
     def curves(self) -> list[Curve]:
         return [Curve("output", {}, self.law, self.ideal())]
@@ -74,9 +53,8 @@ class Activation(Design):
     def caveat(self) -> str | None:
         if self.upset_every is not None:
             return "the theory is that of a block without upsets"
-        if self.source == "sobol":
-            return SOBOL_CAVEAT
-        return None if self.law else "the block has too many states for its theory to be worked out"
+        too_large = "the block has too many states for its theory to be worked out"
+        return super().caveat or (None if self.law else too_large)
 
 
 class StateMachine(Activation):
@@ -103,10 +81,8 @@ class Tanh(StateMachine):
     """The tanh of Figure 1."""
 
     name = "tanh"
-    states: int = 8
-
-    def block(self, register: Register = StateRegister) -> fsm.Tanh:
-        return fsm.Tanh(states=self.states, register=register)
+    make = fsm.Tanh
+    states: int = default(make, "states")
 
     def chain(self) -> Chain:
         return theory.tanh(self.states)
@@ -120,16 +96,15 @@ class TanhApc(StateMachine, WithCounter):
     """The tanh for APC input: the first stage of Figure 6."""
 
     name = "tanh-apc"
-    states: int = 4
-
-    def block(self, register: Register = StateRegister) -> fsm.ApcTanh:
-        return fsm.ApcTanh(**self.adder, states=self.states, register=register)
+    make = fsm.ApcTanh
+    states: int = default(make, "states")
 
     def chain(self) -> Chain:
         return theory.apc_tanh(self.states, self.ways)
 
     def ideal(self) -> Ideal:
-        # Siegmund's correction: a walk whose steps have the spread s overshoots each end by 0.58 s.
+        # A random walk whose moves have the spread s acts as if each end were 0.583 s further
+        # away (D. Siegmund, Sequential Analysis, 1985). Here s is the root of the inputs.
         return _tanh(round((self.states - 1) / 2 + 0.583 * self.inputs**0.5, 1))
 
 
@@ -139,11 +114,13 @@ class Exp(StateMachine):
 
     name = "exp"
     units = "probability"
-    states: int = 16
-    gain: int = 2
+    make = fsm.Exp
+    states: int = default(make, "states")
+    gain: int = default(make, "gain")
 
-    def block(self, register: Register = StateRegister) -> fsm.Exp:
-        return fsm.Exp(states=self.states, gain=self.gain, register=register)
+    @property
+    def takes(self) -> tuple[Quantity, ...]:
+        return (replace(super().takes[0], low=-1.0),)
 
     def chain(self) -> Chain:
         return theory.exp(self.states, self.gain)
@@ -158,10 +135,8 @@ class Abs(StateMachine):
     """The absolute value of Figure 3."""
 
     name = "abs"
-    states: int = 16
-
-    def block(self, register: Register = StateRegister) -> fsm.Abs:
-        return fsm.Abs(states=self.states, register=register)
+    make = fsm.Abs
+    states: int = default(make, "states")
 
     def chain(self) -> Chain:
         return theory.absolute(self.states)

@@ -14,10 +14,10 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.modulator import WIDTH
-from bitneuron.hdl.rigs.activation import ActivationRig
-from bitneuron.sim.designs.design import FIXED, Curve, Design, Ideal, Units
+from bitneuron.hdl.rigs.streams import StreamRig
+from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.designs.enumeration import enumerate_chain
-from bitneuron.sim.designs.neuron import SOBOL_CAVEAT
+from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, Units, uneven
 from bitneuron.sim.fast import Unsupported
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.sim.theory.chain import Chain, TooLarge
@@ -72,7 +72,7 @@ def _checked_ports(block: wiring.Component) -> dict[str, wiring.Member]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnBlock(Design):
+class OwnBlock(StreamDesign):
     """Any component with the ports `i: In(n)` and `o: Out(1)`, each bit of `i` a separate stream.
 
     `make` is its class, or a function that returns it. Those of its keywords that default to a
@@ -114,7 +114,6 @@ class OwnBlock(Design):
         return {**super().parameters, **self._keywords, **self.arguments}
 
     def with_parameters(self, **changes: Any) -> Self:
-        changes = self._converted(changes)
         own = {name: changes.pop(name) for name in self._keywords if name in changes}
         return replace(self, **changes, arguments={**self.arguments, **own})
 
@@ -134,8 +133,15 @@ class OwnBlock(Design):
             raise UserCodeError(place, f"start could not restore {what}, so runs would differ")
         return block
 
-    def rig(self) -> ActivationRig:
-        return ActivationRig(self.block(), width=self.width, source=self.source)
+    def rig(self) -> StreamRig:
+        block = self.block()
+        return StreamRig(
+            block,
+            inputs={"value": block.i},
+            outputs={"count": block.o},
+            width=self.width,
+            source=self.source,
+        )
 
     def chain(self) -> Chain:
         """The block's state machine, from its RTL. Raises `TooLarge` past the stated limits."""
@@ -152,7 +158,7 @@ class OwnBlock(Design):
     def caveat(self) -> str | None:
         if isinstance(self._theory, str):
             return self._theory
-        return SOBOL_CAVEAT if self.source == "sobol" else None
+        return uneven(self.source)
 
     def curves(self) -> list[Curve]:
         chain = None if isinstance(self._theory, str) else self._theory

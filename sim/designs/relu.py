@@ -7,11 +7,10 @@ from typing import Any
 from bitneuron.hdl.feedback import FeedbackRelu
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.relu import AccumulatorRelu, ApcRelu, MuxRelu
-from bitneuron.hdl.rigs.activation import ActivationRig
-from bitneuron.hdl.saturating import Register, StateRegister
-from bitneuron.sim.designs.arithmetic import WithCounter
-from bitneuron.sim.designs.design import Ideal
-from bitneuron.sim.designs.fsm import Activation, LawOf, StateMachine
+from bitneuron.sim.designs.block import WithCounter
+from bitneuron.sim.designs.design import default
+from bitneuron.sim.designs.fsm import Activation, StateMachine
+from bitneuron.sim.designs.stream import Ideal, LawOf
 from bitneuron.sim.theory import fsm as theory
 from bitneuron.sim.theory.accumulator import MAX_SIZE, AccumulatorLaw
 from bitneuron.sim.theory.chain import Chain
@@ -30,10 +29,8 @@ class ReluMux(StateMachine):
     """The paper's ReLU for MUX, fed one stream directly as in its Figure 7."""
 
     name = "relu-mux"
-    states: int = 16
-
-    def block(self, register: Register = StateRegister) -> MuxRelu:
-        return MuxRelu(states=self.states, register=register)
+    make = MuxRelu
+    states: int = default(make, "states")
 
     def chain(self) -> Chain:
         return theory.mux_relu(self.states)
@@ -47,13 +44,9 @@ class ReluApc(StateMachine, WithCounter):
     """The paper's two-stage ReLU for APC."""
 
     name = "relu-apc"
-    states: int = 16
-    tanh_states: int = 4
-
-    def block(self, register: Register = StateRegister) -> ApcRelu:
-        return ApcRelu(
-            **self.adder, states=self.states, tanh_states=self.tanh_states, register=register
-        )
+    make = ApcRelu
+    states: int = default(make, "states")
+    tanh_states: int = default(make, "tanh_states")
 
     def chain(self) -> Chain:
         return theory.apc_relu(self.states, self.tanh_states, self.ways)
@@ -67,17 +60,13 @@ class ReluAccumulator(Activation, WithCounter):
     """The conventional ReLU. Its accumulator and its rig take up to 2^`length_width` - 1 bits."""
 
     name = "relu-accumulator"
-    states: int = 4
+    make = AccumulatorRelu
+    states: int = default(make, "states")
     length_width: int = LENGTH_WIDTH
 
-    def block(self, register: Register = StateRegister) -> AccumulatorRelu:
+    def keywords(self) -> dict[str, Any]:
         require_range("length_width", self.length_width, 1, 32)
-        return AccumulatorRelu(
-            **self.adder, states=self.states, max_bits=2**self.length_width - 1, register=register
-        )
-
-    def rig(self) -> ActivationRig:
-        return self._rig(self.length_width)
+        return super().keywords() | {"max_bits": 2**self.length_width - 1}
 
     @property
     def law(self) -> LawOf | None:
@@ -91,33 +80,18 @@ class ReluAccumulator(Activation, WithCounter):
 
 @dataclass(frozen=True, kw_only=True)
 class ReluFeedback(StateMachine, WithCounter):
-    """The feedback ReLU. `states`, `credit` and `lead` are chosen to suit the rest, unless given.
-
-    A clipped sum has a large credit and a lead only with Sobol points: the few counts that they
-    save are lost in the noise of random bits.
-    """
+    """The feedback ReLU. The block chooses `states`, `credit` and `lead`, unless given."""
 
     name = "relu-feedback"
+    make = FeedbackRelu
     takes_sobol = True
-    sum: str = "mean"
+    sum: str = default(make, "sum")
     states: int | None = None
     credit: int | None = None
     lead: int | None = None
 
-    def block(self, register: Register = StateRegister) -> FeedbackRelu:
-        credit = 2 if self.sum == "mean" else 6 if self.source == "sobol" else 0
-        credit = credit if self.credit is None else self.credit
-        lead = credit if self.sum == "clip" and self.source == "sobol" else 0
-        if self.states is not None:
-            lead = min(lead, self.states // 2 - 1)
-        return FeedbackRelu(
-            **self.adder,
-            sum=self.sum,
-            states=self.states,
-            credit=credit,
-            lead=lead if self.lead is None else self.lead,
-            register=register,
-        )
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {"even": self.source == "sobol"}
 
     @property
     def parameters(self) -> dict[str, Any]:

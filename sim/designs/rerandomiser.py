@@ -4,18 +4,19 @@ from dataclasses import dataclass
 
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.rerandomiser import RerandomiserRig
-from bitneuron.sim.designs.design import Curve, Design, Ideal
+from bitneuron.sim.designs.design import default
+from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign
 from bitneuron.sim.theory import neuron
 from bitneuron.support.errors import require_range
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rerandomiser(Design):
+class Rerandomiser(StreamDesign):
     """Its input repeats its last bit with the chance `hold` / 128. See `RerandomiserRig`."""
 
     name = "rerandomiser"
-    inputs: int = 15
-    spacing: int = 4
+    inputs: int = default(RerandomiserRig, "inputs")
+    spacing: int = default(RerandomiserRig, "spacing")
     hold: int = 96
 
     def rig(self) -> RerandomiserRig:

@@ -11,8 +11,8 @@ import numpy as np
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.neuron import ShapedNeuronRig
 from bitneuron.hdl.threshold import FINE_WIDTH, MAX_INPUTS
-from bitneuron.sim.designs.design import FIXED, Curve, Design, Ideal
-from bitneuron.sim.designs.neuron import SOBOL_CAVEAT, independent
+from bitneuron.sim.designs.design import FIXED
+from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, independent, uneven
 from bitneuron.sim.theory import neuron
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.documents import require_version, write_document
@@ -27,7 +27,7 @@ _END = 2 / 2**WIDTH
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ShapedNeuron(Design):
+class ShapedNeuron(StreamDesign):
     """Draws threshold t with chance `shares[t]` / 2^16, to follow `target` at the rising `p`."""
 
     name = "shaped"
@@ -76,7 +76,7 @@ class ShapedNeuron(Design):
 
     @property
     def caveat(self) -> str | None:
-        return SOBOL_CAVEAT if self.source == "sobol" else None
+        return uneven(self.source)
 
     def save(self, path: PathLike) -> None:
         """Write the design as one JSON file."""

@@ -40,7 +40,7 @@ def record_run(
             raise ParameterError(f"there is no bit {name}")
 
     machine = Machine(kernel)
-    start_run(machine, row)
+    start_run(machine, rig, row)
     pieces: dict[str, list[Values]] = {name: [] for name in signals}
     for left in range(rig.clocks(bits) - 1, 0, -_CLOCKS_AT_ONCE):
         seen = machine.step(min(left, _CLOCKS_AT_ONCE))

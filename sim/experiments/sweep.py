@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.hdl.source import SEED_WIDTH
-from bitneuron.sim.designs.design import Curve, Design
+from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.sim.runners.runner import RunFailed, Runner, Table
 from bitneuron.sim.theory.law import Counts, Floats, Law
 from bitneuron.sim.theory.verdict import Judge, Verdict
@@ -39,7 +39,7 @@ class Trace:
     counts: Counts
     bits: int
     law: Law | None
-    scale: int
+    scale: float
 
     @property
     def name(self) -> str:
@@ -82,7 +82,7 @@ class Trace:
 class Sweep:
     """Every curve of a design at one stream length and seed."""
 
-    design: Design
+    design: StreamDesign
     bits: int
     seed: int
     traces: tuple[Trace, ...]
@@ -123,7 +123,7 @@ def pooled(distances: Iterable[float | None]) -> float:
 
 
 def run_sweeps(
-    design: Design,
+    design: StreamDesign,
     runner: Runner,
     *,
     bits: int = DEFAULT_BITS,
@@ -146,7 +146,7 @@ def run_sweeps(
 
     def trace(curve: Curve, table: Table, counts: Counts, law: Law | None) -> Trace:
         values = table["value"]
-        return Trace(curve, values, values / levels, table, counts, bits, law, design.scale)
+        return Trace(curve, values, values / levels, table, counts, bits, law, design.gives[0].span)
 
     def law(curve: Curve, points: Counts) -> Law | None:
         return curve.law(points / levels, bits) if curve.law else None

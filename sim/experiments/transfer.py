@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.sim.designs.design import Design
+from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.experiments.sweep import POINTS
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import BitneuronError, require_range
@@ -24,7 +24,7 @@ class Transfer:
     bias: Floats | None
 
 
-def transfers(design: Design, bits: int, p: ArrayLike | None) -> dict[str, Transfer]:
+def transfers(design: StreamDesign, bits: int, p: ArrayLike | None) -> dict[str, Transfer]:
     """Each curve, by name, on streams of `bits` independent bits, at 128 values unless told."""
     require_range("bits", bits, 1, 1 << 32)
     chances = np.arange(POINTS) / POINTS if p is None else np.atleast_1d(np.asarray(p, float))

@@ -15,10 +15,17 @@ from bitneuron.support.progress import Progress
 _BYTES_PER_MACHINE = 1 << 23
 
 
-def start_run(machine: Machine, settings: Mapping[str, ArrayLike]) -> None:
-    """Hold a rig's `settings`, and take the one clock on which `start` is high."""
+def start_run(machine: Machine, rig: Rig, settings: Mapping[str, ArrayLike]) -> None:
+    """Load and hold a rig's `settings`, and take the one clock on which `start` is high."""
     for name, values in {**settings, "start": 1}.items():
-        machine.set(name, values)
+        if name not in rig.loaded:
+            machine.set(name, values)
+            continue
+        machine.set(f"{name}_valid", 1)
+        for words in np.moveaxis(np.asarray(values), -1, 0):
+            machine.set(name, words)
+            machine.step()
+        machine.set(f"{name}_valid", 0)
     machine.step()
     machine.set("start", 0)
 
@@ -44,7 +51,7 @@ class FastRunner(Runner):
 
         for rows, clocks in plan:
             machine = Machine(kernel, len(rows), threads=self.threads)
-            start_run(machine, {name: column[rows] for name, column in settings.items()})
+            start_run(machine, self.rig, {name: column[rows] for name, column in settings.items()})
             machine.step(clocks - 1, on_progress=partial(report, finished, len(rows)))
             finished += len(rows) * clocks
             if len(stuck := rows[machine.get("done") == 0]):

@@ -39,7 +39,15 @@ class AmaranthRunner(Runner):
             elapsed = 0
             for row, bits in enumerate(lengths):
                 for name, port in self.settings.items():
-                    ctx.set(Value.cast(getattr(rig, name)), port.to_word(settings[name][row]))
+                    pin = Value.cast(getattr(rig, name))
+                    if name not in rig.loaded:
+                        ctx.set(pin, port.to_word(settings[name][row]))
+                        continue
+                    ctx.set(valid := getattr(rig, f"{name}_valid"), 1)
+                    for word in settings[name][row].tolist():
+                        ctx.set(pin, word)
+                        await ctx.tick()
+                    ctx.set(valid, 0)
                 ctx.set(rig.start, 1)
                 await ctx.tick()
                 ctx.set(rig.start, 0)

@@ -31,10 +31,8 @@ class EchoRig(Rig):
 class StuckRig(EchoRig):
     """Never raises `done`."""
 
-    def elaborate(self, platform):
-        m = super().elaborate(platform)
+    def datapath(self, m):
         m.d.comb += self.done.eq(0)
-        return m
 
 
 class TableRig(Rig):

@@ -38,7 +38,12 @@ class IcarusRunner(Runner):
         verilog, job = self.folder / "rig.v", self.folder / "job.json"
         verilog.write_text(to_verilog(self.rig, "rig"))
         rows = [
-            {name: port.to_word(settings[name][row]) for name, port in self.settings.items()}
+            {
+                name: settings[name][row].tolist()
+                if name in self.rig.loaded
+                else port.to_word(settings[name][row])
+                for name, port in self.settings.items()
+            }
             for row in range(len(settings["bits"]))
         ]
         job.write_text(json.dumps([rows, list(self.results)]))

@@ -2,8 +2,6 @@ from math import isqrt, prod
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from bitneuron.hdl.lfsr import LEAP, Lfsr
 from bitneuron.sim.fast import Kernel, Machine
@@ -64,9 +62,8 @@ def test_a_leap_that_shortens_the_period_is_refused():
         Lfsr(leap=14)
 
 
-@given(st.integers(0, 50))
-def test_no_seed_of_a_small_register_stops_it(channel):
-    machine = Machine(Kernel(Lfsr(stages=7, feedback=6, channel=channel), recorded=["state"]), 34)
+def test_no_seed_of_a_small_register_stops_it():
+    machine = Machine(Kernel(Lfsr(stages=7, feedback=6), recorded=["state"]), 34)
     machine.set("seed", [0, 2**32 - 1, *(1 << k for k in range(32))])
     machine.set("en", 1)
     machine.set("load", 1)

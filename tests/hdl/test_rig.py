@@ -1,11 +1,20 @@
+import gc
+
 import numpy as np
+from amaranth import Signal
+from amaranth.hdl import UnusedElaboratable
+from amaranth.lib.data import ArrayLayout
+from amaranth.lib.wiring import In, Out
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bitneuron import load_design
 from bitneuron.hdl.rigs.neuron import NeuronRig
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.sequencer import Sequencer
 from bitneuron.hdl.verilog.export import module_name, to_verilog
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
+from tests.agreement import any_settings, assert_simulators_agree
 
 
 @settings(max_examples=25)
@@ -64,3 +73,37 @@ def test_any_name_becomes_a_plain_identifier(name):
 
 def test_verilog_names_no_source_file():
     assert ".py" not in to_verilog(NeuronRig(), "neuron")
+
+
+class Summing(Rig):
+    """Adds up a loaded array, each word times its place, and gives it with a held one."""
+
+    def __init__(self):
+        ports = {"held": In(4).array(2), "echo": Out(4).array(2), "total": Out(12)}
+        super().__init__(ports, loaded={"words": ArrayLayout(5, 7)})
+
+    def datapath(self, m):
+        place, total = Signal(3), Signal(12)
+        m.d.comb += [self.echo[0].eq(self.held[1]), self.echo[1].eq(self.held[0])]
+        with m.If(self.start):
+            m.d.sync += [place.eq(0), total.eq(0), self.total.eq(total)]
+        with m.Elif(self.words_valid):
+            m.d.sync += [place.eq(place + 1), total.eq(total + self.words * place)]
+
+
+def test_array_ports_and_loaded_words_arrive_in_order(tmp_path):
+    rows = any_settings(Summing(), [3, 0, 9])
+    results = FastRunner(Summing()).run(rows)
+    np.testing.assert_equal(results["total"], rows["words"] @ np.arange(7))
+    np.testing.assert_equal(results["echo"], rows["held"][:, ::-1])
+    assert_simulators_agree(Summing(), tmp_path)
+
+
+def test_a_block_that_a_user_forgets_is_warned_of_and_ours_are_not(recwarn):
+    load_design("relu-apc").rig()
+    gc.collect()
+    recwarn.clear()
+    load_design("relu-apc").rig()
+    Sequencer(fill=1, clocks_per_bit=1, length_width=3)
+    gc.collect()
+    assert [(each.category, each.filename) for each in recwarn] == [(UnusedElaboratable, __file__)]

@@ -1,45 +1,108 @@
+from functools import partial
+
 import numpy as np
 import pytest
+from amaranth import Cat
+from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.rigs.neuron import NeuronRig
-from bitneuron.hdl.streams import LfsrStreams
+from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.sources import KINDS
+from bitneuron.hdl.streams import LfsrStreams, SobolStreams
 from bitneuron.sim.fast import Kernel, Machine
-from bitneuron.sim.fast.netlist import Netlist
+from bitneuron.sim.fast.runner import FastRunner, start_run
+from bitneuron.support.errors import ParameterError
+from tests.sim.fast.random_designs import Circuit
 
 
-def flip_flops(component, values):
-    """The flip-flop that drives each bit of `values` in the elaborated design."""
-    netlist = Netlist(component, dict(zip(map(str, range(999)), values, strict=False)), reset=False)
-    nets = [net for k in range(len(values)) for net in netlist.outputs[str(k)].nets]
-    return [netlist.connections[netlist.origin(net)] for net in nets]
+def plant(monkeypatch, fault):
+    """Pass the numbers that the LFSRs give through `fault`."""
+    sound = KINDS["lfsr"]
+    monkeypatch.setitem(KINDS, "lfsr", lambda *arguments: fault(sound(*arguments)))
 
 
-def taps_and_stages(component, bank):
-    taps = [*(encoder.random for encoder in bank.encoders), bank.spare]
-    found = flip_flops(component, [*taps, *(register.state for register in bank.registers)])
-    count = sum(map(len, taps))
-    return found[:count], found[count:]
+def shared_tap(numbers):
+    return [numbers[0], Cat(numbers[0][0], numbers[1][1:]), *numbers[2:]]
 
 
-def test_the_papers_35_taps_and_the_thresholds_4_are_39_different_stages():
+def distinct_taps(component, sources, prefix):
+    """How many different sequences the modulators and the spare number are fed."""
+    paths = [
+        f"{prefix}.encoder{k}.random" for k, x in enumerate(sources.draws) if x.value is not None
+    ]
+    probes = {f"tap{k}": probe for k, probe in enumerate([*paths, sources.draws[-1].o])}
+    machine = Machine(Kernel(component, probes=probes, recorded=list(probes)))
+    if "start" in machine.kernel.inputs:
+        start_run(machine, component, {"bits": 1000})
+    seen = machine.step(1000)
+    bits = (
+        seen[name][:, 0] >> k & 1
+        for name, x in zip(probes, sources.draws, strict=True)
+        for k in range(x.width)
+    )
+    return len({bit.tobytes() for bit in bits})
+
+
+def test_the_papers_35_taps_and_the_thresholds_4_are_the_39_stages_of_one_register():
     rig = NeuronRig()
-    taps, stages = taps_and_stages(rig, rig.streams)
-    assert len(set(taps)) == 39
-    assert sorted(taps) == sorted(stages)
+    assert (
+        distinct_taps(rig, rig.sources, "sources") == sum(x.width for x in rig.sources.draws) == 39
+    )
 
 
 @pytest.mark.parametrize("count", [1, 6, 40])
 def test_no_two_taps_of_a_bank_share_a_stage(count):
     bank = LfsrStreams(count=count, spare_width=5)
-    taps, stages = taps_and_stages(bank, bank)
-    assert len(set(taps)) == len(taps) == 7 * count + 5
-    assert set(taps) <= set(stages)
+    assert distinct_taps(bank, bank.sources, "sources") == 7 * count + 5
 
 
-def test_a_shared_tap_is_seen():
+def test_a_shared_tap_is_seen(monkeypatch):
+    plant(monkeypatch, shared_tap)
     rig = NeuronRig()
-    rig.streams.taps[1][-1] = rig.streams.taps[0][-1]
-    assert len(set(taps_and_stages(rig, rig.streams)[0])) == 38
+    assert distinct_taps(rig, rig.sources, "sources") == 38
+
+
+@pytest.mark.parametrize("bank", [LfsrStreams, SobolStreams])
+def test_two_banks_that_nobody_drives_run_and_are_independent(bank):
+    def describe(self, m):
+        m.submodules += (banks := [bank(count=1), bank(count=1)])
+        m.d.comb += [each.values[0].eq(64) for each in banks]
+        m.d.comb += self.o.eq(banks[0].o & banks[1].o)
+
+    ones = Machine(Kernel(Circuit({"o": Out(1)}, describe), recorded=["o"])).step(10_000)["o"].sum()
+    assert abs(ones - 2500) < 4 * (10_000 * 3 / 16) ** 0.5
+
+
+class Pairs(Rig):
+    def __init__(self, kind):
+        super().__init__({"p": In(7), "q": In(7), "both": Out(20).array(4)})
+        ask = partial(self.sources.stream, kind=kind)
+        self.first = ask(self.p, group="a")
+        self.others = [
+            ask(self.q, group="a"),
+            ask(self.q, group="a", mirrored=True),
+            ask(self.q, group="b"),
+            ask(self.q),
+        ]
+
+    def datapath(self, m):
+        for k, other in enumerate(self.others):
+            self.add_integrator(m, f"integrator{k}", self.first & other, self.both[k])
+
+
+@pytest.mark.parametrize("kind", ["lfsr", "sobol"])
+def test_streams_are_shared_within_a_group_and_independent_outside_it(kind):
+    bits, p, q = 2**16, 0.75, 0.375
+    row = {"seed": 5, "bits": bits, "p": int(128 * p), "q": int(128 * q)}
+    (both,) = FastRunner(Pairs(kind)).run(row)["both"] / bits
+    assert both == pytest.approx([q, p + q - 1, p * q, p * q], abs=2 / bits**0.5)
+
+
+def test_a_stream_that_is_asked_for_too_late_is_refused():
+    rig = NeuronRig()
+    rig.clocks(1)
+    with pytest.raises(ParameterError, match="in __init__"):
+        rig.sources.number(3)
 
 
 def test_streams_from_several_registers_are_uncorrelated_over_seeds_on_the_first_step():

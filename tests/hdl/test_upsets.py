@@ -6,6 +6,7 @@ from scipy.stats import chisquare
 
 from bitneuron import load_design, sweep
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.fsm import Tanh
 from bitneuron.hdl.upsets import Upsets
 from bitneuron.hdl.verilog.export import to_verilog
 from bitneuron.sim.fast import Kernel, Machine
@@ -57,3 +58,13 @@ def test_the_bare_block_carries_no_upset_logic():
     assert plain == upset
     assert "strike" not in to_verilog(designs[0].rig(), "relu")
     assert "strike" in to_verilog(designs[1].rig(), "relu")
+
+
+def test_registers_are_struck_even_if_their_upsets_are_wired_to_nothing():
+    tanh = Tanh(states=16, register=Upsets(every=10).register)
+    machine = Machine(Kernel(tanh, recorded=["o"]))
+    machine.set("i", 1)
+    zeros = np.flatnonzero(machine.step(2000)["o"] == 0)
+    # Half of the upsets land in the lower half, which ones then leave within 8 steps.
+    assert len(np.unique(zeros // 10)) == pytest.approx(100, abs=4 * 50**0.5)
+    assert (zeros % 10).max() < 8

@@ -32,7 +32,7 @@ def test_known_values():
 
 def test_recording_shows_the_single_stepping_registers_correlation():
     def first_streams(**parameters):
-        rig, names = load_design("neuron", **parameters).rig(), ["streams.o[0]", "streams.o[1]"]
+        rig, names = load_design("neuron", **parameters).rig(), ["neuron.i[0]", "neuron.i[1]"]
         streams = record(rig, names, bits=BITS, value=64, preload=5, uniform=0)
         assert [len(stream) for stream in streams.values()] == [BITS, BITS]
         return streams.values()

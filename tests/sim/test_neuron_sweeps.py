@@ -1,10 +1,9 @@
 """The 1995 experiment on the RTL, against the mathematics and the paper's Table 1."""
 
 import pytest
-from amaranth import Module, Mux
+from amaranth import Cat, Module, Mux
 
 from bitneuron import sweep
-from bitneuron.hdl.lfsr import Lfsr
 from bitneuron.hdl.threshold import ThresholdSource
 from bitneuron.papers.report.measure import repeated
 from bitneuron.papers.van_daalen.neuron import PUBLISHED
@@ -12,6 +11,7 @@ from bitneuron.sim.designs.neuron import Neuron
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED, pooled, run_sweeps
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.progress import quiet
+from tests.hdl.test_streams import plant, shared_tap
 
 
 def distance(design, curve, bits):
@@ -33,8 +33,9 @@ def test_the_single_stepping_register_lands_near_table_1(curve, bits):
 
 
 @pytest.mark.parametrize("curve", ["t=3", "linear"])
-def test_sobol_points_are_ten_times_closer_than_table_1(curve):
-    assert distance(Neuron(source="sobol"), curve, 100_000)[0] <= PUBLISHED[curve, 100_000] / 10
+def test_sobol_points_are_four_times_closer_than_random_bits_can_be(curve):
+    measured, limit = distance(Neuron(source="sobol"), curve, 100_000)
+    assert measured <= limit / 4
 
 
 @pytest.mark.parametrize("seed", [0, 1, -1, 2**80, DEFAULT_SEED])
@@ -76,32 +77,17 @@ class ModuloFive(ThresholdSource):
         return m
 
 
-class StuckStage(Lfsr):
-    def elaborate(self, platform):
-        m = super().elaborate(platform)
-        m.d.sync += self.state[6].eq(0)  # It feeds a modulator's least significant stage.
-        return m
+def stuck_stage(numbers):
+    """It feeds a modulator's least significant stage."""
+    return [Cat(numbers[0][:6], 0), *numbers[1:]]
 
 
-def off_by_one(rig):
-    rig.thresholds = OffByOne()
-
-
-def modulo_five(rig):
-    rig.thresholds = ModuloFive()
-
-
-def shared_tap(rig):
-    rig.streams.taps[1][-1] = rig.streams.taps[0][-1]
-
-
-def stuck_stage(rig):
-    rig.streams.registers[0] = StuckStage()
-
-
-@pytest.mark.parametrize("plant", [off_by_one, modulo_five, shared_tap, stuck_stage])
-def test_the_verdict_fails_on_a_planted_fault(plant):
+@pytest.mark.parametrize("fault", [OffByOne, ModuloFive, shared_tap, stuck_stage])
+def test_the_verdict_fails_on_a_planted_fault(fault, monkeypatch):
     rig = Neuron().rig()
-    plant(rig)
+    if isinstance(fault, type):
+        rig.thresholds = fault()
+    else:
+        plant(monkeypatch, fault)
     (result,) = run_sweeps(Neuron(), FastRunner(rig), bits=100_000)
     assert result.verdict.outcome == "fail"

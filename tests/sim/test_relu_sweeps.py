@@ -191,7 +191,7 @@ def test_false_alarms_on_ideal_bits_are_rare(name):
         ("exp", "gain=0", "gain"),
         *[(name, "inputs=0", "inputs must be from 1") for name in [*MACHINES[1:4], "mux", "apc"]],
         ("apc", "counter=rough", "unknown counter"),
-        ("mux", "weights=1,x", "weights must be whole numbers"),
+        ("mux", "weights=1,x", "each of weights must be a whole number"),
         ("mux", "weights=0,0", "weights"),
         ("tanh", "upset_every=0", "upset_every must be from 1"),
         ("and", "upset_every=100", "no parameter 'upset_every'"),

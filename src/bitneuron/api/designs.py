@@ -1,15 +1,17 @@
 """Finds a design by its name or its file. Each kind's module is imported only when needed."""
 
+from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from bitneuron.support.documents import read_document
-from bitneuron.support.errors import BitneuronError
+from bitneuron.support.errors import BitneuronError, ParameterError, require_choice, whole_number
 from bitneuron.support.files import PathLike
 
 if TYPE_CHECKING:
     from bitneuron.sim.designs.design import Design
+    from bitneuron.sim.designs.stream import StreamDesign
 
 BUILT_IN = {
     "neuron": "bitneuron.sim.designs.neuron:Neuron",
@@ -40,7 +42,40 @@ def load_design(design: "Design | PathLike", /, **parameters: Any) -> "Design":
     from bitneuron.sim.designs.design import Design
 
     found = design if isinstance(design, Design) else _find(str(design))
+    known = found.parameters
+    for name, value in parameters.items():
+        if name not in known:
+            choices = f"its parameters are {', '.join(known)}" if known else "it has none"
+            raise ParameterError(f"{found.title} has no parameter {name!r}: {choices}")
+        if isinstance(value, str):
+            parameters[name] = _parsed(name, value, known[name])
     return found.with_parameters(**parameters) if parameters else found
+
+
+def load_stream_design(design: "Design | PathLike", /, **parameters: Any) -> "StreamDesign":
+    """`load_design`, refused unless the design can be swept."""
+    from bitneuron.sim.designs.stream import StreamDesign
+
+    if not isinstance(found := load_design(design, **parameters), StreamDesign):
+        raise BitneuronError(f"{found.title} has no curve to sweep: use run or classify")
+    return found
+
+
+def _parsed(name: str, text: str, like: object) -> object:
+    """The value that `text` spells, of the type of `like`, or else a whole number."""
+    match like:
+        case str():
+            return text
+        case bool():
+            require_choice(f"value of {name}", text.lower(), ("true", "false", "1", "0"))
+            return text.lower() in ("true", "1")
+        case tuple():
+            return tuple(whole_number(f"each of {name}", part) for part in text.split(","))
+        case float():
+            with suppress(ValueError):
+                return float(text)
+            raise ParameterError(f"{name} must be a number, not {text!r}")
+    return whole_number(name, text)
 
 
 def _find(name: str) -> "Design":

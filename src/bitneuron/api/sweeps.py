@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from bitneuron.api.designs import load_design
+from bitneuron.api.designs import load_design, load_stream_design
 from bitneuron.api.runners import open_runner
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.designs.design import Design
@@ -33,7 +33,7 @@ def sweep(
     Other keywords are the design's parameters. If the runner breaks off, `SweepFailed` carries
     the points that were measured.
     """
-    found = load_design(design, **parameters)
+    found = load_stream_design(design, **parameters)
     rig, curves = found.rig(), found.curves()
     with open_runner(rig, on, vcd=vcd, title=found.full_title) as runner:
         return run_sweeps(
@@ -45,7 +45,7 @@ def exact_transfer(
     design: Design | PathLike, *, bits: int, p: ArrayLike | None = None
 ) -> dict[str, Transfer]:
     """Each curve, by name, on streams of `bits` independent bits, at 128 values unless told."""
-    return transfers(load_design(design), bits, p)
+    return transfers(load_stream_design(design), bits, p)
 
 
 def record(
@@ -60,7 +60,7 @@ def record(
     """Each signal's value at each of the `bits` counted steps of one run, or on `every_clock`.
 
     A signal is named by its path, as in a waveform, and one bit of it by an index:
-    `"streams.o[2]"`. The keywords are the rig's other settings.
+    `"block.i[2]"`. The keywords are the rig's other settings.
     """
     from bitneuron.sim.experiments.recording import record_run
 

@@ -9,6 +9,7 @@ status. They import the rest of bitneuron inside `run`, so that `--help` is inst
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -61,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except BitneuronError as error:
+        # A half-made design is about to be dropped, and Amaranth would warn of each of its parts.
+        warnings.filterwarnings("ignore", ".* created but never used")
         print("bitneuron:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 2
     except KeyboardInterrupt:

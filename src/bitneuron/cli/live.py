@@ -126,13 +126,14 @@ def _watch(live: "Live", passes: int | None) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from bitneuron.api.designs import load_stream_design
     from bitneuron.api.runners import open_runner
     from bitneuron.cli.live_picture import picture, plain
     from bitneuron.sim.live import Live
 
     if args.passes is not None:
         require_range("passes", args.passes, 1, 1_000_000)
-    design = options.design(args)
+    design = load_stream_design(options.design(args))
     with open_runner(design.rig(), **options.given(args, "on"), title=design.full_title) as runner:
         live = Live(design, runner, **options.given(args, "bits", "seed"))
         live.choose(args.curve)

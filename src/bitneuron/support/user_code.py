@@ -11,8 +11,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from amaranth.hdl import UnusedElaboratable
-
 from bitneuron.support.errors import BitneuronError
 
 _LIBRARIES = (
@@ -37,8 +35,6 @@ def blaming(where: tuple[str, int]) -> Iterator[None]:
             warnings.filterwarnings("error", r"\.elaborate\(\) returned None")
             yield
     except (Exception, SystemExit) as error:
-        # The half-made design is about to be dropped, and its parts would each warn of that.
-        warnings.simplefilter("ignore", UnusedElaboratable)
         if isinstance(error, UserCodeError):
             raise
         cause = str(error)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from bitneuron.sim.designs.design import Curve, Design
+from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.sim.experiments.sweep import Sweep, run_sweeps
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.progress import Progress
@@ -11,7 +11,7 @@ SEEDS = 10
 
 
 def repeated(
-    design: Design,
+    design: StreamDesign,
     lengths: Sequence[int],
     seed: int,
     progress: Progress,

@@ -11,10 +11,7 @@ from bitneuron.hdl.arithmetic import MuxAdder, ParallelCounter
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.relu import ApcRelu, MuxRelu
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.hdl.rigs.totals import add_total
-from bitneuron.hdl.saturating import StateRegister
-from bitneuron.hdl.streams import LfsrStreams
-from bitneuron.hdl.upsets import Upsets
+from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import require_choice
 
 ADDERS = ("mux", "apc")
@@ -53,36 +50,32 @@ class BipolarNetworkRig(Rig):
                 "weights": In(data.ArrayLayout(width, weights)),
                 "counts": Out(data.ArrayLayout(LENGTH_WIDTH + sizes[-2].bit_length(), sizes[-1])),
             },
-            fill=width,
+            sources=Sources(upset_every=upset_every or None),
         )
+        self._streams = Cat(map(self.sources.stream, [*self.features, *self.weights]))
+        self._muxes = [
+            (mux := MuxAdder(inputs=n + 1), self.sources.number(len(mux.random) * (adder == "mux")))
+            for n, neurons in pairwise(sizes)
+            for _ in range(neurons)
+        ]
 
     def recipe(self) -> bytes:
         return repr((self.sizes, self.adder, self.states, self.width, self.upset_every)).encode()
 
     def datapath(self, m: Module) -> None:
-        upsets = Upsets(every=self.upset_every) if self.upset_every else None
-        register = upsets.register if upsets else StateRegister
-        muxes = [
-            MuxAdder(inputs=n + 1) for n, neurons in pairwise(self.sizes) for _ in range(neurons)
-        ]
-        selects = Cat(mux.random for mux in muxes if self.adder == "mux")
-        count = len(self.features) + len(self.weights)
-        streams = LfsrStreams(count=count, width=self.width, spare_width=len(selects))
-        self.add_source(m, "streams", streams)
-        m.d.comb += [streams.values.eq(Cat(self.features, self.weights)), selects.eq(streams.spare)]
-
+        streams, muxes, register = self._streams, iter(self._muxes), self.sources.register
         used = self.sizes[0]
-        layer: list[Value] = list(streams.o[:used])
+        layer: list[Value] = list(streams[:used])
         for depth, neurons in enumerate(self.sizes[1:], 1):
             inputs, layer = Cat(*layer, 1), []
             for j in range(neurons):
                 name, hidden = f"{depth}_{j}", depth < len(self.sizes) - 1
-                stream = ~(inputs ^ streams.o[used : used + len(inputs)])
+                stream = ~(inputs ^ streams[used : used + len(inputs)])
                 used += len(inputs)
-                mux = muxes.pop(0)
+                mux, random = next(muxes)
                 if self.adder == "mux":
                     m.submodules[f"mux{name}"] = mux
-                    m.d.comb += mux.i.eq(stream)
+                    m.d.comb += [mux.i.eq(stream), mux.random.eq(random)]
                     stream = mux.o
                 elif not hidden:
                     m.submodules[f"apc{name}"] = apc = ParallelCounter(inputs=len(inputs))
@@ -99,9 +92,4 @@ class BipolarNetworkRig(Rig):
                     stream = relu.o
                 layer.append(stream)
         for j, stream in enumerate(layer):
-            add_total(m, self.sequencer, stream, self.counts[j])
-        if upsets:
-            m.submodules.upsets = upsets
-            m.d.comb += upsets.driven_by(
-                seed=self.seed, load=self.sequencer.restart, en=self.sequencer.sample
-            )
+            self.add_integrator(m, f"integrator{j}", stream, self.counts[j])

@@ -15,8 +15,8 @@ from bitneuron.papers.yoshioka.relu_measure import (
     picture,
     traces,
 )
-from bitneuron.sim.designs.design import Design
 from bitneuron.sim.designs.relu import RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.plot import COLOURS, render, styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
@@ -46,7 +46,7 @@ def _error_by_length(errors: Mapping[str, Mapping[int, float]]) -> bytes:
         return render(figure)
 
 
-def _inaccuracy(design: Design, seed: int, progress: Progress) -> list[str]:
+def _inaccuracy(design: StreamDesign, seed: int, progress: Progress) -> list[str]:
     fine, values = design.with_parameters(width=FINE_WIDTH), fine_values(TABLE_INPUTS, seed)
     measured = traces(fine, TABLE_LENGTHS, seed, progress, values=values, seeds=1)
     return [

@@ -7,8 +7,8 @@ import numpy as np
 
 from bitneuron.papers.report.content import Picture
 from bitneuron.papers.report.measure import SEEDS, repeated
-from bitneuron.sim.designs.design import Curve, Design
 from bitneuron.sim.designs.fsm import Activation
+from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.sim.experiments.sweep import Sweep, Trace, point_seed, pooled
 from bitneuron.sim.plot import sweeps_image
 from bitneuron.support.progress import Progress
@@ -25,7 +25,7 @@ def fine_values(count: int, seed: int) -> list[int]:
 
 
 def traces(
-    design: Design,
+    design: StreamDesign,
     lengths: Sequence[int],
     seed: int,
     progress: Progress,

@@ -1,0 +1,64 @@
+"""A block on a `StreamRig`: what the arithmetic, the state machines and own blocks share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from bitneuron.hdl.arithmetic import ParallelCounter
+from bitneuron.hdl.modulator import WIDTH
+from bitneuron.hdl.rigs.streams import StreamRig
+from bitneuron.hdl.saturating import Register, StateRegister
+from bitneuron.sim.designs.design import default
+from bitneuron.sim.designs.stream import StreamDesign, uneven
+from bitneuron.sim.theory.arithmetic import counter_ways
+from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import ParameterError, require_choice, require_range
+
+MAX_STREAMS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockDesign(StreamDesign):
+    """The library block `make`, which is given each parameter that it has a keyword for."""
+
+    make: ClassVar[Callable[..., Any]]
+    width: int = WIDTH
+    source: str = "lfsr"
+
+    def keywords(self) -> dict[str, Any]:
+        """All that the block may be given."""
+        return dict(vars(self))
+
+    def block(self, register: Register = StateRegister) -> Any:
+        """The bare block."""
+        make, offered = type(self).make, {**self.keywords(), "register": register}
+        return make(**{k: offered[k] for k in inspect.signature(make).parameters if k in offered})
+
+    def _rig(self, block: Any, **options: Any) -> StreamRig:
+        ports: dict[str, Any] = {"inputs": {"value": block.i}, "outputs": {"count": block.o}}
+        return StreamRig(block, width=self.width, source=self.source, **ports | options)
+
+    @property
+    def caveat(self) -> str | None:
+        return uneven(self.source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithCounter(BlockDesign):
+    """A design that starts with a parallel counter, which is `exact` or `approximate`."""
+
+    inputs: int = default(ParallelCounter, "inputs")
+    counter: str = "exact"
+
+    def keywords(self) -> dict[str, Any]:
+        require_range("inputs", self.inputs, 1, MAX_STREAMS)
+        require_choice("counter", self.counter, ("exact", "approximate"))
+        if self.counter == "approximate" and self.inputs < 4:
+            raise ParameterError(f"counter=approximate needs at least 4 inputs, not {self.inputs}")
+        return super().keywords() | {"approximate": self.counter == "approximate"}
+
+    @property
+    def ways(self) -> Floats:
+        """What theory says that the counter makes of its inputs."""
+        return counter_ways(self.inputs, self.keywords()["approximate"])

@@ -1,0 +1,130 @@
+"""Designs whose outputs are streams, with the curves that they trace and their laws."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import ClassVar, Literal
+
+import numpy as np
+from amaranth.lib.wiring import Member
+
+from bitneuron.sim.designs.design import Design, Quantity
+from bitneuron.sim.runners.ports import Port
+from bitneuron.sim.theory.law import Binomial, Floats, Law
+
+Units = Literal["probability", "bipolar", "its own"]
+LawOf = Callable[[Floats, int], Law]
+
+
+@dataclass(frozen=True)
+class Ideal:
+    """The function that a curve is meant to compute, from and to probabilities."""
+
+    name: str
+    function: Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What the design's output number `output` does as its inputs are swept.
+
+    The ports in `settings` are held, and all other inputs are swept. `law`, which is None without
+    a theory, takes their probabilities and the stream length. Here and in `ideal`, probabilities
+    have a row for each point and, if several inputs are swept, a column for each.
+    """
+
+    name: str
+    settings: Mapping[str, int] = field(default_factory=dict)
+    law: LawOf | None = None
+    ideal: Ideal | None = None
+    output: int = 0
+
+
+def independent(function: Callable[[Floats], Floats]) -> LawOf:
+    """The law of a block without memory, whose output is 1 with the chance `function(p)`."""
+    return lambda p, bits: Binomial(function(p), bits)
+
+
+def uneven(source: str) -> str | None:
+    """Why the theory does not hold on this kind of source, if it does not."""
+    if source == "lfsr":
+        return None
+    return f"source={source} does not give the independent bits that the theory assumes"
+
+
+class StreamDesign(Design):
+    """A design that can be swept.
+
+    Unless a subclass says otherwise, each setting of its rig is a probability times 2^width, or if
+    it is named in `whole` a plain number, and each result counts ones. The curves then come from
+    `reference`, or `reference` from the curves: a subclass writes one of the two.
+    """
+
+    units: ClassVar[Units] = "probability"
+    """The units of values and distances: a bipolar x is 2p - 1."""
+    whole: ClassVar[tuple[str, ...]] = ()
+
+    @cached_property
+    def _ports(self) -> tuple[tuple[Quantity, ...], tuple[Quantity, ...]]:
+        rig, low = self.rig(), -1.0 if self.units == "bipolar" else 0.0
+        takes = [
+            replace(each, high=2**width - 1, full=2**width - 1)
+            if each.port in self.whole
+            else replace(each, low=low, full=2**width, top=2**width - 1)
+            for each, width in _elements(rig.settings)
+            if each.port not in ("seed", "bits")
+        ]
+        gives = [replace(each, low=low) for each, _ in _elements(rig.results)]
+        return tuple(takes), tuple(gives)
+
+    @property
+    def takes(self) -> tuple[Quantity, ...]:
+        return self._ports[0]
+
+    @property
+    def gives(self) -> tuple[Quantity, ...]:
+        return self._ports[1]
+
+    @property
+    def caveat(self) -> str | None:
+        """Why there can be no verdict, if the theory is missing or knowingly does not apply."""
+        return None
+
+    def swept(self, curve: Curve) -> list[Quantity]:
+        """The inputs that vary along a curve."""
+        return [each for each in self.takes if each.port not in curve.settings]
+
+    def curves(self) -> list[Curve]:
+        """By default, each output against `reference`, with every input swept."""
+        low, span = np.array([(each.low, each.span) for each in self.takes]).T
+
+        def ideal(k: int, p: Floats) -> Floats:
+            values = self.reference(low + span * p.reshape(len(p), -1))
+            assert values is not None
+            return (values[:, k] - self.gives[k].low) / (self.gives[k].span or 1)
+
+        return [
+            Curve(each.name, ideal=Ideal("ideal", partial(ideal, k)), output=k)
+            for k, each in enumerate(self.gives)
+        ]
+
+    def reference(self, rows: Floats) -> Floats | None:
+        curves = self.curves()
+        if any(curve.settings or not curve.ideal for curve in curves):
+            return None
+        p = np.column_stack([(v - x.low) / x.span for x, v in zip(self.takes, rows.T, strict=True)])
+        p = p[:, 0] if len(self.takes) == 1 else p
+        shares = [curve.ideal.function(p) for curve in curves if curve.ideal]
+        return np.column_stack(
+            [x.low + x.span * y for x, y in zip(self.gives, shares, strict=True)]
+        )
+
+
+def _elements(members: Mapping[str, Member]) -> Iterator[tuple[Quantity, int]]:
+    """Each number that the ports carry, with its width."""
+    for name, member in members.items():
+        port = Port.of(name, member.shape)
+        if port.length is None:
+            yield Quantity("output" if name == "count" else name, name), port.element_width
+        for k in range(port.length or 0):
+            yield Quantity(f"{name}[{k}]", name, k), port.element_width
