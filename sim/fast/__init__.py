@@ -6,8 +6,8 @@ enter.
 """
 
 from bitneuron.sim.fast.kernel import Kernel
+from bitneuron.sim.fast.logic import Unsupported
 from bitneuron.sim.fast.machine import Machine
-from bitneuron.sim.fast.netlist import Unsupported
 from bitneuron.sim.fast.runner import FastRunner
 
 __all__ = ["FastRunner", "Kernel", "Machine", "Unsupported"]

@@ -11,10 +11,12 @@ import amaranth
 import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
-from amaranth.lib import wiring
+from amaranth import Elaboratable
 
 from bitneuron.sim.fast import target
-from bitneuron.sim.fast.netlist import Netlist, Probe
+from bitneuron.sim.fast.logic import Logic, Loop
+from bitneuron.sim.fast.names import StateNames
+from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
 from bitneuron.sim.fast.recipes import recipe_of, sources
 from bitneuron.sim.runners.ports import Port
 from bitneuron.support.cache import cached
@@ -22,20 +24,26 @@ from bitneuron.support.progress import Progress, quiet
 
 
 class Kernel:
-    """Any single-clock component, compiled for this CPU. Step it with a `Machine`.
+    """Any single-clock elaboratable, compiled for this CPU. Step it with a `Machine`.
 
-    Its pins are the component's ports (nested names joined by `__`), the `probes`, and with
-    `reset`, the synchronous reset as the input `rst`. Inputs named in `streamed` take a new value
-    on every clock, and pins named in `recorded` are saved on every clock.
+    Its pins are its `ports`, the `probes`, and with `reset`, the synchronous reset as the input
+    `rst`. The ports default to a component's signature (nested names joined by `__`), or else to
+    the signals that are public attributes. Inputs named in `streamed` take a new value on every
+    clock, and pins named in `recorded` are saved on every clock.
+
+    `state` names what `Machine.flip` can strike: registers, memories, and the wires whose names
+    fit a pattern in `flippable`.
     """
 
     def __init__(
         self,
-        component: wiring.Component,
+        component: Elaboratable,
         *,
+        ports: Ports | None = None,
         streamed: Sequence[str] = (),
         recorded: Sequence[str] = (),
         probes: Mapping[str, Probe] | None = None,
+        flippable: Sequence[str] = (),
         reset: bool = False,
         progress: Progress = quiet,
     ) -> None:
@@ -43,26 +51,33 @@ class Kernel:
         self.target = target.chosen()
 
         @cache
-        def netlist() -> Netlist:
-            return Netlist(component, probes or {}, reset=reset)
+        def elaborated() -> tuple[Netlist, Logic]:
+            netlist = Netlist(component, probes or {}, reset=reset, ports=ports)
+            return netlist, netlist.logic(flippable)
 
         def build() -> bytes:
-            from bitneuron.sim.fast.compiler import compile_netlist
+            from bitneuron.sim.fast.compiler import compile_logic
 
-            return marshal.dumps(
-                compile_netlist(netlist(), self.streamed, self.recorded, self.target, progress)
-            )
+            netlist, logic = elaborated()
+            try:
+                return marshal.dumps(
+                    compile_logic(logic, self.streamed, self.recorded, self.target, progress)
+                )
+            except Loop as loop:
+                raise netlist.refusal(loop) from None
 
         tools = (sys.version, amaranth.__version__, llvmlite.__version__, llvm.get_process_triple())
         key: list[str | bytes] = [
-            repr((tools, self.target, self.streamed, self.recorded, reset)),
+            repr((tools, self.target, self.streamed, self.recorded, flippable, reset)),
             sources(Path(__file__).parent),
-            (None if probes else recipe_of(component)) or netlist().text(),
+            (None if probes or ports is not None else recipe_of(component))
+            or repr(elaborated()[1]),
         ]
         compiled = marshal.loads(cached("kernel", key, build))
 
         self.init = np.frombuffer(compiled["init"], np.uint8)
         self.state_slots = np.array(compiled["state"], np.intp)
+        self.state = StateNames(compiled["names"])
         self._steps: int = compiled["steps"]
         self._steps_per_address: int = compiled["steps_per_address"]
         self.inputs: list[str] = compiled["inputs"]

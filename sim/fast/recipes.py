@@ -4,7 +4,7 @@ import inspect
 from functools import cache
 from pathlib import Path
 
-from amaranth.lib import wiring
+from amaranth import Elaboratable
 
 from bitneuron import hdl
 from bitneuron.hdl.rigs.rig import Rig
@@ -17,7 +17,7 @@ def sources(folder: Path) -> bytes:
     return b"\0".join(path.read_bytes() for path in paths)
 
 
-def recipe_of(component: wiring.Component) -> bytes | None:
+def recipe_of(component: Elaboratable) -> bytes | None:
     """What determines a built-in rig without elaborating it. A subclass could be anything."""
     kind = type(component)
     if not isinstance(component, Rig) or not kind.__module__.startswith("bitneuron."):

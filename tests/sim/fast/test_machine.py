@@ -14,7 +14,7 @@ from amaranth.lib import data, memory
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.sim.fast import Kernel, Machine, Unsupported, target
-from bitneuron.sim.fast.compiler import compile_netlist
+from bitneuron.sim.fast.compiler import compile_logic
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.progress import quiet
@@ -131,5 +131,5 @@ def test_what_cannot_be_simulated_is_refused_by_name(describe, name):
 def test_kernels_compile_for_neon():
     (neon,) = (each for each in target.TARGETS if each.name == "neon")
     netlist = Netlist(random_design(5), {}, reset=True)
-    compiled = compile_netlist(netlist, ["i0"], ["o"], neon, quiet, "aarch64-linux-gnu")
+    compiled = compile_logic(netlist.logic(), ["i0"], ["o"], neon, quiet, "aarch64-linux-gnu")
     assert {code[18] for code in compiled["objects"]} == {183}  # ELF's number for AArch64
