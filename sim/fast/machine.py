@@ -64,8 +64,13 @@ class Machine:
 
     @property
     def state(self) -> Bits:
-        """Every register and memory bit that can reach a pin, as 0s and 1s, a row per lane."""
-        return self._unpack(self._slots[:, self.kernel.state_slots]).T
+        """Every register and memory bit that can reach a pin, as 0s and 1s, a row per lane.
+
+        It is a read-only copy: assign to `state`, or use `flip`. `Kernel.state` names its columns.
+        """
+        bits = self._unpack(self._slots[:, self.kernel.state_slots]).T
+        bits.flags.writeable = False
+        return bits
 
     @state.setter
     def state(self, bits: Bits) -> None:
