@@ -45,6 +45,7 @@ class Machine:
         self._slots = _aligned(self._batches, len(kernel.init), self._slot_bytes)
         self._slots[:] = kernel.init[:, np.newaxis] * np.uint8(0xFF)
         self._settled = False
+        self._flips = np.empty((3, 0), np.int64)
 
     def set(self, name: str, values: ArrayLike) -> None:
         """Hold an input at `values` from now on."""
@@ -78,6 +79,40 @@ class Machine:
         self._slots[:, self.kernel.state_slots] = self._pack(bits.T)
         self._settled = False
 
+    def flip(self, columns: ArrayLike | str, lanes: ArrayLike, after: ArrayLike = 0) -> None:
+        """Invert `columns` of `state` in `lanes`, `after` that many more clocks.
+
+        The three are broadcast together. A name stands for all its columns, in each of the lanes.
+        A wire stays inverted until the next edge.
+        """
+        if isinstance(columns, str):
+            lanes, after = np.expand_dims(lanes, -1), np.expand_dims(after, -1)
+            columns = self.kernel.state.columns(columns)
+        try:
+            flips = np.reshape(np.broadcast_arrays(after, lanes, columns), (3, -1))
+        except ValueError:
+            raise ParameterError("columns, lanes and after must have matching shapes") from None
+        if not flips.size:
+            return
+        if any(np.asarray(each).dtype.kind not in "iu" for each in (after, lanes, columns)):
+            raise ParameterError("columns, lanes and after must be whole numbers")
+        limits = {"after": 1 << 62, "a lane": self.lanes, "a column": len(self.kernel.state_slots)}
+        for (name, limit), row in zip(limits.items(), flips, strict=True):
+            for extreme in (row.min(), row.max()):
+                require_range(name, int(extreme), 0, limit - 1)
+        self._flips = np.hstack([self._flips, flips.astype(np.int64)])
+        self._strike(0)
+
+    def _strike(self, clocks: int) -> None:
+        """Make the flips that are due, now that `clocks` more have passed."""
+        self._flips[0] -= clocks
+        due = self._flips[0] == 0
+        (_, lanes, columns), self._flips = self._flips[:, due], self._flips[:, ~due]
+        batch, lane = np.divmod(lanes, self.kernel.target.lanes)
+        where = batch, self.kernel.state_slots[columns], lane >> 3
+        np.bitwise_xor.at(self._slots, where, (1 << (lane & 7)).astype(np.uint8))
+        self._settled = False
+
     def step(
         self,
         clocks: int = 1,
@@ -105,8 +140,9 @@ class Machine:
         threaded = self._threads > 1 and work * min(span, clocks) > _STEPS_WORTH_A_THREAD
         self._settled = False
         with ThreadPoolExecutor(self._threads) as pool:
-            for start in range(0, clocks, span):
-                length = min(span, clocks - start)
+            start = 0
+            while start < clocks:
+                length = int(self._flips[0].min(initial=min(span, clocks - start)))
                 taken = _aligned(self._batches, length, len(fed), self._slot_bytes)
                 given = _aligned(self._batches, length, len(records), self._slot_bytes)
                 if len(fed):
@@ -115,8 +151,10 @@ class Machine:
                 list((pool.map if threaded else map)(clock, self._slots, taken, given))
                 if len(records):
                     records[:, start : start + length] = self._unpack(given).swapaxes(0, 1)
+                self._strike(length)
+                start += length
                 if on_progress:
-                    on_progress(start + length)
+                    on_progress(start)
         pins = zip(kernel.recorded, np.split(records, np.cumsum(widths, dtype=int)), strict=False)
         return {name: kernel.ports[name].from_bits(bits) for name, bits in pins}
 
