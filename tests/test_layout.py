@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 FLOORS = [
     ["support"],
+    ["support/tables"],
     ["hdl", "sim/theory"],
     ["hdl/rigs"],
     ["hdl/verilog", "sim/runners"],

@@ -17,7 +17,7 @@ from bitneuron.sim.theory.law import Floats
 from bitneuron.sim.theory.neuron import sigmoid
 from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.files import PathLike
-from bitneuron.support.tables import read_csv
+from bitneuron.support.tables import read_table
 
 Target: TypeAlias = PathLike | Callable[[float], float] | ArrayLike
 
@@ -52,9 +52,9 @@ def _points(target: Target) -> Floats:
         return np.array([(p, float(target(p))) for p in np.linspace(0, 1, 257).tolist()])
     if not isinstance(target, str | os.PathLike):
         return np.asarray(target, float)
-    table = read_csv(target)
+    table = read_table(target)
     given, wanted = ([table.column(n) for n in names if table.has(n)] for names in _HEADINGS)
-    columns = given + wanted if len(given) == len(wanted) == 1 else table.columns
+    columns = given + wanted if len(given) == len(wanted) == 1 else table.rest()
     if len(columns) != 2:
         raise BitneuronError(
             f"{target} must have 2 columns, the input and the output, not {len(columns)}"

@@ -7,6 +7,7 @@ status. They import the rest of bitneuron inside `run`, so that `--help` is inst
 """
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -56,6 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     # The matrices here are small, and idle BLAS threads would spin on the simulator's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = build_parser().parse_args(argv)
         status: int = args.run(args)

@@ -74,6 +74,26 @@ def require_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
             raise BitneuronError(f"cannot write {output}: that is a name for Python source")
 
 
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    """`--ignore`, `--header` and `--decimal`, which `reading` reads."""
+    parser.add_argument(
+        "--ignore", action="append", metavar="COLUMN", help="a column to leave out; may be repeated"
+    )
+    parser.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the table's first row names its columns, if that is ambiguous",
+    )
+    parser.add_argument(
+        "--decimal", choices=("point", "comma"), help="the decimal mark, if that is ambiguous"
+    )
+
+
+def reading(args: argparse.Namespace) -> dict[str, Any]:
+    """How to read a table, as keywords."""
+    return given(args, "ignore", "header", "decimal")
+
+
 def add_runner(parser: argparse.ArgumentParser) -> None:
     """`--on`."""
     parser.add_argument(

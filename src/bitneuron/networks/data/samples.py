@@ -1,8 +1,9 @@
-"""Rows of features with their labels, from a CSV file, a data frame or an array."""
+"""Rows of features with their labels, from any table."""
 
-import os
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.files import PathLike
-from bitneuron.support.tables import Dataset, read_csv
+from bitneuron.support.tables import Batch, Table, read_table
+from bitneuron.support.tables import Data as Data
+from bitneuron.support.tables.arrays import cell_text
 from bitneuron.support.text import listed
 
-Data: TypeAlias = PathLike | ArrayLike
 Label: TypeAlias = str | ArrayLike | None
 """The name of the column that holds the true classes, or those classes themselves."""
 
@@ -36,11 +37,17 @@ class Samples:
         exact = {label: k for k, label in enumerate(labels)}
         loose = {_loose(label): k for label, k in exact.items()}
         index = {text: exact.get(text, loose.get(_loose(text), -1)) for text in set(self.labels)}
-        return np.array([index[text] for text in self.labels])
+        return np.fromiter(map(index.__getitem__, self.labels), np.int64, len(self.labels))
 
     def distinct_labels(self) -> tuple[str, ...]:
-        """The labels in order: by value if all are numbers, else as text."""
-        found = sorted(set(map(label_text, self.labels or ())))
+        """The labels in order: by value if all are numbers, else as text.
+
+        `yes` and `Yes` are one label, under the commoner spelling.
+        """
+        spellings: dict[str, str] = {}
+        for label, _ in Counter(self.labels).most_common():
+            spellings.setdefault(_loose(label), label_text(label))
+        found = sorted(spellings.values())
         try:
             return tuple(sorted(found, key=float))
         except ValueError:
@@ -57,7 +64,7 @@ def label_text(label: object) -> str:
 
 
 def _loose(label: str) -> str:
-    text = label_text(label.strip()).casefold()
+    text = label_text(unicodedata.normalize("NFC", label).strip()).casefold()
     return {"false": "0", "true": "1"}.get(text, text)
 
 
@@ -72,83 +79,80 @@ def read_samples(
     """The features and labels in `data`.
 
     If `names` are given and the data has a header, those columns are taken. Otherwise every
-    column is, in order, but the label's and the one headed `ignore`, and there must be `count`.
+    column is, in order, but the label's and any headed `ignore`, and there must be `count`.
     """
-    column = label if isinstance(label, str) else None
-    if isinstance(data, str | os.PathLike):
-        table = read_csv(data, expected=[column] if column else names or ())
-    elif hasattr(data, "columns"):
-        table = _frame(data)
-    elif column is not None:
-        raise BitneuronError(f"an array has no column {column!r}: give the labels themselves")
-    else:
-        rows = _array(data, count)
-        return Samples(rows, tuple(names) if names else None, _labels(label, len(rows)))
+    (samples,) = _read(data, label, names, count, ignore, lambda table: [table])
+    return samples
 
+
+def read_batches(
+    data: Data,
+    label: Label = None,
+    *,
+    names: Sequence[str] | None = None,
+    count: int | None = None,
+    ignore: str | None = None,
+) -> Iterator[Samples]:
+    """What `read_samples` gives, a few megabytes at a time."""
+    return _read(data, label, names, count, ignore, lambda table: table.batches())
+
+
+def _read(
+    data: Data,
+    label: Label,
+    names: Sequence[str] | None,
+    count: int | None,
+    ignore: str | None,
+    split: Callable[[Table], Iterable[Batch]],
+) -> Iterator[Samples]:
+    column = label if isinstance(label, str) else None
+    table = read_table(data, expected=[column] if column and not names else names or ())
     held = None if column is None else table.column(column)
+    columns = _features(table, held, names, count, ignore)
+    found = tuple(names) if names else table.names(columns)
+    heading = column if column and table.has(column) else None
+    given = None if label is None or column is not None else _given_labels(label)
+    done = 0
+    for batch in split(table):
+        rows = batch.numbers(columns)
+        labels = given and given[done : done + len(rows)]
+        if held is not None:
+            cells = batch.text(held)
+            labels = tuple(map({cell: label_text(cell) for cell in set(cells)}.__getitem__, cells))
+        done += len(rows)
+        if labels is None or len(labels) == len(rows):
+            yield Samples(rows, found, labels, heading)
+    if given is not None and len(given) != done:
+        raise BitneuronError(f"there are {len(given):,} labels for {done:,} rows")
+
+
+def _features(
+    table: Table,
+    held: int | None,
+    names: Sequence[str] | None,
+    count: int | None,
+    ignore: str | None,
+) -> list[int]:
     if names and table.header:
-        columns = [table.column(name) for name in names]
-    else:
-        left_out = {held, table.column(ignore) if ignore and table.has(ignore) else None}
-        columns = [k for k in table.columns if k not in left_out]
+        return [table.column(name) for name in names]
+    columns = table.rest(held, *(table.named(ignore) if ignore and table.has(ignore) else ()))
     if count is not None and len(columns) != count:
-        one_more = held is None and len(columns) == count + 1
-        advice = ": name the column of labels with --label" * one_more
+        advice = ": name the others with --label or --ignore" * (len(columns) > count)
         which = f" ({listed(table.names(columns) or ())})" if table.header else ""
         raise BitneuronError(
             f"{table.path} has {len(columns)} columns of features{which}, "
             f"and the model takes {count}{advice}"
         )
-    return Samples(
-        table.numbers(columns),
-        tuple(names) if names else table.names(columns),
-        _labels(label if held is None else table.text(held), len(table.rows)),
-        column if table.header else None,
-    )
+    if not columns:
+        raise BitneuronError(f"{table.path} has no column of features")
+    return columns
 
 
-def _missing(cell: object) -> bool:
-    return not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>")
-
-
-def _frame(frame: Any) -> Dataset:
-    cells = np.asarray(frame, dtype=object).tolist()
-    rows = [
-        ["" if _missing(x) else str(int(x) if isinstance(x, bool) else x) for x in row]
-        for row in cells
-    ]
-    if not rows:
-        raise BitneuronError("the data frame has no rows")
-    header = tuple(str(name).strip() for name in frame.columns)
-    return Dataset("the data frame", header, rows, range(1, len(rows) + 1), ",")
-
-
-def _array(data: Any, count: int | None) -> Floats:
-    try:
-        rows = np.asarray(data, np.float64)
-    except (TypeError, ValueError) as error:
-        raise BitneuronError(f"the data is not an array of numbers: {error}") from error
-    if rows.ndim < 2 or not rows.size:
-        raise BitneuronError(f"the data must have a row for each sample, not shape {rows.shape}")
-    rows = rows.reshape(len(rows), -1)
-    if count not in (None, rows.shape[1]):
-        raise BitneuronError(f"the data has {rows.shape[1]} features, and the model takes {count}")
-    if not np.isfinite(rows).all():
-        row, column = np.argwhere(~np.isfinite(rows))[0]
-        raise BitneuronError(f"data[{row}, {column}] is {rows[row, column]}, not a finite number")
-    return rows
-
-
-def _labels(labels: Any, rows: int) -> tuple[str, ...] | None:
-    if labels is None:
-        return None
-    given = np.asarray(labels, dtype=object).ravel()
-    if (row := next((k for k, label in enumerate(given) if _missing(label)), None)) is not None:
-        raise BitneuronError(f"label[{row}] is missing")
-    found = tuple(map(label_text, given))
-    if len(found) != rows:
-        raise BitneuronError(f"there are {len(found):,} labels for {rows:,} rows")
-    return found
+def _given_labels(labels: Any) -> tuple[str, ...]:
+    cells = list(map(cell_text, np.asarray(labels, dtype=object).ravel()))
+    if "" in cells:
+        raise BitneuronError(f"label[{cells.index('')}] is missing")
+    return tuple(map(label_text, cells))
 
 
 def blends(rows: Floats, count: int) -> Floats:
