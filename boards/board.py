@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -10,7 +10,7 @@ from pkgutil import iter_modules
 from typing import Any, ClassVar
 
 from amaranth import Module, Signal
-from amaranth.build import Platform
+from amaranth.build import Platform, Resource
 
 from bitneuron.boards.protocol import CLOCKS_MHZ, QUEUE_BYTES, queue_bytes
 from bitneuron.support.errors import require_choice
@@ -65,12 +65,16 @@ class Family(ABC):
 
 @dataclass(frozen=True)
 class Usb:
-    """A board's UART on USB. `text` is part of its manufacturer or product string."""
+    """A board's UART on USB. `text` is part of its manufacturer or product string.
+
+    `generic` is the product string of those that left the factory without a name.
+    """
 
     vendor: int
     product: int
     text: str
     interface: int
+    generic: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +83,7 @@ class Board:
 
     A small rig gets enough copies for `bits_per_second`, at a clock of at most `top_mhz`.
     `programmer` is the command that takes a bitstream's path. `capacity` is the whole chip's, and
-    counts only the RAM that a bitstream can fill.
+    counts only the RAM that a bitstream can fill. `undriven` are pins that need only their pulls.
     """
 
     name: str
@@ -90,6 +94,7 @@ class Board:
     usb: Usb
     programmer: tuple[str, ...]
     capacity: Size | None = None
+    undriven: tuple[Resource, ...] = field(default=(), hash=False)
 
     def dividers(self, clock_mhz: int) -> dict[str, Any] | None:
         """The PLL's parameters for a clock, if it can make it."""

@@ -12,7 +12,7 @@ BOARDS = [
         family=Ice40(pad=True),
         bits_per_second=108_000_000,
         top_mhz=90,
-        usb=Usb(0x0403, 0x6010, "iCEBreaker", interface=1),
+        usb=Usb(0x0403, 0x6010, "iCEBreaker", interface=1, generic="Dual RS232-HS"),
         programmer=("iceprog",),
         capacity=Size(5280, 30),
     )

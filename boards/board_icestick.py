@@ -12,7 +12,9 @@ BOARDS = [
         family=Ice40(),
         bits_per_second=54_000_000,
         top_mhz=150,
-        usb=Usb(0x0403, 0x6010, "Lattice FTUSB Interface Cable", interface=1),
+        usb=Usb(
+            0x0403, 0x6010, "Lattice FTUSB Interface Cable", interface=1, generic="Dual RS232-HS"
+        ),
         programmer=("iceprog",),
         capacity=Size(1280, 16),
     )

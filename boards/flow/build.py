@@ -1,8 +1,8 @@
-"""From a design to a bitstream, and onto a board."""
+"""From a design to a bitstream."""
 
+import hashlib
 import re
-import shutil
-import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,26 +14,22 @@ from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
 from bitneuron.boards.protocol import Identity
 from bitneuron.sim.designs.design import Design
-from bitneuron.support.errors import BitneuronError
-from bitneuron.support.files import PathLike, make_folder
+from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress
-
-_PROGRAMMER_PACKAGES = {
-    "iceprog": "sudo apt install fpga-icestorm, or brew install icestorm",
-    "openFPGALoader": "sudo apt install openfpgaloader, or brew install openfpgaloader",
-}
 
 
 @dataclass(frozen=True)
 class Build:
-    """A bitstream that met timing. The tools' netlists and logs are in `folder`.
+    """A bitstream that met timing. It is in `folder`, with the tools' netlists and logs.
 
+    No other build writes there. `latest` is a copy, until the design's next build for the board.
     `cells` of the chip's `capacity` logic cells are used, and `fmax_mhz` is after routing.
     """
 
     board: Board
     identity: Identity
     bitstream: Path
+    latest: Path
     folder: Path
     luts: int
     ffs: int
@@ -55,6 +51,7 @@ class Build:
             "design_hash": self.identity.design_hash.hex(),
             "board": self.board.name,
             "bitstream": str(self.bitstream),
+            "latest": str(self.latest),
             "copies": self.identity.copies,
             "clock_mhz": self.identity.clock_mhz,
             **{name: getattr(self, name) for name in figures},
@@ -66,7 +63,7 @@ class Build:
             f"{self.bits_per_second / 1e6:,.4g} million output bits a second\n"
             f"{self.luts:,} LUTs and {self.ffs:,} flip-flops, in {self.cells / self.capacity:.0%} "
             f"of the logic cells; post-route Fmax {self.fmax_mhz:.1f} MHz\n"
-            f"Wrote {self.bitstream}"
+            f"Wrote {self.bitstream}, and a copy as {self.latest}"
         )
 
 
@@ -84,12 +81,11 @@ def build_bitstream(
     search = Search(board, rig.clocks_per_bit, copies, clock_mhz)
     toolchain.require_tools(board)
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", f"{design.title[:64]} {board.name}").lstrip("-")
-    folder = make_folder(Path(out) / stem)
-    bitstream = folder.with_name(stem + board.family.suffix)
-    try:
-        bitstream.unlink(missing_ok=True)
-    except OSError as error:
-        raise BitneuronError(f"cannot replace {bitstream}: {error.strerror}") from error
+    builds = make_folder(Path(out) / stem)
+    latest = builds.with_name(stem + board.family.suffix)
+    require_writable(latest)
+    # A build that fails leaves this, for the sake of its logs.
+    work = builds / Path(tempfile.mkdtemp(prefix="unfinished-", dir=builds)).name
     fingerprint = design_hash(rig)
 
     def attempt(layout: Layout) -> toolchain.Outcome:
@@ -101,16 +97,23 @@ def build_bitstream(
             block_ram=board.family.block_ram,
         )
         return toolchain.route(
-            board, gateware, folder, lambda stage, done: progress(f"{layout}: {stage}", done)
+            board, gateware, work, lambda stage, done: progress(f"{layout}: {stage}", done)
         )
 
     layout, outcome = search.run(attempt, name)
     assert outcome.fmax_mhz is not None
-    toolchain.pack(board, folder, bitstream)
+    packed = toolchain.pack(board, work)
+    folder = make_folder(builds / hashlib.sha256(packed).hexdigest()[:10])
+    for path in list(work.iterdir()):
+        path.replace(folder / path.name)
+    work.rmdir()
+    for path in (folder / latest.name, latest):
+        write_atomic(path, packed)
     return Build(
         board,
         Identity(name, fingerprint, layout.copies, layout.clock_mhz),
-        bitstream,
+        folder / latest.name,
+        latest,
         folder,
         outcome.luts,
         outcome.ffs,
@@ -118,28 +121,3 @@ def build_bitstream(
         outcome.fmax_mhz,
         layout.copies * layout.clock_mhz * 1_000_000 // rig.clocks_per_bit,
     )
-
-
-def find_programmer(board: Board) -> str:
-    """The path of the program that loads `board`."""
-    program = board.programmer[0]
-    if not (path := shutil.which(program)):
-        package = _PROGRAMMER_PACKAGES.get(program, "see the board's manual")
-        raise BitneuronError(f"flashing {board.name} needs {program} on the PATH: {package}")
-    return path
-
-
-def load_bitstream(made: Build, path: str) -> None:
-    """Load a build into its board, with the programmer at `path`."""
-    program, *arguments = made.board.programmer
-    result = subprocess.run(
-        [path, *arguments, made.bitstream.absolute()],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
-    if result.returncode:
-        said = " ".join(result.stdout.strip().splitlines()[-3:]) or f"status {result.returncode}"
-        raise BitneuronError(f"{program} could not load {made.bitstream}: {said}")

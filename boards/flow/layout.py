@@ -72,6 +72,11 @@ class Search:
                         f"post-route Fmax of {fmax:.1f} MHz"
                     )
             elif outcome.fmax_mhz and (self._reaches(layout) or layout.copies == most):
+                if not outcome.holds:
+                    raise BitneuronError(
+                        f"{title} misses timing on {self.board.name}: {layout} violates a hold "
+                        "time in every placement that was tried"
+                    )
                 return layout, outcome
             layout = self._next(range(fewest, most + 1), clocks, fmax)
             outcome = attempt(layout)

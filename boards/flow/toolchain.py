@@ -16,6 +16,7 @@ from bitneuron.support.tools import SYNTHESISING, installed, run_tool
 TOP = "top"
 _PLAN = f"build_{TOP}.json"
 _LARGE_CELLS = 8000
+_NO_ROOM = "(?i)unable to|failed to (expand|place|route|find)|routing design failed|did not finish"
 _PLACEMENTS, _NEAR, _QUICK_LUTS = 4, 0.88, 2000
 """Fmax varies by a tenth between placements, so a small design that just misses gets more."""
 
@@ -25,12 +26,14 @@ class Outcome:
     """What nextpnr reported. `usage` has what is used and what there is of each resource.
 
     `fmax_mhz` is the post-route figure, or None if the design could not be placed and routed.
+    `holds` is false if a signal reaches a register too early, which no slower clock mends.
     """
 
     luts: int
     ffs: int
     usage: dict[str, tuple[int, int]]
     fmax_mhz: float | None
+    holds: bool = True
 
 
 def require_tools(board: Board) -> None:
@@ -73,7 +76,7 @@ def route(board: Board, gateware: Gateware, folder: Path, progress: Progress = q
         failure = run_tool([*place_and_route, "--seed", str(placement)], folder, patience)
         outcome = _read_log(folder / f"{TOP}.tim", family, ffs, failure)
         near_miss = _NEAR * clock_mhz < (outcome.fmax_mhz or 0) < clock_mhz
-        if not near_miss or outcome.luts > _QUICK_LUTS:
+        if outcome.holds and (not near_miss or outcome.luts > _QUICK_LUTS):
             break
     return outcome
 
@@ -87,15 +90,21 @@ def _read_log(path: Path, family: Family, ffs: int, failure: str | None) -> Outc
     if family.logic not in usage or not (failure or clocks):
         raise BitneuronError(failure or f"nextpnr left no report in {path}")
     luts = sum(map(int, re.findall(family.luts, log)))
-    return Outcome(luts, ffs, usage, None if failure else min(map(float, clocks.values())))
+    if failure:
+        overfull = any(used > total for used, total in usage.values())
+        if not overfull and not re.search(_NO_ROOM, failure):
+            raise BitneuronError(failure)
+        return Outcome(luts, ffs, usage, None)
+    holds = "Hold/min time violation" not in log.rpartition("Routing complete")[2]
+    return Outcome(luts, ffs, usage, min(map(float, clocks.values())), holds)
 
 
-def pack(board: Board, folder: Path, bitstream: Path) -> None:
-    """Turn what `route` left in `folder` into `bitstream`."""
+def pack(board: Board, folder: Path) -> bytes:
+    """The bitstream of what `route` left in `folder`."""
     packed = folder / f"{TOP}{board.family.suffix}"
     try:
         if failure := run_tool(_commands(folder)[-1], folder):
             raise BitneuronError(failure)
-        write_atomic(bitstream, packed.read_bytes())
+        return packed.read_bytes()
     finally:
         packed.unlink(missing_ok=True)

@@ -43,4 +43,10 @@ class Top(Elaboratable):
         m.submodules.tx = tx = io.Buffer("o", uart.tx)
         m.submodules.led = led = io.Buffer("o", platform.request("led", dir="-"))
         m.d.comb += [gateware.rx.eq(rx.i), tx.o.eq(gateware.tx), led.o.eq(gateware.led)]
+
+        platform.add_resources(self.board.undriven)
+        for resource in self.board.undriven:
+            pins = platform.request(resource.name, resource.number, dir="-")
+            m.submodules[f"{resource.name}{resource.number}"] = buffer = io.Buffer("io", pins)
+            m.d.comb += buffer.oe.eq(0)
         return m

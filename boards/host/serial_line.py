@@ -1,4 +1,4 @@
-"""Real serial ports: finding a board's, and talking on one."""
+"""Talking on a real serial port."""
 
 import errno
 import os
@@ -9,11 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import serial
-from serial.tools import list_ports
-from serial.tools.list_ports_common import ListPortInfo
 
 from bitneuron.boards import protocol
-from bitneuron.boards.board import Usb, known_boards
 from bitneuron.support.errors import BitneuronError
 
 _ADVICE = {
@@ -21,37 +18,6 @@ _ADVICE = {
     errno.EAGAIN: "another program is using it",
     errno.EBUSY: "another program is using it",
 }
-
-
-def find_port() -> str:
-    """The UART of the one known board that is attached, by USB identity. No port is opened."""
-    ports = sorted(port for port in list_ports.comports() if port.vid is not None)
-    identities = {board.usb for board in known_boards().values()}
-    # Where the system does not number a chip's interfaces, the later port replaces the earlier.
-    found = {
-        (port.serial_number, (port.location or "").partition(":")[0]): port.device
-        for port in ports
-        if any(_is_uart(port, usb) for usb in identities)
-    }
-    if len(found) > 1:
-        choices = ", ".join(found.values())
-        raise BitneuronError(f"{len(found)} boards are attached: name one of {choices} with --on")
-    if not found:
-        others = ", ".join(port.device for port in ports)
-        raise BitneuronError(
-            "no board is attached: use --on virtual (make compare PORT=virtual) to simulate one"
-            + (f", or name its port with --on (not recognised: {others})" if others else "")
-        )
-    return found.popitem()[1]
-
-
-def _is_uart(port: ListPortInfo, usb: Usb) -> bool:
-    _, numbered, interface = (port.location or "").partition(":")
-    return (
-        (port.vid, port.pid) == (usb.vendor, usb.product)
-        and usb.text in f"{port.manufacturer} {port.product}"
-        and (not numbered or interface.endswith(f".{usb.interface}"))
-    )
 
 
 class SerialLine:

@@ -1,33 +1,13 @@
 """Finding a board among made-up USB ports."""
 
 import pytest
-from serial.tools import list_ports
-from serial.tools.list_ports_common import ListPortInfo
 
 from bitneuron import BitneuronError, open_runner
-from bitneuron.boards.host.serial_line import find_port
+from bitneuron.boards.host.usb import find_port
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from tests.boards.rigs import virtual_board
 from tests.boards.terminal import Terminal
-
-ICEBREAKER = 0x6010, "1BitSquared", "iCEBreaker V1.0e"
-ICESTICK = 0x6010, "Lattice", "Lattice FTUSB Interface Cable"
-TANG = 0x6010, "SIPEED", "JTAG Debugger"
-ULX3S = 0x6015, "FER-RADIONA-EMARD", "ULX3S FPGA 12K v3.0.8"
-STRANGER = 0x6010, "FTDI", "Dual RS232-HS"
-
-
-@pytest.fixture
-def attach(monkeypatch):
-    ports = []
-    monkeypatch.setattr(list_ports, "comports", lambda: ports[::-1])
-
-    def attach(device, kind, location):
-        ports.append(port := ListPortInfo(device, skip_link_detection=True))
-        port.vid, port.location = 0x0403, location
-        port.pid, port.manufacturer, port.product = kind
-
-    return attach
+from tests.boards.usb import ICEBREAKER, ICESTICK, STRANGER, TANG, ULX3S
 
 
 @pytest.mark.parametrize("kind", [ICEBREAKER, ICESTICK, TANG])

@@ -1,10 +1,14 @@
 """`build` and `flash`, with the real tools and a stand-in for the programmer."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from serial.tools import list_ports
 
+from bitneuron import build
+from bitneuron.boards.flow import toolchain
 from bitneuron.support import tools
 
 QUICK = "neuron", "--board", "icestick", "--copies", 1, "--clock", 18
@@ -16,6 +20,7 @@ def programs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := tmp_path / "bin").mkdir()
     monkeypatch.setenv("PATH", str(folder))
+    monkeypatch.setattr(list_ports, "comports", list)
     return folder
 
 
@@ -37,9 +42,38 @@ def test_flash_hands_the_programmer_a_fresh_bitstream(cli, programs):
     assert made["fmax_mhz"] > 18
 
 
-def test_a_programmer_that_fails_is_quoted(refused, programs):
-    programmer(programs, "echo no device found >&2; exit 1")
-    assert "no device found" in refused("flash", *QUICK)
+def test_two_builds_at_once_each_keep_their_own_bitstream():
+    def make(leap):
+        return build("neuron", "icestick", copies=1, clock_mhz=18, leap=leap)
+
+    with ThreadPoolExecutor() as pool:
+        made = list(pool.map(make, (1, 2)))
+    first, second = (each.bitstream.read_bytes() for each in made)
+    assert first != second
+    assert Path("build/neuron-icestick.bin").read_bytes() in (first, second)
+    assert make(1).latest.read_bytes() == first
+    assert made[1].bitstream.read_bytes() == second
+    assert {*Path("build/neuron-icestick").iterdir()} == {each.folder for each in made}
+
+
+@pytest.mark.parametrize(
+    ("line", "failure", "message"),
+    [
+        ("Warning: Hold/min time violation for clock 'clk'", None, "violates a hold time"),
+        ("", "nextpnr failed: ERROR: combinational loop", "ERROR: combinational loop"),
+    ],
+)
+def test_what_nextpnr_objects_to_fails_the_build(line, failure, message, refused, monkeypatch):
+    def run_tool(command, folder, seconds=None):
+        (folder / "top.json").write_text('{"modules": {"top": {"cells": {}}}}')
+        (folder / "top.tim").write_text(
+            f"Info: ICESTORM_LC: 9/ 1280 1%\nInfo: Routing complete.\n{line}\n"
+            "Info: Max frequency for clock 'clk': 99.00 MHz (PASS at 18.00 MHz)"
+        )
+        return None if command[0] == "yosys" else failure
+
+    monkeypatch.setattr(toolchain, "run_tool", run_tool)
+    assert message in refused("build", *QUICK)
 
 
 @pytest.mark.parametrize(("board", "package"), [("icestick", "icestorm"), ("ulx3s", "openfpga")])
@@ -55,17 +89,18 @@ def test_a_missing_programmer_is_named_before_the_build(board, package, refused)
         (("--copies", 1, "--clock", 90), "1 copy at 90 MHz is beyond the post-route Fmax of"),
     ],
 )
-def test_a_failed_build_gives_the_numbers_and_leaves_no_bitstream(arguments, message, refused):
+def test_a_failed_build_gives_the_numbers_and_keeps_the_last_bitstream(arguments, message, refused):
     Path("build").mkdir()
-    Path(f"build/neuron-{'icestick' if 'icestick' in arguments else 'icebreaker'}.bin").touch()
+    good = Path(f"build/neuron-{'icestick' if 'icestick' in arguments else 'icebreaker'}.bin")
+    good.write_text("good")
     assert message in refused("build", "neuron", *arguments)
-    assert not list(Path("build").rglob("*.bin"))
+    assert [path.read_text() for path in Path("build").rglob("*.bin")] == ["good"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("--board", "arty"), "choose from icebreaker, icestick, tangnano9k, ulx3s"),
+        (("--board", "arty"), "choose from icebreaker, icestick, tangnano9k, "),
         (("--clock", 50), "cannot run at 50 MHz: choose from 18, 21"),
         (("--copies", 0), "copies must be from 1 to 255"),
     ],

@@ -14,6 +14,11 @@ def test_the_neuron_meets_its_rate_and_counts_as_on_fast(board, rate, tmp_path):
     made = assert_chip_agrees("neuron", board, tmp_path)
     assert made.fmax_mhz >= made.identity.clock_mhz
     assert made.bits_per_second == made.identity.copies * made.identity.clock_mhz * 1e6 / 5 >= rate
+    if board.startswith("ulx3s"):
+        routed = (made.folder / "top.lpf").read_text()
+        for k, pin in enumerate(("L2", "F1")):
+            assert f'"esp32_gpio0_0__io[{k}]" SITE "{pin}"' in routed
+            assert f'"esp32_gpio0_0__io[{k}]" IO_TYPE=LVCMOS33 PULLMODE=UP' in routed
     assert link_cost(load_design("neuron").rig(), made.identity, rows=768, bits=100_000).share < 0.1
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from bitneuron.api.designs import load_design
 from bitneuron.boards.board import DEFAULT_BOARD, Board, find_board
-from bitneuron.boards.flow.build import Build, build_bitstream, find_programmer, load_bitstream
+from bitneuron.boards.flow.build import Build, build_bitstream
+from bitneuron.boards.flow.flash import Programmer
 from bitneuron.sim.designs.design import Design
 from bitneuron.support.files import PathLike
 from bitneuron.support.progress import Progress, quiet
@@ -32,11 +33,20 @@ def build(
 
 
 def flash(
-    design: Design | PathLike, /, board: Board | str = DEFAULT_BOARD, **options: Any
+    design: Design | PathLike,
+    /,
+    board: Board | str = DEFAULT_BOARD,
+    *,
+    port: str | None = None,
+    **options: Any,
 ) -> Build:
-    """`build`, with the same options, and load the bitstream with the board's programmer."""
-    programmer = find_programmer(find_board(board))
+    """`build`, with the same options, and load the bitstream with the board's programmer.
+
+    `port` is one of the board's serial ports, for when several devices might be the board.
+    """
+    # Once to refuse before a long build, and again for what is attached after it.
+    Programmer.find(find_board(board), port)
     made = build(design, board, **options)
     options.get("progress", quiet)("flashing", 0)
-    load_bitstream(made, programmer)
+    Programmer.find(made.board, port).load(made.bitstream)
     return made

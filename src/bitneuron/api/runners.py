@@ -29,6 +29,7 @@ def open_runner(
         from bitneuron.boards.host.virtual import VirtualBoard
 
         return BoardRunner(rig, VirtualBoard.holding(rig))
-    from bitneuron.boards.host.serial_line import SerialLine, find_port
+    from bitneuron.boards.host.serial_line import SerialLine
+    from bitneuron.boards.host.usb import find_port
 
     return BoardRunner(rig, SerialLine(find_port() if on == "board" else on), title)

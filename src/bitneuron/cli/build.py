@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_design(parser)
     parser.add_argument(
         "--board",
-        help="icebreaker (the default), icestick, tangnano9k, ulx3s (the 85F), "
-        "or ulx3s-12f, -25f, -45f, -85f",
+        help="icebreaker (the default), icestick, tangnano9k, tangnano9k-adapter, "
+        "ulx3s (the 85F), or ulx3s-12f, -25f, -45f, -85f",
     )
     parser.add_argument(
         "--copies", type=int, metavar="N", help="copies of the rig (default: chosen to suit)"

@@ -1,16 +1,20 @@
 """Build a design, and load it into the attached board."""
 
 import argparse
+from functools import partial
 
-from bitneuron.cli.build import add_arguments, make
+from bitneuron.cli import build
 
-__all__ = ["add_arguments", "run"]
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    build.add_arguments(parser)
+    parser.add_argument("--port", help="the board's serial port, if several devices might be it")
 
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.boards import flash
 
-    made = make(flash, args)
+    made = build.make(partial(flash, port=args.port), args)
     if not args.json:
         print(f"Loaded it with {made.board.programmer[0]}: check it with bitneuron compare")
     return 0
