@@ -1,5 +1,6 @@
 """The linear feedback shift register."""
 
+from collections.abc import Iterable
 from functools import reduce
 from math import gcd
 from operator import xor
@@ -7,6 +8,7 @@ from operator import xor
 from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import Out
 
+from bitneuron.hdl.polynomials import MAX_STAGES, is_maximal, maximal_taps
 from bitneuron.hdl.source import SEED_WIDTH, Source, claim, scramble, shuffled
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -15,10 +17,13 @@ LEAP = 211
 
 
 class Lfsr(Source):
-    """A Fibonacci LFSR with the polynomial x^`stages` + x^`feedback` + 1.
+    """A Fibonacci LFSR of 2 to 64 `stages`, whose polynomial is 1 + the sum of x^tap over `taps`.
 
-    One shift moves each stage up by one and feeds stage 0 with the XOR of stages `stages` - 1
-    and `feedback` - 1. A step makes `leap` shifts at once. With `leap` = 1, neighbouring stages
+    Taps are numbered from 1, and the last stage is always one of them. By default they are the
+    fewest that give the full period, such as 39 and 35, and taps that do not give it are refused.
+
+    One shift moves each stage up by one and feeds the first with the XOR of the taps.
+    A step makes `leap` shifts at once. With `leap` = 1, neighbouring stages
     are delayed copies of one another; at 211, for about four XOR inputs a stage, every stage
     passes as a fair and independent bit, even before a state machine.
 
@@ -30,20 +35,29 @@ class Lfsr(Source):
     state: Signal
     latency = 1
 
-    def __init__(self, *, stages: int = STAGES, feedback: int = 35, leap: int = LEAP) -> None:
-        require_range("stages", stages, 2, 256)
-        require_range("feedback", feedback, 1, stages - 1)
+    def __init__(
+        self, *, stages: int = STAGES, taps: Iterable[int] | None = None, leap: int = LEAP
+    ) -> None:
+        require_range("stages", stages, 2, MAX_STAGES)
+        self.taps = next(maximal_taps(stages)) if taps is None else tuple({stages, *taps})
+        for tap in self.taps:
+            require_range("a tap", tap, 1, stages)
+        if not is_maximal(self.taps):
+            raise ParameterError(
+                f"the taps {sorted(self.taps, reverse=True)} do not give {stages} stages "
+                f"their full period, as {list(next(maximal_taps(stages)))} do"
+            )
         require_range("leap", leap, 1, 100_000)
         if (factor := gcd(leap, 2**stages - 1)) > 1:
             raise ParameterError(f"leap {leap} would divide the LFSR's period by {factor}")
-        self.stages, self.feedback, self.leap = stages, feedback, leap
+        self.stages, self.leap = stages, leap
         super().__init__({"state": Out(stages)})
 
     def _terms(self) -> list[set[int]]:
         """For each stage, the stages whose XOR it holds one step later."""
         terms = [{stage} for stage in range(self.stages)]
         for _ in range(self.leap):
-            terms = [terms[-1] ^ terms[self.feedback - 1], *terms[:-1]]
+            terms = [reduce(xor, (terms[tap - 1] for tap in self.taps)), *terms[:-1]]
         return terms
 
     def elaborate(self, platform: object) -> Module:
