@@ -7,7 +7,8 @@ summed. Powers are taken by squaring, so the time grows with the logarithm of th
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from math import prod
 from typing import Self, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from bitneuron.sim.theory.law import Counts, Floats, Law
 from bitneuron.support.errors import ParameterError, require_range
 
 State = TypeVar("State", bound=Hashable)
+Chances = Callable[[Floats], Floats]
 MAX_STATES = 256
 MAX_REACHED = 1024
 _FLOOR = 1e-150
@@ -35,46 +37,44 @@ class TooLarge(ParameterError):
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """A Mealy machine that starts in state 0, and whose input bits are each 1 with chance p.
+    """A Mealy machine that starts in state 0, and whose input symbols are independent.
 
     On the input symbol j, state s emits `output[s, j]` and moves to `next_state[s, j]`.
-    `ways[j, k]` of the input patterns with k ones are that symbol. The constructors leave out
+    `chances` gives the chance of each symbol at each point p. The constructors leave out
     states that cannot be reached and merge those that no input tells apart.
     """
 
     next_state: Counts
     output: Counts
-    ways: Floats
+    chances: Chances
 
     @classmethod
     def from_table(
-        cls, next_state: ArrayLike, output: ArrayLike, start: int, ways: Floats | None = None
+        cls, next_state: ArrayLike, output: ArrayLike, start: int, chances: Chances | None = None
     ) -> Self:
-        """The machine with these tables. Unless `ways` is given, bit k of a column is input k."""
+        """The machine with these tables. By default each bit of a symbol is 1 with chance p."""
         moves, emitted = np.asarray(next_state, np.int64), np.asarray(output, np.int64)
         if moves.ndim != 2 or moves.shape != emitted.shape or not moves.size:
             raise ParameterError("next_state and output must be tables of the same shape")
         if moves.min() < 0 or moves.max() >= len(moves) or (emitted & ~1).any():
             raise ParameterError("next_state must hold row numbers, and output 0 or 1")
         require_range("start", start, 0, len(moves) - 1)
-        if ways is None:
-            inputs = moves.shape[1].bit_length() - 1
-            ways = np.eye(inputs + 1)[np.bitwise_count(np.arange(1 << inputs))]
-        if len(ways) != moves.shape[1]:
-            raise ParameterError("the tables must have a column for each input pattern")
+        if chances is None:
+            if moves.shape[1].bit_count() != 1:
+                raise ParameterError("the tables must have a column for each input pattern")
+            ones = np.bitwise_count(np.arange(moves.shape[1]))
+            chances = partial(count_chances, ways=np.eye(ones[-1] + 1)[ones])
 
-        _, first, symbols = _distinct(np.concatenate([moves, emitted]).T)
-        merged = np.zeros((len(first), ways.shape[1]))
-        np.add.at(merged, symbols, ways)
+        first, symbols = _distinct(np.concatenate([moves, emitted]).T)
         moves, emitted = moves[:, first], emitted[:, first]
 
         groups, count = np.zeros(len(moves), np.intp), 0
         while count <= groups.max():
             count = groups.max() + 1
-            _, members, groups = _distinct(np.column_stack([groups, emitted, groups[moves]]))
+            members, groups = _distinct(np.column_stack([groups, emitted, groups[moves]]))
         table = np.stack([groups[moves], emitted], axis=-1)[members].tolist()
-        reached = _explore(lambda s, j: table[s][j], int(groups[start]), len(merged), len(table))
-        return cls(*reached, merged)
+        reached = _explore(lambda s, j: table[s][j], int(groups[start]), len(first), len(table))
+        return cls(*reached, lambda p: np.array([np.bincount(symbols, row) for row in chances(p)]))
 
     @classmethod
     def from_rule(
@@ -82,9 +82,11 @@ class Chain:
     ) -> Self:
         """The machine whose `rule` gives the next state and the output for a state and a symbol.
 
+        `ways[j, k]` of the input patterns with k ones are the symbol j.
         Raises `TooLarge` if it reaches more than `MAX_REACHED`.
         """
-        return cls.from_table(*_explore(rule, start, len(ways), MAX_REACHED), 0, ways)
+        tables = _explore(rule, start, len(ways), MAX_REACHED)
+        return cls.from_table(*tables, 0, partial(count_chances, ways=ways))
 
     @property
     def states(self) -> int:
@@ -97,30 +99,57 @@ class Chain:
             raise TooLarge(f"the machine has more than {MAX_STATES} states that behave differently")
         return self
 
-    def matrices(self, p: Floats, weights: Floats) -> Floats:
-        """A transition matrix for each of `p`, with moves that emit b times `weights[:, b]`."""
-        matrices, rows = np.zeros((len(p), self.states, self.states)), np.arange(self.states)
-        for j, chance in enumerate(count_chances(p, self.ways).T):
-            entries = chance[:, np.newaxis] * weights[:, self.output[:, j]]
-            matrices[:, rows, self.next_state[:, j]] += entries
-        return matrices
+    def symbol_chances(self, p: ArrayLike) -> Floats:
+        """The chance of each symbol, at each point of `p`."""
+        points = np.atleast_1d(np.asarray(p, float))
+        if not ((points >= 0) & (points <= 1)).all():
+            raise ParameterError("a probability must be from 0 to 1")
+        return self.chances(points)
+
+    def matrices(self, chances: Floats) -> Floats:
+        """The moves that emit 0, and those that emit 1: a matrix for each row of `chances`."""
+        shape = 2, len(chances), self.states, self.states
+        point, state = np.ogrid[: len(chances), : self.states, :1][:2]
+        places = np.ravel_multi_index((self.output, point, state, self.next_state), shape)
+        entries = np.broadcast_to(chances[:, np.newaxis], places.shape)
+        sums = np.bincount(places.ravel(), entries.ravel(), prod(shape))
+        return np.asarray(sums, float).reshape(shape)
 
     def law(self, p: ArrayLike, bits: int) -> Law:
         """The law of the count of ones in the first `bits` outputs, at each of `p`."""
         require_range("bits", bits, 0, 1 << 32)
-        chances = np.atleast_1d(np.asarray(p, float))
-        if not ((chances >= 0) & (chances <= 1)).all():
-            raise ParameterError("a probability must be from 0 to 1")
-        return _ChainLaw(self, chances, bits)
+        return _ChainLaw(self, self.symbol_chances(p), bits)
 
     def long_run(self, p: ArrayLike) -> Floats:
-        """The share of ones in the output once the start is forgotten: from bit 2^30 to 2^31."""
-        return (self.law(p, 1 << 31).mean - self.law(p, 1 << 30).mean) / (1 << 30)
+        """The share of ones in the output once the start is forgotten: after about 2^31 bits.
+
+        With P the transition matrix, e (I - (1 - e) P)^-1 takes the chain on by a random number of
+        steps, whose mean is 1 / e. That also averages over the cycle of a periodic machine.
+        """
+        chances, shares = self.symbol_chances(p), []
+        for batch in _batches(self, len(chances)):
+            zeros, ones = self.matrices(chances[batch])
+            resolvent = (np.eye(self.states) - (1 - 2**-30) * (zeros + ones)).swapaxes(1, 2)
+            state = np.eye(self.states)[:, :1]
+            for _ in range(2):
+                state = np.linalg.solve(resolvent, state)
+                state /= state.sum(axis=1, keepdims=True)
+            shares.append((state * ones).sum(axis=(1, 2)))
+        return np.concatenate(shares)
 
 
-def _distinct(rows: Counts) -> tuple[Counts, Points, Points]:
-    distinct, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    return distinct, first, inverse.ravel()
+def _batches(chain: Chain, count: int) -> Iterator[slice]:
+    """Few enough matrices at a time to stay in the cache, on one thread, which is faster."""
+    size = max(1, _ENTRIES_PER_BATCH // (chain.states * max(chain.next_state.shape)))
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield from (slice(first, first + size) for first in range(0, count, size))
+
+
+def _distinct(rows: Counts) -> tuple[Points, Points]:
+    """The first of each kind of row, and the kind of every row."""
+    words = np.ascontiguousarray(rows, ">u4").view(f"V{4 * rows.shape[1]}").ravel()
+    _, first, kinds = np.unique(words, return_index=True, return_inverse=True)
+    return first, kinds
 
 
 def _explore(
@@ -141,42 +170,35 @@ def _explore(
 
 
 class _ChainLaw(ChernoffLaw):
-    def __init__(self, chain: Chain, p: Floats, bits: int) -> None:
-        self.chain, self.p, self.bits = chain, p, bits
-        moments = np.zeros((2, len(p)))
-        for batch in self._batches(len(p)):
-            moments[:, batch] = _moments(chain, p[batch], bits)
-        self.certain = (p == 0) | (p == 1)
+    def __init__(self, chain: Chain, chances: Floats, bits: int) -> None:
+        self.chain, self.chances, self.bits = chain, chances, bits
+        moments = np.zeros((2, len(chances)))
+        for batch in _batches(chain, len(chances)):
+            moments[:, batch] = _moments(chain.matrices(chances[batch]), bits)
+        self.certain = np.count_nonzero(chances, axis=1) == 1
         super().__init__(np.clip(moments[0], 0, bits), np.where(self.certain, 0, moments[1]))
 
-    def _batches(self, count: int) -> Iterator[slice]:
-        """Few enough matrices at a time to stay in the cache, on one thread, which is faster."""
-        size = max(1, _ENTRIES_PER_BATCH // self.chain.states**2)
-        with _libraries().limit(limits=1, user_api="blas"):
-            yield from (slice(first, first + size) for first in range(0, count, size))
-
     def _log_mgf(self, points: Points, tilts: Floats) -> Floats:
-        result, p = np.zeros(len(points)), self.p[points]
-        rates = self.mean[points] / max(self.bits, 1)
-        weights = np.exp(tilts[:, np.newaxis] * np.column_stack([-rates, 1 - rates]))
-        for batch in self._batches(len(points)):
-            result[batch] = _log_power(self.chain.matrices(p[batch], weights[batch]), self.bits)
+        result, rates = np.zeros(len(points)), self.mean[points] / max(self.bits, 1)
+        weights = np.exp(tilts * [-rates, 1 - rates])[..., np.newaxis, np.newaxis]
+        for batch in _batches(self.chain, len(points)):
+            tilted = weights[:, batch] * self.chain.matrices(self.chances[points[batch]])
+            result[batch] = _log_power(tilted.sum(axis=0), self.bits)
         # Without chance the count is certain, which the floor under the entries would blur.
         return np.where(self.certain[points], 0, result)
 
 
-def _moments(chain: Chain, p: Floats, bits: int) -> tuple[Floats, Floats]:
+def _moments(matrices: Floats, bits: int) -> tuple[Floats, Floats]:
     """The mean and variance of the count.
 
     A stretch of 2^k steps has the transition matrix `moves`, and from each state the count's
     first two moments `own`; `ones` is `moves` weighted by the count. They are all taken about
     `centre`, the mean from state 0, so that the variance is no difference of huge numbers.
     """
-    moves = chain.matrices(p, np.ones((len(p), 2)))
-    ones = chain.matrices(p, np.tile([0.0, 1.0], (len(p), 1)))
+    moves, ones = matrices.sum(axis=0), matrices[1]
     own = ones.sum(axis=2, keepdims=True).repeat(2, axis=2)
     rest = np.zeros_like(own)
-    centre, mean = np.zeros((2, len(p), 1, 1))
+    centre, mean = np.zeros((2, len(moves), 1, 1))
 
     def before(later: Floats) -> Floats:
         """The moments of the stretch followed by one with the moments `later`."""
