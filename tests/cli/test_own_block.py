@@ -2,10 +2,11 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
-from bitneuron import load_design
+from bitneuron import load_design, sweep
 from tests.agreement import assert_simulators_agree
 
 SOURCE = """\
@@ -148,3 +149,19 @@ def test_nothing_follows_the_one_line_when_python_exits(block):
     command = [sys.executable, "-m", "bitneuron", "sweep", block("self.i[1]", "self.i[2]")]
     run = subprocess.run(command, capture_output=True, text=True)
     assert (run.returncode, len(run.stderr.splitlines())) == (2, 1)
+
+
+def test_blocks_in_two_folders_each_get_their_own_helper(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "helper", ours := ModuleType("helper"))
+    ours.__file__, designs = __file__, []
+    for invert in (0, 1):
+        (folder := tmp_path / str(invert)).mkdir()
+        (folder / "helper.py").write_text(f"INVERT = {invert}")
+        late = "import helper; m.d.comb += self.o.eq(last ^ helper.INVERT)"
+        (folder / "mine.py").write_text(
+            SOURCE.replace("m.d.comb += self.o.eq(last ^ self.invert)", late)
+        )
+        designs.append(load_design(f"{folder}/mine.py:Both"))
+    plain, inverted = (sweep(design, bits=100)["output"].counts for design in designs)
+    assert (plain + inverted == 100).all()
+    assert sys.modules["helper"] is ours

@@ -26,12 +26,50 @@ class UserCodeError(BitneuronError):
         super().__init__(f"{where[0]}, line {where[1]}: {cause}")
 
 
+_NEIGHBOURS: dict[str, dict[str, ModuleType]] = {}
+"""For each folder that a file was run from, the modules that were imported from it."""
+
+
+def _is_users(file: str) -> bool:
+    path = Path(file).resolve()
+    return path.is_file() and not any(map(path.is_relative_to, _LIBRARIES))
+
+
+@contextmanager
+def _beside(file: str) -> Iterator[None]:
+    """Let a user's file import the files beside it, and not others that have their names."""
+    folder = str(Path(file).resolve().parent)
+    if (own := _NEIGHBOURS.pop(folder, None)) is None:
+        yield
+        return
+    names = {path.stem for path in Path(folder).iterdir()} - {"bitneuron"}
+
+    def take_out() -> dict[str, ModuleType]:
+        alike = [name for name in sys.modules if name.partition(".")[0] in names]
+        users = [
+            name for name in alike if _is_users(getattr(sys.modules[name], "__file__", "") or "")
+        ]
+        return {name: sys.modules.pop(name) for name in users}
+
+    others, cached = take_out(), sys.dont_write_bytecode
+    sys.modules.update(own)
+    sys.path.insert(0, folder)
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = cached
+        sys.path.remove(folder)
+        _NEIGHBOURS[folder] = take_out()
+        sys.modules.update(others)
+
+
 @contextmanager
 def blaming(where: tuple[str, int]) -> Iterator[None]:
     """Report any exception at its last line outside the libraries, or failing that at `where`."""
     try:
         # What the user's code prints must not mix with a command's results.
-        with warnings.catch_warnings(), redirect_stdout(sys.stderr):
+        with warnings.catch_warnings(), redirect_stdout(sys.stderr), _beside(where[0]):
             warnings.filterwarnings("error", r"\.elaborate\(\) returned None")
             yield
     except (Exception, SystemExit) as error:
@@ -39,8 +77,7 @@ def blaming(where: tuple[str, int]) -> Iterator[None]:
             raise
         cause = str(error)
         for frame in traceback.extract_tb(error.__traceback__):
-            path = Path(frame.filename)
-            if path.is_file() and not any(map(path.resolve().is_relative_to, _LIBRARIES)):
+            if _is_users(frame.filename):
                 where = frame.filename, frame.lineno or 1
         if isinstance(error, SyntaxError) and error.filename:
             where, cause = (error.filename, error.lineno or 1), error.msg
@@ -52,10 +89,9 @@ def run_file(path: Path) -> dict[str, Any]:
     """The names that a Python file defines. It may import the files beside it."""
     if not path.is_file():
         raise BitneuronError(f"cannot read {path}: there is no such file")
-    if (folder := str(path.parent.resolve())) not in sys.path:
-        sys.path.append(folder)
+    _NEIGHBOURS[str(path.resolve().parent)] = {}
     # Importing would trust a cached .pyc, which misses an edit within the same second.
-    module = ModuleType(f"bitneuron_user_{path.stem}")
+    module = ModuleType(f"bitneuron_user_{path.stem}_{hash(path.resolve()):x}")
     sys.modules[module.__name__] = module
     module.__file__ = str(path)
     with blaming((str(path), 1)):
