@@ -13,7 +13,8 @@ VALUES ?= 0,16,32,48,64,80,96,112,127
 endif
 
 FAMILY = $(if $(filter ulx3s%,$(BOARD)),ecp5,$(if $(filter tangnano%,$(BOARD)),gowin,ice40))
-INSTALL = $(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e
+# An older wheel is better than a newer release that would need a compiler.
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary
 SIZE = $(if $(BITS),--bits "$(BITS)") $(if $(VALUES),--values "$(VALUES)")
 
 .NOTPARALLEL:
@@ -54,15 +55,20 @@ help: ## list these targets; ARGS= adds options to any of them
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+	@$(PYTHON) -m venv $(VENV)
 
 EXTRAS_dev := [dev,ice40,ecp5,gowin]
 EXTRAS_ice40 := [ice40]
 EXTRAS_ecp5 := [ecp5]
 EXTRAS_gowin := [gowin]
 
-$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".$(EXTRAS_$*)"
+# Only development is pinned: a pinned version may have no wheel for a user's Python.
+PINS_dev := --constraint constraints.txt
+$(VENV)/has-dev: constraints.txt
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	@echo 'Installing bitneuron$(EXTRAS_$*) in $(VENV), once'
+	@$(INSTALL) $(PINS_$*) --editable ".$(EXTRAS_$*)"
 	@touch $@
 
 # Yosys compiles itself the first time that it starts.
