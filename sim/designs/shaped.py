@@ -24,6 +24,17 @@ FORMAT = "bitneuron-shape"
 VERSION = 1
 _END = 2 / 2**WIDTH
 """A target that comes this near both ends says what the whole sweep should be."""
+_STEPS = 1024
+
+
+def joined(p: Floats, target: Floats) -> tuple[Floats, Floats, Floats]:
+    """The curve of straight lines through a target's points: inputs, outputs and weights.
+
+    The weights add up to 1, and give a mean over the inputs' span by the trapezium rule.
+    """
+    fine = np.union1d(p, np.linspace(p[0], p[-1], _STEPS + 1))
+    spans = np.convolve(np.diff(fine), [1, 1]) if len(fine) > 1 else np.ones(1)
+    return fine, np.interp(fine, p, target), spans / spans.sum()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,13 +64,15 @@ class ShapedNeuron(StreamDesign):
 
     @property
     def error(self) -> float:
-        """The root-mean-square distance of `activation` from the target, in probability."""
-        return float(np.sqrt(np.mean((self.activation(self.p) - self.target) ** 2)))
+        """The root-mean-square distance of `activation` from the target's curve, in probability."""
+        p, wanted, weights = joined(self.p, self.target)
+        return float(np.sqrt(weights @ (self.activation(p) - wanted) ** 2))
 
     @property
     def worst_error(self) -> float:
         """The largest distance."""
-        return float(np.abs(self.activation(self.p) - self.target).max())
+        p, wanted, _ = joined(self.p, self.target)
+        return float(np.abs(self.activation(p) - wanted).max())
 
     def table(self) -> TextTable:
         """The threshold distribution, for people."""

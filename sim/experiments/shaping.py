@@ -4,68 +4,67 @@ A threshold t that is drawn with the chance c[t] gives the sum of c[t] times equ
 for t. So the best fit is a least-squares problem in chances that are not negative and add up to 1.
 """
 
-import os
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bitneuron.hdl.threshold import FINE_WIDTH, MAX_INPUTS
-from bitneuron.sim.designs.shaped import ShapedNeuron
+from bitneuron.sim.designs.shaped import ShapedNeuron, joined
 from bitneuron.sim.theory.law import Floats
 from bitneuron.sim.theory.neuron import sigmoid
 from bitneuron.support.errors import BitneuronError, require_range
-from bitneuron.support.files import PathLike
-from bitneuron.support.tables import read_table
+from bitneuron.support.tables import Data, Reading, Source, read_table
 
-Target: TypeAlias = PathLike | Callable[[float], float] | ArrayLike
+Target: TypeAlias = "Data | Callable[[float], float]"
 
 MAX_POINTS = 100_000
 NOISE = 0.02
 """How far a measured target may dip before it counts as falling."""
 _HEADINGS = ("p", "x", "in", "input"), ("y", "out", "output", "target")
 _ROUNDING = 1e-6
+_SAMPLES = 1025
 _MUST = 1e4
-"""The weight, against the points of the target, of the equation that the chances add up to 1."""
+"""The weight, against the whole curve, of the equation that the chances add up to 1."""
 
 
-def shape(target: Target, *, inputs: int = 7) -> ShapedNeuron:
+def shape(target: Target, *, inputs: int = 7, **reading: Unpack[Reading]) -> ShapedNeuron:
     """The neuron of `inputs` inputs that is nearest to a rising curve, in probability.
 
-    `target` is a function of p from 0 to 1, rows of (p, output), or a CSV file of such rows.
+    `target` is a function of p from 0 to 1, or a table of (p, output) that straight lines join.
     """
     from scipy.optimize import nnls
 
     require_range("inputs", inputs, 1, MAX_INPUTS)
-    p, wanted = _rising(_points(target))
-    sigmoids = np.column_stack([sigmoid(p, threshold=t, inputs=inputs) for t in range(inputs + 2)])
-    weight = _MUST * np.sqrt(len(p))
-    equations = np.vstack([sigmoids, np.full(inputs + 2, weight)])
-    chances, _ = nnls(equations, np.append(wanted, weight), maxiter=1000 * inputs)
+    p, wanted = _rising(_points(target, reading))
+    fine, curve, weights = joined(p, wanted)
+    sigmoids = [sigmoid(fine, threshold=t, inputs=inputs) for t in range(inputs + 2)]
+    weighted = np.column_stack([*sigmoids, curve]) * np.sqrt(weights)[:, np.newaxis]
+    equations = np.vstack([weighted, np.full(inputs + 3, _MUST)])
+    chances, _ = nnls(equations[:, :-1], equations[:, -1], maxiter=1000 * inputs)
     edges = np.rint(np.cumsum(chances) / chances.sum() * 2**FINE_WIDTH).astype(int)
     return ShapedNeuron(shares=tuple(np.diff(edges, prepend=0).tolist()), p=p, target=wanted)
 
 
-def _points(target: Target) -> Floats:
+def _points(target: Target, reading: Reading) -> Floats:
     if callable(target):
-        return np.array([(p, float(target(p))) for p in np.linspace(0, 1, 257).tolist()])
-    if not isinstance(target, str | os.PathLike):
-        return np.asarray(target, float)
-    table = read_table(target)
-    given, wanted = ([table.column(n) for n in names if table.has(n)] for names in _HEADINGS)
-    columns = given + wanted if len(given) == len(wanted) == 1 else table.rest()
+        return np.array([(p, float(target(p))) for p in np.linspace(0, 1, _SAMPLES).tolist()])
+    table = read_table(Source(target, **reading))
+    kept = table.rest()
+    given, wanted = (
+        [k for name in names if table.has(name) for k in table.named(name) if k in kept]
+        for names in _HEADINGS
+    )
+    columns = given + wanted if len(given) == len(wanted) == 1 else kept
     if len(columns) != 2:
         raise BitneuronError(
-            f"{target} must have 2 columns, the input and the output, not {len(columns)}"
+            f"{table.path} must have 2 columns, the input and the output, not {len(columns)}"
         )
     return table.numbers(sorted(columns, key=lambda k: (k in wanted) - (k in given)))
 
 
 def _rising(points: Floats) -> tuple[Floats, Floats]:
     """The inputs in order, and the mean output at each, refused unless a neuron could follow."""
-    if points.ndim != 2 or points.shape[1] != 2:
-        raise BitneuronError(f"a target must be rows of (p, output), not of shape {points.shape}")
     for name, column in zip(("input", "output"), points.T, strict=True):
         if len(outside := column[~(np.abs(column - 0.5) <= 0.5 + _ROUNDING)]):
             raise BitneuronError(

@@ -41,9 +41,24 @@ def test_the_rtl_follows_the_target(cli, function, tmp_path):
 
 @given(st.lists(st.integers(0, 100), min_size=3, max_size=20).filter(any))
 def test_any_curve_that_thresholds_can_give_is_found(weights):
-    target = activation(P, np.array(weights) / sum(weights))
-    design = shape(np.column_stack([P, target]), inputs=len(weights) - 2)
+    p = np.linspace(0, 1, 4097)
+    target = activation(p, np.array(weights) / sum(weights))
+    design = shape(np.column_stack([p, target]), inputs=len(weights) - 2)
     assert design.worst_error < 2**-15
+
+
+def test_rows_stand_for_the_lines_between_them():
+    np.testing.assert_allclose(shape([(0, 0), (1, 1)]).activation(P), P, atol=2**-15)
+    corner = shape([(0, 0), (0.5, 0), (1, 1)], inputs=1)
+    # The best is 5p/8: the mean of (max(2p - 1, 0) - cp)^2 is 1/6 - 5c/12 + c^2/3.
+    assert corner.activation(np.ones(1))[0] == pytest.approx(5 / 8, abs=1e-4)
+    assert corner.error == pytest.approx(math.sqrt(7 / 192), abs=1e-4)
+
+
+def test_the_options_for_tables_reach_the_target(cli, tmp_path):
+    (path := tmp_path / "a.txt").write_text("# made by a meter\n7 0 0\n8 0.5 0.5\n9 1 1\n")
+    options = "--no-header", "--ignore", "1", "--json"
+    assert json.loads(cli("shape", path, "-o", tmp_path / "s", *options)[1])["error"] < 1e-4
 
 
 @pytest.mark.parametrize("level", [0, 0.25, 1])
@@ -57,8 +72,9 @@ def test_the_error_that_remains_is_reported(cli, tmp_path):
     step = table(tmp_path / "step.csv", lambda p: float(p > 0.5), ";")
     found = json.loads(cli("shape", step, "-o", tmp_path / "s", "--json")[1])
     assert found["chances"] == [0, 0, 0, 0, 1, 0, 0, 0, 0]
-    rms = np.sqrt(np.mean((activation(P, np.array(found["chances"])) - (P > 0.5)) ** 2))
-    assert found["error"] == pytest.approx(rms)
+    p = (np.arange(10_000) + 0.5) / 10_000
+    errors = activation(p, np.array(found["chances"])) - np.interp(p, P, P > 0.5)
+    assert found["error"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -96,4 +112,4 @@ def test_a_damaged_file_is_refused(refused, root, change, cause, tmp_path):
 def test_columns_with_the_usual_headings_may_come_in_any_order(header, tmp_path):
     note = ",text" * (header.count(",") - 1)
     (path := tmp_path / "a.csv").write_text("\n".join([header, *(f"{p * p},{p}{note}" for p in P)]))
-    assert shape(path).shares == shape(squared).shares
+    assert shape(path).shares == shape(np.column_stack([P, P * P])).shares

@@ -7,9 +7,10 @@ from bitneuron.support.files import require_writable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", metavar="TARGET.csv", help="rows of input and output probability")
+    parser.add_argument("target", metavar="TARGET", help="rows of input and output probability")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the design to write")
     options.add_parameters(parser, "inputs=N, the fan-in (default: 7)")
+    options.add_reading(parser)
     options.add_json(parser)
 
 
@@ -17,7 +18,7 @@ def run(args: argparse.Namespace) -> int:
     from bitneuron.sim.experiments.shaping import shape
 
     require_writable(args.output, inputs=[args.target])
-    design = shape(args.target, **options.whole_numbers(args, "inputs"))
+    design = shape(args.target, **options.whole_numbers(args, "inputs"), **options.reading(args))
     design.save(args.output)
     if args.json:
         errors = {"error": design.error, "worst_error": design.worst_error}
