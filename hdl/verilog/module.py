@@ -1,0 +1,93 @@
+"""A Verilog or SystemVerilog module as a component, alone or in place of an `Instance`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from amaranth import ClockSignal, Const, Fragment, Instance, ResetSignal, Value
+
+from bitneuron.hdl.verilog.clocking import Clocked, clocked
+from bitneuron.hdl.verilog.component import NetlistBlock
+from bitneuron.hdl.verilog.front_end import Parameter, read_module
+from bitneuron.hdl.verilog.netlist import Netlist
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.files import PathLike
+from bitneuron.support.user_code import blaming
+
+
+class Verilog(NetlistBlock):
+    """The module `module` of one or several files, or their only one, with `parameters` set.
+
+    It has the module's ports but for the clock and the reset, which are the `sync` domain's. Each
+    register starts at the value that the reset gives it, or else at its initial value, or else 0.
+    """
+
+    def __init__(
+        self,
+        files: PathLike | Sequence[PathLike],
+        module: str | None = None,
+        /,
+        **parameters: Parameter,
+    ) -> None:
+        _, netlist, _ = read_module(paths_of(files), module, parameters)
+        super().__init__(_with_idle_reset(clocked(netlist)))
+
+
+def paths_of(files: PathLike | Sequence[PathLike]) -> list[Path]:
+    """One file or several, as a list."""
+    several = isinstance(files, Sequence) and not isinstance(files, str)
+    return list(map(Path, files)) if several else [Path(files)]  # type: ignore[arg-type]
+
+
+def _with_idle_reset(module: Clocked) -> Netlist:
+    if module.reset is None:
+        return module.netlist
+    inputs = dict(module.netlist.inputs)
+    (net,) = inputs.pop(module.reset.port).nets
+    return replace(module.netlist, inputs=inputs).reading({net: module.reset.idle})
+
+
+def replace_instances(fragment: Fragment, files: Sequence[Path]) -> None:
+    """Put the logic of its module, from `files`, in place of each `Instance` under `fragment`."""
+    for index, (child, name, place) in enumerate(fragment.subfragments):
+        if isinstance(child, Instance):
+            with blaming(child.src_loc):
+                fragment.subfragments[index] = _instantiated(child, files), name, place
+        else:
+            replace_instances(child, files)
+
+
+def _instantiated(instance: Instance, files: Sequence[Path]) -> Fragment:
+    parameters = {
+        name: value.value if isinstance(value, Const) else value
+        for name, value in instance.parameters.items()
+    }
+    module = clocked(read_module(files, instance.type, parameters)[1])
+    ports, netlist = dict(instance.ports), module.netlist
+    for clock in module.clocks:
+        if clock in ports and not _is_domain(ports.pop(clock)[0], ClockSignal):
+            raise BitneuronError(f"the clock {clock} of {instance.type} must be ClockSignal()")
+    if module.reset is not None:
+        value, _ = ports.get(module.reset.port, (Const(0), "i"))
+        if isinstance(value, Const) or _is_domain(value, ResetSignal):
+            ports.pop(module.reset.port, None)
+            netlist = _with_idle_reset(module)
+        elif module.reset.asynchronous:
+            what = f"the asynchronous reset {module.reset.port} of {instance.type}"
+            raise BitneuronError(f"{what} must be ResetSignal(), or its inverse")
+    block = NetlistBlock(netlist)
+    fragment = Fragment.get(block, None)
+    for name, (value, kind) in ports.items():
+        if name not in {"i": netlist.inputs, "o": netlist.outputs}.get(kind, ()):
+            direction = {"i": "input", "o": "output"}.get(kind, "inout")
+            raise BitneuronError(f"{instance.type} has no {direction} {name!r}")
+        port = block.wires[name]
+        fragment.add_statements("comb", port.eq(value) if kind == "i" else value.eq(port))
+    return fragment
+
+
+def _is_domain(value: Value, kind: type) -> bool:
+    """Whether `value` is the `sync` domain's clock or reset, inverted or not."""
+    if getattr(value, "operator", None) == "~":
+        (value,) = value.operands
+    return isinstance(value, kind) and value.domain == "sync"  # type: ignore[attr-defined]
