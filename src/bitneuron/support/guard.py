@@ -28,7 +28,7 @@ def main() -> int:
         status = command.wait()
     if status < 0:
         cause = ", as when memory runs out" if -status == signal.SIGKILL else ""
-        print(f"\nERROR: ended by {signal.Signals(-status).name}{cause}")
+        sys.exit(f"\nERROR: ended by {signal.Signals(-status).name}{cause}")
     return status
 
 
