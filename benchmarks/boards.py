@@ -7,7 +7,7 @@ import tempfile
 from bitneuron import BitneuronError, load_design
 from bitneuron.api.boards import build
 from bitneuron.boards.host.timing import link_cost
-from bitneuron.sim.experiments.sweep import POINTS
+from bitneuron.sim.designs.stream import POINTS
 
 DESIGNS = ("neuron", "relu-mux", "relu-apc", "relu-accumulator", "relu-feedback")
 BOARDS = (

@@ -11,7 +11,7 @@ import numpy as np
 from bitneuron import load_design
 from bitneuron.api.designs import BUILT_IN
 from bitneuron.sim.designs.fsm import Activation
-from bitneuron.sim.experiments.sweep import POINTS
+from bitneuron.sim.designs.stream import POINTS
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.theory.law import Counts
 from bitneuron.sim.theory.verdict import FALSE_ALARM_RATE, Judge

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, cycle, islice, pairwise
+from math import isqrt
 
-from amaranth import Cat, EnableInserter, Module, Signal, Value
+from amaranth import Cat, Const, EnableInserter, Module, Signal, Value
 
+from bitneuron.hdl.halton import Halton, Ramp
 from bitneuron.hdl.lfsr import LEAP, STAGES, Lfsr
 from bitneuron.hdl.modulator import Comparator, Modulator
+from bitneuron.hdl.polynomials import maximal_taps
 from bitneuron.hdl.saturating import Register, StateRegister
 from bitneuron.hdl.sobol import DIMENSIONS, Sobol
 from bitneuron.hdl.source import Source, claim
@@ -14,13 +18,15 @@ from bitneuron.hdl.upsets import Upsets
 from bitneuron.support.errors import ParameterError, require_choice, require_range
 
 MAX_DRAWS = 4096
+EVEN = ("sobol", "halton", "ramp")
+"""The kinds of source that spread their numbers evenly, and so do not look random at all."""
 
 
 @dataclass(frozen=True, eq=False)
 class Draw:
     """One request: `o` is a uniform number of `width` bits, or the stream that encodes `value`."""
 
-    o: Signal
+    o: Value
     width: int
     kind: str
     group: Hashable
@@ -59,15 +65,25 @@ class Sources(Source):
         return self.add(Draw(Signal(width, name="number"), width, kind, group))
 
     def stream(
-        self, value: Value, *, kind: str = "lfsr", group: Hashable = None, mirrored: bool = False
+        self,
+        value: Value | float,
+        *,
+        kind: str = "lfsr",
+        group: Hashable = None,
+        mirrored: bool = False,
     ) -> Signal:
         """A stream whose bits are 1 with the chance `value` / 2^`len(value)`.
 
-        A `mirrored` stream has an SCC of -1 with the other streams of its group.
+        A float is a constant chance, to 16 bits. A `mirrored` stream has an SCC of -1 with the
+        other streams of its group.
         """
+        if isinstance(value, float):
+            if not 0 <= value <= 1:
+                raise ParameterError(f"a stream's chance must be from 0 to 1, not {value}")
+            value = Const(min(round(value * 2**16), 2**16 - 1), 16)
         return self.add(Draw(Signal(name="stream"), len(value), kind, group, value, mirrored))
 
-    def add(self, draw: Draw) -> Signal:
+    def add(self, draw: Draw) -> Value:
         """Serve a request."""
         require_choice("source", draw.kind, KINDS)
         require_range("width", draw.width, 0 if draw.value is None else 1, 24)
@@ -125,8 +141,47 @@ def _sobol(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
     return [sobol.point[k][-width:] for k, width in enumerate(widths)]
 
 
+def _short_lfsr(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
+    """A register as long as each number, with its own polynomial for as long as they last."""
+    numbers = []
+    for k, width in enumerate(widths):
+        stages = max(width, 2)
+        *_, taps = islice(cycle(maximal_taps(stages)), claim(("taps", stages)) + 1)
+        sources.add_source(m, f"short{k}", lfsr := Lfsr(stages=stages, taps=taps, leap=1))
+        # Inverted, it runs from 0, so a period of 2^width - 1 steps has exactly `value` ones.
+        numbers.append(~lfsr.state[-width:])
+    return numbers
+
+
+def _rotated_lfsr(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
+    """One short register, whose wires each number takes in another rotation."""
+    (shared,), count = _short_lfsr(sources, m, [max(widths)]), len(widths)
+    require_range(f"the streams from one rotated LFSR of {len(shared)} bits", count, 1, len(shared))
+    return [shared.rotate_left(k * len(shared) // count)[-w:] for k, w in enumerate(widths)]
+
+
+def _ramp(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
+    """Each ramp moves once in a period of the one before, so that every pair of values meets."""
+    edges = list(accumulate(widths, initial=claim("ramp", sum(widths))))
+    sources.add_source(m, "ramp", ramp := Ramp(width=edges[-1]))
+    return [ramp.point[low:high] for low, high in pairwise(edges)]
+
+
+def _halton(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
+    primes = (n for n in range(2, 1 << 16) if all(n % k for k in range(2, isqrt(n) + 1)))
+    bases = islice(primes, claim("halton", len(widths)), None)
+    made = [Halton(base=base, width=width) for width, base in zip(widths, bases, strict=False)]
+    for halton in made:
+        sources.add_source(m, f"halton{halton.base}", halton)
+    return [halton.point for halton in made]
+
+
 KINDS: dict[str, Callable[[Sources, Module, Sequence[int]], list[Value]]] = {
     "lfsr": _lfsr,
+    "short-lfsr": _short_lfsr,
+    "rotated-lfsr": _rotated_lfsr,
     "sobol": _sobol,
+    "halton": _halton,
+    "ramp": _ramp,
 }
 """For each kind of source, what adds generators for independent numbers of the given widths."""

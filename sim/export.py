@@ -1,31 +1,43 @@
 """A sweep as JSON, CSV or a summary to read."""
 
-import csv
-import io
 import math
 from typing import Any
 
-from bitneuron.sim.experiments.sweep import Sweep, Trace
+from bitneuron.sim.experiments.sweep import Sweep
+from bitneuron.sim.experiments.trace import CONFIDENCE, Trace
+from bitneuron.sim.theory.law import Floats
 from bitneuron.support.files import PathLike, write_atomic
-from bitneuron.support.text import TextTable, significant
+from bitneuron.support.text import TextTable, csv_text, significant
+
+
+def _finite(numbers: Floats) -> list[float | None]:
+    return [number if math.isfinite(number) else None for number in numbers.tolist()]
+
+
+def _rows(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _points(trace: Trace) -> list[dict[str, Any]]:
-    nothing = [None] * len(trace.counts)
-    law, ideal = trace.law, trace.curve.ideal
-    settings = zip(*(column.tolist() for column in trace.settings.values()), strict=True)
-    columns = {
-        "value": trace.values.tolist(),
-        "settings": [dict(zip(trace.settings, row, strict=True)) for row in settings],
-        "count": trace.counts.tolist(),
-        "expected": law.mean.tolist() if law else nothing,
-        "spread": law.spread.tolist() if law else nothing,
-        "z": [z if math.isfinite(z) else None for z in law.z(trace.counts).tolist()]
-        if law
-        else nothing,
-        "ideal": (trace.bits * ideal.function(trace.probabilities)).tolist() if ideal else nothing,
-    }
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    nothing, law = [None] * len(trace.counts), trace.law
+    full = trace.bits * trace.output.full
+    return _rows(
+        {
+            "value": trace.values.tolist(),
+            "settings": _rows({name: each.tolist() for name, each in trace.settings.items()}),
+            "count": trace.counts.tolist(),
+            "expected": law.mean.tolist() if law else nothing,
+            "spread": law.spread.tolist() if law else nothing,
+            "z": _finite(law.z(trace.counts)) if law else nothing,
+            "ideal": nothing if trace.ideal is None else _finite(full * trace.ideal),
+        }
+    )
+
+
+def _pooled(trace: Trace) -> list[dict[str, Any]]:
+    mean, margin = (trace.bits * trace.output.full * each for each in trace.pooled)
+    columns = {"value": trace.values[: len(mean)], "mean": mean, "margin": margin}
+    return _rows({name: column.tolist() for name, column in columns.items()})
 
 
 def as_json(sweep: Sweep) -> dict[str, Any]:
@@ -35,6 +47,7 @@ def as_json(sweep: Sweep) -> dict[str, Any]:
         "parameters": sweep.design.parameters,
         "bits": sweep.bits,
         "seed": sweep.seed,
+        "seeds": sweep.traces[0].seeds,
         "verdict": sweep.verdict.outcome,
         "reason": sweep.verdict.reason,
         "units": sweep.design.units,
@@ -46,6 +59,13 @@ def as_json(sweep: Sweep) -> dict[str, Any]:
                 "ideal_function": trace.curve.ideal.name if trace.curve.ideal else None,
                 "distance_from_ideal": trace.distance_from_ideal,
                 "bias": trace.bias,
+                "inputs": [each.name for each in trace.inputs],
+                "interval": trace.interval,
+                "pooled": _pooled(trace) if trace.seeds > 1 else None,
+                "lengths": [
+                    {"bits": part.bits, "distance": part.distance, "interval": part.interval}
+                    for part in sweep.by_length(trace.name)
+                ],
                 "points": _points(trace),
             }
             for trace in sweep.traces
@@ -55,16 +75,21 @@ def as_json(sweep: Sweep) -> dict[str, Any]:
 
 def write_csv(sweep: Sweep, path: PathLike) -> None:
     """One row per point: the curve, the settings, the count and what theory says of it."""
-    rows = [
-        {"curve": trace.name, **point.pop("settings"), **point}
-        for trace in sweep.traces
-        for point in _points(trace)
-    ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    write_atomic(path, text.getvalue())
+    rows = []
+    for trace in sweep.traces:
+        for point in _points(trace):
+            row = {"curve": trace.name}
+            for name, value in {**point.pop("settings"), **point}.items():
+                if not isinstance(value, list):
+                    row[name] = value
+                elif name != "value":
+                    row |= {f"{name}[{k}]": each for k, each in enumerate(value)}
+            rows.append(row)
+    write_atomic(path, csv_text(list(rows[0]), (list(row.values()) for row in rows)))
+
+
+def _range(trace: Trace) -> str:
+    return " to ".join(map(significant, trace.interval or [None]))
 
 
 def summary(sweep: Sweep) -> str:
@@ -72,7 +97,7 @@ def summary(sweep: Sweep) -> str:
     design, traces = sweep.design, sweep.traces
     columns = {
         "curve": [trace.name for trace in traces],
-        "points": [f"{len(trace.counts):,}" for trace in traces],
+        "points": [f"{len(trace.counts) // trace.seeds:,}" for trace in traces],
     }
     if any(trace.law for trace in traces):
         columns["from theory"] = [significant(trace.distance_from_theory) for trace in traces]
@@ -86,9 +111,20 @@ def summary(sweep: Sweep) -> str:
         ]
     if any(trace.bias is not None for trace in traces):
         columns["of which bias"] = [significant(trace.bias) for trace in traces]
+    seeds, pooled = traces[0].seeds, f"{CONFIDENCE:.0%} interval"
+    if seeds > 1:
+        columns[pooled] = [_range(trace) for trace in traces]
+    which = f"seeds {sweep.seed} to {sweep.seed + seeds - 1}" if seeds > 1 else f"seed {sweep.seed}"
     caption = (
-        f"{design.title}, {sweep.bits:,} bits, seed {sweep.seed}: "
+        f"{design.title}, {sweep.bits:,} bits, {which}: "
         f"root-mean-square distance, in {design.units} units"
     )
     table = TextTable(caption, list(columns), list(zip(*columns.values(), strict=True)))
-    return f"{table}\nverdict: {sweep.verdict.outcome}: {sweep.verdict.reason}"
+    rows = [
+        [part.name, f"{part.bits:,}", significant(part.distance), *[_range(part)] * (seeds > 1)]
+        for trace in traces
+        for part in sweep.by_length(trace.name)
+    ]
+    headers = ["curve", "bits", "distance", *[pooled] * (seeds > 1)]
+    lengths = f"{TextTable('The same runs, stopped early', headers, rows)}\n\n" if rows else ""
+    return f"{lengths}{table}\nverdict: {sweep.verdict.outcome}: {sweep.verdict.reason}"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bitneuron.sim.designs.stream import StreamDesign
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED, even_values, run_sweeps
+from bitneuron.sim.designs.stream import POINTS, StreamDesign
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED, run_sweeps
 from bitneuron.sim.runners.runner import Runner
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import require_choice, require_range
@@ -16,7 +16,8 @@ class Live:
     """The running mean of a design's curves on `runner`. Call `measure` again and again.
 
     Arrays have a row for each curve and a column for each of `values`. Pass k uses the seed
-    `seed` + k. `chosen` is the one curve being measured, or None for all of them.
+    `seed` + k. `chosen` is the one curve being measured, or None for all of them. Of several
+    inputs, the first is swept and the others stay in the middle of their ranges.
     """
 
     def __init__(
@@ -29,9 +30,13 @@ class Live:
     ) -> None:
         self.design, self.runner, self.seed = design, runner, seed
         self.curves = design.curves()
-        levels = 1 << runner.settings["value"].width
-        self.values = np.array(even_values(levels))
-        self.probabilities = self.values / levels
+        design.points(self.curves[0])  # Refuses a design without inputs.
+        first, *others = design.swept(self.curves[0])
+        self.values = np.unique(np.arange(POINTS) * first.levels // POINTS)
+        self.probabilities = self.values / first.full
+        self._held = {each.name: [each.levels // 2] for each in others}
+        self._name = first.name
+        self._full = np.array([[design.gives[curve.output].full] for curve in self.curves])
         # Bit-reversed, so that a coarse outline comes first and the gaps then close evenly.
         self._order = np.argsort([f"{k:08b}"[::-1] for k in range(len(self.values))])
         self.chosen: int | None = None
@@ -61,7 +66,7 @@ class Live:
             self.runner,
             bits=self.bits,
             seeds=[self.seed + self.passes],
-            values=self.values[columns].tolist(),
+            values={self._name: self.values[columns].tolist(), **self._held},
             curves=[self.curves[row] for row in rows],
             progress=progress,
         )
@@ -76,7 +81,7 @@ class Live:
     @property
     def rates(self) -> Floats:
         """The share of ones so far, or NaN where nothing has been measured."""
-        return self.ones / np.where(self.runs, self.runs * self.bits, np.nan)
+        return self.ones / np.where(self.runs, self.runs * self.bits * self._full, np.nan)
 
     def distance_from_theory(self, row: int) -> float | None:
         """A curve's root-mean-square distance so far, in the design's units."""

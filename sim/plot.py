@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,18 @@ import matplotlib
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
+from bitneuron.sim.designs.design import Quantity
 from bitneuron.sim.experiments.sweep import Sweep
+from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import require_choice
 from bitneuron.support.files import PathLike, write_atomic
 
 COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#333333", "#56b4e9", "#999999")
+MAX_SURFACES = 8
 FORMATS = (".png", ".svg", ".pdf")
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -51,34 +56,100 @@ def render(figure: Figure, suffix: str = ".svg") -> bytes:
     return image.getvalue()
 
 
+def _in_units(quantity: Quantity, probability: Floats) -> Floats:
+    return quantity.low + quantity.span * probability
+
+
+def _label(name: str, quantity: Quantity) -> str:
+    units = {(0, 1): " (probability)", (-1, 1): " (bipolar)"}
+    return name + units.get((quantity.low, quantity.high), "")  # type: ignore[arg-type]
+
+
 def draw_sweep(sweep: Sweep, curves: Axes, residuals: Axes) -> None:
-    """Draw the counts over theory and the ideal, and below them their distance from theory."""
-    bipolar = sweep.design.units == "bipolar"
+    """Draw the counts over theory and the ideal, and below them their distance from theory.
 
-    def shown(probability: Floats) -> Floats:
-        return 2 * probability - 1 if bipolar else probability
-
+    With several seeds, each point is their mean, and its residual has a confidence interval.
+    """
     for k, trace in enumerate(sweep.traces):
-        colour, order = COLOURS[k % len(COLOURS)], np.argsort(trace.values)
-        p, rates = trace.probabilities[order], trace.rates[order]
+        rates, margins = trace.pooled
+        colour, order = COLOURS[k % len(COLOURS)], np.argsort(trace.values[: len(rates)])
+        x, shown = (
+            _in_units(trace.inputs[0], trace.probabilities[order]),
+            partial(_in_units, trace.output),
+        )
         label = trace.name if len(sweep.traces) > 1 else "RTL"
-        curves.plot(shown(p), shown(rates), ".", color=colour, markersize=4, label=label)
+        curves.plot(x, shown(rates[order]), ".", color=colour, markersize=4, label=label)
         reference = None
-        if ideal := trace.curve.ideal:
-            reference = ideal.function(p)
-            curves.plot(shown(p), shown(reference), "--", color="#555555", label=ideal.name)
+        if trace.curve.ideal and trace.ideal is not None:
+            reference = trace.ideal[order]
+            curves.plot(x, shown(reference), "--", color="#555555", label=trace.curve.ideal.name)
         if trace.law:
             reference = trace.law.mean[order] / sweep.bits
             label = "theory" if len(sweep.traces) == 1 else "_"
-            curves.plot(shown(p), shown(reference), color=colour, alpha=0.45, label=label)
+            curves.plot(x, shown(reference), color=colour, alpha=0.45, label=label)
         if reference is not None:
-            residuals.plot(shown(p), trace.scale * (rates - reference), ".", color=colour, ms=3)
-    units = "bipolar" if bipolar else "probability"
-    against = "theory" if any(trace.law for trace in sweep.traces) else "ideal"
-    curves.set_ylabel(f"output ({units})")
-    residuals.set(xlabel=f"input ({units})", ylabel=f"RTL - {against}")
+            errors = trace.scale * (rates[order] - reference)
+            bars = trace.scale * margins[order] if trace.seeds > 1 else None
+            residuals.errorbar(x, errors, bars, fmt=".", color=colour, ms=3, elinewidth=0.5)
+    against = "theory" if trace.law else "ideal"
+    curves.set_ylabel(_label("output", trace.output))
+    residuals.set(xlabel=_label("input", trace.inputs[0]), ylabel=f"RTL - {against}")
     residuals.axhline(0, color="#555555", linewidth=0.6)
     residuals.locator_params(axis="x", nbins=6)
+
+
+def draw_surface(trace: Trace, output: Axes, error: Axes) -> None:
+    """Draw the output and its error over two inputs, or for more, against the wanted output."""
+    y = _in_units(trace.output, trace.pooled[0])
+    errors = (
+        np.nan * y if trace.error is None else trace.error.reshape(trace.seeds, -1).mean(axis=0)
+    )
+    against = f"{trace.name} - {'theory' if trace.ideal is None else 'ideal'}"
+    if len(trace.inputs) > 2:
+        for axes, values, name in ((output, y, trace.name), (error, errors, against)):
+            axes.plot(y - errors, values, ".", ms=3)
+            axes.set(xlabel="wanted", ylabel=name)
+        return
+    from scipy.spatial import KDTree
+
+    a, b = map(_in_units, trace.inputs, trace.probabilities[: len(y)].T)
+    # Each pixel shows the point that is nearest to it, so that nothing is made up between points.
+    pixels = np.stack(np.meshgrid(*[np.linspace(0, 1, 256)] * 2), axis=-1)
+    nearest = KDTree(trace.probabilities[: len(y)]).query(pixels)[1]
+    extent = tuple(end for each in trace.inputs for end in (each.low, each.high))
+    for axes, values, name, style in (
+        (output, y, trace.name, {}),
+        (error, errors, against, {"cmap": "RdBu_r", "norm": CenteredNorm()}),
+    ):
+        image = axes.imshow(values[nearest], origin="lower", extent=extent, aspect="auto", **style)  # type: ignore[arg-type]
+        axes.figure.colorbar(image, ax=axes)
+        axes.plot(a, b, ",", color="#333333")
+        axes.set(title=name, xlabel=trace.inputs[0].name, ylabel=trace.inputs[1].name)
+        axes.grid(False)
+
+
+def draw_lengths(sweep: Sweep, axes: Axes) -> None:
+    """Draw each curve's distance against the stream length."""
+    for trace in sweep.traces:
+        parts = sweep.by_length(trace.name)
+        bits = [part.bits for part in parts]
+        (line,) = axes.plot(
+            bits, [part.distance or np.nan for part in parts], ".-", label=trace.name
+        )
+        if trace.interval:
+            low, high = np.transpose([part.interval for part in parts])
+            axes.fill_between(bits, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set(xscale="log", yscale="log", xlabel="stream length (bits)", ylabel="distance")
+    axes.minorticks_off()
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")
+    axes.legend()
+
+
+def _legend(axes: Axes) -> tuple[list[Any], list[str]]:
+    """The handles and labels of a legend in which each label stands once."""
+    handles = dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
+    return list(handles.values()), list(handles)
 
 
 def sweeps_image(panels: Mapping[str, Sweep], suffix: str = ".svg") -> bytes:
@@ -92,9 +163,7 @@ def sweeps_image(panels: Mapping[str, Sweep], suffix: str = ".svg") -> bytes:
             curves.set_title(title)
             curves.label_outer()
             residuals.label_outer()
-        handles, labels = axes[0, 0].get_legend_handles_labels()
-        legend = dict(zip(labels, handles, strict=True))
-        figure.legend(legend.values(), legend, loc="outside right upper", markerscale=2)
+        figure.legend(*_legend(axes[0, 0]), loc="outside right upper", markerscale=2)
         return render(figure, suffix)
 
 
@@ -106,6 +175,23 @@ def plot_format(path: PathLike) -> str:
 
 
 def write_plot(sweep: Sweep, path: PathLike) -> None:
-    """Plot a sweep to a PNG, SVG or PDF file."""
-    title = f"{sweep.design.title}, {sweep.bits:,} bits"
-    write_atomic(path, sweeps_image({title: sweep}, plot_format(path)))
+    """Plot a sweep to a PNG, SVG or PDF file. Surfaces are drawn for the first eight outputs."""
+    suffix, title = plot_format(path), f"{sweep.design.title}, {sweep.bits:,} bits"
+    surfaces = [trace for trace in sweep.traces[:MAX_SURFACES] if len(trace.inputs) > 1]
+    width, height = (9.6, 4.0 * len(surfaces)) if surfaces else (5.8, 5.0)
+    with styled(width + 4.2 * bool(sweep.shorter), height) as figure:
+        figure.suptitle(title)
+        main: Any = figure
+        if sweep.shorter:
+            main, side = figure.subfigures(1, 2, squeeze=False, width_ratios=(width, 4.2))[0]
+            draw_lengths(sweep, side.subplots())
+        if surfaces:
+            for trace, row in zip(
+                surfaces, main.subplots(len(surfaces), 2, squeeze=False), strict=True
+            ):
+                draw_surface(trace, *row)
+        else:
+            curves, residuals = main.subplots(2, sharex=True, height_ratios=(3, 1))
+            draw_sweep(sweep, curves, residuals)
+            curves.legend(*_legend(curves), loc="upper left", bbox_to_anchor=(1, 1), markerscale=2)
+        write_atomic(path, render(figure, suffix))

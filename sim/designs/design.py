@@ -107,6 +107,11 @@ class Design(ABC):
         return None
 
     @property
+    def length(self) -> int:
+        """The stream length of a `run`, unless it is told another."""
+        return 256
+
+    @property
     def title(self) -> str:
         """The name to show. Designs that come from a file use the file's."""
         return self.name

@@ -1,34 +1,45 @@
 """A block's state machine, read off its RTL by trying every input in every state it can reach."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from amaranth.lib import wiring
 
 from bitneuron.sim.fast import Kernel, Machine
-from bitneuron.sim.theory.chain import MAX_REACHED, Chain, TooLarge
+from bitneuron.sim.theory.chain import MAX_REACHED, Chain, Chances, TooLarge
 
-MAX_INPUTS = 10
+MAX_INPUT_BITS = 12
 
 
-def enumerate_chain(block: wiring.Component) -> Chain:
-    """The Mealy machine of a block with the input `i` and the one-bit output `o`."""
-    if len(block.i) > MAX_INPUTS:
-        raise TooLarge(f"the block has more than {MAX_INPUTS} inputs")
-    kernel, symbols = Kernel(block), 1 << len(block.i)
+def enumerate_chains(
+    block: wiring.Component,
+    inputs: Sequence[str] = ("i",),
+    outputs: Sequence[str] = ("o",),
+    chances: Chances | None = None,
+) -> list[Chain]:
+    """A Mealy machine for each one-bit output. A symbol is the `inputs`, the first lowest."""
+    widths = [len(getattr(block, name)) for name in inputs]
+    if sum(widths) > MAX_INPUT_BITS:
+        raise TooLarge(f"the block has more than {MAX_INPUT_BITS} input and random bits")
+    kernel, symbols = Kernel(block), np.arange(1 << sum(widths))
     states = [Machine(kernel).state[0]]
-    numbers = {states[0].tobytes(): 0}
-    next_state: list[int] = []
-    output: list[int] = []
-    while frontier := states[len(output) // symbols :]:
-        machine = Machine(kernel, len(frontier) * symbols)
-        machine.state = np.repeat(frontier, symbols, axis=0)
-        machine.set("i", np.tile(np.arange(symbols), len(frontier)))
-        output += machine.get("o").tolist()
+    numbers, moves, emitted, explored = {states[0].tobytes(): 0}, [], [], 0
+    while frontier := states[explored:]:
+        explored = len(states)
+        machine = Machine(kernel, len(frontier) * len(symbols))
+        machine.state = np.repeat(frontier, len(symbols), axis=0)
+        for name, width, first in zip(inputs, widths, np.cumsum([0, *widths]), strict=False):
+            machine.set(name, np.tile(symbols >> first & (1 << width) - 1, len(frontier)))
+        emitted.append([machine.get(name) for name in outputs])
         machine.step()
         for state in np.ascontiguousarray(machine.state):
-            next_state.append(numbers.setdefault(state.tobytes(), len(states)))
-            if next_state[-1] == len(states):
+            moves.append(number := numbers.setdefault(state.tobytes(), len(states)))
+            if number == len(states):
                 states.append(state)
             if len(states) > MAX_REACHED:
                 raise TooLarge(f"the block reaches more than {MAX_REACHED:,} states")
-    moves, emitted = np.reshape([next_state, output], (2, -1, symbols))
-    return Chain.from_table(moves, emitted, start=0).tractable()
+    table = np.reshape(moves, (len(states), -1))
+    return [
+        Chain.from_table(table, bits.reshape(table.shape), 0, chances).tractable()
+        for bits in np.hstack(emitted)
+    ]

@@ -10,7 +10,7 @@ import numpy as np
 from bitneuron.hdl import fsm
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.rigs.streams import StreamRig
-from bitneuron.hdl.sources import Sources
+from bitneuron.hdl.sources import EVEN, Sources
 from bitneuron.sim.designs.block import BlockDesign, WithCounter
 from bitneuron.sim.designs.design import Quantity, default
 from bitneuron.sim.designs.stream import Curve, Ideal, LawOf, Units
@@ -24,7 +24,7 @@ class Activation(BlockDesign):
     """A block with memory, all of whose inputs are swept together. Its one curve is `output`."""
 
     units: ClassVar[Units] = "bipolar"
-    takes_sobol = False
+    takes_even = False
     upset_every: int | None = None
 
     @abstractmethod
@@ -37,10 +37,10 @@ class Activation(BlockDesign):
         """Its theory, or None if it has too many states."""
 
     def rig(self) -> StreamRig:
-        if self.source == "sobol" and not self.takes_sobol:
+        if self.source in EVEN and not self.takes_even:
             raise ParameterError(
-                f"{self.title} cannot use source=sobol: its state machine needs bits that are "
-                "independent from step to step, and Sobol points are not"
+                f"{self.title} cannot use source={self.source}: its state machine needs "
+                "bits that are independent from step to step"
             )
         sources = Sources(upset_every=self.upset_every)
         length_width = self.parameters.get("length_width", LENGTH_WIDTH)

@@ -1,90 +1,56 @@
-"""A user's own block, as a design like the built-in ones."""
+"""A user's own block or rig, as a design like the built-in ones."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from amaranth import Fragment, Module, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth import Const
 
-from bitneuron.hdl.block import Block
 from bitneuron.hdl.modulator import WIDTH
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.rigs.streams import StreamRig
-from bitneuron.sim.designs.design import FIXED
-from bitneuron.sim.designs.enumeration import enumerate_chain
-from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, Units, uneven
-from bitneuron.sim.fast import Unsupported
+from bitneuron.hdl.sources import Sources
+from bitneuron.sim.designs.design import FIXED, Quantity, on_ports
+from bitneuron.sim.designs.enumeration import enumerate_chains
+from bitneuron.sim.designs.stream import FINE_WIDTH, Curve, Ideal, StreamDesign, Units, uneven
+from bitneuron.sim.designs.wrapper import Survey, Wrapper, survey
+from bitneuron.sim.fast import FastRunner, Kernel, Unsupported
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.sim.theory.chain import Chain, TooLarge
 from bitneuron.sim.theory.law import Floats
+from bitneuron.sim.theory.patterns import pattern_chances
 from bitneuron.support.errors import BitneuronError, require_choice
-from bitneuron.support.user_code import UserCodeError, blaming, defined_at, run_file
+from bitneuron.support.user_code import blaming, defined_at
 
-
-class _Wrapper(Block):
-    """The user's block, made afresh for each elaboration, as not every component allows two."""
-
-    i: Signal
-    o: Signal
-
-    def __init__(self, make: Callable[[], wiring.Component], where: tuple[str, int]) -> None:
-        self.make, self.where = make, where
-        with blaming(where):
-            self.sample = block = make()
-            block._MustUse__silence = True  # This one is only looked at.
-            if not isinstance(block, wiring.Component):
-                raise BitneuronError("a block must be an amaranth.lib.wiring.Component")
-            if not hasattr(block, "signature"):
-                raise BitneuronError("the block's __init__ must call super().__init__()")
-            super().__init__(_checked_ports(block))
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        with blaming(self.where):
-            block = self.make()
-            m.submodules.own = fragment = Fragment.get(block, platform)
-            if "sync" in fragment.domains:
-                raise BitneuronError("the rig supplies the sync domain: do not define another")
-        m.d.comb += [block.i.eq(self.i), self.o.eq(block.o)]
-        return m
-
-
-def _checked_ports(block: wiring.Component) -> dict[str, wiring.Member]:
-    members = block.signature.members
-    for name, member in members.items():
-        plain = isinstance(port := getattr(block, name), Signal)
-        is_input = name == "i" and plain and member.flow == In and len(port) > 0
-        is_output = name == "o" and plain and member.flow == Out and len(port) == 1
-        if not (is_input or is_output):
-            raise BitneuronError(
-                f"the ports must be i: In(n) and o: Out(1), not {name}: {member!r}"
-            )
-    if missing := sorted({"i", "o"} - members.keys()):
-        raise BitneuronError(
-            f"the ports must be i: In(n) and o: Out(1), and {missing[0]} is missing"
-        )
-    return {"i": In(len(block.i)), "o": Out(1)}
+TOLERANCE = 0.05
+CORRELATIONS = {None: 0.0, "independent": 0.0, "shared": 1.0}
+_RUNS, _BITS, _ERRORS = 8, 1 << 18, 6
+"""Without a theory, the long run is the mean of so many runs of so many bits, give or take so many
+standard errors."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnBlock(StreamDesign):
-    """Any component with the ports `i: In(n)` and `o: Out(1)`, each bit of `i` a separate stream.
+class _Own(StreamDesign):
+    """`make` is a class or a function. Its keywords with plain defaults are parameters.
 
-    `make` is its class, or a function that returns it. Those of its keywords that default to a
-    number or text are parameters, beside `width` and `source`. If the block has a method `ideal`,
-    that is the function to compute, in the units that its attribute `units` names.
+    What it makes may have `units`, a method `ideal` of its inputs, and a `tolerance`.
     """
 
-    name = "block"
-    make: Callable[..., wiring.Component] = field(metadata=FIXED)
+    make: Callable[..., Any] = field(metadata=FIXED)
     arguments: Mapping[str, Any] = field(default_factory=dict, metadata=FIXED)
-    width: int = WIDTH
-    source: str = "lfsr"
+
+    @property
+    @abstractmethod
+    def sample(self) -> Any:
+        """One that has been made and checked, to look at."""
+
+    @abstractmethod
+    def _grouped(self, row: list[float]) -> dict[str, Any]:
+        """A row of inputs as the arguments of `ideal`: a number or a list for each port."""
 
     @property
     def title(self) -> str:
@@ -92,7 +58,7 @@ class OwnBlock(StreamDesign):
 
     @property
     def units(self) -> Units:  # type: ignore[override]
-        units: Units = getattr(self._checked.sample, "units", "probability")
+        units: Units = getattr(self.sample, "units", "probability")
         with blaming(defined_at(self.make)):
             require_choice("units", units, ("probability", "bipolar"))
         return units
@@ -106,7 +72,7 @@ class OwnBlock(StreamDesign):
             for name, keyword in inspect.signature(self.make).parameters.items()
             if keyword.kind in named
             and (keyword.default is keyword.empty or isinstance(keyword.default, int | float | str))
-            and name not in ("signature", "src_loc_at")
+            and name not in ("signature", "src_loc_at", "sources")
         }
 
     @property
@@ -117,78 +83,262 @@ class OwnBlock(StreamDesign):
         own = {name: changes.pop(name) for name in self._keywords if name in changes}
         return replace(self, **changes, arguments={**self.arguments, **own})
 
-    def block(self) -> Block:
-        """A new instance of the user's block."""
-        return _Wrapper(self._checked.make, self._checked.where)
+    def reference(self, rows: Floats) -> Floats | None:
+        if not (ideal := getattr(self.sample, "ideal", None)):
+            return None
+        names = inspect.signature(ideal).parameters.keys()
+
+        def outputs(row: list[float]) -> Iterator[float]:
+            given = self._grouped(row)
+            values = ideal(**given) if names == given.keys() else ideal(*given.values())
+            if isinstance(values, Mapping):
+                values = [values[each.name] for each in self.gives]
+            values = [None] * len(self.gives) if values is None else np.ravel(values).tolist()
+            if len(values) != len(self.gives):
+                raise BitneuronError(f"ideal must give {len(self.gives)} values, one an output")
+            for value in values:
+                if value is not None and not np.isfinite(value):
+                    raise BitneuronError("ideal must return a finite number, or None for no wish")
+                yield np.nan if value is None else value
+
+        with blaming(defined_at(ideal)):
+            return np.array([list(outputs(row)) for row in rows.tolist()], float)
+
+    def curves(self) -> list[Curve]:
+        if not hasattr(self.sample, "ideal"):
+            return [Curve(each.name, output=k) for k, each in enumerate(self.gives)]
+        return super().curves()
+
+    def _long_run(self, curve: Curve, codes: Any) -> tuple[Floats, Floats | float]:
+        """A curve's share of ones in the long run, and how far off that may be."""
+        table = on_ports(dict(zip(self.takes, np.tile(codes, (_RUNS, 1)).T, strict=True)))
+        seeds = np.random.default_rng(0).integers(1 << 32, size=_RUNS * len(codes))
+        with FastRunner(rig := self.rig()) as runner:
+            half = min(_BITS, rig.max_bits // 2)
+            early, late = (
+                self.gives[curve.output].column(runner.run({**table, "seed": seeds, "bits": bits}))
+                for bits in (half, 2 * half)
+            )
+        rates = (late - early).reshape(_RUNS, -1) / half
+        return rates.mean(axis=0), _ERRORS * rates.std(axis=0, ddof=1) / _RUNS**0.5
 
     @cached_property
-    def _checked(self) -> _Wrapper:
-        """An instance, refused if it is not sound logic that a rig can restart."""
-        where = defined_at(self.make)
-        block = _Wrapper(lambda: self.make(**self.arguments), where)
-        with blaming(where):
-            netlist = Netlist(block, {}, reset=False)
-            netlist.require_no_loops()
-        for what, place in netlist.survivors():
-            raise UserCodeError(place, f"start could not restore {what}, so runs would differ")
-        return block
+    def shortfall(self) -> str | None:
+        if not hasattr(self.sample, "ideal") or not self._simulates:
+            return None
+        tolerance = getattr(self.sample, "tolerance", TOLERANCE)
+        for curve in self.curves():
+            assert curve.ideal
+            codes, output = self.points(curve), self.gives[curve.output]
+            shares, doubt = self._long_run(curve, codes)
+            wanted = curve.ideal.function(self.probabilities(curve, codes))
+            excess = np.nan_to_num(np.abs(shares - wanted) - doubt) * output.span
+            if excess[worst := excess.argmax()] > tolerance:
+                place = zip(self.takes, codes[worst], strict=True)
+                inputs = ", ".join(
+                    f"{x.name} = {x.low + x.span * c / x.full:.3g}" for x, c in place
+                )
+                found, ideal = (output.low + output.span * y[worst] for y in (shares, wanted))
+                return (
+                    f"in the long run {curve.name} is {found:.3g} at {inputs}, where ideal is "
+                    f"{ideal:.3g}, and the tolerance is {tolerance:g}"
+                )
+        return None
+
+    @cached_property
+    def _simulates(self) -> bool:
+        try:
+            Kernel(self.rig())
+        except Unsupported:
+            return False
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnRig(_Own):
+    """A user's subclass of `Rig`. Its `whole` may name settings that are plain numbers."""
+
+    name = "rig"
+
+    @cached_property
+    def sample(self) -> Rig:
+        with blaming(defined_at(self.make)):
+            rig = self.make(**self.arguments)
+            # Runners and builds elaborate a rig more than once, which not every component allows.
+            for _ in range(2):
+                Netlist(rig, {}, reset=False).require_no_loops()
+        return rig
+
+    @property
+    def whole(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(getattr(self.sample, "whole", ()))
+
+    def rig(self) -> Rig:
+        with blaming(defined_at(type(self.sample))):
+            rig = self.make(**self.arguments)
+            rig.elaborate(None)  # Or Amaranth would warn of its parts when only its ports are read.
+            rig._MustUse__silence = True
+        return rig
+
+    def _grouped(self, row: list[float]) -> dict[str, Any]:
+        given: dict[str, Any] = {}
+        for each, value in zip(self.takes, row, strict=True):
+            given[each.port] = value if each.index is None else [*given.get(each.port, ()), value]
+        return given
+
+    @property
+    def caveat(self) -> str:
+        return "a rig of your own has no theory, so it is only measured"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnBlock(_Own):
+    """Any component whose inputs and outputs are streams, with the theory that its RTL implies.
+
+    Each input port has a value of its own, and each of its bits a separate stream of that value.
+    Unless they are given, `correlation` is the block's attribute of that name, and `width` is finer
+    with several inputs. If `make` has the keyword `sources`, that is given the rig's allocator.
+    """
+
+    name = "block"
+    width: int | None = None
+    source: str = "lfsr"
+    correlation: float | None = None
+
+    @cached_property
+    def survey(self) -> Survey:
+        """What a look at the block showed."""
+        asks = "sources" in inspect.signature(self.make).parameters
+
+        def make(sources: Sources) -> Any:
+            return self.make(**self.arguments, **{"sources": sources} if asks else {})
+
+        return survey(make, defined_at(self.make))
+
+    @property
+    def sample(self) -> Any:
+        return self.survey.sample
+
+    @property
+    def scc(self) -> float:
+        """The correlation that the inputs are given."""
+        stated = getattr(self.sample, "correlation", None)
+        chosen = stated if self.correlation is None else self.correlation
+        return float(CORRELATIONS.get(chosen, chosen))  # type: ignore[arg-type]
+
+    @property
+    def _width(self) -> int:
+        fitting = WIDTH if len(self.survey.inputs) == 1 else FINE_WIDTH
+        return fitting if self.width is None else self.width
+
+    def block(self) -> Wrapper:
+        """A new instance of the user's block."""
+        return Wrapper(self.survey)
 
     def rig(self) -> StreamRig:
-        block = self.block()
+        found, block, sources = self.survey, self.block(), Sources()
+        block.ask(sources)
+        inputs = {_setting(name): getattr(block, name) for name in found.inputs}
+        counts = ["count"] if len(found.outputs) == 1 else [f"{o}_count" for o in found.outputs]
+        outputs = {c: getattr(block, o) for c, o in zip(counts, found.outputs, strict=True)}
         return StreamRig(
             block,
-            inputs={"value": block.i},
-            outputs={"count": block.o},
-            width=self.width,
+            inputs=inputs,
+            outputs=outputs,
+            width=self._width,
             source=self.source,
+            correlation=self.scc,
+            sources=sources,
         )
 
-    def chain(self) -> Chain:
-        """The block's state machine, from its RTL. Raises `TooLarge` past the stated limits."""
-        return enumerate_chain(self.block())
+    @property
+    def takes(self) -> tuple[Quantity, ...]:
+        named = zip(super().takes, self.survey.inputs, strict=True)
+        return tuple(each if name == "i" else replace(each, name=name) for each, name in named)
+
+    @property
+    def gives(self) -> tuple[Quantity, ...]:
+        named = zip(super().gives, self.survey.outputs, strict=True)
+        return tuple(replace(each, name="output" if o == "o" else o) for each, o in named)
+
+    def _grouped(self, row: list[float]) -> dict[str, Any]:
+        values = dict(zip(self.survey.inputs, row, strict=True))
+        members = self.survey.members.items()
+        return {name: values.get(name, [values[port] for port in ports]) for name, ports in members}
+
+    def _chances(self, p: Floats) -> Floats:
+        """The chance of each pattern of the block's input bits, with its random bits above them."""
+        found = self.survey
+        streams = np.repeat(p.reshape(len(p), -1), list(found.inputs.values()), axis=1)
+        own = [
+            0.5 if draw.value is None else draw.value.value / 2**draw.width
+            for draw in found.draws
+            for _ in draw.o
+        ]
+        given = pattern_chances(streams, self.scc)
+        return np.hstack([chance * given for chance in pattern_chances(np.array([own]))[0]])
 
     @cached_property
-    def _theory(self) -> Chain | str:
+    def _theory(self) -> list[Chain] | str:
+        found = self.survey
+        if not all(x.plain and isinstance(x.value, Const | None) for x in found.draws):
+            return "the block's own streams are shared, even or variable, so it is only measured"
+        inputs = [*found.inputs, *["drawn"] * bool(found.draws)]
         try:
-            return self.chain()
+            return enumerate_chains(self.block(), inputs, found.outputs, self._chances)
         except (TooLarge, Unsupported) as error:
             return f"{error}, so it is only measured"
 
     @property
     def caveat(self) -> str | None:
-        if isinstance(self._theory, str):
-            return self._theory
-        return uneven(self.source)
+        return self._theory if isinstance(self._theory, str) else uneven(self.source)
 
     def curves(self) -> list[Curve]:
-        chain = None if isinstance(self._theory, str) else self._theory
-        ideal = Ideal("the long run", chain.long_run) if chain else None
-        if hasattr(self._checked.sample, "ideal"):
-            ideal = Ideal("ideal", self._ideal)
-            ideal.function(np.array([0.5]))
-        return [Curve("output", law=chain.law if chain else None, ideal=ideal)]
-
-    def _ideal(self, p: Floats) -> Floats:
-        function, bipolar = self._checked.sample.ideal, self.units == "bipolar"
-        with blaming(defined_at(function)):
-            y = np.array([float(function(x)) for x in (2 * p - 1 if bipolar else p).tolist()])
-            if not np.isfinite(y).all():
-                raise BitneuronError("ideal must return a finite number for every input")
-        return (y + 1) / 2 if bipolar else y
-
-
-def from_file(spec: str) -> OwnBlock:
-    """The block that `file.py:Name` names. The file is run as Python."""
-    file, _, name = spec.rpartition(":") if not spec.endswith(".py") else (spec, "", "")
-    names = run_file(Path(file))
-    if not callable(names.get(name)):
-        found = [
-            f"{key} (line {defined_at(value)[1]})"
-            for key, value in names.items()
-            if isinstance(value, type)
-            and issubclass(value, wiring.Component)
-            and value.__module__ == names["__name__"]
+        if isinstance(self._theory, str):
+            return super().curves()
+        return [
+            replace(
+                curve, law=chain.law, ideal=curve.ideal or Ideal("the long run", chain.long_run)
+            )
+            for curve, chain in zip(super().curves(), self._theory, strict=True)
         ]
-        wanted = f"defines no class {name!r}" if name else f"needs a class's name, as {file}:Name"
-        raise BitneuronError(f"{file} {wanted}: its components are {', '.join(found) or 'none'}")
-    return OwnBlock(make=names[name])
+
+    def _long_run(self, curve: Curve, codes: Any) -> tuple[Floats, Floats | float]:
+        if isinstance(self._theory, str) or self.caveat:
+            return super()._long_run(curve, codes)
+        return self._theory[curve.output].long_run(self.probabilities(curve, codes)), 0.0
+
+
+def _setting(port: str) -> str:
+    """The rig's name for the value of a block's input, which must not be one that it has."""
+    taken = {
+        "start",
+        "seed",
+        "bits",
+        "done",
+        "count",
+        "block",
+        "sources",
+        "loaded",
+        *dir(StreamRig),
+    }
+    return "value" if port == "i" else port + "_value" * (port in taken)
+
+
+def own_design(thing: Any) -> StreamDesign:
+    """A design from a class, a function that makes a block, or one instance."""
+    if not callable(thing):
+        kind = OwnRig if isinstance(thing, Rig) else OwnBlock
+        return kind(make=_Instance(thing))
+    is_rig = isinstance(thing, type) and issubclass(thing, Rig)
+    return OwnRig(make=thing) if is_rig else OwnBlock(make=thing)
+
+
+class _Instance:
+    """Stands for a class of which there is only one instance."""
+
+    def __init__(self, instance: object) -> None:
+        self.instance, self.__name__ = instance, type(instance).__name__
+
+    def __call__(self) -> object:
+        return self.instance

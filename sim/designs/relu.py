@@ -7,6 +7,7 @@ from typing import Any
 from bitneuron.hdl.feedback import FeedbackRelu
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.relu import AccumulatorRelu, ApcRelu, MuxRelu
+from bitneuron.hdl.sources import EVEN
 from bitneuron.sim.designs.block import WithCounter
 from bitneuron.sim.designs.design import default
 from bitneuron.sim.designs.fsm import Activation, StateMachine
@@ -84,14 +85,14 @@ class ReluFeedback(StateMachine, WithCounter):
 
     name = "relu-feedback"
     make = FeedbackRelu
-    takes_sobol = True
+    takes_even = True
     sum: str = default(make, "sum")
     states: int | None = None
     credit: int | None = None
     lead: int | None = None
 
     def keywords(self) -> dict[str, Any]:
-        return super().keywords() | {"even": self.source == "sobol"}
+        return super().keywords() | {"even": self.source in EVEN}
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -10,9 +10,13 @@ from amaranth.lib.wiring import Member
 
 from bitneuron.sim.designs.design import Design, Quantity
 from bitneuron.sim.runners.ports import Port
-from bitneuron.sim.theory.law import Binomial, Floats, Law
+from bitneuron.sim.theory.law import Binomial, Counts, Floats, Law
+from bitneuron.support.errors import ParameterError
 
 Units = Literal["probability", "bipolar", "its own"]
+POINTS = 128
+FINE_WIDTH = 16
+"""The width of inputs that are off the grid of 128ths."""
 LawOf = Callable[[Floats, int], Law]
 
 
@@ -30,7 +34,8 @@ class Curve:
 
     The ports in `settings` are held, and all other inputs are swept. `law`, which is None without
     a theory, takes their probabilities and the stream length. Here and in `ideal`, probabilities
-    have a row for each point and, if several inputs are swept, a column for each.
+    have a row for each point and, if several inputs are swept, a column for each. `ideal` gives
+    NaN where any output will do.
     """
 
     name: str
@@ -89,6 +94,33 @@ class StreamDesign(Design):
     def caveat(self) -> str | None:
         """Why there can be no verdict, if the theory is missing or knowingly does not apply."""
         return None
+
+    @property
+    def shortfall(self) -> str | None:
+        """Where it strays further from its ideal than it says it may, if it does."""
+        return None
+
+    def points(self, curve: Curve) -> Counts:
+        """The codes that a sweep takes by default: a row for each point, a column for each input.
+
+        They cover the range evenly, but do not lie on a coarser grid than the ports force: on
+        round values, Sobol points and counters can be exact where they are not in general.
+        """
+        levels = np.array([each.levels for each in self.swept(curve)])
+        if not len(levels):
+            raise ParameterError(f"{self.title} has no input to sweep")
+        # M. Roberts's sequence: multiples of the powers of the root of x^(n + 1) = x + 1.
+        root = np.roots([1, *[0] * (len(levels) - 1), -1, -1]).real.max()
+        count = POINTS if len(levels) == 1 else 2 * POINTS
+        places = (0.5 + np.outer(np.arange(count), root ** -np.arange(1, len(levels) + 1))) % 1
+        if len(levels) == 1:
+            places = (np.arange(count)[:, np.newaxis] + places) / count
+        return np.unique((places * levels).astype(np.int64), axis=0)
+
+    def probabilities(self, curve: Curve, codes: Counts) -> Floats:
+        """Rows of codes as a curve's law and ideal take them."""
+        p = codes / [each.full for each in self.swept(curve)]
+        return p[:, 0] if p.shape[1] == 1 else p
 
     def swept(self, curve: Curve) -> list[Quantity]:
         """The inputs that vary along a curve."""

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitneuron.sim.designs.stream import StreamDesign
-from bitneuron.sim.experiments.sweep import POINTS
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import BitneuronError, require_range
 
@@ -25,14 +24,18 @@ class Transfer:
 
 
 def transfers(design: StreamDesign, bits: int, p: ArrayLike | None) -> dict[str, Transfer]:
-    """Each curve, by name, on streams of `bits` independent bits, at 128 values unless told."""
+    """Each curve, by name, on `bits` independent bits, at a sweep's points unless told."""
     require_range("bits", bits, 1, 1 << 32)
-    chances = np.arange(POINTS) / POINTS if p is None else np.atleast_1d(np.asarray(p, float))
     design.rig()  # Refuses impossible parameters.
     found = {}
     for curve in design.curves():
         if curve.law is None:
             raise BitneuronError(f"{design.title} has no exact theory: {design.caveat}")
+        chances = (
+            design.probabilities(curve, design.points(curve))
+            if p is None
+            else np.atleast_1d(np.asarray(p, float))
+        )
         law = curve.law(chances, bits)
         bias = law.mean / bits - curve.ideal.function(chances) if curve.ideal else None
         found[curve.name] = Transfer(chances, law.mean / bits, law.spread / bits, bias)

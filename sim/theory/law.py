@@ -52,3 +52,18 @@ class Binomial(Law):
 
     def log_mgf(self, tilt: Floats) -> Floats:
         return self.bits * np.log1p(self.probability * np.expm1(tilt)) - tilt * self.mean
+
+
+class Repeated(Law):
+    """All the points of `law`, `times` over, each run being independent of the others."""
+
+    def __init__(self, law: Law, times: int) -> None:
+        self.law, self.times = law, times
+        self.mean, self.spread = np.tile(law.mean, times), np.tile(law.spread, times)
+
+    def tail(self, counts: Counts) -> Floats:
+        return self.law.tail(counts.reshape(-1, len(self.law.mean))).reshape(counts.shape)
+
+    def log_mgf(self, tilt: Floats) -> Floats:
+        """`tilt` must be the same for each run of a point."""
+        return np.tile(self.law.log_mgf(tilt[..., : len(self.law.mean)]), self.times)

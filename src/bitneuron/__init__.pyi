@@ -4,12 +4,14 @@ from .api.comparison import compare as compare
 from .api.designs import load_design as load_design
 from .api.networks import classify as classify
 from .api.networks import compile_network as compile_network
+from .api.run import run as run
 from .api.runners import open_runner as open_runner
 from .api.sweeps import exact_transfer as exact_transfer
 from .api.sweeps import record as record
 from .api.sweeps import sweep as sweep
 from .api.training import train as train
 from .api.verilog import export_verilog as export_verilog
+from .hdl.rigs.rig import Rig as Rig
 from .networks.stored import load_network as load_network
 from .networks.stored import save_network as save_network
 from .papers.reproduce import reproduce as reproduce

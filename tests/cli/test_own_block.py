@@ -84,10 +84,14 @@ def test_an_edited_block_is_not_taken_from_the_cache(cli, block):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("class Both", "class Other", "no class 'Both': its components are Other (line 7)"),
-        ("o: Out(1)", "o: Out(2)", "line 7: the ports must be i: In(n) and o: Out(1), not o:"),
-        ("i: In(2)", "x: In(2)", "line 7: the ports must be"),
-        ("    o: Out(1)\n", "", "line 7: the ports must be i: In(n) and o: Out(1), and o is"),
+        ("class Both", "class Other", "no design 'Both': it has Other (line 7)"),
+        (
+            "o: Out(1)",
+            "o: Out(2)",
+            "line 7: an output is one stream, and an input one or more, but o has 2 bits",
+        ),
+        ("i: In(2)", "x: In(2)", "line 22: AttributeError"),
+        ("o: Out(1)", "o: In(1)", "line 7: the block has no output"),
         ("(wiring.Component)", "", "line 7: a block must be an amaranth.lib.wiring.Component"),
         ("import In, Out", "import Inn", "line 4: ImportError"),
         ("def ideal(self, x):", "def ideal(self, x)", "line 16: SyntaxError"),

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from amaranth import Cat
 from amaranth.lib.wiring import In, Out
+from scipy.stats import qmc
 
+from bitneuron import load_design, sweep
+from bitneuron.hdl.halton import Halton
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.sources import KINDS
@@ -118,3 +121,45 @@ def test_streams_from_several_registers_are_uncorrelated_over_seeds_on_the_first
     machine.step(bank.latency)
     correlation = np.corrcoef(machine.get("o") >> np.arange(24)[:, None] & 1) - np.eye(24)
     assert np.abs(correlation).max() < 5 / np.sqrt(lanes)
+
+
+def counts(kind, width, bits):
+    """The ones of an AND gate at every pair of values."""
+    rig, (p, q) = load_design("and", source=kind, width=width).rig(), np.indices((2**width,) * 2)
+    row = {"seed": 7, "bits": bits, "value": p.ravel(), "other": q.ravel()}
+    return FastRunner(rig).run(row)["count"], p.ravel(), q.ravel()
+
+
+def test_two_ramps_multiply_exactly_in_their_joint_period():
+    both, p, q = counts("ramp", 4, 256)
+    np.testing.assert_equal(both, p * q)
+
+
+@pytest.mark.parametrize("kind", ["short-lfsr", "rotated-lfsr"])
+def test_short_registers_are_exact_alone_in_a_period_and_near_independent_together(kind):
+    rig = load_design("mux", inputs=1, source=kind).rig()
+    row = {"seed": 7, "bits": 127, "value": np.arange(128), "other": 0}
+    np.testing.assert_equal(FastRunner(rig).run(row)["count"], np.arange(128))
+    both, p, q = counts(kind, 7, 127)
+    # Independent bits would have a mean variance of 127 (1/4 - 1/9).
+    assert np.mean((both - p * q / 127) ** 2) < 127 * 5 / 36
+
+
+@pytest.mark.parametrize(("dimension", "base"), [(0, 2), (1, 3), (3, 7)])
+def test_halton_points_are_scipys(dimension, base):
+    points = Machine(Kernel(Halton(base=base, width=8), recorded=["point"])).step(3000)["point"]
+    exact = qmc.Halton(4, scramble=False).random(3000)[:, dimension] * 256
+    # Digits worth less than the last bit are left out, and the rest is cut off.
+    assert np.abs(points[:, 0] + 1 - exact).max() <= 1.2
+
+
+def test_halton_streams_multiply_better_than_random_ones():
+    both, p, q = counts("halton", 6, 4096)
+    assert np.mean((both - p * q) ** 2) < 4096 * 5 / 36 / 4
+
+
+@pytest.mark.parametrize(("name", "most"), [("neuron", 32), ("mux", 32), ("apc", 33)])
+def test_sobol_points_serve_just_the_stated_inputs(name, most):
+    assert sweep(name, source="sobol", inputs=most, bits=4, values=[9]).traces
+    with pytest.raises(ParameterError, match="at most 33 streams and numbers"):
+        load_design(name, source="sobol", inputs=most + 1).rig()

@@ -7,13 +7,17 @@ from hypothesis import strategies as st
 
 from bitneuron import OwnBlock, exact_transfer, load_design, sweep
 from bitneuron.api.designs import BUILT_IN
-from bitneuron.sim.designs.enumeration import enumerate_chain
+from bitneuron.sim.designs.enumeration import enumerate_chains
 from bitneuron.sim.designs.fsm import StateMachine
 from bitneuron.support.errors import BitneuronError
 from tests.sim.fast.random_designs import Circuit
 
 P = np.arange(0, 129, 8) / 128
 MACHINES = [name for name in BUILT_IN if isinstance(load_design(name), StateMachine)]
+
+
+def enumerate_chain(block):
+    return enumerate_chains(block)[0]
 
 
 def largest_difference(a, b):

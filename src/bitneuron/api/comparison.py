@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bitneuron.api.designs import DesignLike
 from bitneuron.api.sweeps import sweep
-from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.export import as_json
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.files import PathLike
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Difference:
     """A point at which the board and the simulation disagree."""
 
     curve: str
-    value: int
+    value: int | list[int]
     count: int
     simulated: int
 
@@ -54,16 +53,17 @@ class Comparison:
         )
 
 
-def compare(design: Design | PathLike, /, *, on: str = "board", **options: Any) -> Comparison:
+def compare(design: DesignLike, /, *, on: str = "board", **options: Any) -> Comparison:
     """Sweep a design on `on` and on `fast`. It takes the options of `sweep`."""
     if on == "fast":
         raise BitneuronError("compare holds a board against fast: choose board, virtual or a port")
     measured = sweep(design, on=on, **options)
-    simulated = sweep(
-        measured.design, bits=measured.bits, seed=measured.seed, values=measured.traces[0].values
-    )
+    same = {name: options[name] for name in ("bits", "seed", "seeds") if name in options}
+    first = measured.traces[0]
+    points = first.values.reshape(first.seeds, -1, len(first.inputs))[0]
+    simulated = sweep(measured.design, values=points, **same)
     differences = (
-        Difference(ours.name, int(ours.values[k]), int(ours.counts[k]), int(theirs.counts[k]))
+        Difference(ours.name, ours.values[k].tolist(), int(ours.counts[k]), int(theirs.counts[k]))
         for ours, theirs in zip(measured.traces, simulated.traces, strict=True)
         for k in np.flatnonzero(ours.counts != theirs.counts)
     )

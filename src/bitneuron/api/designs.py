@@ -1,15 +1,19 @@
 """Finds a design by its name or its file. Each kind's module is imported only when needed."""
 
+import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from bitneuron.support.documents import read_document
 from bitneuron.support.errors import BitneuronError, ParameterError, require_choice, whole_number
 from bitneuron.support.files import PathLike
 
 if TYPE_CHECKING:
+    from amaranth import Elaboratable
+
     from bitneuron.sim.designs.design import Design
     from bitneuron.sim.designs.stream import StreamDesign
 
@@ -37,22 +41,25 @@ STORED = {
 """For each stored format, the function of its path and its document that makes the design."""
 
 
-def load_design(design: "Design | PathLike", /, **parameters: Any) -> "Design":
-    """A built-in design by name, a stored one by path, or `file.py:Name`, with `parameters`."""
-    from bitneuron.sim.designs.design import Design
+DesignLike: TypeAlias = "Design | PathLike | Callable[..., Any] | Elaboratable"
+"""A design or its name, or what `file.py:Name` could name, or an instance of that."""
 
-    found = design if isinstance(design, Design) else _find(str(design))
+
+def load_design(design: DesignLike, /, **parameters: Any) -> "Design":
+    """A built-in design by name, a stored one by path, or one of your own, with `parameters`."""
+    found = _find(str(design)) if isinstance(design, str | os.PathLike) else _from_object(design)
     known = found.parameters
     for name, value in parameters.items():
         if name not in known:
             choices = f"its parameters are {', '.join(known)}" if known else "it has none"
             raise ParameterError(f"{found.title} has no parameter {name!r}: {choices}")
         if isinstance(value, str):
-            parameters[name] = _parsed(name, value, known[name])
+            like = 0.0 if name == "correlation" and known[name] is None else known[name]
+            parameters[name] = _parsed(name, value, like)
     return found.with_parameters(**parameters) if parameters else found
 
 
-def load_stream_design(design: "Design | PathLike", /, **parameters: Any) -> "StreamDesign":
+def load_stream_design(design: DesignLike, /, **parameters: Any) -> "StreamDesign":
     """`load_design`, refused unless the design can be swept."""
     from bitneuron.sim.designs.stream import StreamDesign
 
@@ -73,7 +80,7 @@ def _parsed(name: str, text: str, like: object) -> object:
             return tuple(whole_number(f"each of {name}", part) for part in text.split(","))
         case float():
             with suppress(ValueError):
-                return float(text)
+                return float({"independent": 0, "shared": 1}.get(text, text))
             raise ParameterError(f"{name} must be a number, not {text!r}")
     return whole_number(name, text)
 
@@ -82,7 +89,7 @@ def _find(name: str) -> "Design":
     if name in BUILT_IN:
         return resolve_name(BUILT_IN[name])()
     if name.endswith(".py") or name.rpartition(":")[0].endswith(".py"):
-        return resolve_name("bitneuron.sim.designs.own:from_file")(name)
+        return _from_object(_named_in_file(name))
     if not Path(name).is_file():
         raise BitneuronError(
             f"unknown design {name!r}: choose from {', '.join(BUILT_IN)}, "
@@ -92,3 +99,33 @@ def _find(name: str) -> "Design":
     if document["format"] not in STORED:
         raise BitneuronError(f"{name} has the unknown format {document['format']!r}")
     return resolve_name(STORED[document["format"]])(Path(name), document)
+
+
+def _from_object(thing: Any) -> "Design":
+    from bitneuron.sim.designs.design import Design
+
+    if isinstance(thing, Design):
+        return thing
+    return resolve_name("bitneuron.sim.designs.own:own_design")(thing)
+
+
+def _named_in_file(spec: str) -> Any:
+    """What `file.py:Name` names. The file is run as Python."""
+    from amaranth import Elaboratable
+
+    from bitneuron.sim.designs.design import Design
+    from bitneuron.support.user_code import defined_at, run_file
+
+    file, _, name = spec.rpartition(":") if not spec.endswith(".py") else (spec, "", "")
+    names = run_file(Path(file))
+    if callable(thing := names.get(name)) or isinstance(thing, Design):
+        return thing
+    found = [key for key, value in names.items() if isinstance(value, Design)] + [
+        f"{key} (line {defined_at(value)[1]})"
+        for key, value in names.items()
+        if isinstance(value, type)
+        and issubclass(value, Elaboratable)
+        and value.__module__ == names["__name__"]
+    ]
+    wanted = f"defines no design {name!r}" if name else f"needs a design's name, as {file}:Name"
+    raise BitneuronError(f"{file} {wanted}: it has {', '.join(found) or 'none'}")

@@ -1,15 +1,14 @@
 """Measuring a design, and working out its theory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from bitneuron.api.designs import load_design, load_stream_design
+from bitneuron.api.designs import DesignLike, load_design, load_stream_design
 from bitneuron.api.runners import open_runner
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.designs.design import Design
-from bitneuron.sim.experiments.sweep import DEFAULT_BITS, DEFAULT_SEED, Sweep, run_sweeps
+from bitneuron.sim.experiments.sweep import DEFAULT_BITS, DEFAULT_SEED, Points, Sweep, run_sweep
 from bitneuron.sim.experiments.transfer import Transfer, transfers
 from bitneuron.sim.runners.runner import Table
 from bitneuron.support.files import PathLike
@@ -17,12 +16,14 @@ from bitneuron.support.progress import Progress, quiet
 
 
 def sweep(
-    design: Design | PathLike,
+    design: DesignLike,
     /,
     *,
     bits: int = DEFAULT_BITS,
-    values: Iterable[int] | None = None,
+    values: Points = None,
     seed: int = DEFAULT_SEED,
+    seeds: int = 1,
+    lengths: bool = False,
     on: str = "fast",
     vcd: PathLike | None = None,
     progress: Progress = quiet,
@@ -30,26 +31,33 @@ def sweep(
 ) -> Sweep:
     """Trace a design's curves on the runner `on`, at `bits` output bits a point.
 
-    Other keywords are the design's parameters. If the runner breaks off, `SweepFailed` carries
-    the points that were measured.
+    `seeds` pools that many seeds from `seed` on, and `lengths` also gives the error at each shorter
+    power of two. Other keywords are the design's parameters. If the runner breaks off,
+    `SweepFailed` carries the points that were measured.
     """
     found = load_stream_design(design, **parameters)
-    rig, curves = found.rig(), found.curves()
-    with open_runner(rig, on, vcd=vcd, title=found.full_title) as runner:
-        return run_sweeps(
-            found, runner, bits=bits, seeds=[seed], values=values, curves=curves, progress=progress
-        )[0]
+    with open_runner(found.rig(), on, vcd=vcd, title=found.full_title) as runner:
+        return run_sweep(
+            found,
+            runner,
+            bits=bits,
+            seed=seed,
+            seeds=seeds,
+            lengths=lengths,
+            values=values,
+            progress=progress,
+        )
 
 
 def exact_transfer(
-    design: Design | PathLike, *, bits: int, p: ArrayLike | None = None
+    design: DesignLike, *, bits: int, p: ArrayLike | None = None
 ) -> dict[str, Transfer]:
     """Each curve, by name, on streams of `bits` independent bits, at 128 values unless told."""
     return transfers(load_stream_design(design), bits, p)
 
 
 def record(
-    design: Rig | Design | PathLike,
+    design: DesignLike,
     signals: str | Sequence[str],
     *,
     bits: int = DEFAULT_BITS,

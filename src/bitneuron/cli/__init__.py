@@ -20,6 +20,7 @@ from bitneuron.support.errors import BitneuronError
 COMMANDS = (
     "reproduce",
     "sweep",
+    "run",
     "live",
     "verilog",
     "build",

@@ -25,11 +25,24 @@ def add_points(parser: argparse.ArgumentParser) -> None:
     options.add_design(parser)
     parser.add_argument("--bits", type=int, metavar="N", help="bits per point (default: 5000)")
     parser.add_argument(
-        "--values", type=_values, metavar="V,V", help="inputs, in 128ths (default: 0 to 127)"
+        "--values",
+        type=_values,
+        metavar="V,V",
+        help="the codes that each input takes, in 2^widths (default: spread over its range)",
     )
     options.add_seed(parser)
+    parser.add_argument(
+        "--seeds", type=int, metavar="N", help="pool N seeds, with confidence intervals"
+    )
+    parser.add_argument(
+        "--lengths", action="store_true", help="also give the error at each shorter power of two"
+    )
     parser.add_argument("--csv", metavar="FILE", help="write every point")
-    parser.add_argument("--plot", metavar="FILE", help="draw the curves: .png, .svg or .pdf")
+    parser.add_argument(
+        "--plot",
+        metavar="FILE",
+        help="draw the curves, or the surface over two inputs: .png, .svg or .pdf",
+    )
     options.add_json(parser)
 
 
@@ -48,7 +61,7 @@ def measure(job: Callable[..., Result], args: argparse.Namespace, vcd: str | Non
         from bitneuron.sim.plot import plot_format
 
         plot_format(args.plot)
-    keywords = options.given(args, "bits", "values", "seed", "on")
+    keywords = options.given(args, "bits", "values", "seed", "seeds", "lengths", "on")
     try:
         with progress_bar() as progress:
             return job(options.design(args), **keywords, vcd=vcd, progress=progress)

@@ -1,7 +1,10 @@
 """Tables, numbers and users' words as text, for the terminal and the report."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,16 @@ def listed(names: Sequence[str]) -> str:
 def percent(share: float | None) -> str:
     """A share to a tenth of a point, or a dash for None."""
     return "-" if share is None else f"{share:.1%}"
+
+
+def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A CSV file in which no text is a formula to a spreadsheet."""
+
+    def plain(cell: object) -> object:
+        formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{cell}" if formula else cell
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([*map(plain, row)] for row in chain([headers], rows))
+    return text.getvalue()

@@ -9,7 +9,7 @@ from bitneuron.papers.report.measure import SEEDS
 from bitneuron.papers.yoshioka.relu_measure import error, traces
 from bitneuron.sim.area import area
 from bitneuron.sim.designs.relu import RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
-from bitneuron.sim.experiments.sweep import Trace
+from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.plot import render, styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant

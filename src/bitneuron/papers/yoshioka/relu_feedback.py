@@ -14,7 +14,7 @@ from bitneuron.papers.yoshioka.relu_measure import (
     traces,
 )
 from bitneuron.sim.designs.relu import ReluFeedback
-from bitneuron.sim.experiments.sweep import POINTS
+from bitneuron.sim.designs.stream import POINTS
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable
 

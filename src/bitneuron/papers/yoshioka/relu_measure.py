@@ -9,7 +9,8 @@ from bitneuron.papers.report.content import Picture
 from bitneuron.papers.report.measure import SEEDS, repeated
 from bitneuron.sim.designs.fsm import Activation
 from bitneuron.sim.designs.stream import Curve, StreamDesign
-from bitneuron.sim.experiments.sweep import Sweep, Trace, point_seed, pooled
+from bitneuron.sim.experiments.sweep import Sweep, point_seed, pooled
+from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.plot import sweeps_image
 from bitneuron.support.progress import Progress
 

@@ -1,0 +1,56 @@
+"""Rows of inputs through any design, in its own units."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from bitneuron.hdl.source import SEED_WIDTH
+from bitneuron.sim.designs.design import Design, Quantity
+from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.sim.runners.runner import Runner, Table
+from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import require_range
+from bitneuron.support.progress import Progress, quiet
+
+_VALUES_AT_ONCE = 1 << 22
+
+
+def arrays(quantities: Sequence[Quantity]) -> dict[str, slice | int]:
+    """The column of each plain input or output, and the columns of an array: `x[0]`, `x[1]`."""
+    found: dict[str, slice | int] = {}
+    for name, group in groupby(enumerate(quantities), lambda pair: _array(pair[1].name)):
+        columns = [k for k, _ in group]
+        plain = quantities[columns[0]].name == name
+        found[name] = columns[0] if plain else slice(columns[0], columns[-1] + 1)
+    return found
+
+
+def _array(name: str) -> str:
+    stem, _, index = name.partition("[")
+    return stem if index[:1].isdigit() and name.endswith("]") else name
+
+
+def settings_for(design: Design, rows: Floats, bits: int, seed: int, first: int = 0) -> Table:
+    """A run for each of `rows`, each with its own seed. `first` is the number of the first row."""
+    rng = np.random.default_rng(point_seed(seed, "rows", first))
+    seeds = rng.integers(1 << SEED_WIDTH, size=len(rows))
+    return {**design.encode(rows), "seed": seeds, "bits": np.full(len(rows), bits)}
+
+
+def run_rows(
+    design: Design,
+    runner: Runner,
+    rows: Floats,
+    *,
+    bits: int,
+    seed: int,
+    progress: Progress = quiet,
+) -> Floats:
+    """The outputs of `runner`, which holds the design's rig, for each row of inputs."""
+    require_range("bits", bits, 1, runner.rig.max_bits)
+    outputs, size = np.empty((len(rows), len(design.gives))), _VALUES_AT_ONCE // (rows.shape[1] + 1)
+    for first in range(0, len(rows), size):
+        settings = settings_for(design, rows[first : first + size], bits, seed, first)
+        outputs[first : first + size] = design.decode(runner.run(settings, progress), bits)
+    return outputs

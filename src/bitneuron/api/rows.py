@@ -1,0 +1,62 @@
+"""A design's rows of inputs, from a table or from arrays."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from bitneuron.networks.backends.network import Network
+from bitneuron.sim.designs.design import Design
+from bitneuron.sim.experiments.run import arrays
+from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.tables import Data, read_table
+from bitneuron.support.text import listed
+
+
+def read_rows(design: Design, data: Data) -> Floats:
+    """The inputs in `data`, along a last axis. Columns and arrays are matched to them by name.
+
+    They are taken in order only where the table has no names, or the design has just one input or
+    one array of them.
+    """
+    if isinstance(design, Network):
+        from bitneuron.networks.classify import samples_for
+
+        return samples_for(design, data).rows
+    names, groups = [each.name for each in design.takes], arrays(design.takes)
+    table = read_table(data, expected=names)
+    if all(table.has(name) and len(table.named(name)) == 1 for name in names):
+        return table.numbers([table.column(name) for name in names])
+    if all(map(table.has, groups)):
+        return stack_rows(design, {name: table.array(name) for name in groups})
+    if len(columns := table.rest()) == len(names) and (table.header is None or len(groups) == 1):
+        return table.numbers(columns)
+    found = listed(table.header) if table.header else f"{len(columns):,} columns"
+    raise BitneuronError(f"{design.title} takes {listed(names)}, and {table.path} has {found}")
+
+
+def stack_rows(design: Design, given: Mapping[str, Any]) -> Floats:
+    """The same from an array for each input, broadcast. An array input lies along the last axes."""
+    groups, parts = arrays(design.takes), []
+    if missing := [name for name in groups if name not in given]:
+        raise BitneuronError(f"{design.title} also needs {listed(missing)}")
+    for name, columns in groups.items():
+        try:
+            values = np.asarray(given[name], np.float64)
+        except (TypeError, ValueError) as error:
+            raise BitneuronError(f"{name} is not an array of numbers: {error}") from error
+        count, axes = 1, values.ndim
+        if isinstance(columns, slice):
+            count = columns.stop - columns.start
+            axes = next((k for k in reversed(range(axes)) if prod(values.shape[k:]) == count), -1)
+        if axes < 0:
+            raise BitneuronError(f"{name} must have {count} values a row, not shape {values.shape}")
+        parts.append(values.reshape(*values.shape[:axes], count))
+    try:
+        shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
+    except ValueError:
+        shapes = ", ".join(str(part.shape[:-1]) for part in parts)
+        raise BitneuronError(f"the inputs' shapes do not fit together: {shapes}") from None
+    return np.concatenate([np.broadcast_to(p, (*shape, p.shape[-1])) for p in parts], axis=-1)

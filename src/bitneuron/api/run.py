@@ -1,0 +1,46 @@
+"""Applying a design to a table or to arrays."""
+
+from typing import Any
+
+from bitneuron.api.designs import DesignLike, load_design
+from bitneuron.api.rows import read_rows, stack_rows
+from bitneuron.api.runners import open_runner
+from bitneuron.sim.experiments.run import arrays, run_rows
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.tables import Data, Reading, Source
+
+
+def run(
+    design: DesignLike,
+    data: "Data | None" = None,
+    /,
+    *,
+    bits: int | None = None,
+    seed: int = DEFAULT_SEED,
+    on: str = "fast",
+    progress: Progress = quiet,
+    **keywords: Any,
+) -> Any:
+    """The RTL's outputs, in the design's own units: one array, or a dict of them by name.
+
+    The inputs are the columns of `data`, or keywords, whose arrays are broadcast as in NumPy. Other
+    keywords are the design's parameters, or say how to read `data`: `ignore`, `header`, `decimal`.
+    """
+    found = load_design(design)
+    found = load_design(found, **{k: keywords.pop(k) for k in found.parameters if k in keywords})
+    groups = Reading.__annotations__ if data is not None else arrays(found.takes)
+    given = {name: keywords.pop(name) for name in groups if name in keywords}
+    load_design(found, **keywords)  # Refuses whatever is left.
+    rows = stack_rows(found, given) if data is None else read_rows(found, Source(data, **given))
+    with open_runner(found.rig(), on, title=found.full_title) as runner:
+        outputs = run_rows(
+            found,
+            runner,
+            rows.reshape(-1, rows.shape[-1]),
+            bits=found.length if bits is None else bits,
+            seed=seed,
+            progress=progress,
+        ).reshape(*rows.shape[:-1], len(found.gives))
+    named = {name: outputs[..., columns] for name, columns in arrays(found.gives).items()}
+    return named if len(named) > 1 else named.popitem()[1]

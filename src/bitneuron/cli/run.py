@@ -1,0 +1,55 @@
+"""Apply a design to each row of a table, and give its outputs in its own units."""
+
+import argparse
+import sys
+from typing import Any
+
+from bitneuron.cli import options
+from bitneuron.cli.bars import progress_bar
+from bitneuron.support.files import replacing, require_writable, write_atomic
+from bitneuron.support.text import csv_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_design(parser)
+    parser.add_argument("data", metavar="DATA", help="CSV, .npy or .npz, with the inputs by name")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write CSV, .npy or .npz")
+    parser.add_argument("--bits", type=int, metavar="N", help="the stream length")
+    options.add_reading(parser)
+    options.add_seed(parser)
+    options.add_runner(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import numpy as np
+
+    from bitneuron.api.run import run as apply
+    from bitneuron.sim.experiments.run import arrays
+
+    options.require_outputs(args, args.output)
+    require_writable(args.output, inputs=[args.data])
+    design = options.design(args)
+    keywords: dict[str, Any] = {"bits": design.length} | options.given(args, "bits", "seed", "on")
+    with progress_bar() as progress:
+        result = apply(design, args.data, **keywords, **options.reading(args), progress=progress)
+    groups = arrays(design.gives)
+    outputs = result if len(groups) > 1 else dict.fromkeys(groups, result)
+    rows = np.concatenate(
+        [x[..., np.newaxis] if isinstance(groups[k], int) else x for k, x in outputs.items()], -1
+    )
+    suffix = (args.output or "").lower().rpartition(".")[2]
+    if suffix in ("npy", "npz"):
+        with replacing(args.output) as draft, draft.open("wb") as file:
+            if suffix == "npz":
+                np.savez(file, **outputs)
+            else:
+                np.save(file, result if len(groups) == 1 else rows)
+    elif args.output or not args.json:
+        names = [each.name for each in design.gives]
+        text = csv_text(names, (row.tolist() for row in rows.reshape(-1, len(names))))
+        write_atomic(args.output, text) if args.output else sys.stdout.write(text)
+    if args.json:
+        listed = {name: values.tolist() for name, values in outputs.items()}
+        options.print_json({"bits": keywords["bits"], "outputs": listed})
+    return 0
