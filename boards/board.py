@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from amaranth import Module, Signal
 from amaranth.build import Platform, Resource
 
-from bitneuron.boards.protocol import CLOCKS_MHZ, QUEUE_BYTES, queue_bytes
+from bitneuron.boards.protocol import CLOCKS_MHZ, SHORTEST_QUEUE, queue_bytes
 from bitneuron.support.errors import require_choice
 
 DEFAULT_BOARD = "icebreaker"
@@ -34,7 +34,7 @@ class Family(ABC):
     suffix: ClassVar[str]
     """That of a bitstream."""
     block_ram: ClassVar[bool]
-    """Whether the queue of requests goes in block RAM, or in LUTs."""
+    """Whether even a small design's queue of requests goes in block RAM, and not in LUTs."""
     block_bits: ClassVar[int]
     """The bits in one block of RAM."""
     luts: ClassVar[str]
@@ -100,13 +100,17 @@ class Board:
         """The PLL's parameters for a clock, if it can make it."""
         return self.family.dividers(self.platform().default_clk_frequency / 1e6, clock_mhz)
 
+    def queue_in_block_ram(self, *, held: int, loaded: int) -> bool:
+        """Whether the link's queue is in block RAM, for settings of this many bits."""
+        return self.family.block_ram or loaded > 0 or queue_bytes(held) > SHORTEST_QUEUE
+
     def link_size(self, *, held: int, loaded: int, results: int) -> Size:
         """What the link takes beside one rig with this many bits of each kind of port.
 
         `held` counts `seed` and `bits` too.
         """
         queue = queue_bytes(held + loaded)
-        in_luts = not self.family.block_ram and queue == QUEUE_BYTES
+        in_luts = not self.queue_in_block_ram(held=held, loaded=loaded)
         return Size(
             self.family.link_luts + held + results + in_luts * self.family.queue_luts,
             0 if in_luts else -(-8 * queue // self.family.block_bits),

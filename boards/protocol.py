@@ -7,22 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.runners.ports import Port
+from bitneuron.sim.runners.ports import Bits, Port
 from bitneuron.sim.runners.runner import Table
 
-VERSION = 1
+VERSION = 2
 BAUD = 3_000_000
 BYTE_SECONDS = 10 / BAUD
 MIN_CLOCKS_PER_BAUD = 6
 BAUD_MHZ = BAUD // 1_000_000
 CLOCKS_MHZ = range(MIN_CLOCKS_PER_BAUD * BAUD_MHZ, 256, BAUD_MHZ)
 """The clocks from which the UART's rate divides exactly."""
-QUEUE_BYTES = 512
+SHORTEST_QUEUE = 512
 MAX_COPIES = 255
 
 DATA_BITS = 7
 """A request's byte with its top bit clear carries this many bits. The others are commands."""
-RUN, IDENTIFY, RESET = 0x80, 0x81, 0xFF
+RUN, IDENTIFY, IDLE, RESET = 0x80, 0x81, 0xFE, 0xFF
 CHECK_BYTES = 4
 
 MAGIC = b"BN"
@@ -34,7 +34,7 @@ LONGEST_IDENTITY = SHORTEST_IDENTITY + MAX_NAME_BYTES
 
 def queue_bytes(settings_width: int) -> int:
     """The size of a board's queue: enough for nearly all of a request to arrive during a run."""
-    return max(QUEUE_BYTES, 1 << (settings_width // 8 - 1).bit_length())
+    return max(SHORTEST_QUEUE, 1 << (settings_width // 8 - 1).bit_length())
 
 
 def salt(design_hash: bytes) -> int:
@@ -79,35 +79,51 @@ class Identity:
 class RegisterMap:
     """Where each port of `copies` of a rig lies in a request and in its reply.
 
-    A request holds `bits`, which the copies share, then each copy's other `settings`. A reply
-    holds each copy's `results`. Ports are in the signature's order, lowest wire first.
+    A request holds the `loaded` arrays, word by word. Then come `bits`, which the copies share, and
+    each copy's other `held` settings. A reply holds each copy's `results`. Ports are in the
+    signature's order, lowest wire first.
     """
 
     def __init__(self, rig: Rig, copies: int) -> None:
         self.copies = copies
-        self.settings = {name: Port.of(name, port.shape) for name, port in rig.settings.items()}
+        self.held = {name: Port.of(name, port.shape) for name, port in rig.settings.items()}
         self.results = {name: Port.of(name, port.shape) for name, port in rig.results.items()}
-        self.length = self.settings.pop("bits")
-        self.settings_width = self.length.width + copies * _width(self.settings)
+        self.length = self.held.pop("bits")
+        self.loaded = {name: self.held.pop(name) for name in rig.loaded}
+        self.held_width = self.length.width + copies * _width(self.held)
+        self.loaded_width = copies * _width(self.loaded)
         self.results_width = copies * _width(self.results)
-        self.request_bytes = -(-self.settings_width // DATA_BITS) + 1
+        self.request_bytes = -(-(self.loaded_width + self.held_width) // DATA_BITS) + 1
+        self.queue_bytes = queue_bytes(self.loaded_width + self.held_width)
         self.payload_bytes = max(1, -(-self.results_width // 8))
         self.reply_bytes = self.payload_bytes + CHECK_BYTES
 
     def request(self, rows: Table) -> bytes:
-        """The request that runs `rows`: one for each copy or fewer, all with the same `bits`."""
-        given = np.concatenate([port.to_bits(rows[name]) for name, port in self.settings.items()])
-        # The board keeps the last bits that it was sent, so the padding goes first.
-        wires = np.zeros((self.request_bytes - 1) * DATA_BITS, np.uint8)
-        used = np.concatenate([self.length.to_bits(rows["bits"][:1])[:, 0], given.T.ravel()])
-        wires[-self.settings_width :][: len(used)] = used
-        data = np.packbits(wires.reshape(-1, DATA_BITS), axis=1, bitorder="little")
-        return data.tobytes() + bytes([RUN])
+        """The requests that run `rows`: one for every `copies` rows, which must share `bits`."""
+        lengths = rows["bits"][:: self.copies]
+        count = len(lengths)
 
-    def rows(self, payload: bytes, count: int) -> Table:
-        """The results of the first `count` copies."""
-        wires = np.unpackbits(np.frombuffer(payload, np.uint8), bitorder="little")
-        wires = wires[: self.results_width].reshape(self.copies, -1)[:count].T
+        def wires(port: Port, words: int) -> Bits:
+            """The port's bits by request, word, copy and wire. Spare copies get zeros."""
+            bits = np.zeros((count * self.copies, port.width), np.uint8)
+            bits[: len(rows["bits"])] = port.to_bits(rows[port.name]).T
+            return bits.reshape(count, self.copies, words, -1).swapaxes(1, 2)
+
+        loaded = [wires(port, port.axes[0]) for port in self.loaded.values()]
+        held = np.concatenate([wires(port, 1) for port in self.held.values()], axis=-1)
+        # The board loads the first bits that it is sent and holds the last.
+        padding = np.zeros((count, -(self.loaded_width + self.held_width) % DATA_BITS), np.uint8)
+        parts = [*loaded, padding, self.length.to_bits(lengths).T, held]
+        bits = np.hstack([part.reshape(count, -1) for part in parts]).reshape(count, -1, DATA_BITS)
+        requests = np.full((count, self.request_bytes), RUN, np.uint8)
+        requests[:, :-1] = np.packbits(bits, axis=-1, bitorder="little")[..., 0]
+        return requests.tobytes()
+
+    def rows(self, payloads: bytes) -> Table:
+        """The results of every copy in each of a run of payloads."""
+        data = np.frombuffer(payloads, np.uint8).reshape(-1, self.payload_bytes)
+        wires = np.unpackbits(data, axis=1, count=self.results_width, bitorder="little")
+        wires = wires.reshape(len(data) * self.copies, -1).T
         ends = np.cumsum([port.width for port in self.results.values()], dtype=int)
         ports = zip(self.results.items(), np.split(wires, ends), strict=False)
         return {name: port.from_bits(bits) for (name, port), bits in ports}

@@ -12,7 +12,7 @@ from bitneuron.boards.flow import toolchain
 from bitneuron.boards.flow.layout import Layout, Search
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
-from bitneuron.boards.protocol import Identity
+from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.sim.designs.design import Design
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress
@@ -89,12 +89,13 @@ def build_bitstream(
     fingerprint = design_hash(rig)
 
     def attempt(layout: Layout) -> toolchain.Outcome:
+        ports = RegisterMap(rig, layout.copies)
         gateware = Gateware(
             [design.rig() for _ in range(layout.copies)],
             name=name,
             design_hash=fingerprint,
             clock_mhz=layout.clock_mhz,
-            block_ram=board.family.block_ram,
+            block_ram=board.queue_in_block_ram(held=ports.held_width, loaded=ports.loaded_width),
         )
         return toolchain.route(
             board, gateware, work, lambda stage, done: progress(f"{layout}: {stage}", done)

@@ -1,6 +1,6 @@
 """The board's end of the protocol. It works a bit at a time, to leave the chip to the rigs."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
@@ -9,6 +9,11 @@ from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.hdl.block import Block
 
 _CRC32_POLYNOMIAL = 0xEDB88320
+_CRC_WIDTH = 8 * protocol.CHECK_BYTES
+
+
+def _absorbed(crc: Signal, bit: Value) -> Value:
+    return crc >> 1 ^ Mux(crc[0] ^ bit, _CRC32_POLYNOMIAL, 0)
 
 
 class Queue(Block):
@@ -24,14 +29,14 @@ class Queue(Block):
     ready: Signal
     pop: Signal
 
-    def __init__(self, *, block_ram: bool) -> None:
-        self.block_ram = block_ram
+    def __init__(self, *, depth: int, block_ram: bool) -> None:
+        self.depth, self.block_ram = depth, block_ram
         super().__init__({"i": In(8), "push": In(1), "o": Out(8), "ready": Out(1), "pop": In(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         style = {"ram_style": "block" if self.block_ram else "distributed"}
-        m.submodules.ring = ring = Memory(shape=8, depth=protocol.QUEUE_BYTES, init=[], attrs=style)
+        m.submodules.ring = ring = Memory(shape=8, depth=self.depth, init=[], attrs=style)
         write, read = ring.write_port(), ring.read_port()
         # Never reading during a write saves the logic that would settle a collision.
         m.d.comb += [write.data.eq(self.i), write.en.eq(self.push), read.en.eq(~self.push)]
@@ -44,80 +49,107 @@ class Queue(Block):
         return m
 
 
-class Bridge(Block):
-    """Carries out requests: shifts `settings` in, raises `start`, and sends `results` on `done`.
+class WordCounter(Block):
+    """Raises `valid` on the clock after every `width`th `shift`, for the first `words` words.
 
-    `byte`, `ready` and `pop` go to a `Queue`, and `bit`, `valid` and `taken` to a `Transmitter`.
-    `done` may lag the rigs by up to four clocks. `busy` is high from a command to its reply's end.
+    `later` repeats the shifts that follow those.
+    """
+
+    shift: Signal
+    valid: Signal
+    later: Signal
+
+    def __init__(self, *, width: int, words: int) -> None:
+        self.width, self.words = width, words
+        super().__init__({"shift": In(1), "valid": Out(1), "later": Out(1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        # Both count down, and `left` ends as its sign is set.
+        bit = Signal(range(self.width), init=self.width - 1)
+        left = Signal(range(-1, self.words), init=self.words - 1)
+        m.d.comb += self.later.eq(self.shift & left[-1])
+        m.d.sync += self.valid.eq(0)
+        with m.If(self.shift & ~left[-1]):
+            m.d.sync += bit.eq(bit - 1)
+            with m.If(bit == 0):
+                m.d.sync += [bit.eq(bit.init), left.eq(left - 1), self.valid.eq(1)]
+        return m
+
+
+class Dispatcher(Block):
+    """Carries out requests: shifts `settings` in, raises `start`, and hands over to a `Replier`.
+
+    `byte`, `ready` and `pop` go to a `Queue`. Loaded words pass through the top of `settings`, and
+    port k's are there while `words_valid[k]` is high. `done` may lag the rigs by up to four clocks.
+    Once they are done and the replier is `free`, `finish` is high for a clock, with the request's
+    `crc` and whether it was to `identify`.
     """
 
     byte: Signal
     ready: Signal
     pop: Signal
-    bit: Signal
-    valid: Signal
-    taken: Signal
     settings: Signal
+    words_valid: Signal
     start: Signal
     done: Signal
-    results: Signal
-    busy: Signal
+    running: Signal
+    free: Signal
+    finish: Signal
+    crc: Signal
+    identify: Signal
 
-    def __init__(self, registers: RegisterMap, identity: Identity) -> None:
-        self.registers, self.identity = registers, identity
+    def __init__(self, registers: RegisterMap, design_hash: bytes) -> None:
+        self.salt = protocol.salt(design_hash)
+        self.counters = [
+            WordCounter(width=registers.copies * port.element_width, words=port.axes[0])
+            for port in registers.loaded.values()
+        ]
+        width = max([registers.held_width, *(counter.width for counter in self.counters)])
         super().__init__(
             {
                 "byte": In(8),
-                "settings": Out(registers.settings_width),
-                "results": In(registers.results_width),
-                **dict.fromkeys(("ready", "taken", "done"), In(1)),
-                **dict.fromkeys(("pop", "bit", "valid", "start", "busy"), Out(1)),
+                "settings": Out(width),
+                "words_valid": Out(len(self.counters)),
+                "crc": Out(_CRC_WIDTH),
+                **dict.fromkeys(("ready", "done", "free"), In(1)),
+                **dict.fromkeys(("pop", "start", "running", "finish", "identify"), Out(1)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # Strobes, each high for the one clock after the state machine sets it.
-        absorb, shift, capture, advance = Signal(), Signal(), Signal(), Signal()
-        renew = Signal(init=1)
-        for strobe in (absorb, shift, capture, advance, renew, self.pop, self.start):
+        absorb, shift, renew = Signal(), Signal(), Signal(init=1)
+        for strobe in (absorb, shift, renew, self.pop, self.start, self.finish):
             m.d.sync += strobe.eq(0)
         wire = Signal(reset_less=True)
 
-        crc = Signal(8 * protocol.CHECK_BYTES, reset_less=True)
+        crc = Signal(_CRC_WIDTH, reset_less=True)
         with m.If(renew):
-            m.d.sync += crc.eq(~protocol.salt(self.identity.design_hash))
+            m.d.sync += crc.eq(~self.salt)
         with m.Elif(absorb):
-            m.d.sync += crc.eq(crc >> 1 ^ Mux(crc[0] ^ wire, _CRC32_POLYNOMIAL, 0))
+            m.d.sync += crc.eq(_absorbed(crc, wire))
 
         settings = Signal(len(self.settings), reset_less=True)
-        m.d.comb += self.settings.eq(settings)
+        m.d.comb += [self.settings.eq(settings), self.crc.eq(crc)]
         with m.If(shift):
             m.d.sync += settings.eq(Cat(settings[1:], wire))
 
-        results = Signal(max(1, len(self.results)), reset_less=True)
-        with m.If(capture):
-            m.d.sync += results.eq(self.results)
-        with m.Elif(advance):
-            m.d.sync += results.eq(results >> 1)
+        unclaimed = shift
+        for k, counter in enumerate(self.counters):
+            m.submodules[f"words{k}"] = ResetInserter(renew)(counter)
+            m.d.comb += [counter.shift.eq(unclaimed), self.words_valid[k].eq(counter.valid)]
+            unclaimed = counter.later
 
-        card = self.identity.payload()
-        card_bits, payload_bits = 8 * len(card), 8 * self.registers.payload_bytes
-        sent, card_bit = Signal(range(max(card_bits, payload_bits))), Signal()
-        rom = Memory(shape=8, depth=len(card), init=card, attrs={"rom_style": "logic"})
-        m.submodules.identity, letter = rom, rom.read_port()
-        m.d.comb += letter.addr.eq(sent[3:])
-        m.d.sync += card_bit.eq(letter.data.bit_select(sent[:3], 1))
-
-        byte = Signal(8, reset_less=True)
-        command, identify, last = Signal(), Signal(), Signal()
+        byte, command = Signal(8, reset_less=True), Signal()
         step, eighth = Signal(3, reset_less=True), Signal()
         m.d.sync += [step.eq(step + 1), eighth.eq(step == 6)]
 
-        with m.FSM() as fsm:
+        with m.FSM():
             with m.State("fetch"):  # waits for a byte
                 m.d.sync += [byte.eq(self.byte), step.eq(0), eighth.eq(0)]
-                m.d.sync += [command.eq(self.byte[7]), identify.eq(self.byte[0])]
+                m.d.sync += [command.eq(self.byte[7]), self.identify.eq(self.byte[0])]
                 with m.If(self.ready):
                     m.d.sync += self.pop.eq(1)
                     m.next = "absorb"
@@ -130,17 +162,70 @@ class Bridge(Block):
                 with m.Else():
                     m.next = "start"
             with m.State("start"):  # takes eight clocks, in which `done` falls
-                m.d.sync += self.start.eq((step == 0) & ~identify)
+                m.d.sync += self.start.eq((step == 0) & ~self.identify)
                 with m.If(eighth):
                     m.next = "run"
-            with m.State("run"):  # waits for every rig
-                with m.If(self.done | identify):
-                    m.d.sync += capture.eq(1)
+            with m.State("run"):  # waits for every rig, and for the last reply to leave
+                m.d.comb += self.running.eq(1)
+                with m.If((self.done | self.identify) & self.free):
+                    m.d.sync += [self.finish.eq(1), renew.eq(1)]
+                    m.next = "fetch"
+        return m
+
+
+class Replier(Block):
+    """Sends a reply while the rigs get on with the next request.
+
+    While it is `free`, `begin` takes `results`, the request's `crc`, and whether to `identify`
+    instead. `bit`, `valid` and `taken` go to a `Transmitter`.
+    """
+
+    free: Signal
+    begin: Signal
+    results: Signal
+    crc: Signal
+    identify: Signal
+    bit: Signal
+    valid: Signal
+    taken: Signal
+
+    def __init__(self, registers: RegisterMap, identity: Identity) -> None:
+        self.payload_bits, self.card = 8 * registers.payload_bytes, identity.payload()
+        super().__init__(
+            {
+                "results": In(registers.results_width),
+                "crc": In(_CRC_WIDTH),
+                **dict.fromkeys(("begin", "identify", "taken"), In(1)),
+                **dict.fromkeys(("free", "bit", "valid"), Out(1)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        advance, identify, last = Signal(), Signal(), Signal()
+        wire, crc = Signal(reset_less=True), Signal(_CRC_WIDTH, reset_less=True)
+        results = Signal(max(1, len(self.results)), reset_less=True)
+        with m.If(self.begin):
+            m.d.sync += [results.eq(self.results), crc.eq(self.crc), identify.eq(self.identify)]
+        with m.Elif(advance):
+            m.d.sync += [results.eq(results >> 1), crc.eq(_absorbed(crc, wire))]
+
+        card_bits = 8 * len(self.card)
+        sent, card_bit = Signal(range(max(card_bits, self.payload_bits))), Signal()
+        rom = Memory(shape=8, depth=len(self.card), init=self.card, attrs={"rom_style": "logic"})
+        m.submodules.identity, letter = rom, rom.read_port()
+        m.d.comb += letter.addr.eq(sent[3:])
+        m.d.sync += card_bit.eq(letter.data.bit_select(sent[:3], 1))
+
+        with m.FSM():
+            with m.State("free"):  # waits for a request to finish
+                m.d.comb += self.free.eq(1)
+                with m.If(self.begin):
                     m.next = "payload"
             with m.State("payload"):  # waits for the transmitter to take each bit
                 m.d.sync += [
                     self.bit.eq(Mux(identify, card_bit, results[0])),
-                    last.eq(Mux(identify, sent == card_bits - 1, sent == payload_bits - 1)),
+                    last.eq(Mux(identify, sent == card_bits - 1, sent == self.payload_bits - 1)),
                     wire.eq(self.bit),
                 ]
                 with m.If(self.taken & last):
@@ -148,13 +233,9 @@ class Bridge(Block):
             with m.State("check"):  # the same. Fed its own lowest bit, the CRC simply shifts out
                 m.d.sync += [self.bit.eq(~crc[0]), last.eq(sent == len(crc) - 1), wire.eq(crc[0])]
                 with m.If(self.taken & last):
-                    m.d.sync += renew.eq(1)
-                    m.next = "fetch"
+                    m.next = "free"
 
-        m.d.sync += [
-            self.valid.eq(fsm.ongoing("payload") | fsm.ongoing("check")),
-            self.busy.eq(fsm.ongoing("run") | self.valid),
-        ]
+        m.d.sync += [self.valid.eq(~self.free), advance.eq(self.taken & self.valid)]
         with m.If(self.taken & self.valid):
-            m.d.sync += [absorb.eq(1), advance.eq(1), sent.eq(Mux(last, 0, sent + 1))]
+            m.d.sync += sent.eq(Mux(last, 0, sent + 1))
         return m

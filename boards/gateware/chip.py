@@ -1,12 +1,21 @@
 """Everything on a board below its PLL: the UART, the bridge and the copies of a rig."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, ResetInserter, Signal
+from amaranth import (
+    Cat,
+    ClockDomain,
+    ClockSignal,
+    DomainRenamer,
+    Module,
+    ResetInserter,
+    Signal,
+    Value,
+)
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.boards import protocol
-from bitneuron.boards.gateware.bridge import Bridge, Queue
+from bitneuron.boards.gateware.bridge import Dispatcher, Queue, Replier
 from bitneuron.boards.gateware.uart import Receiver, Transmitter
 from bitneuron.boards.protocol import BAUD_MHZ, CLOCKS_MHZ, Identity, RegisterMap
 from bitneuron.hdl.block import Block
@@ -49,42 +58,70 @@ class Gateware(Block):
         registers = RegisterMap(self.rigs[0], len(self.rigs))
         m.submodules.receiver = receiver = Receiver(divisor=self.divisor)
         m.submodules.transmitter = transmitter = Transmitter(divisor=self.divisor)
-        queue = Queue(block_ram=self.block_ram)
-        bridge = Bridge(registers, self.identity)
-        # RESET jumps the queue, so that a host need not wait for a run that nobody wants.
-        reset = Signal()
-        m.d.sync += reset.eq(receiver.valid & (receiver.data == protocol.RESET))
+        queue = Queue(depth=registers.queue_bytes, block_ram=self.block_ram)
+        dispatcher = Dispatcher(registers, self.identity.design_hash)
+        replier = Replier(registers, self.identity)
+        # IDLE and RESET differ in their lowest bit alone. Neither joins the queue, so that a host
+        # need not wait for a run that nobody wants.
+        unqueued, reset = Signal(), Signal()
+        m.d.sync += [
+            unqueued.eq(receiver.data[1:] == protocol.IDLE >> 1),
+            reset.eq(receiver.valid & unqueued & receiver.data[0]),
+        ]
         m.submodules.queue = ResetInserter(reset)(queue)
-        m.submodules.bridge = ResetInserter(reset)(bridge)
+        m.submodules.dispatcher = ResetInserter(reset)(dispatcher)
+        m.submodules.replier = ResetInserter(reset)(replier)
         m.d.comb += [
             receiver.rx.eq(self.rx),
             queue.i.eq(receiver.data),
-            queue.push.eq(receiver.valid),
-            queue.pop.eq(bridge.pop),
-            bridge.byte.eq(queue.o),
-            bridge.ready.eq(queue.ready),
-            bridge.taken.eq(transmitter.taken),
-            transmitter.bit.eq(bridge.bit),
-            transmitter.valid.eq(bridge.valid),
+            queue.push.eq(receiver.valid & ~unqueued),
+            queue.pop.eq(dispatcher.pop),
+            dispatcher.byte.eq(queue.o),
+            dispatcher.ready.eq(queue.ready),
+            dispatcher.free.eq(replier.free),
+            replier.begin.eq(dispatcher.finish),
+            replier.crc.eq(dispatcher.crc),
+            replier.identify.eq(dispatcher.identify),
+            replier.results.eq(self._ports(registers.results)),
+            replier.taken.eq(transmitter.taken),
+            transmitter.bit.eq(replier.bit),
+            transmitter.valid.eq(replier.valid),
             self.tx.eq(transmitter.tx),
         ]
+        self._add_rigs(m, registers, dispatcher, reset)
 
-        # Each start restores a rig's state, and it is smaller and faster for never being reset.
-        m.domains.rigs = unreset = ClockDomain(local=True)
-        m.d.comb += [unreset.clk.eq(ClockSignal()), unreset.rst.eq(0)]
-        length = bridge.settings[: registers.length.width]
-        for k, rig in enumerate(self.rigs):
-            m.submodules[f"rig{k}"] = DomainRenamer("rigs")(rig)
-            m.d.comb += [rig.start.eq(bridge.start), rig.bits.eq(length)]
-        settings = Cat(getattr(rig, name) for rig in self.rigs for name in registers.settings)
-        results = Cat(getattr(rig, name) for rig in self.rigs for name in registers.results)
-        m.d.comb += [settings.eq(bridge.settings[len(length) :]), bridge.results.eq(results)]
-        m.d.sync += bridge.done.eq(Cat(rig.done for rig in self.rigs).all())
-
+        busy = Signal()
+        m.d.sync += busy.eq(dispatcher.running | replier.valid)
         glow = Signal(_GLOW_WIDTH + 1, reset_less=True)
         m.d.comb += self.led.eq(glow[-1])
-        with m.If(bridge.busy):
+        with m.If(busy):
             m.d.sync += glow.eq(1 << _GLOW_WIDTH)
         with m.Elif(self.led & transmitter.tick):
             m.d.sync += glow.eq(glow + 1)
         return m
+
+    def _ports(self, names: Collection[str]) -> Value:
+        return Cat(getattr(rig, name) for rig in self.rigs for name in names)
+
+    def _add_rigs(
+        self, m: Module, registers: RegisterMap, dispatcher: Dispatcher, reset: Signal
+    ) -> None:
+        # Each start restores a rig's state, and it is smaller and faster for never being reset.
+        # But one that loads words must forget those of an abandoned request, or of a greeting.
+        m.domains.rigs = domain = ClockDomain(local=True)
+        forget = Signal()
+        if registers.loaded:
+            m.d.sync += forget.eq(reset | dispatcher.finish & dispatcher.identify)
+        m.d.comb += [domain.clk.eq(ClockSignal()), domain.rst.eq(forget)]
+
+        held = dispatcher.settings[-registers.held_width :]
+        length = held[: registers.length.width]
+        for k, rig in enumerate(self.rigs):
+            m.submodules[f"rig{k}"] = DomainRenamer("rigs")(rig)
+            m.d.comb += [rig.start.eq(dispatcher.start), rig.bits.eq(length)]
+        m.d.comb += self._ports(registers.held).eq(held[len(length) :])
+        for name, valid in zip(registers.loaded, dispatcher.words_valid, strict=True):
+            words = self._ports([name])
+            m.d.comb += words.eq(dispatcher.settings[-len(words) :])
+            m.d.comb += self._ports([f"{name}_valid"]).eq(valid.replicate(len(self.rigs)))
+        m.d.sync += dispatcher.done.eq(self._ports(["done"]).all())

@@ -2,15 +2,16 @@
 
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
 
 from bitneuron.boards import protocol
 from bitneuron.boards.host.fingerprint import design_hash
-from bitneuron.boards.host.timing import busy_seconds, window
+from bitneuron.boards.host.timing import Pace, pace
 from bitneuron.boards.protocol import BYTE_SECONDS, CHECK_BYTES, Identity, RegisterMap
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.runner import Rows, Runner, Table
@@ -20,6 +21,7 @@ from bitneuron.support.progress import Progress
 GREETINGS = 6
 RETRIES = 10
 """How many times in a row one request may fail."""
+_ALL_THAT_CAME = 1 << 16
 
 
 class Line(Protocol):
@@ -36,7 +38,7 @@ class Line(Protocol):
         """Send `data`."""
 
     def read(self, count: int) -> bytes:
-        """Up to `count` bytes: fewer, or none, if they do not come in a moment."""
+        """Up to `count` of the bytes that have come, after a moment's wait if there are none."""
 
     def close(self) -> None:
         """Let go of the line."""
@@ -53,7 +55,7 @@ class BoardRunner(Runner):
         super().__init__(rig)
         self.title = title or type(rig).__name__
         self.line, self.retries = line, 0
-        self._all_sent = line.now()
+        self._all_sent, self._idle_owed = line.now(), 0.0
         try:
             self._hash = design_hash(rig)
             self.identity = self._greet()
@@ -84,7 +86,7 @@ class BoardRunner(Runner):
             self._send(bytes([protocol.RESET] * 2) + request)
             deadline = self._all_sent + line.patience + protocol.LONGEST_IDENTITY * BYTE_SECONDS
             while line.now() < deadline:
-                heard = heard[-protocol.LONGEST_IDENTITY :] + line.read(1)
+                heard = heard[-protocol.LONGEST_IDENTITY :] + line.read(_ALL_THAT_CAME)
                 if identity := Identity.ending(heard, request):
                     return self._accepted(identity)
         raise BitneuronError(
@@ -106,70 +108,89 @@ class BoardRunner(Runner):
         return found
 
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
-        lengths = settings["bits"]
-        waiting = deque(self._batches(lengths))
-        sent: deque[tuple[Rows, bytes]] = deque()
-        finished = failures = silences = 0
+        batches = self._batches(settings["bits"])
+        lengths = settings["bits"][batches[:, 0]].tolist()
+        pace_of = cache(partial(pace, self.rig, self.registers, self.identity.clock_mhz))
+        paces = [pace_of(bits) for bits in lengths]
+        unanswered: deque[bytes] = deque()
+        received = bytearray()
+        answered = failures = silences = 0
+        # After a failure the window opens again from one, in case it was the pace that failed.
+        widest, deadline = len(batches), None
 
-        def report() -> None:
-            progress("measuring", finished / len(lengths))
-
-        while waiting or sent:
-            if not sent and not self._in_step and self._greet() != self.identity:
+        while answered < len(batches):
+            if not unanswered and not self._in_step and self._greet() != self.identity:
                 raise BitneuronError(f"{self.line.name} was loaded with another build in mid-run")
             self._in_step = False
-            bits = int(lengths[sent[0][0][0] if sent else waiting[0][0]])
-            busy = busy_seconds(self.rig, self.registers, self.identity.clock_mhz, bits)
-            fresh = b""
-            while waiting and len(sent) < window(self.registers, busy):
-                rows = waiting.popleft()
-                request = self.registers.request({n: c[rows] for n, c in settings.items()})
-                sent.append((rows, request))
-                fresh += request
-            self._send(fresh)
+            first = end = answered + len(unanswered)
+            while end < len(batches) and end - answered < min(paces[end].window, widest):
+                end += 1
+            if end > first:
+                rows = batches[first:end].ravel()
+                self._ask({n: c[rows] for n, c in settings.items()}, paces[first:end], unanswered)
 
-            rows, request = sent[0]
-            reply = self._receive(busy + len(request) * BYTE_SECONDS, report)
-            payload, check = reply[:-CHECK_BYTES], reply[-CHECK_BYTES:]
-            whole = len(reply) == self.registers.reply_bytes
-            if whole and check == protocol.checksum(self._hash, request, payload):
-                sent.popleft()
-                finished, failures, silences = finished + len(rows), 0, 0
-                self._in_step = not sent
-                yield rows, self.registers.rows(payload, len(rows))
-                continue
-
-            self.retries += 1
-            failures += 1
-            silences += not reply
-            if silences == RETRIES:
-                raise BitneuronError(
-                    f"{self._never_finished(bits)}, or {self.line.name} is losing requests"
-                )
-            if failures == RETRIES:
-                raise BitneuronError(
-                    f"{RETRIES} replies in a row from {self.line.name} were damaged or missing: "
-                    "check the cable"
-                )
-            waiting.extendleft(rows for rows, _ in reversed(sent))
-            sent.clear()
-        report()
-
-    def _receive(self, seconds: float, meanwhile: Callable[[], None]) -> bytes:
-        """The reply that is due in `seconds`, or as much of it as comes."""
-        deadline, reply = self.line.now() + 1.05 * seconds + self.line.patience, b""
-        while missing := self.registers.reply_bytes - len(reply):
+            if deadline is None:
+                seconds = paces[answered].period + paces[answered].latency
+                deadline = self.line.now() + 1.05 * seconds + self.line.patience
             # Read once more after the deadline, in case it was the host that was held up.
             late = self.line.now() > deadline
-            reply += (part := self.line.read(missing))
-            meanwhile()
-            if late and not part:
-                break
-        return reply
+            expected = len(unanswered) * self.registers.reply_bytes - len(received)
+            received += (part := self.line.read(expected))
+            if payloads := self._checked(received, unanswered):
+                rows = batches[answered : answered + len(payloads)].ravel()
+                answered, widest = answered + len(payloads), widest + len(payloads)
+                failures, silences, deadline = 0, 0, None
+                self._in_step = not unanswered
+                yield rows, self.registers.rows(b"".join(payloads))
+            progress("measuring", answered / len(batches))
 
-    def _batches(self, lengths: np.ndarray) -> Iterator[Rows]:
-        """The rows of each request. Longest first, so that the window only ever widens."""
-        order = np.argsort(-lengths, kind="stable")
-        for alike in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
-            for first in range(0, len(alike), self.registers.copies):
-                yield alike[first : first + self.registers.copies]
+            if len(received) >= self.registers.reply_bytes or (late and not part):
+                self.retries += 1
+                failures, silences = failures + 1, silences + (not received)
+                if failures == RETRIES:
+                    raise self._given_up(lengths[answered], silent=silences == RETRIES)
+                unanswered.clear()
+                received.clear()
+                widest, deadline = 1, None
+
+    def _ask(self, rows: Table, paces: list[Pace], unanswered: deque[bytes]) -> None:
+        """Send the requests for `rows`, each at its pace, and add them to `unanswered`."""
+        requests, size = self.registers.request(rows), self.registers.request_bytes
+        data = bytearray()
+        for k, each in enumerate(paces):
+            if unanswered:
+                idle, self._idle_owed = divmod(self._idle_owed + each.idle, 1)
+                data += bytes([protocol.IDLE]) * int(idle)
+            unanswered.append(requests[k * size : (k + 1) * size])
+            data += unanswered[-1]
+        self._send(bytes(data))
+
+    def _checked(self, received: bytearray, unanswered: deque[bytes]) -> list[bytes]:
+        """Take out the replies that pass, with their requests, and return their payloads."""
+        payloads, size = [], self.registers.reply_bytes
+        while len(received) >= size:
+            payload, check = bytes(received[: size - CHECK_BYTES]), received[:size][-CHECK_BYTES:]
+            if check != protocol.checksum(self._hash, unanswered[0], payload):
+                break
+            payloads.append(payload)
+            unanswered.popleft()
+            del received[:size]
+        return payloads
+
+    def _given_up(self, bits: int, *, silent: bool) -> BitneuronError:
+        name = self.line.name
+        return BitneuronError(
+            f"{self._never_finished(bits)}, or {name} is losing requests"
+            if silent
+            else f"{RETRIES} replies in a row from {name} were damaged or missing: check the cable"
+        )
+
+    def _batches(self, lengths: np.ndarray) -> Rows:
+        """For each request, the row that each copy runs. Spare copies repeat one.
+
+        The shortest go first, so that no run ends while an earlier one's reply holds the line.
+        """
+        order, copies = np.argsort(lengths, kind="stable"), self.registers.copies
+        groups = np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1)
+        filled = [np.append(rows, rows[-1:].repeat(-len(rows) % copies)) for rows in groups]
+        return np.concatenate(filled).reshape(-1, copies)

@@ -55,7 +55,7 @@ class SerialLine:
 
     def read(self, count: int) -> bytes:
         with self._connected():
-            return self._port.read(count)
+            return self._port.read(min(count, max(1, self._port.in_waiting)))
 
     def close(self) -> None:
         with suppress(OSError):

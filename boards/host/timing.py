@@ -1,6 +1,7 @@
 """How long requests take: for the driver's flow control, and to work out what the link costs."""
 
 from dataclasses import dataclass
+from math import ceil
 
 from bitneuron.boards import protocol
 from bitneuron.boards.protocol import BYTE_SECONDS, Identity, RegisterMap
@@ -8,26 +9,50 @@ from bitneuron.hdl.rigs.rig import Rig
 
 FTDI_DELAY = 0.016
 """How long an FTDI chip may hold bytes back from the host, in seconds."""
-_STREAMING_BYTES = 8192
-_CLOCKS_PER_REQUEST_BYTE = 9
+_ROUND_TRIP = 2 * FTDI_DELAY / BYTE_SECONDS
+"""The bytes to keep in flight: for that delay, and as long again for the host."""
+_FAST_HOST = 1.025
+"""The host's UART may run faster than the board's by this factor."""
+_CLOCKS_PER_REQUEST_BYTE, _CLOCKS_AROUND_A_RUN = 9, 12
+_SPARE_BYTES = 4
 _GREETING_BYTES = 7
 
 
-def busy_seconds(rig: Rig, registers: RegisterMap, clock_mhz: int, bits: int) -> float:
-    """How long a queued request keeps the board: to shift it in, run it and send the reply."""
-    clocks = _CLOCKS_PER_REQUEST_BYTE * registers.request_bytes + rig.clocks(bits)
-    return clocks / (clock_mhz * 1e6) + (registers.reply_bytes + 1) * BYTE_SECONDS
+@dataclass(frozen=True)
+class Pace:
+    """How to send requests of one length, as docs/protocol.md derives it.
 
-
-def window(registers: RegisterMap, busy: float) -> int:
-    """How many requests may be unanswered at once.
-
-    The board serves one, and its queue must hold the rest. But a board that is faster than the
-    line never has more than a part of one request queued, and can be sent a stream of them.
+    At most `window` are unanswered, with `idle` bytes between them on average. One is answered
+    every `period` seconds. Alone, one takes `latency` from its first byte to its reply's last.
     """
-    size = registers.request_bytes
-    keeps_up = busy < 0.95 * min(size, protocol.QUEUE_BYTES) * BYTE_SECONDS
-    return 1 + (_STREAMING_BYTES if keeps_up else protocol.QUEUE_BYTES - 1) // size
+
+    window: int
+    idle: float
+    period: float
+    latency: float
+
+
+def pace(rig: Rig, registers: RegisterMap, clock_mhz: int, bits: int) -> Pace:
+    """The pace that keeps the line or the rigs busy, and never overflows the queue."""
+    # Every time here is in bytes on the line.
+    clock = 1 / (clock_mhz * 1e6 * BYTE_SECONDS)
+    request, reply, queue = registers.request_bytes, registers.reply_bytes, registers.queue_bytes
+    run = (rig.clocks(bits) + _CLOCKS_AROUND_A_RUN) * clock
+    service = run + _CLOCKS_PER_REQUEST_BYTE * request * clock
+    latency = request + run + reply
+
+    window, period = 1 + (queue - 1) // request, max(request, service, reply)
+    if (latency + _ROUND_TRIP) / window < 1.05 * period:
+        period = max(period, latency / window)
+        return Pace(window, 0, period * BYTE_SECONDS, latency * BYTE_SECONDS)
+
+    spacing = max(
+        request,
+        _FAST_HOST * max(service, reply),
+        _FAST_HOST * run + request - queue + _SPARE_BYTES,
+    )
+    window = ceil((latency + _ROUND_TRIP) / spacing)
+    return Pace(window, spacing - request, spacing * BYTE_SECONDS, latency * BYTE_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -48,17 +73,11 @@ def link_cost(rig: Rig, identity: Identity, *, rows: int, bits: int) -> LinkCost
     """What `rows` runs take, from the greeting on, if every reply is held for `FTDI_DELAY`."""
     registers = RegisterMap(rig, identity.copies)
     requests = -(-rows // identity.copies)
-    busy = busy_seconds(rig, registers, identity.clock_mhz, bits)
+    each = pace(rig, registers, identity.clock_mhz, bits)
     greeting = _GREETING_BYTES + len(identity.payload()) + protocol.CHECK_BYTES
-    arrived = served = greeting * BYTE_SECONDS + FTDI_DELAY
-    # When the host may send each request: at once, and then as each reply reaches it.
-    allowed = [arrived] * window(registers, busy)
-    for k in range(requests):
-        arrived = max(arrived, allowed[k]) + registers.request_bytes * BYTE_SECONDS
-        served = max(served, arrived) + busy
-        allowed.append(served + FTDI_DELAY)
+    period = max(each.period, (each.latency + FTDI_DELAY) / each.window)
     return LinkCost(
         greeting + requests * (registers.request_bytes + registers.reply_bytes),
-        allowed[-1],
+        greeting * BYTE_SECONDS + (requests - 1) * period + each.latency + 2 * FTDI_DELAY,
         requests * rig.clocks(bits) / (identity.clock_mhz * 1e6),
     )

@@ -15,19 +15,20 @@ class VirtualBoard:
     """A `Line` whose bytes become levels on `rx`, and are read from the levels on `tx`.
 
     Time passes only while the host reads. `baud_error` is the fraction by which the host's UART
-    runs fast.
+    runs fast. Every byte reaches the host `delay` seconds late, as an FTDI chip's may.
     """
 
     name = "the virtual board"
-    patience = 0.002
 
-    def __init__(self, gateware: Gateware, *, baud_error: float = 0.0) -> None:
+    def __init__(self, gateware: Gateware, *, baud_error: float = 0.0, delay: float = 0.0) -> None:
+        self.patience = 0.002 + delay
         kernel = Kernel(gateware, streamed=["rx"], recorded=["tx"], reset=True)
         self.machine = Machine(kernel)
         self._hertz = gateware.identity.clock_mhz * 1e6
         self._period = gateware.divisor / (1 + baud_error)
         self._clocks = 0
         self._rx = self._tx = np.ones(1, np.uint8)
+        self._delayed = np.ones(round(delay * self._hertz), np.uint8)
         self._received = bytearray()
 
     @classmethod
@@ -46,7 +47,7 @@ class VirtualBoard:
         self._rx = np.concatenate([self._rx, np.repeat(levels, np.diff(edges))])
 
     def read(self, count: int) -> bytes:
-        if len(self._received) < count:
+        if not self._received:
             self.run(_CLOCKS_PER_READ)
         data = bytes(self._received[:count])
         del self._received[:count]
@@ -62,7 +63,9 @@ class VirtualBoard:
         rx[: len(levels), 0] = levels
         tx = self.machine.step(clocks, {"rx": rx})["tx"][:, 0]
         self._clocks += clocks
-        self._listen(np.concatenate([self._tx, tx.astype(np.uint8)]))
+        levels = np.concatenate([self._tx, self._delayed, tx.astype(np.uint8)])
+        heard, self._delayed = np.split(levels, [len(self._tx) + clocks])
+        self._listen(heard)
 
     def _listen(self, levels: np.ndarray) -> None:
         """Receive as a UART does, and keep the levels of a byte that is not yet whole."""

@@ -35,6 +35,33 @@ class StuckRig(EchoRig):
         m.d.comb += self.done.eq(0)
 
 
+class LoadedRig(Rig):
+    """Hashes each loaded array in order, and is `broken` by a word that comes during a run.
+
+    Only a reset or a start clears what it has loaded.
+    """
+
+    def __init__(self, *shapes, clocks_per_bit=1, scores=1):
+        self.arrays = [f"words{k}" for k in range(len(shapes))]
+        super().__init__(
+            {"hashes": Out(ArrayLayout(16, len(shapes) * scores)), "broken": Out(1)},
+            loaded={name: ArrayLayout(*s) for name, s in zip(self.arrays, shapes, strict=True)},
+            clocks_per_bit=clocks_per_bit,
+            length_width=9,
+        )
+
+    def datapath(self, m):
+        running = Signal()
+        m.d.sync += running.eq(self.start | running & ~self.done)
+        for k, name in enumerate(self.arrays):
+            word, digest = getattr(self, name), Signal(16)
+            with m.If(getattr(self, f"{name}_valid")):
+                m.d.sync += digest.eq(digest.rotate_left(3) + word + word[-16:] + 1)
+                m.d.sync += self.broken.eq(self.broken | running)
+            with m.If(self.start):
+                m.d.sync += [self.hashes[k].eq(digest ^ self.seed), digest.eq(0)]
+
+
 class TableRig(Rig):
     """Counts the ones in the first `bits` entries of a memory that is one bit wide."""
 
@@ -62,7 +89,7 @@ class Table(Design):
         return TableRig()
 
 
-def virtual_board(make_rig, copies=1, *, name="test", clock_mhz=18, baud_error=0.0):
+def virtual_board(make_rig, copies=1, *, name="test", clock_mhz=18, **line):
     rigs = [make_rig() for _ in range(copies)]
     gateware = Gateware(rigs, name=name, design_hash=design_hash(rigs[0]), clock_mhz=clock_mhz)
-    return VirtualBoard(gateware, baud_error=baud_error)
+    return VirtualBoard(gateware, **line)

@@ -22,7 +22,8 @@ from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 from tests.agreement import any_settings
-from tests.boards.rigs import EchoRig, StuckRig, virtual_board
+from tests.boards.rigs import EchoRig, LoadedRig, StuckRig, virtual_board
+from tests.networks.iris import IRIS_NET
 
 SMALL = partial(EchoRig, 5, 3)
 
@@ -60,8 +61,58 @@ def test_any_ports_on_any_number_of_copies_arrive_whole(width, length, copies, c
 
 def test_a_request_may_be_larger_than_the_queue():
     rig = partial(EchoRig, 8, 500)
-    assert RegisterMap(rig(), 1).request_bytes > protocol.QUEUE_BYTES
-    assert_agrees(rig, virtual_board(rig), [9, 9, 9])
+    assert RegisterMap(rig(), 1).request_bytes > RegisterMap(rig(), 1).queue_bytes
+    assert_agrees(rig, virtual_board(rig), [9, 9, 511, 9])
+
+
+@settings(max_examples=10)
+@given(
+    st.lists(st.tuples(st.integers(1, 60), st.integers(1, 40)), min_size=1, max_size=2),
+    st.integers(1, 3),
+    st.binary(max_size=50),
+)
+def test_loaded_words_arrive_in_order_and_between_runs_after_any_garbage(shapes, copies, garbage):
+    rig = partial(LoadedRig, *shapes, clocks_per_bit=20)
+    board = virtual_board(rig, copies)
+    board.write(b"\x7f" * 99 + b"\x80" + garbage)
+    assert_agrees(rig, board, [0, 30, 30, 30, 100, 1, 30])
+
+
+@pytest.mark.parametrize(
+    ("rig", "copies", "clock_mhz", "bits", "rows"),
+    [
+        (lambda: load_design(IRIS_NET).rig(), 2, 18, 256, 4000),
+        (NeuronRig, 1, 18, 100, 3000),
+        (partial(LoadedRig, (5, 784), clocks_per_bit=240, scores=10), 1, 24, 100, 80),
+        (partial(LoadedRig, (5, 784), clocks_per_bit=240, scores=10), 1, 24, 165, 80),
+        (partial(LoadedRig, (8, 784), clocks_per_bit=240, scores=10), 1, 24, 250, 80),
+    ],
+)
+def test_rows_go_nearly_as_fast_as_the_line_or_the_chip_allows(rig, copies, clock_mhz, bits, rows):
+    """The line's limit counts the ports' own bits, at ten bauds to eight."""
+    board = virtual_board(rig, copies, clock_mhz=clock_mhz, delay=timing.FTDI_DELAY)
+    runner, table = BoardRunner(rig(), board), any_settings(rig(), [bits] * rows)
+    np.testing.assert_equal(runner.run(table), FastRunner(rig()).run(table))
+    assert runner.retries == 0
+
+    ports = runner.registers
+    widest = max(ports.loaded_width + ports.held_width, ports.results_width)
+    ideal = max(widest * 1.25 / protocol.BAUD, rig().clocks(bits) / (clock_mhz * 1e6))
+    cost = timing.link_cost(rig(), runner.identity, rows=rows, bits=bits)
+    assert cost.seconds == pytest.approx(board.now(), rel=0.01)
+    assert ideal * rows / copies > 0.8 * (board.now() - 2 * timing.FTDI_DELAY)
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from([(3, 1), (4, 300), (5, 810), (9, 900)]),
+    st.lists(st.integers(0, 511), min_size=1, max_size=3),
+    st.sampled_from([-0.02, 0.02]),
+)
+def test_no_pace_overflows_the_queue(shape, lengths, baud_error):
+    rig = partial(LoadedRig, shape, clocks_per_bit=shape[1] // 4 + 1, scores=shape[0])
+    board = virtual_board(rig, baud_error=baud_error, delay=0.004)
+    assert_agrees(rig, board, lengths * (8 + 400 // shape[1]))
 
 
 @pytest.mark.parametrize("bits", [1, 60, 110, 130, 2000])
@@ -111,9 +162,9 @@ def test_the_bytes_are_those_of_the_documented_example():
     assert RegisterMap(NeuronRig(), 1).request(table) == request
 
     board, fingerprint = virtual_board(NeuronRig, name="neuron"), design_hash(NeuronRig())
-    board.write(b"\xff\xff\x81" + request)
+    board.write(b"\xff\xff\x81" + request[:4] + b"\xfe" + request[4:])
     board.run(20_000)
-    identity = b"BN\x01\x01\x12" + fingerprint + b"\x06neuron"
+    identity = b"BN\x02\x01\x12" + fingerprint + b"\x06neuron"
     payload = int(FastRunner(NeuronRig()).run(rows)["count"][0]).to_bytes(3, "little")
     salt = int.from_bytes(fingerprint[:4], "little")
     assert board.read(99) == b"".join(
@@ -134,19 +185,9 @@ def test_an_identity_is_found_after_any_noise_and_is_safe_to_print(noise, name, 
 
 def test_another_version_of_the_protocol_is_refused():
     gateware = Gateware([SMALL()], name="old", design_hash=design_hash(SMALL()), clock_mhz=18)
-    gateware.identity = Identity("old", design_hash(SMALL()), 1, 18, version=9)
-    with pytest.raises(BitneuronError, match="speaks protocol version 9"):
+    gateware.identity = Identity("old", design_hash(SMALL()), 1, 18, version=1)
+    with pytest.raises(BitneuronError, match=r"speaks protocol version 1, .* bitneuron flash"):
         BoardRunner(SMALL(), VirtualBoard(gateware))
-
-
-def test_the_worked_out_time_of_a_job_is_what_the_gateware_takes(monkeypatch):
-    monkeypatch.setattr(timing, "FTDI_DELAY", 0)
-    board = virtual_board(NeuronRig, 4)
-    runner = BoardRunner(NeuronRig(), board)
-    runner.run(any_settings(NeuronRig(), [500] * 768))
-    cost = timing.link_cost(NeuronRig(), runner.identity, rows=768, bits=500)
-    assert cost.seconds == pytest.approx(board.now(), rel=0.03)
-    assert cost.share > 0.2
 
 
 def test_the_led_glows_for_a_while_after_a_request():

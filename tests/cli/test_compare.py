@@ -15,7 +15,11 @@ def test_one_count_off_by_one_fails_though_theory_cannot_see_it(cli, monkeypatch
     assert (status, json.loads(output)["differences"]) == (0, [])
 
     rows, errors = RegisterMap.rows, iter([0, 0, 0, 1] + [0] * 8)
-    monkeypatch.setattr(RegisterMap, "rows", lambda *a: {"count": rows(*a)["count"] + next(errors)})
+
+    def miscounted(registers, payloads):
+        return {"count": [count + next(errors) for count in rows(registers, payloads)["count"]]}
+
+    monkeypatch.setattr(RegisterMap, "rows", miscounted)
     status, output, _ = cli(*arguments)
     assert status == 1
     assert "verdict: pass" in output
