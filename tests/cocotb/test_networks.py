@@ -12,7 +12,7 @@ def test_every_simulator_counts_the_same_on_a_compiled_network(upset_every, tmp_
     assert_simulators_agree(load_design(IRIS_NET, upset_every=upset_every).rig(), tmp_path)
 
 
-@pytest.mark.parametrize("adder", ["mux", "apc"])
+@pytest.mark.parametrize("adder", ["mux", "weighted", "apc"])
 def test_every_simulator_counts_the_same_on_the_papers_networks(adder, tmp_path):
     rig = BipolarNetworkRig(sizes=(2, 2, 2), adder=adder, states=16, width=4, upset_every=17)
     assert_simulators_agree(rig, tmp_path)

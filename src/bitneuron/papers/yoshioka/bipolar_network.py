@@ -1,9 +1,9 @@
 """The networks of Yoshioka, Kawashima and Tamukoh (2021), as in their Figure 10."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
-from amaranth import Cat, Module, Value
+from amaranth import C, Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
@@ -14,7 +14,18 @@ from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import require_choice
 
-ADDERS = ("mux", "apc")
+ADDERS = ("mux", "weighted", "apc")
+
+
+def _weighted(m: Module, inputs: Value, weights: Sequence[Value], random: Value) -> Value:
+    """The stream of the bipolar sum of `inputs` times `weights`, which are probabilities."""
+    stream, below = random[-1], C(0)
+    for bit, weight in zip(inputs, weights, strict=True):
+        edge = Signal(len(weight))
+        m.d.comb += edge.eq(below + abs(weight - (1 << len(weight) - 1)))
+        chosen = (random[:-1] >= below) & (random[:-1] < edge)
+        stream, below = Mux(chosen, bit == weight[-1], stream), edge
+    return stream
 
 
 class BipolarNetworkRig(Rig):
@@ -22,6 +33,10 @@ class BipolarNetworkRig(Rig):
 
     Every feature, weight and bias has its own LFSR stream, and a bias is one more input of its
     adder. The last layer has no ReLU. With `upset_every`, every FSM is overwritten that often.
+
+    "mux" chooses each product equally often. "weighted" is the paper's other MUX, whose select
+    stream weighs: it chooses an input as often as its weight is large, inverted if that is
+    negative. The sizes of a neuron's weights must add up to at most 1: the rest is a bipolar zero.
 
     Settings: `features` and `weights`, each a probability times 2^`width`. `weights` goes neuron by
     neuron, with the bias last. Result: `counts`, the ones that each class's adder gave.
@@ -52,39 +67,43 @@ class BipolarNetworkRig(Rig):
             },
             sources=Sources(upset_every=upset_every or None),
         )
-        self._streams = Cat(map(self.sources.stream, [*self.features, *self.weights]))
-        self._muxes = [
-            (mux := MuxAdder(inputs=n + 1), self.sources.number(len(mux.random) * (adder == "mux")))
-            for n, neurons in pairwise(sizes)
-            for _ in range(neurons)
-        ]
+        multiplied = [] if adder == "weighted" else self.weights
+        self._streams = Cat(map(self.sources.stream, [*self.features, *multiplied]))
+        self._muxes = []
+        for n, neurons in pairwise(sizes):
+            for _ in range(neurons):
+                mux = MuxAdder(inputs=n + 1)
+                select = {"mux": len(mux.random), "weighted": width, "apc": 0}[adder]
+                self._muxes.append((mux, self.sources.number(select)))
 
     def recipe(self) -> bytes:
         return repr((self.sizes, self.adder, self.states, self.width, self.upset_every)).encode()
 
     def datapath(self, m: Module) -> None:
-        streams, muxes, register = self._streams, iter(self._muxes), self.sources.register
-        used = self.sizes[0]
-        layer: list[Value] = list(streams[:used])
+        muxes, register = iter(self._muxes), self.sources.register
+        layer: list[Value] = list(self._streams[: self.sizes[0]])
+        factors, weights = iter(self._streams[self.sizes[0] :]), iter(self.weights)
         for depth, neurons in enumerate(self.sizes[1:], 1):
             inputs, layer = Cat(*layer, 1), []
             for j in range(neurons):
                 name, hidden = f"{depth}_{j}", depth < len(self.sizes) - 1
-                stream = ~(inputs ^ streams[used : used + len(inputs)])
-                used += len(inputs)
                 mux, random = next(muxes)
+                if self.adder == "weighted":
+                    stream = _weighted(m, inputs, list(islice(weights, len(inputs))), random)
+                else:
+                    stream = ~(inputs ^ Cat(islice(factors, len(inputs))))
                 if self.adder == "mux":
                     m.submodules[f"mux{name}"] = mux
                     m.d.comb += [mux.i.eq(stream), mux.random.eq(random)]
                     stream = mux.o
-                elif not hidden:
+                elif self.adder == "apc" and not hidden:
                     m.submodules[f"apc{name}"] = apc = ParallelCounter(inputs=len(inputs))
                     m.d.comb += apc.i.eq(stream)
                     stream = apc.count
                 if hidden:
                     relu = (
                         MuxRelu(states=self.states, register=register)
-                        if self.adder == "mux"
+                        if self.adder != "apc"
                         else ApcRelu(inputs=len(inputs), states=self.states, register=register)
                     )
                     m.submodules[f"relu{name}"] = self.sampled(relu)

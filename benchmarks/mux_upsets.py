@@ -1,0 +1,39 @@
+# amaranth: UnusedElaboratable=no
+"""The 2021 paper's MUX network on Iris, under each reading of its adder, ReLU and upsets."""
+
+import argparse
+
+import numpy as np
+
+from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
+from bitneuron.papers.yoshioka.iris import LENGTHS, UPSET_EVERY, paper_accuracy
+from bitneuron.papers.yoshioka.iris_models import HIDDEN, iris_splits
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.text import TextTable
+
+STATES = (16, 32, 64, 128)
+INTERVALS = (0, UPSET_EVERY, UPSET_EVERY * sum(HIDDEN))
+
+
+def readings(seed: int) -> TextTable:
+    splits = iris_splits(seed)
+    reference = np.mean([s.network.answers(s.rows) == s.classes for s in splits])
+    rows = []
+    for adder in ("mux", "weighted"):
+        for every in INTERVALS:
+            rigs = (BipolarNetworkRig(adder=adder, states=n, upset_every=every) for n in STATES)
+            shares = [paper_accuracy(splits, rig, seed, LENGTHS[-1:])[0] for rig in rigs]
+            rows.append([adder, str(every or "never"), *(f"{100 * x:.1f}" for x in shares)])
+    caption = f"Seed {seed}: test accuracy at {LENGTHS[-1]:,} bits, where float has {reference:.1%}"
+    return TextTable(caption, ["adder", "upset every", *(f"{n} states" for n in STATES)], rows, 2)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", nargs="*", type=int, default=[DEFAULT_SEED], metavar="SEED")
+    for seed in parser.parse_args().seeds:
+        print(readings(seed), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
