@@ -35,11 +35,3 @@ def progress_bar() -> Iterator[Progress]:
         finally:
             ended.set()
             ticker.join()
-
-
-def say(text: str) -> None:
-    """Print a result while a bar may be showing."""
-    from tqdm import tqdm
-
-    tqdm.write(text)
-    sys.stdout.flush()

@@ -1,13 +1,9 @@
 """Measure both papers' figures and tables on the RTL, and write one HTML report."""
 
 import argparse
-from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar, say
-
-if TYPE_CHECKING:
-    from bitneuron.papers.report.content import Section
+from bitneuron.cli.bars import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,17 +11,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_seed(parser)
 
 
-def _show(section: "Section") -> None:
-    failures = (f"verdict: fail: {failure}" for failure in section.failures)
-    say("\n\n".join([f"== {section.title}", *map(str, section.tables), *failures]) + "\n")
-
-
 def run(args: argparse.Namespace) -> int:
     from bitneuron.papers.reproduce import reproduce
 
     with progress_bar() as progress:
-        report = reproduce(
-            **options.given(args, "out", "seed"), progress=progress, on_section=_show
-        )
+        report = reproduce(**options.given(args, "out", "seed"), progress=progress)
+    print(report.summary, end="\n\n")
+    for section in report.sections:
+        failures = (f"verdict: fail: {failure}" for failure in section.failures)
+        print(f"== {section.title}", *section.tables, *failures, sep="\n\n", end="\n\n")
     print(f"Wrote {report.path}")
     return 1 if report.failures else 0

@@ -1,15 +1,16 @@
 """Both papers' figures and tables, measured on the RTL, as one HTML page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
-from bitneuron.papers.report.content import Section
+from bitneuron.papers.report.content import Finding, Section, summary
 from bitneuron.papers.report.page import to_html
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.text import TextTable
 
 SECTIONS = {
     "the 1995 neuron": "bitneuron.papers.van_daalen.neuron:section",
@@ -34,13 +35,22 @@ class Report:
         """The verdicts that came out `fail`."""
         return [failure for section in self.sections for failure in section.failures]
 
+    @property
+    def findings(self) -> list[Finding]:
+        """Each claim of the papers that was tested."""
+        return [finding for section in self.sections for finding in section.findings]
+
+    @property
+    def summary(self) -> TextTable:
+        """What did and did not reproduce."""
+        return summary(self.findings)
+
 
 def reproduce(
     out: PathLike = "build",
     *,
     seed: int = DEFAULT_SEED,
     progress: Progress = quiet,
-    on_section: Callable[[Section], None] | None = None,
 ) -> Report:
     """Run every experiment and write `report.html` in the folder `out`."""
     path = make_folder(out) / "report.html"
@@ -50,10 +60,9 @@ def reproduce(
         progress(stage, 0)
         sections.append(resolve_name(name)(seed, _within(stage, progress)))
         progress(stage, 1)
-        if on_section:
-            on_section(sections[-1])
-    write_atomic(path, to_html(sections, seed))
-    return Report(path, sections)
+    report = Report(path, sections)
+    write_atomic(path, to_html(report.summary, sections, seed))
+    return report
 
 
 def _within(stage: str, progress: Progress) -> Progress:

@@ -1,7 +1,14 @@
 """Figure 2 and Table 1 of the 1995 paper."""
 
 from bitneuron.papers.report.content import Picture, Section
-from bitneuron.papers.report.measure import SEEDS, failures, repeated
+from bitneuron.papers.report.measure import (
+    SEEDS,
+    failures,
+    follows_theory,
+    near_published,
+    repeated,
+    span,
+)
 from bitneuron.sim.designs.neuron import Neuron
 from bitneuron.sim.experiments.sweep import pooled
 from bitneuron.sim.plot import sweeps_image
@@ -22,15 +29,18 @@ def section(seed: int, progress: Progress) -> Section:
     designs = Neuron(leap=1), Neuron(), Neuron(source="sobol")
     stepping, ours, sobol = (repeated(design, LENGTHS, seed, progress) for design in designs)
 
-    rows = []
+    rows, to_paper, to_limit = [], [], []
     for (curve, bits), published in PUBLISHED.items():
         single, leaping, even = (
             pooled(sweep[curve].distance_from_theory for sweep in sweeps[bits])
             for sweeps in (stepping, ours, sobol)
         )
-        limit = ours[bits][0][curve].expected_distance
+        limit = pooled(sweep[curve].expected_distance for sweep in ours[bits])
         figures = map(significant, (published, single, leaping, limit, even))
         rows.append(["sigmoid" if curve == "t=3" else curve, f"{bits:,}", *figures])
+        to_paper.append(single / published)
+        to_limit.append((single / limit, leaping / limit, even / limit))
+    single_span, leaping_span, even_span = map(span, zip(*to_limit, strict=True))
 
     shown = {f"{bits:,} bits": ours[bits][0] for bits in LENGTHS}
     verdicts = " and ".join(f"{sweep.verdict.outcome} at {name}" for name, sweep in shown.items())
@@ -38,8 +48,8 @@ def section(seed: int, progress: Progress) -> Section:
         "The counter neuron (van Daalen et al., 1995)",
         [
             "A 4-bit counter adds five input bits to a preloaded threshold, and its top bit is the "
-            "output. No activation function is built in: a fixed threshold t gives a sigmoid, and "
-            "a threshold drawn at random for each output bit gives a straight line.",
+            "output. No activation function is built in: in theory a fixed threshold t gives a "
+            "sigmoid, and a threshold drawn at random for each output bit gives a straight line.",
             Picture(
                 "Figure 2. Counts from the RTL (dots) over equations 1 and 2 (lines), with the "
                 f"residuals below. The verdict against theory is {verdicts}.",
@@ -53,8 +63,13 @@ def section(seed: int, progress: Progress) -> Section:
             ),
             "The binomial limit is what perfectly random bits would give. A register that shifts "
             "once per output bit feeds each modulator delayed copies of its neighbours' bits, "
-            "which lands near the paper's figures. Ours leaps 211 shifts at a time, for a few XOR "
-            "gates. Sobol points are more even than random ones, so they go below the limit.",
+            f"and has {single_span} times that error, or {span(to_paper)} times the paper's. Ours "
+            f"leaps {designs[1].leap} shifts at a time, and has {leaping_span} times the limit. "
+            f"Sobol points, which are more even than random ones, have {even_span} times.",
         ],
         failures(shown.values()),
+        [
+            follows_theory("1995, Figure 2: sigmoids and a line emerge", shown.values()),
+            near_published("1995, Table 1: the errors, single-stepping", to_paper),
+        ],
     )

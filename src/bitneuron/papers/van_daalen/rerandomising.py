@@ -1,6 +1,8 @@
 """The linear neuron as a re-randomiser, which the 1995 paper suggests but does not measure."""
 
-from bitneuron.papers.report.content import Picture, Section
+import numpy as np
+
+from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.sim.designs.rerandomiser import Rerandomiser
 from bitneuron.sim.experiments.correlation import autocorrelation, scc
 from bitneuron.sim.experiments.recording import record_run
@@ -11,6 +13,8 @@ from bitneuron.support.text import TextTable
 BITS = 100_000
 VALUE = 48
 LAGS = range(1, 81)
+KEPT = 0.02
+"""How far the value may move: over 4 spreads of the mean of so correlated a stream."""
 
 
 def section(seed: int, progress: Progress) -> Section:
@@ -18,7 +22,7 @@ def section(seed: int, progress: Progress) -> Section:
     design = Rerandomiser()
     settings = {"value": VALUE, "hold": design.hold}
     streams = record_run(design.rig(), ["before", "after"], settings, bits=BITS, seed=seed)
-    rows = []
+    rows, worst = [], {}
     with styled(9.0, 3.2) as figure:
         own, cross = figure.subplots(1, 2, sharey=True)
         for name, stream in streams.items():
@@ -26,24 +30,35 @@ def section(seed: int, progress: Progress) -> Section:
             shared = [scc(streams["before"], stream, lag) for lag in (0, *LAGS)]
             own.plot(LAGS, alike, ".-", label=name)
             cross.plot((0, *LAGS), shared, ".-")
+            worst[name] = max(np.abs(alike))
             figures = stream.mean(), alike[0], shared[0], max(shared)
             rows.append([name, *(f"{number:.3f}" for number in figures)])
         own.set(title="autocorrelation", xlabel="lag (bits)")
         cross.set(title="SCC with the input stream", xlabel="lag (bits)")
         own.legend()
         svg = render(figure)
+    moved = abs(streams["after"].mean() - streams["before"].mean())
+    left = worst["after"] / worst["before"]
     return Section(
         "Re-randomising a stream with the linear neuron",
         [
             f"The input has the value {VALUE}/128 but repeats its last bit {design.hold} times "
             f"in 128. A linear neuron reads {design.inputs} of its past bits, {design.spacing} "
-            "apart. The value is kept, and the correlation is spread thinly over those "
-            f"{design.inputs * design.spacing} bits: it is diluted, not removed.",
+            f"apart. The value moves by {moved:.3f}. The largest autocorrelation at any lag up to "
+            f"{LAGS[-1]} goes from {worst['before']:.3f} to {worst['after']:.3f}.",
             Picture("The stream before and after the neuron.", svg),
             TextTable(
                 f"Correlation before and after, on {BITS:,} bits",
                 ["stream", "value", "autocorrelation, lag 1", "SCC with input", "SCC, worst lag"],
                 rows,
             ),
+        ],
+        findings=[
+            Finding(
+                "1995: a linear neuron re-randomises",
+                f"halves autocorrelation, value within {KEPT}",
+                f"{left:.2f} times, {moved:.3f}",
+                bool(left <= 0.5 and moved <= KEPT),
+            )
         ],
     )

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bitneuron.papers.report.content import Picture, Section
-from bitneuron.papers.report.measure import SEEDS, failures
+from bitneuron.papers.report.content import Finding, Picture, Section
+from bitneuron.papers.report.measure import NEAR, SEEDS, failures, follows_theory, near_published
 from bitneuron.papers.yoshioka.relu_measure import (
     FINE_WIDTH,
     LENGTHS,
@@ -55,6 +55,25 @@ def _inaccuracy(design: StreamDesign, seed: int, progress: Progress) -> list[str
     ]
 
 
+def _findings(
+    errors: Mapping[str, Mapping[int, float]], left: Mapping[str, float]
+) -> list[Finding]:
+    """`left` is each design's error at the longest length, over that at the paper's shortest."""
+    mux, apc = (
+        [errors[name][bits] / paper[bits] for bits in paper] for name, paper in PUBLISHED.items()
+    )
+    return [
+        near_published("2021, Figure 7: the MUX ReLU's errors", mux),
+        near_published("2021, Figure 8: the APC ReLU's errors", apc),
+        Finding(
+            "2021, Figure 9: only the MUX ReLU improves",
+            f"its error halves; APC's within {NEAR:.0%}",
+            f"{left['relu-mux']:.2f} and {left['relu-apc']:.2f} times",
+            left["relu-mux"] <= 0.5 and abs(left["relu-apc"] - 1) <= NEAR,
+        ),
+    ]
+
+
 def section(seed: int, progress: Progress) -> Section:
     """Measure the paper's two ReLUs, with the accumulator and the feedback ReLU beside them."""
     designs = ReluMux(), ReluApc(), ReluFeedback(), ReluAccumulator()
@@ -69,6 +88,9 @@ def section(seed: int, progress: Progress) -> Section:
         {f"{bits:,} bits": once(design, bits, seed, progress) for bits in LENGTHS}
         for design in designs[:2]
     )
+    sweeps = [*mux.values(), *apc.values()]
+    left = {name: each[ALL_LENGTHS[-1]] / each[LENGTHS[0]] for name, each in errors.items()}
+    changes = ", ".join(f"by {share:.2f} for {name}" for name, share in left.items())
     return Section(
         "The FSM ReLUs (Yoshioka et al., 2021)",
         [
@@ -88,9 +110,9 @@ def section(seed: int, progress: Progress) -> Section:
                 ],
             ),
             Picture(
-                "Figure 9. Error against stream length. The ReLU for APC does not improve, because "
-                "its error is the shape of its tanh. The others fall with the noise, towards the "
-                "floor that their rounded corner at x = 0 sets.",
+                f"Figure 9. Error against stream length. From {LENGTHS[0]} to "
+                f"{ALL_LENGTHS[-1]:,} bits it is multiplied {changes}. Length lowers noise, "
+                "but not the part that is a curve's shape: a tanh, or a rounded corner at x = 0.",
                 _error_by_length(errors),
             ),
             TextTable(
@@ -102,5 +124,9 @@ def section(seed: int, progress: Progress) -> Section:
             "The four inputs of a parallel counter carry the same value, as in Figure 8. The "
             "paper's own values for Table I are missing from our copy, so none are shown.",
         ],
-        failures([*mux.values(), *apc.values()]),
+        failures(sweeps),
+        [
+            follows_theory("2021, Figures 5 and 6: the machines' laws", sweeps),
+            *_findings(errors, left),
+        ],
     )

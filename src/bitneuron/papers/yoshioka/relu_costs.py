@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bitneuron.papers.report.content import Picture, Section
+from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.measure import SEEDS
 from bitneuron.papers.yoshioka.relu_measure import error, traces
 from bitneuron.sim.area import area
@@ -57,12 +57,16 @@ def section(seed: int, progress: Progress) -> Section:
         for design in DESIGNS
     }
     areas = {name: area(design.block(), progress) for name, design in SIZED.items()}
+    moved = {name: _moved(*pair) for name, pair in runs.items()}
+    harm = max(moved["relu-mux"], moved["relu-apc"]) / moved["relu-accumulator"]
+    machine, accumulator = areas["relu-apc"], areas[f"relu-accumulator, for {BITS:,} bits"]
     return Section(
         "Upsets and size of the ReLUs",
         [
             f"As in the paper, the state is overwritten at random every {INTERVAL} bits: here "
-            "every register of the activation, in the RTL. A bounded state machine soon forgets. "
-            "An accumulator keeps the wrong total, and with it the wrong sign.",
+            "every register of the activation, in the RTL. A bounded state machine can forget an "
+            "upset, where an accumulator keeps the wrong total. The paper's two ReLUs move at most "
+            f"{harm:.2f} times as far as the accumulator.",
             Picture(
                 f"Each ReLU at {BITS:,} bits, on the same input bits with and without upsets.",
                 _image({name: [calm[0], upset[0]] for name, (calm, upset) in runs.items()}),
@@ -72,7 +76,7 @@ def section(seed: int, progress: Progress) -> Section:
                 f"runs, in bipolar units, pooled over {SEEDS} seeds",
                 ["design", "no upsets", f"an upset every {INTERVAL} bits", "between the two"],
                 [
-                    [name, *map(significant, (error(calm), error(upset), _moved(calm, upset)))]
+                    [name, *map(significant, (error(calm), error(upset), moved[name]))]
                     for name, (calm, upset) in runs.items()
                 ],
             ),
@@ -83,5 +87,19 @@ def section(seed: int, progress: Progress) -> Section:
             ),
             "The paper predicts that its ReLU for APC is smaller than the accumulator, but gives "
             "no figures. All but relu-mux include their parallel counter of 4 inputs.",
+        ],
+        findings=[
+            Finding(
+                "2021: FSMs bear upsets, accumulators do not",
+                "they move at most half as far",
+                f"{harm:.2f} times",
+                harm <= 0.5,
+            ),
+            Finding(
+                "2021: the APC ReLU is the smaller",
+                "fewer LUTs, and fewer flip-flops",
+                f"{machine.luts} to {accumulator.luts}, {machine.ffs} to {accumulator.ffs}",
+                machine.luts < accumulator.luts and machine.ffs < accumulator.ffs,
+            ),
         ],
     )

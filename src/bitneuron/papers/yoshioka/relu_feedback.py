@@ -3,7 +3,7 @@
 from itertools import product
 
 from bitneuron.papers.report.content import Section
-from bitneuron.papers.report.measure import SEEDS, failures
+from bitneuron.papers.report.measure import SEEDS, failures, span
 from bitneuron.papers.yoshioka.relu_measure import (
     FINE_WIDTH,
     LENGTHS,
@@ -24,14 +24,22 @@ _VARIANTS = ("LFSR", False), ("Sobol", False), ("Sobol", True)
 
 def section(seed: int, progress: Progress) -> Section:
     """Measure the mean and the clipped sum."""
-    rows = []
+    rows, errors = [], {}
     for total, (source, fine) in product(("mean", "clip"), _VARIANTS):
         design, values = ReluFeedback(sum=total, source=source.lower()), None
         if fine:
             design, values = design.with_parameters(width=FINE_WIDTH), fine_values(POINTS, seed)
         measured = traces(design, COLUMNS, seed, progress, values=values)
         labels = design.ideal().name, source, f"random, {FINE_WIDTH} bits" if fine else "128ths"
-        rows.append([*labels, *(f"{error(repeats):.5f}" for repeats in measured.values())])
+        errors[total, source, fine] = [error(repeats) for repeats in measured.values()]
+        rows.append([*labels, *(f"{each:.5f}" for each in errors[total, source, fine])])
+    gains = [
+        lfsr / sobol
+        for total in ("mean", "clip")
+        for lfsr, sobol in zip(
+            errors[total, "LFSR", False], errors[total, "Sobol", True], strict=True
+        )
+    ]
 
     shown = {
         design.ideal().name: once(design, LENGTHS[-1], seed, progress)
@@ -51,9 +59,9 @@ def section(seed: int, progress: Progress) -> Section:
                 rows,
                 labels=3,
             ),
-            "With the LFSR, nearly all of the error is the inputs' own noise. Sobol streams of "
-            "128ths hold exactly the right number of ones after every 128 bits, which is why the "
-            "mean can come out exact. Other inputs and lengths show what to expect in general.",
+            "Sobol streams of 128ths hold exactly the right number of ones after every 128 bits, "
+            "which favours those rows. Random inputs show what to expect in general: the LFSR has "
+            f"{span(gains, '.0f')} times their error.",
         ],
         failures(shown.values()),
     )
