@@ -31,6 +31,7 @@ def test_the_wheel_reproduces_both_papers_outside_the_checkout_with_no_compiler(
     page = (tmp_path / "out/report.html").read_text()
     for caption in ("Figure 2", "Table 1", "Figure 7", "Figure 8", "Figure 9", "Figure 10"):
         assert caption in page
+        assert (tmp_path / "out/report" / f"{caption.lower().replace(' ', '-')}.csv").is_file()
     assert "Table 1" in run.stdout
     assert re.match(r"yes +1995, Figure 2", run.stdout.splitlines()[3])
     assert page.count('src="') == page.count('src="data:') >= 5

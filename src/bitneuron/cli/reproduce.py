@@ -20,5 +20,5 @@ def run(args: argparse.Namespace) -> int:
     for section in report.sections:
         failures = (f"verdict: fail: {failure}" for failure in section.failures)
         print(f"== {section.title}", *section.tables, *failures, sep="\n\n", end="\n\n")
-    print(f"Wrote {report.path}")
+    print(f"Wrote {report.path}, and its figures and numbers in {report.path.with_suffix('')}")
     return 1 if report.failures else 0

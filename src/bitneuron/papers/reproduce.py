@@ -6,6 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from bitneuron.papers.report.content import Finding, Section, summary
+from bitneuron.papers.report.files import files, to_csv
 from bitneuron.papers.report.page import to_html
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
@@ -52,9 +53,13 @@ def reproduce(
     seed: int = DEFAULT_SEED,
     progress: Progress = quiet,
 ) -> Report:
-    """Run every experiment and write `report.html` in the folder `out`."""
+    """Run every experiment and write `report.html` in the folder `out`.
+
+    Its figures, their numbers and its tables also go in `out/report`, a file each.
+    """
     path = make_folder(out) / "report.html"
-    require_writable(path)
+    folder = make_folder(path.with_suffix(""))
+    require_writable(path, folder / "findings.csv")
     sections = []
     for stage, name in SECTIONS.items():
         progress(stage, 0)
@@ -62,6 +67,10 @@ def reproduce(
         progress(stage, 1)
     report = Report(path, sections)
     write_atomic(path, to_html(report.summary, sections, seed))
+    write_atomic(folder / "findings.csv", to_csv(report.summary))
+    for stage, section in zip(SECTIONS, sections, strict=True):
+        for name, contents in files(stage, section):
+            write_atomic(folder / name, contents)
     return report
 
 

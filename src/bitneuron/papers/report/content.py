@@ -8,10 +8,11 @@ from bitneuron.support.text import TextTable
 
 @dataclass(frozen=True)
 class Picture:
-    """An SVG image with its caption."""
+    """An SVG image with its caption, and the `numbers` that it draws, unrounded."""
 
     caption: str
     svg: bytes
+    numbers: TextTable
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Figure 2 and Table 1 of the 1995 paper."""
 
-from bitneuron.papers.report.content import Picture, Section
+from bitneuron.papers.report.content import Section
 from bitneuron.papers.report.measure import (
     SEEDS,
     failures,
@@ -9,9 +9,9 @@ from bitneuron.papers.report.measure import (
     repeated,
     span,
 )
+from bitneuron.papers.report.pictures import swept
 from bitneuron.sim.designs.neuron import Neuron
 from bitneuron.sim.experiments.sweep import pooled
-from bitneuron.sim.plot import sweeps_image
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
@@ -50,10 +50,10 @@ def section(seed: int, progress: Progress) -> Section:
             "A 4-bit counter adds five input bits to a preloaded threshold, and its top bit is the "
             "output. No activation function is built in: in theory a fixed threshold t gives a "
             "sigmoid, and a threshold drawn at random for each output bit gives a straight line.",
-            Picture(
+            swept(
                 "Figure 2. Counts from the RTL (dots) over equations 1 and 2 (lines), with the "
                 f"residuals below. The verdict against theory is {verdicts}.",
-                sweeps_image(shown),
+                shown,
             ),
             TextTable(
                 "Table 1. Root-mean-square distance from theory, in probability, "

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bitneuron.papers.report.content import Finding, Picture, Section
+from bitneuron.papers.report.content import Finding, Section
+from bitneuron.papers.report.pictures import drawn
 from bitneuron.sim.designs.rerandomiser import Rerandomiser
 from bitneuron.sim.experiments.correlation import autocorrelation, scc
 from bitneuron.sim.experiments.recording import record_run
-from bitneuron.sim.plot import render, styled
+from bitneuron.sim.plot import styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable
 
@@ -29,14 +30,14 @@ def section(seed: int, progress: Progress) -> Section:
             alike = [autocorrelation(stream, lag) for lag in LAGS]
             shared = [scc(streams["before"], stream, lag) for lag in (0, *LAGS)]
             own.plot(LAGS, alike, ".-", label=name)
-            cross.plot((0, *LAGS), shared, ".-")
+            cross.plot((0, *LAGS), shared, ".-", label=name)
             worst[name] = max(np.abs(alike))
             figures = stream.mean(), alike[0], shared[0], max(shared)
             rows.append([name, *(f"{number:.3f}" for number in figures)])
         own.set(title="autocorrelation", xlabel="lag (bits)")
         cross.set(title="SCC with the input stream", xlabel="lag (bits)")
         own.legend()
-        svg = render(figure)
+        picture = drawn("The stream before and after the neuron.", figure)
     moved = abs(streams["after"].mean() - streams["before"].mean())
     left = worst["after"] / worst["before"]
     return Section(
@@ -46,7 +47,7 @@ def section(seed: int, progress: Progress) -> Section:
             f"in 128. A linear neuron reads {design.inputs} of its past bits, {design.spacing} "
             f"apart. The value moves by {moved:.3f}. The largest autocorrelation at any lag up to "
             f"{LAGS[-1]} goes from {worst['before']:.3f} to {worst['after']:.3f}.",
-            Picture("The stream before and after the neuron.", svg),
+            picture,
             TextTable(
                 f"Correlation before and after, on {BITS:,} bits",
                 ["stream", "value", "autocorrelation, lag 1", "SCC with input", "SCC, worst lag"],

@@ -7,12 +7,13 @@ import numpy as np
 
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.papers.report.content import Finding, Picture, Section
+from bitneuron.papers.report.pictures import drawn
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.bipolar_weights import bipolar_settings
 from bitneuron.papers.yoshioka.iris_models import Split, iris_splits
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.plot import COLOURS, render, styled
+from bitneuron.sim.plot import COLOURS, styled
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
 
@@ -72,10 +73,10 @@ def our_accuracy(
     return np.hstack(right).mean(axis=1)
 
 
-def _picture(curves: Curves, reference: float) -> bytes:
+def _picture(caption: str, curves: Curves, reference: float) -> Picture:
     with styled(8.4, 4.4) as figure:
         axes = figure.subplots()
-        axes.axhline(100 * reference, color="#333333", linewidth=0.9, label="float")
+        axes.plot(LENGTHS, [100 * reference] * len(LENGTHS), "#333333", lw=0.9, label="float")
         for (name, every), accuracy in curves.items():
             style, label = ("x--", f"{name}, with upsets") if every else ("o-", name)
             axes.plot(LENGTHS, 100 * accuracy, style, color=_COLOURS[name], ms=4, label=label)
@@ -85,7 +86,7 @@ def _picture(curves: Curves, reference: float) -> bytes:
         axes.set_ylim(25, 100)
         axes.minorticks_off()
         figure.legend(loc="outside right upper")
-        return render(figure)
+        return drawn(caption, figure)
 
 
 def findings(curves: Curves) -> list[Finding]:
@@ -164,10 +165,11 @@ def section(seed: int, progress: Progress) -> Section:
             f"with restarts judged on those alone, and tested on the other 30: {len(right)} tests "
             "a point. Each is then run as the paper's MUX network, read in two ways, as its APC "
             "network, and as bitneuron compile builds it.",
-            Picture(
+            _picture(
                 "Figure 10. Test accuracy of the RTL against stream length. The dashed lines have "
                 f"every neuron's state overwritten at random once in {UPSET_EVERY} bits.",
-                _picture(curves, right.mean()),
+                curves,
+                right.mean(),
             ),
             TextTable(
                 f"Iris test accuracy by stream length, pooled over {len(splits)} splits",

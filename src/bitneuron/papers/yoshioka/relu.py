@@ -6,6 +6,7 @@ import numpy as np
 
 from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.measure import NEAR, SEEDS, failures, follows_theory, near_published
+from bitneuron.papers.report.pictures import drawn
 from bitneuron.papers.yoshioka.relu_measure import (
     FINE_WIDTH,
     LENGTHS,
@@ -17,7 +18,7 @@ from bitneuron.papers.yoshioka.relu_measure import (
 )
 from bitneuron.sim.designs.relu import RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
 from bitneuron.sim.designs.stream import StreamDesign
-from bitneuron.sim.plot import COLOURS, render, styled
+from bitneuron.sim.plot import COLOURS, styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
@@ -29,21 +30,23 @@ ALL_LENGTHS = tuple(2**k for k in range(5, 16))
 TABLE_LENGTHS, TABLE_INPUTS = (128, 1024), 1000
 
 
-def _error_by_length(errors: Mapping[str, Mapping[int, float]]) -> bytes:
+def _error_by_length(caption: str, errors: Mapping[str, Mapping[int, float]]) -> Picture:
     with styled(7.6, 4.0) as figure:
         axes = figure.subplots()
         for colour, (name, measured) in zip(COLOURS, errors.items(), strict=False):
             axes.loglog(list(measured), list(measured.values()), ".-", color=colour, label=name)
             if paper := PUBLISHED.get(name):
                 points = list(paper), list(paper.values())
-                axes.loglog(*points, "o", color=colour, fillstyle="none", ms=9, label="  the paper")
+                axes.loglog(
+                    *points, "o", color=colour, fillstyle="none", ms=9, label=f"{name}, the paper"
+                )
         axes.minorticks_off()
         axes.set_xticks(ALL_LENGTHS[::2], [f"{bits:,}" for bits in ALL_LENGTHS[::2]])
         ticks = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
         axes.set_yticks(ticks, map(str, ticks))
         axes.set(xlabel="stream length (bits)", ylabel="distance from max(x, 0) (bipolar)")
         figure.legend(loc="outside right upper")
-        return render(figure)
+        return drawn(caption, figure)
 
 
 def _inaccuracy(design: StreamDesign, seed: int, progress: Progress) -> list[str]:
@@ -109,11 +112,11 @@ def section(seed: int, progress: Progress) -> Section:
                     for bits in LENGTHS
                 ],
             ),
-            Picture(
+            _error_by_length(
                 f"Figure 9. Error against stream length. From {LENGTHS[0]} to "
                 f"{ALL_LENGTHS[-1]:,} bits it is multiplied {changes}. Length lowers noise, "
                 "but not the part that is a curve's shape: a tanh, or a rounded corner at x = 0.",
-                _error_by_length(errors),
+                errors,
             ),
             TextTable(
                 f"Table I. Mean absolute distance from max(x, 0) on {TABLE_INPUTS:,} random "

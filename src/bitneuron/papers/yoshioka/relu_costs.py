@@ -6,11 +6,12 @@ import numpy as np
 
 from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.measure import SEEDS
+from bitneuron.papers.report.pictures import drawn
 from bitneuron.papers.yoshioka.relu_measure import error, traces
 from bitneuron.sim.area import area
 from bitneuron.sim.designs.relu import RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
 from bitneuron.sim.experiments.trace import Trace
-from bitneuron.sim.plot import render, styled
+from bitneuron.sim.plot import styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
@@ -32,7 +33,7 @@ def _moved(calm: Sequence[Trace], upset: Sequence[Trace]) -> float:
     return float(np.sqrt(np.mean(np.square(differences))))
 
 
-def _image(panels: Mapping[str, Sequence[Trace]]) -> bytes:
+def _image(caption: str, panels: Mapping[str, Sequence[Trace]]) -> Picture:
     with styled(10.0, 3.2) as figure:
         row = figure.subplots(1, len(panels), sharey=True)
         for axes, (name, (calm, upset)) in zip(row, panels.items(), strict=True):
@@ -44,7 +45,7 @@ def _image(panels: Mapping[str, Sequence[Trace]]) -> bytes:
             axes.set(title=name, xlabel="input (bipolar)")
         row[0].set_ylabel("output (bipolar)")
         row[0].legend(markerscale=2)
-        return render(figure)
+        return drawn(caption, figure)
 
 
 def section(seed: int, progress: Progress) -> Section:
@@ -67,9 +68,9 @@ def section(seed: int, progress: Progress) -> Section:
             "every register of the activation, in the RTL. A bounded state machine can forget an "
             "upset, where an accumulator keeps the wrong total. The paper's two ReLUs move at most "
             f"{harm:.2f} times as far as the accumulator.",
-            Picture(
+            _image(
                 f"Each ReLU at {BITS:,} bits, on the same input bits with and without upsets.",
-                _image({name: [calm[0], upset[0]] for name, (calm, upset) in runs.items()}),
+                {name: [calm[0], upset[0]] for name, (calm, upset) in runs.items()},
             ),
             TextTable(
                 f"Root-mean-square distance from max(x, 0) at {BITS:,} bits, and between the two "

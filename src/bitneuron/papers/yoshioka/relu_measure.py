@@ -7,11 +7,11 @@ import numpy as np
 
 from bitneuron.papers.report.content import Picture
 from bitneuron.papers.report.measure import SEEDS, repeated
+from bitneuron.papers.report.pictures import swept
 from bitneuron.sim.designs.fsm import Activation
 from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.sim.experiments.sweep import Sweep, point_seed, pooled
 from bitneuron.sim.experiments.trace import Trace
-from bitneuron.sim.plot import sweeps_image
 from bitneuron.support.progress import Progress
 
 LENGTHS = (256, 1024)
@@ -54,8 +54,8 @@ def once(design: Activation, bits: int, seed: int, progress: Progress) -> Sweep:
 def picture(title: str, panels: Mapping[str, Sweep]) -> Picture:
     """The sweeps side by side, with their verdicts in the caption."""
     verdicts = "; ".join(f"{sweep.verdict.outcome} for {name}" for name, sweep in panels.items())
-    return Picture(
+    return swept(
         f"{title}. Counts from the RTL (dots) over exact theory (line) and the ideal (dashes), "
         f"with the residuals from theory below. Verdicts against theory: {verdicts}.",
-        sweeps_image(panels),
+        panels,
     )

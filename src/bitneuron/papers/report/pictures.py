@@ -1,0 +1,38 @@
+"""Pictures, with the numbers that they draw."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bitneuron.papers.report.content import Picture
+from bitneuron.sim.experiments.sweep import Sweep
+from bitneuron.sim.export import as_json
+from bitneuron.sim.plot import render, sweeps_image
+from bitneuron.support.text import TextTable
+
+_OF_A_POINT = ("value", "count", "expected", "spread", "ideal")
+
+
+def drawn(caption: str, figure: Figure) -> Picture:
+    """A figure, inside its `styled` block. Its numbers are read off its lines."""
+    rows = [
+        [axes.get_title(), str(line.get_label()), str(x), str(y)]
+        for axes in figure.axes
+        for line in axes.get_lines()
+        for x, y in np.asarray(line.get_xydata()).tolist()
+    ]
+    return Picture(caption, render(figure), TextTable("", ["panel", "line", "x", "y"], rows, 2))
+
+
+def swept(caption: str, panels: Mapping[str, Sweep]) -> Picture:
+    """Sweeps side by side, each under its title."""
+    rows = [
+        [title, curve["name"], str(sweep.bits)]
+        + ["" if point[key] is None else str(point[key]) for key in _OF_A_POINT]
+        for title, sweep in panels.items()
+        for curve in as_json(sweep)["curves"]
+        for point in curve["points"]
+    ]
+    numbers = TextTable("", ["panel", "curve", "bits", *_OF_A_POINT], rows, 2)
+    return Picture(caption, sweeps_image(panels), numbers)
