@@ -33,14 +33,14 @@ def name(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh", "python")], ids=name)
 def test_a_pages_code_runs(page, tmp_path):
-    """A page's Python blocks share their names. One that starts `# NAME.py` is saved instead."""
+    """A page's Python blocks share their names. A block that starts with a file's name is saved."""
     script = ["import subprocess"]
-    for language, code in blocks(page, "sh", "python"):
+    for language, code in blocks(page, "sh", "python", "verilog"):
         if language == "sh":
             script.append(
                 f"subprocess.run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True)"
             )
-        elif saved := re.match(r"# (\w+\.py)\n", code):
+        elif saved := re.match(r"(?:#|//) (\w+\.(?:py|v))\n", code):
             (tmp_path / saved[1]).write_text(code)
         else:
             script.append(code)

@@ -1,18 +1,21 @@
 """A Verilog or SystemVerilog module as a component, alone or in place of an `Instance`."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from amaranth import ClockSignal, Const, Fragment, Instance, ResetSignal, Value
+from amaranth import ClockSignal, Const, Fragment, Instance, ResetSignal, Value, signed
 
 from bitneuron.hdl.verilog.clocking import Clocked, clocked
 from bitneuron.hdl.verilog.component import NetlistBlock
+from bitneuron.hdl.verilog.formula import formula
 from bitneuron.hdl.verilog.front_end import Parameter, read_module
 from bitneuron.hdl.verilog.netlist import Netlist
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
-from bitneuron.support.user_code import blaming
+from bitneuron.support.user_code import UserCodeError, blaming, defined_at
 
 
 class Verilog(NetlistBlock):
@@ -20,6 +23,8 @@ class Verilog(NetlistBlock):
 
     It has the module's ports but for the clock and the reset, which are the `sync` domain's. Each
     register starts at the value that the reset gives it, or else at its initial value, or else 0.
+
+    The module's attributes `ideal`, `units`, `correlation` and `tolerance` become this one's.
     """
 
     def __init__(
@@ -29,14 +34,31 @@ class Verilog(NetlistBlock):
         /,
         **parameters: Parameter,
     ) -> None:
-        _, netlist, _ = read_module(paths_of(files), module, parameters)
-        super().__init__(_with_idle_reset(clocked(netlist)))
+        _, netlist, values = read_module(_paths(files, Path()), module, parameters)
+        super().__init__(logic := _with_idle_reset(clocked(netlist)))
+        for name in ("ideal", "units", "correlation", "tolerance"):
+            if name in self.signature.members:
+                raise UserCodeError(netlist.wires[name].place, f"a port cannot be named {name}")
+            if name not in netlist.attributes:
+                continue
+            text = _text(netlist.attributes[name])
+            if name == "ideal":
+                self.ideal = formula(text, list(logic.inputs), values, netlist.place)
+            else:
+                is_word = name == "units" or text in ("shared", "independent")
+                with blaming(netlist.place):
+                    setattr(self, name, text if is_word else float(text))
 
 
-def paths_of(files: PathLike | Sequence[PathLike]) -> list[Path]:
-    """One file or several, as a list."""
-    several = isinstance(files, Sequence) and not isinstance(files, str)
-    return list(map(Path, files)) if several else [Path(files)]  # type: ignore[arg-type]
+def _text(attribute: str) -> str:
+    """Yosys writes a number in binary, and puts a space after text that would look like one."""
+    if not re.fullmatch("[01]+", attribute):
+        return attribute.strip()
+    return str(Const(int(attribute, 2), signed(max(32, len(attribute)))).value)
+
+
+def _paths(files: PathLike | Sequence[PathLike], folder: Path) -> list[Path]:
+    return [folder / file for file in ([files] if isinstance(files, str | os.PathLike) else files)]
 
 
 def _with_idle_reset(module: Clocked) -> Netlist:
@@ -47,14 +69,21 @@ def _with_idle_reset(module: Clocked) -> Netlist:
     return replace(module.netlist, inputs=inputs).reading({net: module.reset.idle})
 
 
-def replace_instances(fragment: Fragment, files: Sequence[Path]) -> None:
-    """Put the logic of its module, from `files`, in place of each `Instance` under `fragment`."""
-    for index, (child, name, place) in enumerate(fragment.subfragments):
-        if isinstance(child, Instance):
-            with blaming(child.src_loc):
-                fragment.subfragments[index] = _instantiated(child, files), name, place
-        else:
-            replace_instances(child, files)
+def with_sources(fragment: Fragment, files: Sequence[Path] = ()) -> Fragment:
+    """`fragment`, with the logic of its module in place of each `Instance` whose source is given.
+
+    A component gives it as its attribute `verilog`: a file or several, from its own file's folder.
+    """
+    for origin in fragment.origins or ():
+        if isinstance(given := getattr(origin, "verilog", None), str | os.PathLike | list | tuple):
+            files = _paths(given, Path(defined_at(origin.elaborate)[0]).parent)
+    if isinstance(fragment, Instance) and files:
+        with blaming(fragment.src_loc):
+            return _instantiated(fragment, files)
+    fragment.subfragments = [
+        (with_sources(child, files), *rest) for child, *rest in fragment.subfragments
+    ]
+    return fragment
 
 
 def _instantiated(instance: Instance, files: Sequence[Path]) -> Fragment:

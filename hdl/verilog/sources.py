@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from bitneuron.support.errors import BitneuronError
+from bitneuron.support.files import read_bytes
 
 SUFFIXES = (".v", ".sv")
 LIBRARY = "library"
@@ -45,12 +45,7 @@ class Sources:
     def _copy(self, path: Path, *, source: bool, name: str | None = None) -> str:
         if (known := self._copies.get(path.resolve())) is not None:
             return known
-        try:
-            if path.stat().st_size > MAX_BYTES:
-                raise BitneuronError(f"{path} is larger than {MAX_BYTES >> 20} MB")
-            text = path.read_text("utf-8-sig", errors="replace")
-        except OSError as error:
-            raise BitneuronError(f"cannot read {path}: {error.strerror}") from error
+        text = read_bytes(path, limit=MAX_BYTES).decode("utf-8-sig", errors="replace")
         name = self._copies[path.resolve()] = name or f"file{len(self._copies)}.txt"
         if source and path.suffix == ".v":
             # `rand` and `bit` are common names in this field, and keywords of SystemVerilog.

@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.sources import Draw, Sources
+from bitneuron.hdl.verilog.module import with_sources
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import UserCodeError, blaming
@@ -100,7 +101,7 @@ class Wrapper(Block):
         m = Module()
         with blaming(self._found.where):
             block = self._found.make(sources := Sources())
-            m.submodules.own = Fragment.get(block, platform)
+            m.submodules.own = with_sources(Fragment.get(block, platform))
         for name, (_, flow, port) in _ports(block).items():
             outer = getattr(self, name)
             m.d.comb += port.eq(outer) if flow == In else outer.eq(port)

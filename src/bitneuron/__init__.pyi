@@ -12,6 +12,7 @@ from .api.sweeps import sweep as sweep
 from .api.training import train as train
 from .api.verilog import export_verilog as export_verilog
 from .hdl.rigs.rig import Rig as Rig
+from .hdl.verilog.module import Verilog as Verilog
 from .networks.stored import load_network as load_network
 from .networks.stored import save_network as save_network
 from .papers.reproduce import reproduce as reproduce

@@ -1,6 +1,7 @@
 """Finds a design by its name or its file. Each kind's module is imported only when needed."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -90,10 +91,12 @@ def _find(name: str) -> "Design":
         return resolve_name(BUILT_IN[name])()
     if name.endswith(".py") or name.rpartition(":")[0].endswith(".py"):
         return _from_object(_named_in_file(name))
+    if found := re.fullmatch(r"(.+\.s?v)(?::([^:]*))?", name, re.DOTALL):
+        return resolve_name("bitneuron.sim.designs.verilog:from_verilog")(*found.groups())
     if not Path(name).is_file():
         raise BitneuronError(
             f"unknown design {name!r}: choose from {', '.join(BUILT_IN)}, "
-            "or give a stored design's path or file.py:Name"
+            "or give a stored design's path, file.py:Name or file.v:module"
         )
     document = read_document(name)
     if document["format"] not in STORED:

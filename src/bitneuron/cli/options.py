@@ -44,7 +44,8 @@ def add_design(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "design",
         metavar="DESIGN",
-        help=f"{', '.join(BUILT_IN)}; a file from compile, train or shape; or file.py:Name",
+        help=f"{', '.join(BUILT_IN)}; a file from compile, train or shape; file.py:Name; "
+        "or file.v:module",
     )
     add_parameters(parser, "a parameter of the design, such as source=sobol or states=32")
     parser.add_argument(

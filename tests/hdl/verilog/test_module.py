@@ -9,7 +9,8 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.fsm import Tanh
 from bitneuron.hdl.verilog.component import NetlistBlock
-from bitneuron.hdl.verilog.module import Verilog, replace_instances
+from bitneuron.hdl.verilog.formula import formula
+from bitneuron.hdl.verilog.module import Verilog, with_sources
 from bitneuron.hdl.verilog.netlist import Netlist
 from bitneuron.sim.area import run_yosys
 from bitneuron.sim.fast import Kernel, Machine
@@ -171,15 +172,14 @@ def test_a_long_expression_is_read(written):
 
 class Instantiating(Block):
     def __init__(self, path, **ports):
-        self.path, self.ports = path, {"i_clk": ClockSignal(), "i_up": 1, **ports}
+        self.verilog, self.ports = path, {"i_clk": ClockSignal(), "i_up": 1, **ports}
         super().__init__({"clear": In(1), "o": Out(4)})
 
     def elaborate(self, platform):
         m = Module()
         ports = {"i_rst": self.clear, "o_q": self.o, **self.ports}
         m.submodules.inner = Instance("counter", p_WIDTH=4, p_START=9, **ports)
-        replace_instances(fragment := Fragment.get(m, platform), [self.path])
-        return fragment
+        return with_sources(Fragment.get(m, platform), [self.verilog])
 
 
 def test_an_instance_becomes_its_module(written):
@@ -207,3 +207,20 @@ def test_a_synthesised_netlist_does_what_its_source_does():
     )
     assert (ours == theirs).all()
     assert 0 < ours.mean() < 1
+
+
+def test_attributes_state_what_a_block_is_meant_to_do(written):
+    block = Verilog(
+        written("""(* ideal = "min(in / b, K), None", units = "bipolar", correlation = -1,
+        tolerance = "0.1" *) module top #(parameter K = 2) (input in, clk, b, output p, q);
+        assign {p, q} = {in, b}; endmodule"""),
+        K=3,
+    )
+    assert (block.units, block.correlation, block.tolerance) == ("bipolar", -1, 0.1)
+    assert [block.ideal(1, b) for b in (0.5, 0.25, 0)] == [(2, None), (3, None), None]
+
+
+@pytest.mark.parametrize("text", ["a +", "a ^ 2", "b", "a.real", "open(a)", "'a' * 2", "[a]"])
+def test_an_ideal_is_arithmetic_alone(text):
+    with pytest.raises(BitneuronError, match=r"top\.v, line 2: ideal"):
+        formula(text, ["a"], {}, ("top.v", 2))
