@@ -37,12 +37,16 @@ class Family(ABC):
     """Whether even a small design's queue of requests goes in block RAM, and not in LUTs."""
     block_bits: ClassVar[int]
     """The bits in one block of RAM."""
+    ram_cells: ClassVar[tuple[str, ...]]
+    """How Yosys's names for such a block begin."""
+    lut_cells: ClassVar[Mapping[str, int]]
+    """How many LUTs each of Yosys's cells takes."""
     luts: ClassVar[str]
     """A pattern for the numbers in nextpnr's log that add up to the LUTs."""
     logic: ClassVar[str]
     """nextpnr's name for the resource that logic uses up."""
-    bridge_size: ClassVar[int]
-    """About how much of that goes to all but the rigs."""
+    shared_cells: ClassVar[bool] = False
+    """Whether a flip-flop uses that up too, even with no LUT before it."""
     link_luts: ClassVar[int]
     """About how much goes to the link, less its queue and the registers of the rig's ports."""
     queue_luts: ClassVar[int] = 0
@@ -105,14 +109,15 @@ class Board:
         return self.family.block_ram or loaded > 0 or queue_bytes(held) > SHORTEST_QUEUE
 
     def link_size(self, *, held: int, loaded: int, results: int) -> Size:
-        """What the link takes beside one rig with this many bits of each kind of port.
+        """What the link takes beside rigs with this many bits of each kind of port.
 
         `held` counts `seed` and `bits` too.
         """
         queue = queue_bytes(held + loaded)
         in_luts = not self.queue_in_block_ram(held=held, loaded=loaded)
+        registers = results + held * self.family.shared_cells
         return Size(
-            self.family.link_luts + held + results + in_luts * self.family.queue_luts,
+            self.family.link_luts + registers + in_luts * self.family.queue_luts,
             0 if in_luts else -(-8 * queue // self.family.block_bits),
         )
 

@@ -30,7 +30,9 @@ class Ice40(Family):
     block_ram = True
     luts = r"(\d+) LCs used as LUT4"
     logic = "ICESTORM_LC"
-    bridge_size = 280
+    shared_cells = True
+    lut_cells: ClassVar = {"SB_LUT4": 1}
+    ram_cells = ("SB_RAM40_4K",)
     block_bits = 4096
     link_luts = 330
     options: ClassVar = {
@@ -75,7 +77,8 @@ class Ecp5(Family):
     block_ram = False
     luts = r"TRELLIS_COMB:\s+(\d+)/"
     logic = "TRELLIS_COMB"
-    bridge_size = 900
+    lut_cells: ClassVar = {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6}
+    ram_cells = ("DP16KD", "PDPW16KD")
     block_bits = 18432
     link_luts = 330
     queue_luts = 620
@@ -136,7 +139,8 @@ class Gowin(Family):
     block_ram = False
     luts = r" LUT4:\s+(\d+)/"
     logic = "LUT4"
-    bridge_size = 950
+    lut_cells: ClassVar = {"LUT1": 1, "LUT2": 1, "LUT3": 1, "LUT4": 1, "ALU": 1, "RAM16SDP4": 6}
+    ram_cells = ("DP", "SDP", "SP", "pROM")
     block_bits = 18432
     link_luts = 380
     queue_luts = 620

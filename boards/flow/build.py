@@ -9,9 +9,10 @@ from typing import Any
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow import toolchain
-from bitneuron.boards.flow.layout import Layout, Search
+from bitneuron.boards.flow.layout import Layout, Search, require_room
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.boards.host.timing import pace
 from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.sim.designs.design import Design
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
@@ -24,6 +25,8 @@ class Build:
 
     No other build writes there. `latest` is a copy, until the design's next build for the board.
     `cells` of the chip's `capacity` logic cells are used, and `fmax_mhz` is after routing.
+    `rows_per_second` is what the rigs can do with streams of `bits`, and `link_rows_per_second`
+    what a host gets of it.
     """
 
     board: Board
@@ -37,6 +40,9 @@ class Build:
     capacity: int
     fmax_mhz: float
     bits_per_second: int
+    rows_per_second: float
+    link_rows_per_second: float
+    bits: int
 
     @property
     def layout(self) -> Layout:
@@ -45,7 +51,8 @@ class Build:
 
     def as_json(self) -> dict[str, Any]:
         """The build in plain types, as `bitneuron build --json` prints it."""
-        figures = ("luts", "ffs", "cells", "capacity", "fmax_mhz", "bits_per_second")
+        sizes = ("luts", "ffs", "cells", "capacity", "fmax_mhz")
+        rates = ("bits_per_second", "rows_per_second", "link_rows_per_second", "bits")
         return {
             "design": self.identity.name,
             "design_hash": self.identity.design_hash.hex(),
@@ -54,13 +61,15 @@ class Build:
             "latest": str(self.latest),
             "copies": self.identity.copies,
             "clock_mhz": self.identity.clock_mhz,
-            **{name: getattr(self, name) for name in figures},
+            **{name: getattr(self, name) for name in (*sizes, *rates)},
         }
 
     def __str__(self) -> str:
         return (
             f"{self.identity.name} on {self.board.name}: {self.layout}, "
             f"{self.bits_per_second / 1e6:,.4g} million output bits a second\n"
+            f"{self.rows_per_second:,.0f} rows a second on the chip at {self.bits:,} bits, "
+            f"and {self.link_rows_per_second:,.0f} through the link\n"
             f"{self.luts:,} LUTs and {self.ffs:,} flip-flops, in {self.cells / self.capacity:.0%} "
             f"of the logic cells; post-route Fmax {self.fmax_mhz:.1f} MHz\n"
             f"Wrote {self.bitstream}, and a copy as {self.latest}"
@@ -79,6 +88,7 @@ def build_bitstream(
     """Make a design's bitstream in the folder `out`. A `None` is chosen to suit."""
     rig, name = design.rig(), design.full_title
     search = Search(board, rig.clocks_per_bit, copies, clock_mhz)
+    require_room(board, design, rig, copies or 1)
     toolchain.require_tools(board)
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", f"{design.title[:64]} {board.name}").lstrip("-")
     builds = make_folder(Path(out) / stem)
@@ -86,7 +96,7 @@ def build_bitstream(
     require_writable(latest)
     # A build that fails leaves this, for the sake of its logs.
     work = builds / Path(tempfile.mkdtemp(prefix="unfinished-", dir=builds)).name
-    fingerprint = design_hash(rig)
+    fingerprint, bits = design_hash(rig), min(design.length, rig.max_bits)
 
     def attempt(layout: Layout) -> toolchain.Outcome:
         ports = RegisterMap(rig, layout.copies)
@@ -98,7 +108,11 @@ def build_bitstream(
             block_ram=board.queue_in_block_ram(held=ports.held_width, loaded=ports.loaded_width),
         )
         return toolchain.route(
-            board, gateware, work, lambda stage, done: progress(f"{layout}: {stage}", done)
+            board,
+            gateware,
+            work,
+            lambda stage, done: progress(f"{layout}: {stage}", done),
+            guess=layout == search.first and clock_mhz is None,
         )
 
     layout, outcome = search.run(attempt, name)
@@ -121,4 +135,7 @@ def build_bitstream(
         *outcome.usage[board.family.logic],
         outcome.fmax_mhz,
         layout.copies * layout.clock_mhz * 1_000_000 // rig.clocks_per_bit,
+        layout.copies * layout.clock_mhz * 1e6 / rig.clocks(bits),
+        layout.copies / pace(rig, RegisterMap(rig, layout.copies), layout.clock_mhz, bits).period,
+        bits,
     )

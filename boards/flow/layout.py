@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow.toolchain import Outcome
-from bitneuron.boards.protocol import MAX_COPIES
+from bitneuron.boards.protocol import MAX_COPIES, RegisterMap
+from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.sim.designs.design import Design, Estimate
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 
 SMALL_RIG = 1000
@@ -14,6 +16,10 @@ MOST_COPIES = 16
 _FULLEST = 0.85
 _MARGIN = 0.9
 """More copies or another placement may lower Fmax by this factor."""
+_CLOSE_MARGIN = 0.96
+"""The same for a large design in which nothing but the clock changes."""
+_ESTIMATE_ERROR = 1.15
+"""An estimate may be too high by this factor."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,30 @@ class Layout:
 
     def __str__(self) -> str:
         return f"{self.copies} {'copy' if self.copies == 1 else 'copies'} at {self.clock_mhz} MHz"
+
+
+def require_room(board: Board, design: Design, rig: Rig, copies: int) -> None:
+    """Refuse a design that cannot fit, by its own estimate or by the size of its ports alone."""
+    if board.capacity is None:
+        return
+    ports, estimate = RegisterMap(rig, copies), design.estimate() or Estimate(0, 0, 0)
+    link = board.link_size(
+        held=ports.held_width, loaded=ports.loaded_width, results=ports.results_width
+    )
+    block = board.family.block_bits
+    for what, needed, there in (
+        ("logic cells", copies * estimate.luts + link.luts, board.capacity.luts),
+        (
+            "bits of RAM",
+            copies * estimate.ram_bits + link.ram_blocks * block,
+            board.capacity.ram_blocks * block,
+        ),
+    ):
+        if needed > _ESTIMATE_ERROR * there:
+            raise BitneuronError(
+                f"{design.full_title} does not fit {board.name}: it would take "
+                f"{'about' if estimate.luts else 'over'} {needed:,} of its {there:,} {what}"
+            )
 
 
 class Search:
@@ -48,12 +78,12 @@ class Search:
                     f"choose from {', '.join(map(str, self.clocks))}"
                 )
             self.clocks = [clock_mhz]
+        self.first = self._at_rate(copies or 1, self.clocks) or Layout(copies or 1, self.clocks[-1])
 
     def run(self, attempt: Callable[[Layout], Outcome], title: str) -> tuple[Layout, Outcome]:
         """The chosen layout, which is the last one attempted, and its outcome."""
         fewest = most = self.copies or 1
-        layout = self._at_rate(fewest, self.clocks) or Layout(fewest, self.clocks[-1])
-        outcome = attempt(layout)
+        layout, outcome = self.first, attempt(self.first)
         if self.copies is None:
             most = self._room(outcome)
         clocks, fmax = self.clocks, 0.0
@@ -78,15 +108,16 @@ class Search:
                         "time in every placement that was tried"
                     )
                 return layout, outcome
-            layout = self._next(range(fewest, most + 1), clocks, fmax)
+            layout = self._next(range(fewest, most + 1), clocks, fmax, quick=outcome.quick)
             outcome = attempt(layout)
 
-    def _next(self, counts: range, clocks: list[int], fmax: float) -> Layout:
-        safe = [clock for clock in clocks if clock <= _MARGIN * fmax] or clocks[:1]
+    def _next(self, counts: range, clocks: list[int], fmax: float, *, quick: bool) -> Layout:
+        margin = _MARGIN if quick or len(counts) > 1 else _CLOSE_MARGIN
+        safe = [clock for clock in clocks if clock <= margin * fmax] or clocks[:1]
         for copies in counts:
             if layout := self._at_rate(copies, safe):
                 return layout
-        hopeful = [clock for clock in clocks if _MARGIN * clock <= fmax]
+        hopeful = [clock for clock in clocks if quick and _MARGIN * clock <= fmax]
         return self._at_rate(counts[-1], hopeful) or Layout(counts[-1], safe[-1])
 
     def _reaches(self, layout: Layout) -> bool:
@@ -97,10 +128,10 @@ class Search:
 
     def _room(self, one: Outcome) -> int:
         """How many copies there may be, from the outcome with one."""
-        family = self.board.family
-        used, total = one.usage[family.logic]
-        size = max(1, used - family.bridge_size)
-        fitting = int((_FULLEST * total - family.bridge_size) / size)
+        used, total = one.usage[self.board.family.logic]
+        link = self.board.link_size(held=0, loaded=0, results=0).luts
+        size = max(1, used - link)
+        fitting = int((_FULLEST * total - link) / size)
         return max(1, min(fitting, MOST_COPIES)) if size <= SMALL_RIG else 1
 
     def _too_big(self, title: str, layout: Layout, outcome: Outcome) -> BitneuronError:

@@ -3,14 +3,17 @@
 import json
 import re
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+
+from amaranth import Elaboratable
 
 from bitneuron.boards.board import Board, Family
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.gateware.top import Top
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import write_atomic
-from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.progress import Progress
 from bitneuron.support.tools import SYNTHESISING, installed, run_tool
 
 TOP = "top"
@@ -19,6 +22,10 @@ _LARGE_CELLS = 8000
 _NO_ROOM = "(?i)unable to|failed to (expand|place|route|find)|routing design failed|did not finish"
 _PLACEMENTS, _NEAR, _QUICK_LUTS = 4, 0.88, 2000
 """Fmax varies by a tenth between placements, so a small design that just misses gets more."""
+
+Files = dict[str, str | bytes]
+Modules = dict[str, list[str]]
+"""The type of every cell in each module of a netlist."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,11 @@ class Outcome:
     fmax_mhz: float | None
     holds: bool = True
 
+    @property
+    def quick(self) -> bool:
+        """Whether the design is small enough to be worth routing again on the off chance."""
+        return self.luts <= _QUICK_LUTS
+
 
 def require_tools(board: Board) -> None:
     """Refuse a board whose tools are not installed."""
@@ -50,33 +62,67 @@ def _commands(folder: Path) -> list[list[str]]:
     return json.loads((folder / _PLAN).read_text())["commands"]
 
 
-def route(board: Board, gateware: Gateware, folder: Path, progress: Progress = quiet) -> Outcome:
-    """Synthesise, place and route in `folder`. This makes no bitstream."""
-    family, clock_mhz = board.family, gateware.identity.clock_mhz
-    progress(SYNTHESISING, 0)
+def plan(board: Board, top: Elaboratable, clock_mhz: int, first: str = "") -> Files:
+    """The files that build `top`. Yosys runs the commands `first` before it synthesises."""
+    options = dict(board.family.options)
+    options["script_after_read"] = f"{first}\n{options.get('script_after_read', '')}"
     # Without --freq, a clock that nextpnr cannot derive is checked at 12 MHz.
-    timing = f"--freq {clock_mhz} --timing-allow-fail"
-    plan = board.platform().prepare(
-        Top(board, gateware), TOP, emit_src=False, nextpnr_opts=timing, **family.options
-    )
-    for name, contents in {**plan.files, f"{TOP}.tim": ""}.items():
+    options["nextpnr_opts"] = f"--freq {clock_mhz} --timing-allow-fail"
+    return dict(board.platform().prepare(top, TOP, emit_src=False, **options).files)
+
+
+def synthesise(files: Files, folder: Path, progress: Progress) -> Modules:
+    """Write a plan's files in `folder`, and run Yosys."""
+    progress(SYNTHESISING, 0)
+    for name, contents in files.items():
         write_atomic(folder / name, contents)
-    synthesize, place_and_route, _ = _commands(folder)
-    if failure := run_tool(synthesize, folder):
+    yosys, nextpnr, _ = _commands(folder)
+    if failure := run_tool(yosys, folder):
         raise BitneuronError(failure)
-    netlist = folder / place_and_route[place_and_route.index("--json") + 1]
-    cells = json.loads(netlist.read_bytes())["modules"][TOP]["cells"].values()
-    ffs = sum("FF" in cell["type"] for cell in cells)
-    if len(cells) > _LARGE_CELLS:
-        place_and_route += family.large_design
+    netlist = json.loads((folder / nextpnr[nextpnr.index("--json") + 1]).read_bytes())
+    return {
+        name: [cell["type"] for cell in module["cells"].values()]
+        for name, module in netlist["modules"].items()
+        if name.partition(".")[0] == TOP
+    }
+
+
+def flip_flops(cells: list[str]) -> int:
+    """How many of these types of cell are flip-flops."""
+    return sum("FF" in cell for cell in cells)
+
+
+def place(
+    board: Board, modules: Modules, folder: Path, progress: Progress, *options: str
+) -> Outcome:
+    """Place and route what `synthesise` left in `folder`, with more `options` for nextpnr."""
+    progress("routing", 0.5)
+    cells, log = list(chain(*modules.values())), folder / f"{TOP}.tim"
+    write_atomic(log, "")
+    options += board.family.large_design if len(cells) > _LARGE_CELLS else ()
     # nextpnr never gives up on a design that it cannot route.
-    patience = 300 + 0.06 * len(cells)
+    failure = run_tool([*_commands(folder)[1], *options], folder, 300 + 0.06 * len(cells))
+    return _read_log(log, board.family, flip_flops(cells), failure)
+
+
+def route(
+    board: Board, gateware: Gateware, folder: Path, progress: Progress, *, guess: bool
+) -> Outcome:
+    """Synthesise, place and route a whole chip in `folder`. This makes no bitstream.
+
+    If the clock is only a `guess`, a large design is not routed once its placement shows that it
+    will miss. The outcome then has the placer's estimate of Fmax.
+    """
+    clock_mhz = gateware.identity.clock_mhz
+    modules = synthesise(plan(board, Top(board, gateware), clock_mhz), folder, progress)
+    if guess and len(modules[TOP]) > _LARGE_CELLS:
+        outcome = place(board, modules, folder, progress, "--no-route")
+        if (outcome.fmax_mhz or 0) < clock_mhz:
+            return outcome
     for placement in range(1, _PLACEMENTS + 1):
-        progress("routing", 0.5)
-        failure = run_tool([*place_and_route, "--seed", str(placement)], folder, patience)
-        outcome = _read_log(folder / f"{TOP}.tim", family, ffs, failure)
+        outcome = place(board, modules, folder, progress, "--seed", str(placement))
         near_miss = _NEAR * clock_mhz < (outcome.fmax_mhz or 0) < clock_mhz
-        if outcome.holds and (not near_miss or outcome.luts > _QUICK_LUTS):
+        if outcome.holds and not (near_miss and outcome.quick):
             break
     return outcome
 

@@ -43,7 +43,7 @@ def pace(rig: Rig, registers: RegisterMap, clock_mhz: int, bits: int) -> Pace:
 
     window, period = 1 + (queue - 1) // request, max(request, service, reply)
     if (latency + _ROUND_TRIP) / window < 1.05 * period:
-        period = max(period, latency / window)
+        period = max(period, (latency + FTDI_DELAY / BYTE_SECONDS) / window)
         return Pace(window, 0, period * BYTE_SECONDS, latency * BYTE_SECONDS)
 
     spacing = max(
@@ -75,9 +75,8 @@ def link_cost(rig: Rig, identity: Identity, *, rows: int, bits: int) -> LinkCost
     requests = -(-rows // identity.copies)
     each = pace(rig, registers, identity.clock_mhz, bits)
     greeting = _GREETING_BYTES + len(identity.payload()) + protocol.CHECK_BYTES
-    period = max(each.period, (each.latency + FTDI_DELAY) / each.window)
     return LinkCost(
         greeting + requests * (registers.request_bytes + registers.reply_bytes),
-        greeting * BYTE_SECONDS + (requests - 1) * period + each.latency + 2 * FTDI_DELAY,
+        greeting * BYTE_SECONDS + (requests - 1) * each.period + each.latency + 2 * FTDI_DELAY,
         requests * rig.clocks(bits) / (identity.clock_mhz * 1e6),
     )

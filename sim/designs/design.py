@@ -62,6 +62,15 @@ def on_ports(columns: Mapping[Quantity, Counts]) -> Table:
     return table
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """What a design's rig takes without the link, worked out with no synthesis."""
+
+    luts: int
+    ram_bits: int
+    clocks_per_row: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Design(ABC):
     """Subclasses are frozen dataclasses, whose fields are their parameters unless `FIXED`.
@@ -110,6 +119,10 @@ class Design(ABC):
     def length(self) -> int:
         """The stream length of a `run`, unless it is told another."""
         return 256
+
+    def estimate(self) -> Estimate | None:
+        """What the rig takes of a chip, if that is known."""
+        return None
 
     @property
     def title(self) -> str:

@@ -61,7 +61,7 @@ def test_the_search_ends_on_a_layout_that_works_or_says_why(
     def attempt(layout):
         assert layout not in tried
         tried.append(layout)
-        used = board.family.bridge_size + layout.copies * size
+        used = board.link_size(held=0, loaded=0, results=0).luts + layout.copies * size
         speed = fmax * (1 - droop) ** (layout.copies - 1) if used < 0.9 * capacity else None
         return Outcome(used, used, {board.family.logic: (used, capacity)}, speed)
 

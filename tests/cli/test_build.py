@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 from serial.tools import list_ports
 
-from bitneuron import build
+from bitneuron import BitneuronError, build
 from bitneuron.boards.flow import toolchain
+from bitneuron.sim.designs.design import Estimate
 from bitneuron.support import tools
+from tests.boards.rigs import Table
 
 QUICK = "neuron", "--board", "icestick", "--copies", 1, "--clock", 18
 
@@ -40,6 +42,23 @@ def test_flash_hands_the_programmer_a_fresh_bitstream(cli, programs):
     assert (made["copies"], made["clock_mhz"], made["bits_per_second"]) == (1, 18, 3_600_000)
     assert max(made["luts"], made["ffs"]) <= made["cells"] < made["luts"] + made["ffs"]
     assert made["fmax_mhz"] > 18
+    assert made["rows_per_second"] == pytest.approx(3_600_000 / made["bits"], rel=0.1)
+    assert 0.8 < made["link_rows_per_second"] / made["rows_per_second"] < 1
+
+
+@pytest.mark.parametrize(
+    ("estimate", "copies", "message"),
+    [
+        (Estimate(9000, 0, 1), None, r"about 9,\d+ of its 5,280 logic cells"),
+        (Estimate(10, 200_000, 1), None, "about 204,096 of its 122,880 bits of RAM"),
+        (None, 255, r"over 10,\d+ of its 5,280 logic cells"),
+    ],
+)
+def test_what_cannot_fit_is_refused_before_synthesis(estimate, copies, message, monkeypatch):
+    monkeypatch.setattr(Table, "estimate", lambda design: estimate)
+    with pytest.raises(BitneuronError, match=f"table does not fit icebreaker: .* {message}"):
+        build(Table(), copies=copies)
+    assert not Path("build").exists()
 
 
 def test_two_builds_at_once_each_keep_their_own_bitstream():
