@@ -19,9 +19,10 @@ from bitneuron.support.tables.lines import SPACES, Lines, Record
 from bitneuron.support.tables.table import BATCH_CELLS, Batch, Floats, Table
 from bitneuron.support.text import listed
 
-_HEAD_ROWS = 32
-"""So many rows, from the first with a number, settle the header and the width."""
+_HEAD_ROWS, _HEAD_CELLS = 32, 2048
+"""So many rows, from the first with a number, settle the header: or four, with so many cells."""
 _MAX_HEAD = 10_000
+_QUOTED_COMMA = re.compile(r'"[^",\n]*\d,\d')
 _SWAP = str.maketrans(".,", ",.")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
@@ -36,7 +37,7 @@ def _head(lines: Lines) -> list[Record]:
             found.append(record)
             if not record.prefix:
                 rows += bool(rows) or any(any_value(cell) is not None for cell in record.cells)
-        if rows == _HEAD_ROWS:
+        if rows == _HEAD_ROWS or (rows >= 4 and rows * len(record.cells) >= _HEAD_CELLS):
             break
     return found
 
@@ -103,14 +104,17 @@ class DelimitedTable(Table):
         text = self.lines.open()
         for _ in range(self._above.end):
             text.readline()
-        count = self._above.number
+        count, gap = self._above.number, 0
         lines = text.readlines(2 * BATCH_CELLS)
         while lines:
             rows = _Rows(self, lines, text, count)
             count += len(lines) if rows.plain else len(rows.records)
             if not (lines := text.readlines(2 * BATCH_CELLS)):
                 rows.refuse_total()
+            if not (gap or rows.plain):
+                gap = next((row.number for row in rows.records if row.is_gap), 0)
             if rows.plain or rows.filled:
+                rows.gap = gap * (gap < (count if rows.plain else rows.filled[-1].number))
                 yield rows
 
     def mark(self, columns: Sequence[int]) -> str | None:
@@ -122,9 +126,9 @@ class DelimitedTable(Table):
 
     def _mark_shown(self, columns: Sequence[int]) -> str | None:
         separator = self.lines.separator
-        if separator == "," and b'"' not in self.lines.data:
-            return "."
         for rows in self.batches():
+            if rows.plain and separator == ",":
+                break
             if rows.has_marks:
                 cells = (row.cells[k] for row in rows.filled for k in columns)
                 if mark := next(filter(None, map(mark_shown, cells)), None):
@@ -139,14 +143,18 @@ def _commented_header(head: Sequence[Record], first: Record) -> Record | None:
     return above if above and above.prefix and len(above.cells) == len(first.cells) else None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Rows(Batch):
-    """The rows that start in `lines`, below row `count`. The last may end in `more`."""
+    """The rows that start in `lines`, below row `count`. The last may end in `more`.
+
+    `gap` is the number of a row of empty cells that has data below it, or 0.
+    """
 
     table: DelimitedTable
     lines: list[str]
     more: Iterator[str]
     count: int
+    gap: int = 0
 
     @cached_property
     def _text(self) -> str:
@@ -166,7 +174,11 @@ class _Rows(Batch):
     @property
     def has_marks(self) -> bool:
         """Whether any cell could have a decimal mark."""
-        return "." in self._text or "," in self._text
+        if "." in self._text:
+            return True
+        if self.table.lines.separator == ",":
+            return bool(_QUOTED_COMMA.search(self._text))
+        return "," in self._text
 
     @cached_property
     def records(self) -> list[Record]:
@@ -203,6 +215,9 @@ class _Rows(Batch):
 
     def numbers(self, columns: Sequence[int], *, missing: bool = False) -> Floats:
         table, mark = self.table, self.table.mark(columns)
+        # A spreadsheet's spacer looks like a row whose values are all missing.
+        if self.gap and (missing or table.width == 1):
+            raise table.bad(self.gap, 0, "the whole row is empty: delete it, or fill it in")
         if self.plain and (mark or not self.has_marks):
             # With the marks swapped, a point where the mark is a comma fails to parse.
             swap = mark == "," != table.lines.separator
@@ -211,16 +226,15 @@ class _Rows(Batch):
                 found = self._parsed(lines, columns, np.float64)
                 if np.isfinite(found).all() and (swap or mark != ","):
                     return found
-        gaps = [row.number for row in self.records if row.cells and not (row.filled or row.prefix)]
-        if missing and gaps and gaps[0] < self.filled[-1].number:
-            raise table.bad(gaps[0], 0, "the whole row is empty: delete it, or write NA")
         stated, values = table.stated_mark is not None, []
         for row in self.filled:
             for k in columns:
                 try:
                     values.append(number(row.cells[k], mark, stated=stated, missing=missing))
                 except ValueError as cause:
-                    raise table.bad(row.number, k, cause) from None
+                    advice = "; --ignore leaves out a column that is not wanted"
+                    words = all(is_word(each.cells[k]) for each in self.filled)
+                    raise table.bad(row.number, k, f"{cause}{advice * words}") from None
         return np.reshape(values, (-1, len(columns)))
 
     def text(self, column: int, *, missing: bool = False) -> list[str]:

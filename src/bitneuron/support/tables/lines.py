@@ -37,6 +37,11 @@ class Record:
         """The number of cells, without the empty last ones."""
         return next((k + 1 for k in reversed(range(len(self.cells))) if self.cells[k]), 0)
 
+    @property
+    def is_gap(self) -> bool:
+        """Whether it has cells, unlike a blank line, but all are empty."""
+        return bool(self.cells) and not (self.filled or self.prefix)
+
     def is_comment(self, width: int) -> bool:
         """Whether it is a comment. In a row of `width` cells, `#N/A` or `#1` is a cell."""
         return self.prefix == "# " or (self.prefix == "#" and len(self.cells) != width)
@@ -49,10 +54,10 @@ class Lines:
         from charset_normalizer import from_bytes
 
         self.path = path
-        self.data = read_bytes(path, limit=MAX_BYTES)
+        self._data = read_bytes(path, limit=MAX_BYTES)
         # With one character to judge the language by, the first encoding that fits is taken.
         match = from_bytes(
-            self.data,
+            self._data,
             cp_isolation=["utf_16", "utf_8", "cp1252"],
             steps=1,
             chunk_size=1,
@@ -69,7 +74,7 @@ class Lines:
     def open(self) -> io.TextIOWrapper:
         """The text from its start, with every line ending as a newline."""
         encoding = self.encoding.replace("utf_8", "utf_8_sig")
-        return io.TextIOWrapper(io.BytesIO(self.data), encoding, errors="replace")
+        return io.TextIOWrapper(io.BytesIO(self._data), encoding, errors="replace")
 
     def records(
         self, lines: Sequence[str], more: Iterator[str], number: int = 0
