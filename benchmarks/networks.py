@@ -76,6 +76,24 @@ def others() -> TextTable:
     return TextTable(caption, ["model", "default length", "mean", "worst"], rows)
 
 
+def detectors(seeds: Sequence[int] = range(100, 124)) -> TextTable:
+    """Detectors of a rare class, on which nothing was tuned, at their default lengths."""
+    rows, used = [], []
+    for seed in seeds:
+        model = trained.detector(seed)
+        network = compile_network(model.pipeline, model.train).network
+        rare = classify(network, model.test).by_class()["1"]
+        allowed = 2 + rare["float"] / 10
+        used.append((rare["gained"] + rare["lost"]) / allowed)
+        figures = network.bits, len(model.test), rare["float"], rare["gained"], rare["lost"]
+        rows.append([str(seed), f"{model.test_classes.mean():.1%}", *(f"{n:,}" for n in figures)])
+    caption = (
+        f"Rare classes on test rows: {sum(x <= 1 for x in used)} of {len(used)} gain and lose at "
+        f"most 2 plus a tenth of float's, and the worst uses {max(used):.0%} of that"
+    )
+    return TextTable(caption, ["seed", "class", "bits", "rows", "float", "gained", "lost"], rows)
+
+
 def _command(folder: Path, *arguments: str, runs: int = 1) -> Cost:
     return cost([BITNEURON, *arguments], cache=folder / "cache", cwd=folder, runs=runs)
 
@@ -147,7 +165,7 @@ def boards() -> TextTable:
     return TextTable("Builds, the UART bridge included", headers, rows, labels=3)
 
 
-PARTS = {part.__name__: part for part in (accuracy, others, scaling, verilator, boards)}
+PARTS = {part.__name__: part for part in (accuracy, others, detectors, scaling, verilator, boards)}
 
 
 def main() -> None:

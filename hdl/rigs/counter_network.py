@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
+from math import prod
 
 from amaranth import Cat, Const, EnableInserter, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import data
@@ -23,6 +24,12 @@ MAX_LAYERS = 3
 def slot_inputs(inputs: int, slots: int) -> list[int]:
     """The input that each slot carries, in turn. Number `inputs` is the bias, a constant 0."""
     return [slot % (inputs + 1) for slot in range(slots)]
+
+
+def longest_delay(hidden: Sequence[int], slots: int) -> int:
+    """The longest delay line that the `hidden` layers need, to keep all slots independent."""
+    taps = [slots - slots // (neurons + 1) for neurons in hidden]
+    return prod(taps) - prod(taps[:-1])
 
 
 class CounterNetworkRig(Rig):

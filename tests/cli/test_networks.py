@@ -60,7 +60,8 @@ def test_saturated_values_and_unknown_labels_are_reported(cli, tmp_path):
     status, _, errors = cli("classify", IRIS_NET, data, "--label", "species")
     assert status == 0
     assert "accuracy 50.0%" in errors
-    assert errors.endswith("saturated: 2\nrows with a label that the network lacks: 1\n")
+    assert errors.endswith("rows with a label that the network lacks: 1\n")
+    assert "saturated: 2 ('sepal length' 1, 'sepal width' 1)" in errors
 
 
 def test_a_model_that_no_length_keeps_is_written_with_a_warning(cli, tmp_path):
@@ -68,7 +69,9 @@ def test_a_model_that_no_length_keeps_is_written_with_a_warning(cli, tmp_path):
     far = [line.replace(",", "e7,") for line in iris_lines()[1:]]
     data = write_iris(tmp_path / "mixed.csv", [*iris_lines(), *far])
     net = tmp_path / "net"
-    status, _, errors = cli("compile", MODEL, "--data", data, "--label", "species", "-o", net)
+    status, _, errors = cli(
+        "compile", MODEL, "--data", data, "--label", "species", "-o", net, "--anyway"
+    )
     assert (status, net.exists()) == (1, True)
     assert "WARNING: no stream length up to 65,536 bits" in errors
     assert "rounding the inputs of layer 1" in errors
@@ -82,7 +85,9 @@ def test_bad_input_gets_one_line_and_loses_nothing(refused, data, tmp_path):
     assert "not written by compile" in refused("classify", MODEL, data)
     assert "bits must be from 1" in refused("classify", IRIS_NET, data, "--bits", 0)
     assert "no column 'kind'" in refused("classify", IRIS_NET, data, "--label", "kind")
-    assert "none of the data's" in refused("classify", IRIS_NET, data, "--label", "sepal width")
+    assert "label that the model lacks" in refused(
+        "classify", IRIS_NET, data, "--label", "sepal width"
+    )
     short = write_iris(
         tmp_path / "short.csv", [line[line.index(",") + 1 :] for line in iris_lines()]
     )
@@ -108,13 +113,6 @@ def test_a_model_exported_from_a_data_frame_finds_its_columns_by_name(cli, tmp_p
     assert cli("compile", model, "--data", data, "-o", tmp_path / "net")[0] == 0
     predictions = classified(cli, tmp_path / "net", data)["predictions"]
     assert np.mean(predictions == pipeline.predict(ROWS)) >= 0.99
-
-
-def test_columns_in_the_wrong_order_are_doubted(cli, tmp_path):
-    cells = [line.split(",") for line in iris_lines()]
-    (data := tmp_path / "d.csv").write_text("\n".join(",".join(row[::-1]) for row in cells))
-    errors = cli("compile", MODEL, "--data", data, "--label", "species", "-o", tmp_path / "net")[2]
-    assert "are the columns in the model's order" in errors
 
 
 def test_a_models_side_file_is_not_overwritten(refused, data, tmp_path):

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 from sklearn.model_selection import train_test_split
 
-from bitneuron import BitneuronError, classify, load_design
+from bitneuron import BitneuronError, classify, load_design, train
 from bitneuron.hdl.delay import DelayLine
+from bitneuron.hdl.rigs.counter_network import longest_delay
 from bitneuron.networks.backends.counter import CounterNetwork
 from bitneuron.networks.data.features import Features
 from bitneuron.networks.data.samples import read_samples
@@ -126,7 +127,10 @@ def test_xor_from_the_command_line(cli, tmp_path):
         (XOR.replace(",y", ",z"), [], "no column 'y'"),
         (XOR, ["--set", "hidden=4,4,4"], "hidden layers must be from 0 to 2"),
         (XOR, ["--set", "slots=2"], "slots must be from 7"),
-        (XOR, ["--set", "hidden=100,100"], "a delay must be"),
+        (XOR, ["--set", "hidden=100,100"], "use fewer neurons"),
+        (XOR, ["--set", "hidden=4,4", "--set", "slots=127"], "use at most 80 slots"),
+        (XOR, ["--classes", "same,differ,both"], "no row has the label 'both'"),
+        (XOR.replace("1,1,", "1,2,"), [], "4 rows are too few"),
         (XOR, ["--set", "rate=1"], "unknown parameter 'rate'"),
     ],
 )
@@ -146,6 +150,30 @@ def test_two_wild_cells_do_not_swamp_their_features():
     spoilt = x.copy()
     spoilt[[3, 77], [2, 3]] = 9999
     assert classify(fit(read_samples(spoilt, y)), x, y, bits=1024).accuracy > 0.95
+
+
+def test_the_longest_delay_is_foreseen():
+    for sizes, slots in [((2, 3), 5), ((2, 4, 2), 31), ((2, 4, 4, 2), 80), ((2, 2, 7, 2), 13)]:
+        lines = [line for layer in random_network(sizes, slots).rig().delays for line in layer]
+        longest = max((line.latency for line in lines), default=0)
+        assert longest_delay(sizes[1:-1], slots) == longest
+
+
+def test_a_rare_class_is_learnt_whatever_its_spelling():
+    rows = np.random.default_rng(0).normal(size=(1000, 2))
+    rare = rows.sum(axis=1) > 3
+    labels = np.where(rare, np.resize(["yes", "Yes", "yes"], 1000), "no")
+    network = fit(read_samples(rows, labels), steps=300)
+    figures = classify(network, rows, labels, bits=4096).by_class()
+    assert list(figures) == ["no", "yes"]
+    assert figures["yes"]["true"] == rare.sum() < 20
+    assert min(each["rtl_right"] / each["true"] for each in figures.values()) > 0.9
+
+
+def test_a_network_that_learns_nothing_is_refused():
+    rows, labels = np.resize([[0.0], [1.0]], (200, 1)), np.resize([1, 1, *[0] * 18], 200)
+    with pytest.raises(BitneuronError, match=r"never learnt|near chance"):
+        train(rows, labels, steps=30)
 
 
 def test_labels_are_neither_merged_nor_invented():

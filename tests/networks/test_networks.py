@@ -11,8 +11,8 @@ from benchmarks import trained
 from bitneuron import load_design
 from bitneuron.api.networks import classify, compile_network
 from bitneuron.hdl.rigs.network import RateNetworkRig
-from bitneuron.networks.calibration import choose_length
-from bitneuron.networks.compiler import rate_network, read_model
+from bitneuron.networks.calibration import at_lengths, choose
+from bitneuron.networks.compiler import prepare, rate_network, read_model
 from bitneuron.networks.data.samples import read_samples
 from bitneuron.networks.stored import load_network, save_network
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
@@ -46,7 +46,7 @@ def test_the_papers_mux_network_needs_far_longer_streams_than_its_apc_network(sp
 def test_digits_keep_their_accuracy_on_short_streams():
     losses = []
     for model in map(trained.digits, range(5)):
-        network = rate_network(*read_model(model.pipeline, model.train))
+        network = rate_network(prepare(*read_model(model.pipeline, model.train)))
         results = [classify(network, model.test, model.test_classes, bits=n) for n in (32, 64, 128)]
         losses.append([result.float_accuracy - result.accuracy for result in results])
     assert (np.mean(losses, axis=0) <= [0.01, 0.01, 0.005]).all()
@@ -60,7 +60,7 @@ def test_long_streams_reach_the_rounded_model_whatever_the_features_ranges(sizes
     rows = (rng.normal(size=(200, sizes[0])) + shift) * scale
     (weights, biases), *rest = random_layers(sizes, seed)
     layers = [(weights / scale[:, np.newaxis], biases - shift @ weights), *rest]
-    network = rate_network(*read_model(layers, rows))
+    network = rate_network(prepare(*read_model(layers, rows), anyway=True))
     result = classify(network, rows, bits=1 << 16)
     exact = network.quantised.mean_sums(rows)
     largest = np.abs(network.quantised.layers[-1].weights).max() / 2**network.quantised.precision
@@ -72,8 +72,10 @@ def test_long_streams_reach_the_rounded_model_whatever_the_features_ranges(sizes
 
 def test_values_out_of_range_saturate_and_are_counted():
     wild = np.array([[1e30, -1e30, 100, 1.0], [5.0, 3.0, -7, 2.6]])
-    far, edge = (classify(IRIS_NET, rows) for rows in (wild, wild.clip(ROWS.min(0), ROWS.max(0))))
+    far = classify(IRIS_NET, wild, anyway=True)
+    edge = classify(IRIS_NET, wild.clip(ROWS.min(0), ROWS.max(0)))
     assert (far.saturated, edge.saturated) == (5, 0)
+    assert list(far.saturating.items())[:2] == [("petal length", 2), ("sepal length", 1)]
     np.testing.assert_equal(far.counts, edge.counts)
 
 
@@ -112,7 +114,7 @@ def test_a_warm_run_does_not_elaborate(monkeypatch):
 )
 def test_outputs_without_names_take_the_datas_labels(labels, expected):
     model = FIXTURES / "exported" / "torchscript-scaled.onnx"
-    assert rate_network(*read_model(model, ROWS, labels)).labels == expected
+    assert prepare(*read_model(model, ROWS, labels)).labels == expected
 
 
 def test_the_default_length_is_the_first_that_holds():
@@ -126,12 +128,12 @@ def test_the_default_length_is_the_first_that_holds():
 @pytest.mark.parametrize("broken", [0, 1, 2])
 def test_the_layer_that_loses_the_answers_is_named(broken):
     rows = np.random.default_rng(0).normal(size=(300, 4))
-    model, samples = read_model(random_layers([4, 6, 6, 3], seed=2), rows)
-    network = rate_network(model, samples)
+    job = prepare(*read_model(random_layers([4, 6, 6, 3], seed=2), rows))
+    network = rate_network(job)
     layers = list(network.quantised.layers)
     layers[broken] = replace(layers[broken], weights=layers[broken].weights[::-1])
     network = replace(network, quantised=replace(network.quantised, layers=layers))
-    warning = choose_length(network, samples, FastRunner, lengths=[256, 512]).warning
+    warning = choose(at_lengths(network, [256, 512]), job.gates, job.samples, FastRunner).warning
     assert "no stream length up to 512 bits" in warning
     assert warning.endswith(f"lost in layer {broken + 1}")
 
@@ -141,7 +143,7 @@ def test_an_outlier_does_not_swamp_a_features_range():
     rows[0] = 1e9, -9999
     calibration = compile_network(random_layers([2, 4, 2], 3), rows)
     assert (calibration.saturated, calibration.warning) == (2, None)
-    assert calibration.network.features.high.tolist() == rows[1:].max(axis=0).tolist()
+    assert np.abs([calibration.network.features.low, calibration.network.features.high]).max() < 50
 
 
 def test_a_version_1_file_opens_and_is_written_back_as_version_2(tmp_path):

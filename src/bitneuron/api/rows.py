@@ -22,9 +22,9 @@ def read_rows(design: Design, data: Data) -> Floats:
     one array of them.
     """
     if isinstance(design, Network):
-        from bitneuron.networks.classify import samples_for
+        from bitneuron.networks.classify import batches_for
 
-        return samples_for(design, data).rows
+        return np.concatenate([batch.rows for batch in batches_for(design, data)])
     names, groups = [each.name for each in design.takes], arrays(design.takes)
     table = read_table(data, expected=names)
     if all(table.has(name) and len(table.named(name)) == 1 for name in names):

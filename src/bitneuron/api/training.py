@@ -1,15 +1,23 @@
 """Training a network of counter neurons, from data to a stored network."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
 
-from bitneuron.networks.calibration import Calibration, choose_length
+from bitneuron.networks import doubts
+from bitneuron.networks.calibration import Calibration, at_lengths, choose
+from bitneuron.networks.classes import given_names
+from bitneuron.networks.data.gates import Gates
+from bitneuron.networks.data.ranges import Ranges
 from bitneuron.networks.data.samples import Data, Label, read_samples
 from bitneuron.networks.stored import save_network
 from bitneuron.networks.training import STEPS, fit
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
+from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable
 from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.tables import Reading, Source
 
 
 def train(
@@ -20,19 +28,47 @@ def train(
     hidden: Sequence[int] | None = None,
     slots: int | None = None,
     steps: int = STEPS,
+    classes: Sequence[object] | None = None,
+    ranges: Ranges | None = None,
+    anyway: bool = False,
     seed: int = DEFAULT_SEED,
     progress: Progress = quiet,
+    **reading: Unpack[Reading],
 ) -> Calibration:
     """Train layers of 1995 neurons on `data`, and store them in `output` if that is given.
 
     `label` is the name of the column of classes, or those classes. `hidden` is the size of each
     hidden layer and `slots` each neuron's number of logical inputs; both follow the data unless
-    given. The result is as from `compile_network`, with the exact law as the float model.
+    given. The other keywords and the result are as for `compile_network`, with the exact law as
+    the float model. A network that has not learnt every class is refused, unless `anyway`.
     """
     require_writable(output, inputs=[data])
-    samples = read_samples(data, label)
-    network = fit(samples, hidden=hidden, slots=slots, steps=steps, seed=seed, progress=progress)
-    calibration = choose_length(network, samples, FastRunner, seed=seed, progress=progress)
+    samples = read_samples(Source(data, **reading), label)
+    labels = samples.distinct_labels() if classes is None else given_names(classes)
+    truth = samples.classes(labels)
+    if truth is None:
+        raise BitneuronError("training needs labels")
+    doubt = doubts.settled(
+        doubts.too_few(samples.rows),
+        doubts.strange_labels(doubts.first_unknown(samples, truth), truth, labels),
+        anyway=anyway,
+    )
+    network = fit(
+        samples,
+        labels=labels,
+        ranges=ranges,
+        hidden=hidden,
+        slots=slots,
+        steps=steps,
+        seed=seed,
+        progress=progress,
+    )
+    unlearnt = doubts.unlearnt(network.answers(samples.rows), truth, labels)
+    doubt = doubts.settled(doubt, unlearnt, anyway=anyway)
+    gates = Gates.of(network.reference, samples.rows, network.features, truth)
+    calibration = choose(
+        at_lengths(network), gates, samples, FastRunner, seed=seed, progress=progress
+    )
     if output is not None:
         save_network(calibration.network, output)
-    return calibration
+    return replace(calibration, doubt=doubt)

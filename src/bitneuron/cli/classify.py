@@ -1,14 +1,18 @@
 """Classify the rows of a CSV file with a network's RTL."""
 
 import argparse
+import json
 import sys
 from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
+from bitneuron.cli.compile import add_anyway, saturation, warn
 
 if TYPE_CHECKING:
     from bitneuron.networks.classify import Classification
+
+_AT_ONCE = 4096
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,35 +20,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA.csv", help="a row for each sample")
     parser.add_argument("--label", metavar="COLUMN", help="the true classes, to measure accuracy")
     parser.add_argument("--bits", type=int, metavar="N", help="the stream length (default: NET's)")
+    options.add_reading(parser)
+    add_anyway(parser)
     options.add_seed(parser)
     options.add_runner(parser)
     options.add_json(parser)
 
 
-def _notes(result: "Classification") -> list[str]:
-    notes = []
-    if result.saturated:
-        notes.append(f"values beyond the calibrated range, which saturated: {result.saturated:,}")
+def _summary(result: "Classification") -> list[str]:
+    line = f"{len(result.counts):,} rows at {result.bits:,} bits: "
+    if result.accuracy is not None:
+        line += f"accuracy {result.accuracy:.1%} (float {result.float_accuracy:.1%}), "
+    lines = [f"{line}agreement with the float model {result.agreement:.1%}", str(result.table())]
+    if result.saturating:
+        lines.append(f"values out of range, which saturated: {saturation(result.saturating)}")
+    if result.misled:
+        lines.append(f"rows whose class that alone changed: {result.misled:,}")
     if result.unknown_labels:
-        notes.append(f"rows with a label that the network lacks: {result.unknown_labels:,}")
-    return notes
+        lines.append(f"rows with a label that the network lacks: {result.unknown_labels:,}")
+    return lines
+
+
+def _print_json(result: "Classification") -> None:
+    """`result.as_json()`, a few rows at a time."""
+    print(json.dumps(result.summary())[:-1], end="")
+    for key, rows in (("predictions", result.classes), ("counts", result.counts)):
+        print(f', "{key}": [', end="")
+        for start in range(0, len(rows), _AT_ONCE):
+            part = rows[start : start + _AT_ONCE].tolist()
+            part = [result.labels[k] for k in part] if key == "predictions" else part
+            print(", " * bool(start) + json.dumps(part)[1:-1], end="")
+        print("]", end="")
+    print("}")
 
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.networks import classify
+    from bitneuron.support.text import printable
 
-    keywords = options.given(args, "label", "bits", "seed", "on")
+    keywords = options.given(args, "label", "bits", "seed", "on", "anyway") | options.reading(args)
     with progress_bar() as progress:
         result = classify(args.network, args.data, **keywords, progress=progress)
     if args.json:
-        options.print_json(result.as_json())
-        return 0
-    # Standard output has a line for each row and nothing else, so that it can be piped.
-    print("\n".join(text if text.isprintable() else repr(text) for text in result.predictions))
-    sys.stdout.flush()
-    summary = f"{len(result.counts):,} rows at {result.bits:,} bits: "
-    if result.accuracy is not None:
-        summary += f"accuracy {result.accuracy:.1%} (float {result.float_accuracy:.1%}), "
-    summary += f"agreement with the float model {result.agreement:.1%}"
-    print(summary, *_notes(result), sep="\n", file=sys.stderr)
+        _print_json(result)
+    else:
+        # Standard output has a line for each row and nothing else, so that it can be piped.
+        labels = list(map(printable, result.labels))
+        for start in range(0, len(result.classes), _AT_ONCE):
+            print("\n".join(labels[k] for k in result.classes[start : start + _AT_ONCE].tolist()))
+        sys.stdout.flush()
+        print(*_summary(result), sep="\n", file=sys.stderr)
+    warn(result.doubt)
     return 0

@@ -1,8 +1,9 @@
 """Turn a trained ReLU classifier into a network, with every scale calibrated on data."""
 
 import argparse
+import csv
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
@@ -11,8 +12,53 @@ if TYPE_CHECKING:
     from bitneuron.networks.calibration import Calibration
 
 
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, ends = text.rpartition("=")
+    try:
+        low, high = map(float, ends.split(":"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH, not {text!r}") from None
+    return name or "*", (low, high)
+
+
+def add_anyway(parser: argparse.ArgumentParser) -> None:
+    """`--anyway`."""
+    parser.add_argument(
+        "--anyway", action="store_true", help="go on even if the data seems not to be the model's"
+    )
+
+
+def add_calibrating(parser: argparse.ArgumentParser) -> None:
+    """What `compile` and `train` share, which `calibrating` reads."""
+    parser.add_argument("-o", "--output", required=True, metavar="NET", help="the file to write")
+    parser.add_argument(
+        "--classes",
+        type=lambda text: next(csv.reader(text.splitlines()), []),
+        metavar="A,B",
+        help="the names of the classes, in the order of the outputs",
+    )
+    parser.add_argument(
+        "--range",
+        type=_range,
+        action="append",
+        default=[],
+        metavar="NAME=LOW:HIGH",
+        help="a feature's range, or without NAME= every feature's; may be repeated",
+    )
+    options.add_reading(parser)
+    add_anyway(parser)
+    options.add_seed(parser)
+    options.add_json(parser)
+
+
+def calibrating(args: argparse.Namespace) -> dict[str, Any]:
+    """Those options as keywords."""
+    keywords = options.given(args, "output", "classes", "anyway", "seed") | options.reading(args)
+    return keywords | {"ranges": dict(args.range)}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL.onnx", help="dense layers with ReLU between them")
+    parser.add_argument("model", metavar="MODEL.onnx", help="the trained model")
     parser.add_argument(
         "--data",
         required=True,
@@ -20,9 +66,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="training rows, with the features in the model's order",
     )
     parser.add_argument("--label", metavar="COLUMN", help="the column of true classes")
-    parser.add_argument("-o", "--output", required=True, metavar="NET", help="the file to write")
-    options.add_seed(parser)
-    options.add_json(parser)
+    add_calibrating(parser)
+
+
+def saturation(saturating: dict[str, int]) -> str:
+    """How many values saturate, and in which features."""
+    from bitneuron.support.text import shown
+
+    worst = [f"{shown(name)} {count:,}" for name, count in list(saturating.items())[:8]]
+    return f"{sum(saturating.values()):,} ({', '.join(worst)}{', ...' * (len(saturating) > 8)})"
+
+
+def warn(*warnings: str | None) -> None:
+    """Print those `warnings` that there are."""
+    for warning in filter(None, warnings):
+        print(f"bitneuron: WARNING: {warning}", file=sys.stderr)
 
 
 def show(calibration: "Calibration", args: argparse.Namespace) -> int:
@@ -33,20 +91,21 @@ def show(calibration: "Calibration", args: argparse.Namespace) -> int:
         options.print_json(calibration.as_json())
     else:
         if names := calibration.network.features.names:
-            print(f"Features, in order: {listed(names)}\n")
-        print(calibration.table())
-        if calibration.saturated:
-            print(f"\nOutliers in the data, which will saturate: {calibration.saturated:,}")
+            print(f"Features, in order: {listed(names)}")
+        print(f"Classes, in order: {listed(calibration.network.labels)}")
+        print("", calibration.table(), "", calibration.checked.table(), sep="\n")
+        if calibration.saturating:
+            print(f"\nValues out of range, which saturate: {saturation(calibration.saturating)}")
         print(f"\nWrote {args.output}, with streams of {calibration.network.bits:,} bits")
-    for warning in filter(None, (calibration.doubt, calibration.warning)):
-        print(f"bitneuron: WARNING: {warning}", file=sys.stderr)
+    warn(calibration.doubt, calibration.warning)
     return 1 if calibration.warning else 0
 
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.networks import compile_network
 
-    keywords = options.given(args, "label", "output", "seed")
     with progress_bar() as progress:
-        calibration = compile_network(args.model, args.data, **keywords, progress=progress)
+        calibration = compile_network(
+            args.model, args.data, args.label, **calibrating(args), progress=progress
+        )
     return show(calibration, args)

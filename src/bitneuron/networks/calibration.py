@@ -1,14 +1,17 @@
-"""Choosing a network's default stream length, by measuring its RTL against its float model."""
+"""Choosing among a back end's networks, by measuring their RTL against the float model."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bitneuron.networks.backends.network import Network
-from bitneuron.networks.classify import run_network
-from bitneuron.networks.data.samples import Samples, blends
+from bitneuron.networks.classify import Classification
+from bitneuron.networks.data.features import Integers, in_chunks
+from bitneuron.networks.data.gates import Figures, Gates
+from bitneuron.networks.data.samples import Samples
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import RunnerFactory
 from bitneuron.support.progress import Progress, quiet
@@ -16,115 +19,162 @@ from bitneuron.support.text import TextTable, percent
 
 LENGTHS = tuple(2**k for k in range(4, 17))
 SHOWN_UP_TO = 256
-ROWS = 1024
-AGREEMENT = 0.99
-BLEND_AGREEMENT = 0.985
-ACCURACY_LOSS = 0.005
+_HEADINGS = {
+    "accuracy": "accuracy",
+    "agreement": "agreement",
+    "blend_agreement": "on blends",
+    "border_agreement": "worst border",
+    "typical_error": "typical error",
+    "worst_error": "worst error",
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """The RTL at one stream length, on calibration rows and on blends of them."""
+    """The `counts` that a network's RTL gave at the gates' points, and the `figures` for them."""
 
-    bits: int
-    accuracy: float | None
-    float_accuracy: float | None
-    agreement: float
-    blend_agreement: float
+    network: Network
+    counts: Integers
+    figures: Figures
+
+    @property
+    def bits(self) -> int:
+        """The stream length."""
+        return self.network.bits
 
     @property
     def keeps(self) -> bool:
         """Whether it is as good as the float model."""
-        return (
-            self.agreement >= AGREEMENT
-            and self.blend_agreement >= BLEND_AGREEMENT
-            and (self.float_accuracy or 0) - (self.accuracy or 0) <= ACCURACY_LOSS
-        )
+        return self.figures.keeps
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A network with its default length set, and the `trials` on `rows` rows that chose it.
+    """A network with its default length set, and the `trials` that chose it.
 
-    `saturated` counts the calibration values that were left out of range as outliers.
-    `warning` is None unless no length keeps the float model's answers, and `doubt` unless the
-    data seems not to be the model's.
+    `checked` is what it gave on the calibration rows that they ran. `saturating` counts each
+    feature's values that were left out of range. `warning` is None unless no length keeps the
+    float model's answers, and `doubt` unless the data seems not to be the model's.
     """
 
     network: Network
     trials: Sequence[Trial]
-    rows: int
-    saturated: int
+    checked: Classification
+    saturating: dict[str, int]
     warning: str | None = None
     doubt: str | None = None
 
+    @property
+    def rows(self) -> int:
+        """How many of the calibration rows each trial ran."""
+        return len(self.checked.counts)
+
+    @property
+    def saturated(self) -> int:
+        """How many calibration values are out of range."""
+        return sum(self.saturating.values())
+
     def table(self) -> TextTable:
         """The trials, for people."""
-        float_accuracy = self.trials[0].float_accuracy
+        shares = self.trials[0].figures.shares
         caption = f"The RTL against the float model, on {self.rows:,} calibration rows"
-        if float_accuracy is not None:
-            caption += f" (float accuracy {percent(float_accuracy)})"
+        if shares.get("float_accuracy") is not None:
+            caption += f" (float accuracy {percent(shares['float_accuracy'])})"
+        shown = [name for name in _HEADINGS if name in shares]
         rows = [
             [
                 f"{trial.bits:,}",
-                *map(percent, (trial.accuracy, trial.agreement, trial.blend_agreement)),
-                "<- default" * (trial.bits == self.network.bits),
+                *(percent(trial.figures.shares[name]) for name in shown),
+                "<- default" * (trial.network is self.network),
             ]
             for trial in self.trials
         ]
-        return TextTable(caption, ["bits", "accuracy", "agreement", "on blends", ""], rows, 0)
+        return TextTable(caption, ["bits", *(_HEADINGS[name] for name in shown), ""], rows, 0)
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {
             "bits": self.network.bits,
             "labels": self.network.labels,
+            "classes": self.network.labels,
+            "by_class": self.checked.by_class(),
             "saturated": self.saturated,
+            "saturating": self.saturating,
             "warning": self.warning,
             "doubt": self.doubt,
             "features": self.network.features.names,
-            "lengths": [vars(trial) for trial in self.trials],
+            "lengths": [{"bits": trial.bits, **trial.figures.shares} for trial in self.trials],
         }
 
 
-def choose_length(
-    network: Network,
+def at_lengths(network: Network, lengths: Sequence[int] = LENGTHS) -> list[Network]:
+    """`network` with each of `lengths` as its default."""
+    return [replace(network, bits=bits) for bits in lengths]
+
+
+def choose(
+    candidates: Iterable[Network],
+    gates: Gates,
     samples: Samples,
     open_runner: RunnerFactory,
     *,
+    confirm: bool = True,
     seed: int = DEFAULT_SEED,
-    lengths: Sequence[int] = LENGTHS,
     progress: Progress = quiet,
 ) -> Calibration:
-    """Find the shortest of `lengths` that keeps the float model's answers, as the next one does."""
-    chosen = np.random.default_rng(0).permutation(len(samples.rows))[:ROWS]
-    labels = samples.labels and tuple(samples.labels[k] for k in chosen)
-    real = Samples(samples.rows[chosen], labels=labels)
-    blended = Samples(blends(network.features.clipped(samples.rows), ROWS))
-    saturated = network.features.saturated(samples.rows)
-    answers = {part: network.answers(part.rows) for part in (real, blended)}
-    trials: list[Trial] = []
-    with open_runner(network.rig()) as runner:
-        for bits in lengths:
-            a, b = (
-                run_network(
-                    network, runner, part, bits=bits, seed=seed, expected=known, progress=progress
-                )
-                for part, known in answers.items()
-            )
-            trials.append(Trial(bits, a.accuracy, a.float_accuracy, a.agreement, b.agreement))
-            good = [t for k, t in enumerate(trials) if all(u.keeps for u in trials[k : k + 2])]
-            if good and good[0].bits < bits >= SHOWN_UP_TO:
-                break
-    if good:
-        return Calibration(replace(network, bits=good[0].bits), trials, len(chosen), saturated)
+    """The first of `candidates` whose RTL passes the `gates` for `samples`, or else the best.
 
-    best = max(trials, key=lambda trial: trial.agreement + trial.blend_agreement)
-    rows = np.concatenate([real.rows[: ROWS // 4], blended.rows[: ROWS // 4]])
-    stage = network.weakest_stage(rows, lengths[-1], open_runner, progress)
-    warning = (
-        f"no stream length up to {lengths[-1]:,} bits keeps the float model's answers: the best, "
-        f"{best.bits:,}, agrees on {percent(best.agreement)} of the rows and "
-        f"{percent(best.blend_agreement)} of their blends"
-    ) + (f", and most is lost in {stage}" if stage else "")
-    return Calibration(replace(network, bits=best.bits), trials, len(chosen), saturated, warning)
+    To `confirm` is to want the next one to pass too, so that a lucky one is not taken.
+    """
+    trials: list[Trial] = []
+    with closing(_trials(candidates, gates, open_runner, seed, progress)) as measured:
+        for trial in measured:
+            trials.append(trial)
+            runs = (trials[k : k + 1 + confirm] for k in range(len(trials)))
+            good = next((run[0] for run in runs if all(each.keeps for each in run)), None)
+            if good and (not confirm or good.bits < trial.bits >= SHOWN_UP_TO):
+                break
+    best = good or min(trials, key=lambda trial: trial.figures.strain)
+    network, features, warning = best.network, best.network.features, None
+    if not good:
+        stage = trials[-1].network.weakest_stage(gates, open_runner, progress)
+        figures = ", ".join(
+            f"{_HEADINGS[name]} {percent(share)}"
+            for name, share in best.figures.shares.items()
+            if name in _HEADINGS and share is not None
+        )
+        warning = (
+            f"no stream length up to {trials[-1].bits:,} bits keeps the float model's answers: "
+            f"the best, {best.bits:,}, has {figures}"
+        ) + (f", and most is lost in {stage}" if stage else "")
+
+    rows, truth = samples.rows[gates.chosen], samples.classes(network.labels)
+    checked = Classification(
+        labels=network.labels,
+        bits=network.bits,
+        counts=best.counts[: len(rows)],
+        expected=network.answers(rows),
+        truth=None if truth is None else truth[gates.chosen],
+        saturating=features.named(features.saturated(rows).sum(axis=0)),
+    )
+    beyond = in_chunks(lambda part: features.saturated(part).sum(axis=0)[np.newaxis], samples.rows)
+    return Calibration(network, trials, checked, features.named(beyond.sum(axis=0)), warning)
+
+
+def _trials(
+    candidates: Iterable[Network],
+    gates: Gates,
+    open_runner: RunnerFactory,
+    seed: int,
+    progress: Progress,
+) -> Generator[Trial, None, None]:
+    with ExitStack() as opened:
+        held = runner = None
+        for network in candidates:
+            # A candidate that differs from the last only in its length has the same gateware.
+            parts = {name: id(x) for name, x in vars(network).items() if name != "bits"}
+            if runner is None or parts != held:
+                opened.close()
+                held, runner = parts, opened.enter_context(open_runner(network.rig()))
+            counts = network.counts(runner, gates.rows, network.bits, seed, progress)
+            yield Trial(network, counts, gates.judge(counts))

@@ -1,18 +1,25 @@
 """Rows of data through a network's RTL."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bitneuron.networks import doubts
 from bitneuron.networks.backends.network import Network
-from bitneuron.networks.data.features import Integers
-from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
+from bitneuron.networks.classes import confusion
+from bitneuron.networks.data.features import Integers, in_chunks
+from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import Runner
-from bitneuron.support.errors import BitneuronError, require_range
+from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet
-from bitneuron.support.text import shown
+from bitneuron.support.text import TextTable, printable
+
+_ROOMY = 1 << 22
+"""A result with more counts than this keeps them in the narrowest type that holds them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +27,9 @@ class Classification:
     """The RTL's `counts`, a row per sample and a column per label.
 
     `expected` holds the float model's classes and `truth` the data's, as indices of `labels`, with
-    -1 for a label that the network does not know. `saturated` counts the values out of range.
+    -1 for a label that the network does not know. `saturating` counts each feature's values that
+    were out of range, and `misled` the rows whose class that alone changes. `doubt` is None
+    unless the data seems not to be the model's.
     """
 
     labels: tuple[str, ...]
@@ -28,12 +37,14 @@ class Classification:
     counts: Integers
     expected: Integers
     truth: Integers | None
-    saturated: int
+    saturating: dict[str, int]
+    misled: int = 0
+    doubt: str | None = None
 
-    @property
+    @cached_property
     def classes(self) -> Integers:
         """The index of each row's highest count."""
-        return self.counts.argmax(axis=1)
+        return in_chunks(lambda part: part.argmax(axis=1).astype(self.expected.dtype), self.counts)
 
     @property
     def predictions(self) -> list[str]:
@@ -56,53 +67,105 @@ class Classification:
         return None if self.truth is None else float(np.mean(self.expected == self.truth))
 
     @property
+    def saturated(self) -> int:
+        """How many values were out of range."""
+        return sum(self.saturating.values())
+
+    @property
     def unknown_labels(self) -> int:
         """How many rows have a label that is none of the network's. They count as wrong."""
         return 0 if self.truth is None else int(np.count_nonzero(self.truth < 0))
 
+    def by_class(self) -> dict[str, dict[str, int]]:
+        """For each label, its rows by the float model and by the RTL, and those gained and lost.
+
+        If the truth is known: also its `true` rows, and how many of them each gets right.
+        """
+        met = confusion(self.expected, self.classes, len(self.labels))
+        floats, ours, both = met.sum(axis=1), met.sum(axis=0), np.diag(met)
+        columns = {"float": floats, "rtl": ours, "gained": ours - both, "lost": floats - both}
+        if self.truth is not None:
+            for name, found in (("float_right", self.expected), ("rtl_right", self.classes)):
+                met = confusion(self.truth, found, len(self.labels))
+                columns |= {"true": met.sum(axis=1), name: np.diag(met)}
+        return {
+            label: {name: int(column[k]) for name, column in columns.items()}
+            for k, label in enumerate(self.labels)
+        }
+
+    def table(self) -> TextTable:
+        """`by_class`, for people."""
+        figures = self.by_class()
+        names = [name.replace("_", " ").replace("rtl", "RTL") for name in figures[self.labels[0]]]
+        rows = [[printable(x), *(f"{n:,}" for n in row.values())] for x, row in figures.items()]
+        caption = f"Each class, on {len(self.counts):,} rows at {self.bits:,} bits"
+        return TextTable(caption, ["class", *names], rows)
+
+    def summary(self) -> dict[str, Any]:
+        """All of `as_json` that does not grow with the rows."""
+        keys = "bits accuracy float_accuracy agreement saturated saturating misled unknown_labels"
+        found = {key: getattr(self, key) for key in (*keys.split(), "doubt", "labels")}
+        return found | {"by_class": self.by_class()}
+
     def as_json(self) -> dict[str, Any]:
         """What `bitneuron classify --json` prints."""
-        keys = "bits predictions accuracy float_accuracy agreement saturated unknown_labels labels"
-        return {key: getattr(self, key) for key in keys.split()} | {"counts": self.counts.tolist()}
+        return self.summary() | {"predictions": self.predictions, "counts": self.counts.tolist()}
 
 
-def samples_for(network: Network, data: Data, label: Label = None) -> Samples:
-    """The columns of `data` that `network` takes, in its order."""
+def batches_for(network: Network, data: Data, label: Label = None) -> Iterator[Samples]:
+    """The columns of `data` that `network` takes, in its order, a few megabytes at a time."""
     features = network.features
-    return read_samples(
+    return read_batches(
         data, label, names=features.names, count=len(features), ignore=network.label_column
     )
-
-
-def true_classes(network: Network, samples: Samples) -> Integers | None:
-    """`Samples.classes`, refused if not one label is the network's."""
-    truth = samples.classes(network.labels)
-    if truth is not None and samples.labels and (truth < 0).all():
-        raise BitneuronError(
-            f"none of the data's labels, such as {shown(samples.labels[0])}, "
-            f"is one of the network's, such as {shown(network.labels[0])}"
-        )
-    return truth
 
 
 def run_network(
     network: Network,
     runner: Runner,
-    samples: Samples,
+    samples: Samples | Iterable[Samples],
     *,
     bits: int | None = None,
     seed: int = DEFAULT_SEED,
-    expected: Integers | None = None,
     progress: Progress = quiet,
 ) -> Classification:
-    """Classify `samples` on `runner`, which holds the network's rig.
-
-    `expected` are the float model's answers, for a caller that has them already.
-    """
+    """Classify `samples`, which may come in batches, on `runner`, which holds the network's rig."""
     bits = network.bits if bits is None else bits
     require_range("bits", bits, 1, runner.rig.max_bits)
-    truth = true_classes(network, samples)
-    expected = network.answers(samples.rows) if expected is None else expected
-    counts = network.counts(runner, samples.rows, bits, seed, progress)
-    saturated = network.features.saturated(samples.rows)
-    return Classification(network.labels, bits, counts, expected, truth, saturated)
+    features, classes = network.features, len(network.labels)
+    counts, expected, truths = [], [], []
+    beyond, moves = np.zeros(len(features), int), np.zeros((classes, classes), int)
+    stranger = None
+    for batch in [samples] if isinstance(samples, Samples) else samples:
+        answers, saturated = network.answers(batch.rows), features.saturated(batch.rows)
+        clipped, some = answers.copy(), saturated.any(axis=1)
+        if some.any():
+            clipped[some] = network.answers(features.clipped(batch.rows[some]))
+        beyond += saturated.sum(axis=0)
+        moves += confusion(answers, clipped, classes)
+        expected.append(_narrow(answers))
+        if (truth := batch.classes(network.labels)) is not None:
+            truths.append(_narrow(truth))
+            stranger = stranger or doubts.first_unknown(batch, truth)
+        counts.append(_narrow(network.counts(runner, batch.rows, bits, seed, progress)))
+
+    kind = np.int64 if sum(part.size for part in counts) <= _ROOMY else None
+    result = Classification(
+        labels=network.labels,
+        bits=bits,
+        counts=np.concatenate(counts, dtype=kind),
+        expected=np.concatenate(expected, dtype=kind),
+        truth=np.concatenate(truths, dtype=kind) if truths else None,
+        saturating=features.named(beyond),
+        misled=int(moves.sum() - np.trace(moves)),
+    )
+    doubt = (
+        doubts.strange_labels(stranger, result.truth, network.labels)
+        or doubts.out_of_range(features, beyond, len(result.counts))
+        or doubts.misled(features, beyond, moves)
+    )
+    return replace(result, doubt=doubt)
+
+
+def _narrow(values: Integers) -> Integers:
+    return values.astype(np.min_scalar_type(-int(np.abs(values).max()) - 1))

@@ -1,20 +1,23 @@
 """From a trained model and its data to a network."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bitneuron.networks.backends.quantise import quantise
+from bitneuron.networks import doubts
+from bitneuron.networks.backends.quantise import WIDTHS, quantise
 from bitneuron.networks.backends.rate import RateNetwork
-from bitneuron.networks.classify import true_classes
-from bitneuron.networks.data.features import without_outliers
+from bitneuron.networks.classes import given_names, inferred_names
+from bitneuron.networks.data.features import Features, Floats, Integers, in_chunks
+from bitneuron.networks.data.gates import Gates
+from bitneuron.networks.data.ranges import Ranges, calibrated_features
 from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
 from bitneuron.networks.graph.model import Model
 from bitneuron.networks.readers.arrays import read_arrays
 from bitneuron.support.errors import BitneuronError
-
-_ABOVE_CHANCE = 0.2
 
 
 def read_model(model: Any, data: Data, label: Label = None) -> tuple[Model, Samples]:
@@ -34,55 +37,63 @@ def read_model(model: Any, data: Data, label: Label = None) -> tuple[Model, Samp
     return found, read_samples(data, label, count=found.graph.inputs)
 
 
-def rate_network(model: Model, samples: Samples) -> RateNetwork:
-    """`model` as a network, scaled on `samples`. `choose_length` then finds its stream length."""
-    if (samples.rows == samples.rows[0]).all():
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What every back end starts from: a model, and what its data has shown."""
+
+    model: Model
+    samples: Samples
+    labels: tuple[str, ...]
+    features: Features
+    gates: Gates
+    doubt: str | None
+
+
+def prepare(
+    model: Model,
+    samples: Samples,
+    *,
+    classes: Sequence[object] | None = None,
+    ranges: Ranges | None = None,
+    anyway: bool = False,
+) -> Job:
+    """Name the outputs, refuse data that is not the model's, and choose ranges and gates."""
+    rows, model = samples.rows, model.as_classifier()
+    if (rows.min(axis=0) == rows.max(axis=0)).all():
         raise BitneuronError("the data's rows are all the same, so it gives no range to calibrate")
-    model = model.as_classifier()
+
+    def answer(rows: Floats) -> Integers:
+        return in_chunks(lambda part: model.graph(part).argmax(axis=1), rows)
+
     with np.errstate(all="ignore"):
-        quantised = quantise(model.graph, without_outliers(samples.rows), samples.names)
-    network = RateNetwork(
+        features = calibrated_features(
+            rows, samples.names, width=WIDTHS[0], answers=answer, given=ranges
+        )
+        answers, unpaired = answer(rows), None
+        labels = model.labels if classes is None else given_names(classes, model.graph.outputs)
+        if labels is None:
+            labels, unpaired = inferred_names(answers, model.graph.outputs, samples)
+        truth = samples.classes(labels)
+        doubt = doubts.settled(
+            doubts.too_few(rows),
+            doubts.strange_labels(doubts.first_unknown(samples, truth), truth, labels),
+            doubts.guessing(answers, truth, len(labels)),
+            unpaired,
+            anyway=anyway,
+        )
+        gates = Gates.of(model.graph, rows, features, truth)
+    return Job(model, samples, labels, features, gates, doubt)
+
+
+def rate_network(job: Job) -> RateNetwork:
+    """The model as an unrolled network. `choose` then finds its stream length."""
+    with np.errstate(all="ignore"):
+        quantised = quantise(job.model.graph, job.features, job.gates)
+    return RateNetwork(
         features=quantised.features,
-        labels=model.labels or _labels(model, samples),
-        label_column=samples.label_column,
-        model=model.graph,
+        labels=job.labels,
+        label_column=job.samples.label_column,
+        encoding=None if job.model.encoding.is_plain else job.model.encoding,
+        model=job.model.graph,
         quantised=quantised,
     )
-    true_classes(network, samples)
-    return network
-
-
-def doubt(network: RateNetwork, samples: Samples) -> str | None:
-    """Why the data seems not to be what the model was trained on, if it does."""
-    answers = network.answers(samples.rows)
-    truth = samples.classes(network.labels)
-    question = "are the columns in the model's order and units"
-    if truth is not None and len(present := np.unique(truth)) > 1:
-        recall = np.mean([np.mean(answers[truth == k] == k) for k in present])
-        if recall < (1 + _ABOVE_CHANCE) / len(present):
-            return f"the float model is near chance here: {question}, and the labels its own?"
-    if (answers == answers[0]).all():
-        return f"the float model gives every row the same class: {question}?"
-    return None
-
-
-def _labels(model: Model, samples: Samples) -> tuple[str, ...]:
-    """Names for the outputs of a model that has none: the data's labels, or 0, 1, 2 and so on.
-
-    Each output takes the label that it is most often right about, if that pairs them all off.
-    Otherwise they are in sorted order, as label encoders have them.
-    """
-    numbers = tuple(map(str, range(model.graph.outputs)))
-    found = samples.distinct_labels()
-    truth = samples.classes(found)
-    if truth is None or set(found) <= set(numbers):
-        return numbers
-    if len(found) != model.graph.outputs:
-        raise BitneuronError(
-            f"the model has {model.graph.outputs} classes without names, "
-            f"and the data has {len(found)} different labels to name them with"
-        )
-    confusion = np.zeros((len(found), len(found)), int)
-    np.add.at(confusion, (model.graph(samples.rows).argmax(axis=1), truth), 1)
-    likeliest = tuple(found[k] for k in confusion.argmax(axis=1))
-    return likeliest if len(set(likeliest)) == len(found) else found

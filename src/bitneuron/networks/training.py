@@ -8,14 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.hdl.counter_layer import MAX_SLOTS
+from bitneuron.hdl.delay import MAX_DELAY
 from bitneuron.hdl.modulator import WIDTH
-from bitneuron.hdl.rigs.counter_network import MAX_LAYERS, slot_inputs
+from bitneuron.hdl.rigs.counter_network import MAX_LAYERS, longest_delay, slot_inputs
 from bitneuron.networks.backends.counter import LEVELS, CounterNetwork, layer_laws
-from bitneuron.networks.data.features import Features, Floats, Integers, without_outliers
+from bitneuron.networks.data.features import Floats, Integers
+from bitneuron.networks.data.ranges import Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED, point_seed
-from bitneuron.support.errors import BitneuronError, require_range
+from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.text import shown
 
 STEPS = 800
 SLOTS = 31
@@ -23,6 +26,8 @@ MAX_TRAINED_CLASSES = 64
 _BATCH = 32
 _ATTEMPTS = 4
 _CHECKED = 1024
+_HEADROOM = 0.5
+"""Less than `compile` gives, since a modulator has only 128 levels."""
 _SHARPNESS = 14
 """Scales rates to logits, so that the loss wants margins that a few hundred bits can resolve."""
 _WEIGHT_RATE = 0.3
@@ -61,14 +66,19 @@ class _Layer:
 def fit(
     samples: Samples,
     *,
+    labels: tuple[str, ...] | None = None,
+    ranges: Ranges | None = None,
     hidden: Sequence[int] | None = None,
     slots: int | None = None,
     steps: int = STEPS,
     seed: int = DEFAULT_SEED,
     progress: Progress = quiet,
 ) -> CounterNetwork:
-    """A network with `hidden` neurons in each hidden layer and `slots` logical inputs to each."""
-    labels, inputs = samples.distinct_labels(), samples.rows.shape[1]
+    """A network with `hidden` neurons in each hidden layer and `slots` logical inputs to each.
+
+    Its classes are `labels`, or all that there are. Rows with any other label are left out.
+    """
+    labels, inputs = labels or samples.distinct_labels(), samples.rows.shape[1]
     classes = samples.classes(labels)
     if classes is None:
         raise BitneuronError("training needs labels")
@@ -82,10 +92,18 @@ def fit(
     slots = max(SLOTS, fewest) if slots is None else slots
     require_range("slots", slots, fewest, MAX_SLOTS)
     require_range("steps", steps, 1, 1_000_000)
+    _require_delays(hidden, slots, fewest)
+    members = [np.flatnonzero(classes == k) for k in range(len(labels))]
+    sizes = np.array([len(own) for own in members])
+    if not sizes.all():
+        raise BitneuronError(f"no row has the label {shown(labels[int(sizes.argmin())])}")
 
     rng = np.random.default_rng(point_seed(seed, "training"))
-    features = Features.calibrated(without_outliers(samples.rows), samples.names, WIDTH)
-    rates, checked = features.codes(samples.rows) / LEVELS, rng.permutation(len(classes))[:_CHECKED]
+    features = calibrated_features(
+        samples.rows, samples.names, width=WIDTH, given=ranges, headroom=_HEADROOM
+    )
+    checked = np.concatenate([rng.permutation(own)[: _CHECKED // len(labels)] for own in members])
+    in_order, firsts = np.concatenate(members), np.cumsum(sizes) - sizes
 
     def network(layers: list[_Layer]) -> CounterNetwork:
         return CounterNetwork(
@@ -99,18 +117,31 @@ def fit(
     scores: dict[CounterNetwork, float] = {}
     for attempt in range(_ATTEMPTS):
         layers = [_start(a, b, slots, rng) for a, b in pairwise([inputs, *hidden, len(labels)])]
-        network(layers).rig()  # Refuses a shape that cannot be built, before the work.
+        # Rare classes are drawn more often than their share, and all alike once one was lost.
+        odds = sizes ** (0.0 if attempt else 0.5)
         for step in range(1, steps + 1):
-            batch = rng.integers(len(rates), size=_BATCH)
-            _descend(layers, rates[batch], classes[batch], step, step / steps)
+            drawn = rng.choice(len(labels), _BATCH, p=odds / odds.sum())
+            rows = samples.rows[in_order[firsts[drawn] + rng.integers(sizes[drawn])]]
+            _descend(layers, features.codes(rows) / LEVELS, drawn, step, step / steps)
             progress("training" + " again" * bool(attempt), step / steps)
         trained = network(layers)
         won = _clearly_won(trained.reference(samples.rows[checked]), classes[checked])
-        scores[trained] = won.mean()
+        recalls = np.bincount(classes[checked], won) / np.bincount(classes[checked])
+        scores[trained] = recalls.mean() - (recalls.min() == 0)
         # Saturated neurons have no slope, so a class that is lost stays lost: start again.
-        if all(won[classes[checked] == k].mean() > 2 / 3 for k in np.unique(classes[checked])):
+        if recalls.min() > 2 / 3:
             break
     return max(scores, key=scores.__getitem__)
+
+
+def _require_delays(hidden: Sequence[int], slots: int, fewest: int) -> None:
+    if longest_delay(hidden, slots) > MAX_DELAY:
+        fitting = [n for n in range(fewest, slots) if longest_delay(hidden, n) <= MAX_DELAY]
+        raise ParameterError(
+            f"two hidden layers of {slots} slots need delay lines of more than {MAX_DELAY:,} bits: "
+            + (f"use at most {fitting[-1]} slots" if fitting else "use fewer neurons or features")
+            + ", or one hidden layer"
+        )
 
 
 def _clearly_won(rates: Floats, classes: Integers) -> NDArray[np.bool_]:

@@ -41,6 +41,11 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
+def printable(text: str) -> str:
+    """A user's text as it is, unless it would break a line or steer a terminal."""
+    return text if text.isprintable() else repr(text)
+
+
 def listed(names: Sequence[str]) -> str:
     """The first few of a user's names, for a message."""
     return ", ".join(map(shown, names[:8])) + ", ..." * (len(names) > 8)

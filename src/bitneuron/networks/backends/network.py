@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bitneuron.networks.data.encoding import Encoding
-from bitneuron.networks.data.features import Features, Floats, Integers
+from bitneuron.networks.data.features import Features, Floats, Integers, in_chunks
+from bitneuron.networks.data.gates import Gates
 from bitneuron.sim.designs.design import FIXED, Design
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.runners.runner import Runner, RunnerFactory
@@ -44,7 +45,7 @@ class Network(Design):
     def answers(self, rows: Floats) -> Integers:
         """The float model's class for each row."""
         with np.errstate(all="ignore"):
-            return self.reference(rows).argmax(axis=1)
+            return in_chunks(lambda part: self.reference(part).argmax(axis=1), rows)
 
     def stored(self) -> Any:
         """The architecture's own fields, as an instance of its schema, the class `Stored`."""
@@ -56,9 +57,9 @@ class Network(Design):
         raise NotImplementedError
 
     def weakest_stage(
-        self, rows: Floats, bits: int, open_runner: RunnerFactory, progress: Progress
+        self, gates: Gates, open_runner: RunnerFactory, progress: Progress
     ) -> str | None:
-        """Where most of the agreement with `reference` on `rows` is lost, if it can be told."""
+        """Where most is lost of what the `gates` measure, if it can be told."""
         return None
 
     def counts(

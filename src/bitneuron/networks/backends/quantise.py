@@ -3,13 +3,13 @@
 This is arithmetic on weights and on mean rates. It predicts no count: the RTL gives those.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bitneuron.hdl.rigs.network import RateLayer
 from bitneuron.networks.data.features import Features, Floats, Integers
-from bitneuron.networks.data.samples import blends
+from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.errors import BitneuronError
 
@@ -18,8 +18,8 @@ PRECISIONS = (5, 6, 8, 10, 12)
 MAX_COLUMN = 12
 MAX_PORT_WIDTH = 65_000
 """Amaranth numbers the wires of a design's inputs with 16 bits."""
-TOLERANCE = 0.004
-"""The share of rows and blends whose class may change when the weights are rounded."""
+SHARE = 1 / 3
+"""How much of what the gates allow may go on rounding. The rest is for the streams."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,36 +42,34 @@ class Quantised:
         return rates
 
 
-def quantise(model: Graph, rows: Floats, names: tuple[str, ...] | None) -> Quantised:
-    """The narrowest features and weights that keep the model's classes between `rows`."""
-    probes = np.concatenate([blends(rows, 1500), rows[:: -(-len(rows) // 500)]])
-    expected = model(probes).argmax(axis=1)
+def quantise(model: Graph, features: Features, gates: Gates) -> Quantised:
+    """The narrowest features and weights that pass the `gates`, on endless streams."""
     for width in (w for w in WIDTHS if w * model.inputs <= MAX_PORT_WIDTH):
-        features = Features.calibrated(rows, names, width)
-        reached = model(features.rounded(probes)).argmax(axis=1)
-        if np.mean(reached != expected) <= TOLERANCE / 2:
+        features = replace(features, width=width)
+        if gates.judge(model(features.rounded(gates.rows)), SHARE / 2).keeps:
             break
     for precision in PRECISIONS:
-        quantised = _rounded(model, features, rows, precision)
-        if np.mean(quantised.mean_sums(probes).argmax(axis=1) != reached) <= TOLERANCE:
+        quantised = _rounded(model, features, gates, precision)
+        if gates.judge(quantised.mean_sums(gates.rows), SHARE).keeps:
             break
     return quantised
 
 
-def _rounded(model: Graph, features: Features, rows: Floats, precision: int) -> Quantised:
-    rates, exact = features.codes(rows) / 2**features.width, rows
+def _rounded(model: Graph, features: Features, gates: Gates, precision: int) -> Quantised:
+    rates, exact = features.codes(gates.usual) / 2**features.width, gates.usual
+    extreme = np.concatenate([gates.extreme, exact])
     scale = features.step * 2**features.width
     layers, floors, scales = [], [], []
     for k, layer in enumerate(model.chain):
         weights, hidden = layer.weights * scale[:, np.newaxis], layer is not model.chain[-1]
-        sums = layer(exact if k else features.rounded(rows))
-        if not np.abs(sums).max() < 1e150:
+        sums, extreme = layer(exact if k else features.rounded(exact)), layer(extreme)
+        if not np.abs(extreme).max() < 1e150:
             raise BitneuronError(f"{model.title(2 * k)} overflows on the data")
         if hidden:
-            exact = np.maximum(sums, 0)
+            exact, extreme = np.maximum(sums, 0), np.maximum(extreme, 0)
             # A neuron that is always on spends no rate on the part that never changes.
-            floors.append(np.maximum(exact.min(axis=0) - np.ptp(exact, axis=0) / 8, 0))
-            scale = exact.max(axis=0) - floors[-1]
+            floors.append(np.maximum(extreme.min(axis=0) - np.ptp(extreme, axis=0) / 8, 0))
+            scale = extreme.max(axis=0) - floors[-1]
             weights, sums = weights * (scale > 0), (sums - floors[-1]) * (scale > 0)
             thresholds, unit = _thresholds(scale, _unit(weights, rates))
             scale = np.where(scale > 0, thresholds * unit, 0)

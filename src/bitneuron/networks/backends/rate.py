@@ -10,6 +10,7 @@ from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
 from bitneuron.networks.data.features import Floats, Integers
+from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
@@ -47,11 +48,9 @@ class RateNetwork(Network):
     def reference(self, rows: Floats) -> Floats:
         return self.model(rows)
 
-    def weakest_stage(
-        self, rows: Floats, bits: int, open_runner: RunnerFactory, progress: Progress
-    ) -> str:
-        """Run ever more layers in RTL and the rest in float, and see where agreement drops most."""
-        model = self.model
+    def weakest_stage(self, gates: Gates, open_runner: RunnerFactory, progress: Progress) -> str:
+        """Run ever more layers in RTL and the rest in float, and see where the loss grows most."""
+        model, rows, bits = self.model, gates.rows, self.bits
         scores = [model(self.features.rounded(rows))]
         for depth in range(1, len(model.chain) + 1):
             cut = self._cut(depth)
@@ -62,8 +61,7 @@ class RateNetwork(Network):
             else:
                 floors, scales = self.quantised.floors[depth - 1], self.quantised.scales[depth - 1]
                 scores.append(model(floors + counts / bits * scales, 2 * depth))
-        expected = model(rows).argmax(axis=1)
-        losses = np.diff([0, *(np.mean(each.argmax(axis=1) != expected) for each in scores)])
+        losses = np.diff([0, *(gates.judge(each).strain for each in scores)])
         if worst := int(losses.argmax()):
             return model.title(2 * (worst - 1))
         return f"rounding the inputs of layer 1 to {self.features.width} bits within their ranges"

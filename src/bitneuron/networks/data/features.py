@@ -1,12 +1,12 @@
 """How a network's inputs become the numbers on its `features` port."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.support.errors import BitneuronError
 from bitneuron.support.schema import require, require_array
 
 Floats = NDArray[np.float64]
@@ -15,21 +15,13 @@ Integers = NDArray[np.int64]
 MAX_FEATURES = 4096
 MAX_WIDTH = 16
 MAX_MAGNITUDE = 1e100
-FENCE = 32
+_CHUNK_ROWS = 2048
 
 
-def without_outliers(rows: Floats) -> Floats:
-    """`rows`, with each value that would swamp its feature's range pulled in to the nearest other.
-
-    That is one more than `FENCE` times as far out as the middle 80% of the distinct values span.
-    """
-    tamed = rows.copy()
-    for column in tamed.T:
-        values = np.unique(column)
-        low, high = np.quantile(values, (0.1, 0.9))
-        kept = values[np.abs(values - np.clip(values, low, high)) <= FENCE * (high - low)]
-        np.clip(column, kept[0], kept[-1], out=column)
-    return tamed
+def in_chunks(function: Callable[[NDArray[Any]], NDArray[Any]], rows: NDArray[Any]) -> NDArray[Any]:
+    """`function` of `rows`, a few at a time, so that what it works with stays small."""
+    starts = range(0, len(rows), _CHUNK_ROWS)
+    return np.concatenate([function(rows[start : start + _CHUNK_ROWS]) for start in starts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +40,6 @@ class Features:
         require((self.high >= self.low).all(), "high", "at least low")
         require(self.names is None or len(self.names) == len(self), "names", "one a feature")
         require(1 <= self.width <= MAX_WIDTH, "width", f"from 1 to {MAX_WIDTH}")
-
-    @classmethod
-    def calibrated(cls, rows: Floats, names: tuple[str, ...] | None, width: int) -> Self:
-        """The ranges that `rows` span."""
-        if rows.shape[1] > MAX_FEATURES:
-            raise BitneuronError(
-                f"a network takes at most {MAX_FEATURES:,} features, not {rows.shape[1]:,}"
-            )
-        if np.abs(rows).max() > MAX_MAGNITUDE:
-            raise BitneuronError(f"the data holds a value beyond {MAX_MAGNITUDE:g}")
-        return cls(names, rows.min(axis=0), rows.max(axis=0), width)
 
     def __len__(self) -> int:
         return len(self.low)
@@ -81,7 +62,12 @@ class Features:
         """The values that the codes of `rows` stand for."""
         return self.low + self.codes(rows) * self.step
 
-    def saturated(self, rows: Floats) -> int:
-        """How many values lie beyond their range, by more than a file's rounding would explain."""
+    def saturated(self, rows: Floats) -> NDArray[np.bool_]:
+        """Which values lie beyond their range, by more than a file's rounding would explain."""
         slack = 1e-6 * (self.high - self.low)
-        return int(np.count_nonzero((rows < self.low - slack) | (rows > self.high + slack)))
+        return (rows < self.low - slack) | (rows > self.high + slack)
+
+    def named(self, counts: Integers) -> dict[str, int]:
+        """The `counts` that are not 0, highest first, by each feature's heading or number."""
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return {self.names[k] if self.names else str(k + 1): int(counts[k]) for k in order}

@@ -153,14 +153,3 @@ def _given_labels(labels: Any) -> tuple[str, ...]:
     if "" in cells:
         raise BitneuronError(f"label[{cells.index('')}] is missing")
     return tuple(map(label_text, cells))
-
-
-def blends(rows: Floats, count: int) -> Floats:
-    """Points on the lines between random pairs of rows.
-
-    A model is surer of its training rows than of new ones. Blends cross its class boundaries,
-    so they show the errors that new rows will meet.
-    """
-    rng = np.random.default_rng(0)
-    first, second = rows[rng.integers(len(rows), size=(2, count))]
-    return first + rng.random((count, 1)) * (second - first)

@@ -40,7 +40,7 @@ def paper_accuracy(
     splits: Sequence[Split], rig: BipolarNetworkRig, seed: int, lengths: Sequence[int] = LENGTHS
 ) -> Floats:
     """One of the paper's networks at each of `lengths`, over the test flowers of all `splits`."""
-    parts = [bipolar_settings(rig, s.network.model, s.network.features, s.rows) for s in splits]
+    parts = [bipolar_settings(rig, s.network.model, s.spanned, s.rows) for s in splits]
     truth = np.concatenate([split.classes for split in splits])
     settings = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     settings["seed"] = _seeds(seed, 0, len(truth))

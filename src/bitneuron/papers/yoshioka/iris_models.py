@@ -1,7 +1,7 @@
 """The 2021 paper's Iris models: 4-4-2-3, each trained on 120 flowers and tested on 30."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bitneuron.networks.backends.rate import RateNetwork
-from bitneuron.networks.compiler import rate_network, read_model
-from bitneuron.networks.data.features import Floats, Integers
+from bitneuron.networks.compiler import prepare, rate_network, read_model
+from bitneuron.networks.data.features import Features, Floats, Integers
 from bitneuron.sim.experiments.sweep import point_seed
 
 HIDDEN = (4, 2)
@@ -26,9 +26,13 @@ TRAINED = 0.96
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A trained model, compiled, with the flowers that it has not seen and their classes."""
+    """A trained model, compiled, with the flowers that it has not seen and their classes.
+
+    `spanned` is the ranges of those that it was trained on, which the paper's networks fill.
+    """
 
     network: RateNetwork
+    spanned: Features
     rows: Floats
     classes: Integers
 
@@ -44,7 +48,8 @@ def iris_splits(seed: int, repeats: int = 2, **training: Any) -> list[Split]:
     splits = []
     for k, (train, test) in enumerate(folds.split(rows, classes)):
         network = _trained(rows[train], classes[train], point_seed(seed, k), training)
-        splits.append(Split(network, rows[test], classes[test]))
+        spanned = replace(network.features, low=rows[train].min(0), high=rows[train].max(0))
+        splits.append(Split(network, spanned, rows[test], classes[test]))
     return splits
 
 
@@ -58,4 +63,5 @@ def _trained(rows: Floats, classes: Integers, seed: int, training: dict[str, Any
         tried.append((pipeline.score(rows, classes), pipeline))
         if tried[-1][0] >= TRAINED:
             break
-    return rate_network(*read_model(max(tried, key=lambda each: each[0])[1], rows))
+    best = max(tried, key=lambda each: each[0])[1]
+    return rate_network(prepare(*read_model(best, rows), anyway=True))

@@ -1,0 +1,67 @@
+"""What a classifier's outputs are called."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bitneuron.networks.data.features import Integers
+from bitneuron.networks.data.samples import Samples, label_text
+from bitneuron.support.errors import BitneuronError, ParameterError
+from bitneuron.support.text import listed
+
+PLAINLY_RIGHT = 0.9
+
+
+def given_names(classes: Sequence[object], outputs: int | None = None) -> tuple[str, ...]:
+    """The user's names for the classes, checked, of which the model may have `outputs`."""
+    names = tuple(label_text(name).strip() for name in classes)
+    if isinstance(classes, str) or len(set(names) - {""}) < len(names):
+        raise ParameterError(f"--classes must be a list of different names, not {listed(names)}")
+    if outputs not in (None, len(names)):
+        raise ParameterError(f"the model has {outputs} classes, and --classes names {len(names)}")
+    return names
+
+
+def inferred_names(
+    answers: Integers, outputs: int, samples: Samples
+) -> tuple[tuple[str, ...], str | None]:
+    """Names for outputs that have none, and the reason to doubt them if there is one.
+
+    They are 0, 1, 2 and so on, unless the data has other labels. Those are paired off with the
+    outputs so that the most of the model's `answers` are right.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    numbers = tuple(map(str, range(outputs)))
+    found = samples.distinct_labels()
+    truth = samples.classes(found)
+    if truth is None or set(found) <= set(numbers):
+        return numbers, None
+    if len(found) != outputs:
+        raise BitneuronError(
+            f"the model has {outputs} classes without names, and the data has {len(found):,} "
+            f"different labels ({listed(found)}): name the classes in order with --classes"
+        )
+    met = confusion(answers, truth, outputs)
+    order = linear_sum_assignment(met, maximize=True)[1]
+    names, met = tuple(found[k] for k in order), met[:, order]
+    right = np.diag(met)
+    # Rare classes hardly move the share, so no two names may do nearly as well when swapped.
+    swappable = np.triu(right + right[:, np.newaxis] <= 2 * (met + met.T), 1).any()
+    if right.sum() >= PLAINLY_RIGHT * len(answers) and not swappable:
+        return names, None
+    return names, (
+        f"the model's classes have no names, and no pairing with the labels is plainly right: "
+        f"the best, {listed(names)}, fits {right.sum() / len(answers):.1%} of the rows. Check that "
+        "the columns are in the model's order and units, then name the classes with --classes"
+    )
+
+
+def confusion(first: Integers, second: Integers, classes: int) -> Integers:
+    """How many rows are of each class in `first`, down, and of each in `second`, across.
+
+    Rows of the unknown class -1 in `first` are left out.
+    """
+    met = np.zeros((classes + 1, classes), np.int64)
+    np.add.at(met, (first, second), 1)
+    return met[:-1]

@@ -1,0 +1,223 @@
+"""What a network must do to count as its float model: on which points, and how closely.
+
+docs/networks.md gives the reasons. Nothing here knows a back end.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bitneuron.networks.data.features import Features, Floats, Integers, in_chunks
+
+ROWS = 1024
+RARE_ROWS = 4096
+AGREEMENT = 0.99
+BLEND_AGREEMENT = 0.985
+ACCURACY_LOSS = 0.005
+CLASS_CHANGE = 0.05
+"""The rows that a class may gain or lose, as a share of those that it has."""
+BORDER_CHANGE = 0.04
+TYPICAL_ERROR = 0.01
+"""The root-mean-square error of a value, as a share of its standard deviation."""
+WORST_ERROR = 0.02
+"""The largest error of a value, as a share of its range."""
+
+Reference = Callable[[Floats], Floats]
+"""The float model: rows of features in, a row of outputs for each out."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    """How near some outputs are to the float model's.
+
+    `strain` is the largest of the losses, each as a share of what its gate allows. `shares` holds
+    the measurements by name.
+    """
+
+    strain: float
+    shares: dict[str, float | None]
+
+    @property
+    def keeps(self) -> bool:
+        """Whether the outputs are as good as the float model's."""
+        return self.strain <= 1 + 1e-9
+
+
+class Gates(ABC):
+    """Points at which to run a network, `rows`, and the judge of what it gives there.
+
+    The first of them are the data's rows numbered `chosen`, and the rest are made up.
+    """
+
+    rows: Floats
+    chosen: Integers
+
+    def __init__(self, reference: Reference, data: Floats, features: Features) -> None:
+        self.reference, self._data, self._features = reference, data, features
+        self._rng = np.random.default_rng(0)
+        self._sample = self._rng.permutation(len(data))[:ROWS]
+
+    @staticmethod
+    def of(
+        reference: Reference,
+        rows: Floats,
+        features: Features,
+        truth: Integers | None = None,
+        classifier: bool = True,
+    ) -> "Gates":
+        """The gates for a model on its calibration `rows`, whose classes may be known."""
+        if classifier:
+            return ClassGates(reference, rows, features, truth)
+        return ValueGates(reference, rows, features)
+
+    @abstractmethod
+    def judge(self, outputs: Floats | Integers, share: float = 1) -> Figures:
+        """`outputs` at `rows`. One cause of error among several may take only its `share`."""
+
+    @cached_property
+    def usual(self) -> Floats:
+        """Rows within range over which to take means: where errors count."""
+        return self._features.clipped(self.rows[:: -(-len(self.rows) // (2 * ROWS))])
+
+    @cached_property
+    def extreme(self) -> Floats:
+        """Rows within range over which to take maxima: those that reach furthest, and further."""
+        features, typical = self._features, self._features.clipped(self._data[self._sample])
+        centre, spread = typical.mean(axis=0), typical.std(axis=0) + features.step + 1e-300
+        distance = in_chunks(
+            lambda part: np.square((features.clipped(part) - centre) / spread).sum(axis=1),
+            self._data,
+        )
+        far = np.union1d(self.chosen, np.argsort(-distance)[:ROWS])
+        rows = features.clipped(self._data[far])
+        # New data may drift: move one feature of each row by as much as its headroom.
+        drifted = rows[self._rng.integers(len(rows), size=ROWS)]
+        room = np.array([features.low - rows.min(axis=0), features.high - rows.max(axis=0)])
+        end, moved = self._rng.integers([[2], [len(features)]], size=(2, ROWS))
+        drifted[np.arange(ROWS), moved] += room[end, moved]
+        return np.concatenate([rows, drifted])
+
+    def _blends(self, first: Integers, second: Integers, count: int) -> Floats:
+        """Random points on lines from the rows numbered `first` to those numbered `second`.
+
+        A model is surer of its training rows than of new ones. Blends cross its class
+        boundaries, so they show the errors that new rows will meet.
+        """
+        start, end = (
+            self._features.clipped(self._data[self._rng.choice(ends, count)])
+            for ends in (first, second)
+        )
+        return start + self._rng.random((count, 1)) * (end - start)
+
+
+class ClassGates(Gates):
+    """A classifier must keep its answers over all rows, and for each class on its own.
+
+    The points are a sample of the rows, all those of a rare class with their nearest rivals,
+    blends of any two rows, and for each class, blends of its rows with those rivals: its border.
+    """
+
+    def __init__(
+        self, reference: Reference, data: Floats, features: Features, truth: Integers | None
+    ) -> None:
+        super().__init__(reference, data, features)
+        best, second, margin = in_chunks(lambda part: _ranked(reference(part)), data).T
+        self._classes = classes = reference(data[:1]).shape[1]
+        members = [np.flatnonzero(best == k) for k in range(classes)]
+        nearest, rivals = np.argsort(margin, kind="stable"), []
+        runners_up = second[nearest]
+        for k, own in enumerate(members):
+            near = nearest[runners_up == k][: len(own)]
+            rivals.append(near if len(near) else self._sample)
+
+        rare = [k for k, own in enumerate(members) if 0 < len(own) < len(data) / classes / 4]
+        most = max(RARE_ROWS // max(len(rare), 1), 1)
+        certain = np.zeros(len(data), bool)
+        for k in rare:
+            # Past the limit, the rows nearest the boundary are the ones that can be lost.
+            certain[members[k][np.argsort(margin[members[k]])[:most]]] = True
+            certain[rivals[k][:most]] = True
+        self.chosen = np.union1d(self._sample, np.flatnonzero(certain))
+        self._weights = np.where(certain[self.chosen], 1, len(data) / len(self._sample))
+        self._sizes = np.array([len(own) for own in members])
+        self._truth = None if truth is None else truth[self.chosen]
+
+        present = np.flatnonzero(self._sizes)
+        self._each = min(max(ROWS // len(present), 128), 4 * ROWS // len(present))
+        everything = np.arange(len(data))
+        self.rows = np.concatenate(
+            [
+                data[self.chosen],
+                self._blends(everything, everything, ROWS),
+                *(self._blends(members[k], rivals[k], self._each) for k in present),
+            ]
+        )
+        self._expected = in_chunks(lambda part: reference(part).argmax(axis=1), self.rows)
+
+    def judge(self, outputs: Floats | Integers, share: float = 1) -> Figures:
+        found, real = outputs.argmax(axis=1), len(self.chosen)
+        rows, blends, borders = np.split(found != self._expected, [real, real + ROWS])
+        found, expected = found[:real], self._expected[:real]
+        changed = sum(
+            np.bincount(classes, self._weights * rows, self._classes)
+            for classes in (found, expected)
+        )
+        # One row may lie on the boundary itself, unless it is all that its class has.
+        stray = np.where(self._sizes == 1, 0.5, 1)
+        allowed = np.maximum(CLASS_CHANGE * self._sizes * share, stray)
+        real_share = min(share + 1 / (1 - AGREEMENT) / real, 1)
+        border = int(borders.reshape(-1, self._each).sum(axis=1).max())
+        accuracy = float_accuracy = None
+        if self._truth is not None:
+            accuracy, float_accuracy = (self._mean(x == self._truth) for x in (found, expected))
+        strains = (
+            self._mean(rows) / (1 - AGREEMENT) / real_share,
+            ((float_accuracy or 0) - (accuracy or 0)) / ACCURACY_LOSS,
+            (changed / allowed).max(),
+            blends.mean() / (1 - BLEND_AGREEMENT) / share,
+            border / (BORDER_CHANGE * self._each * share + 2),
+        )
+        shares = {
+            "accuracy": accuracy,
+            "float_accuracy": float_accuracy,
+            "agreement": 1 - self._mean(rows),
+            "blend_agreement": 1 - float(blends.mean()),
+            "border_agreement": 1 - border / self._each,
+        }
+        return Figures(float(max(strains)), shares)
+
+    def _mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self._weights))
+
+
+def _ranked(scores: Floats) -> Floats:
+    """For each row, the best class, the next best, and the margin between them."""
+    best = scores.argmax(axis=1)
+    others = np.where(np.arange(scores.shape[1]) == best[:, np.newaxis], -np.inf, scores)
+    return np.c_[best, others.argmax(axis=1), scores.max(axis=1) - others.max(axis=1)]
+
+
+class ValueGates(Gates):
+    """Any other model must keep each of its outputs, on a sample of the rows and on blends."""
+
+    def __init__(self, reference: Reference, data: Floats, features: Features) -> None:
+        super().__init__(reference, data, features)
+        self.chosen = np.sort(self._sample)
+        everything = np.arange(len(data))
+        self.rows = np.concatenate(
+            [features.clipped(data[self.chosen]), self._blends(everything, everything, ROWS)]
+        )
+        self._expected = in_chunks(reference, self.rows)
+
+    def judge(self, outputs: Floats | Integers, share: float = 1) -> Figures:
+        real, errors = self._expected[: len(self.chosen)], np.abs(outputs - self._expected)
+        # An output that never varies is held to a thousandth of the liveliest one's spread.
+        floor = max(1e-3 * real.std(axis=0).max(), 1e-300)
+        spread = np.where(np.ptp(real, axis=0) > 1e-9 * floor, real.std(axis=0), floor)
+        typical = float((np.sqrt(np.square(errors).mean(axis=0)) / spread).max())
+        worst = float((errors.max(axis=0) / np.maximum(np.ptp(real, axis=0), spread)).max())
+        strain = max(typical / TYPICAL_ERROR, worst / WORST_ERROR) / share
+        return Figures(strain, {"typical_error": typical, "worst_error": worst})
