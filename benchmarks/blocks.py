@@ -1,28 +1,58 @@
-"""The latency and size of each block that docs/blocks.md lists."""
+"""The latency and size of each block that docs/blocks.md lists, or of the modules named."""
 
 import re
+import sys
+import warnings
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
+from amaranth import Cat, Module
+from amaranth.hdl import UnusedElaboratable
+from amaranth.lib.wiring import In
+
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.sources import Sources
 from bitneuron.sim.area import area
 from bitneuron.support.text import TextTable
 
 PAGE = Path(__file__).parent.parent / "docs/blocks.md"
+warnings.simplefilter("ignore", UnusedElaboratable)  # Most are made only to be looked at.
 
 
-def listed() -> Iterator[tuple[list[str], Block]]:
-    """The cells of each row of the page, and the block that its first cell makes."""
+class Unsourced(Block):
+    """A block with the numbers that it drew from `sources` as one more input, `drawn`."""
+
+    def __init__(self, block: Block, sources: Sources) -> None:
+        self.block = block
+        self.numbers = Cat(draw.o for draw in sources.draws)
+        super().__init__({**block.signature.members, "drawn": In(len(self.numbers))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.block = self.block
+        m.d.comb += self.numbers.eq(self.drawn)
+        for name, member in self.block.signature.members.items():
+            outer, inner = getattr(self, name), getattr(self.block, name)
+            m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
+        return m
+
+
+def listed() -> Iterator[tuple[list[str], Block, Sources]]:
+    """The cells of each row of the page, the block that its first cell makes, and its sources."""
     for line in PAGE.read_text().splitlines():
         if found := re.match(r"\| `(\w+)\.(\w+\(.*?\))` \|", line):
             names = vars(import_module(f"bitneuron.hdl.{found[1]}"))
-            yield [cell.strip() for cell in line.split("|")[1:-1]], eval(found[2], dict(names))
+            cells, sources = [cell.strip() for cell in line.split("|")[1:-1]], Sources()
+            yield cells, eval(found[2], {**names, "sources": sources}), sources
 
 
 def main() -> None:
-    sizes = [(cells[0].strip("`"), block.latency, area(block)) for cells, block in listed()]
-    rows = [[name, str(latency), str(size.luts), str(size.ffs)] for name, latency, size in sizes]
+    rows = []
+    for cells, block, sources in listed():
+        if not sys.argv[1:] or cells[0].strip("`").partition(".")[0] in sys.argv[1:]:
+            size = area(Unsourced(block, sources) if sources.draws else block)
+            rows.append([cells[0].strip("`"), str(block.latency), str(size.luts), str(size.ffs)])
     print(TextTable("iCE40 cells", ["block", "latency", "LUTs", "FFs"], rows))
 
 

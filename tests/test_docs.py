@@ -87,7 +87,7 @@ def test_the_readme_lists_every_page_and_the_reference_every_command():
 
 def test_the_page_of_blocks_has_every_block_with_its_latency_and_ports():
     rows = list(listed())
-    for (_, _, ports, latency, *_), block in rows:
+    for (_, _, ports, latency, *_), block, _ in rows:
         assert int(latency) == block.latency
         assert set(re.findall(r"`(\w+)`", ports)) <= set(block.signature.members)
     modules = [import_module(f"bitneuron.hdl.{path.stem}") for path in ROOT.glob("hdl/[a-z]*.py")]
@@ -97,5 +97,5 @@ def test_the_page_of_blocks_has_every_block_with_its_latency_and_ports():
         for label, kind in vars(module).items()
         if isinstance(kind, type) and issubclass(kind, Block) and not label.startswith("_")
     }
-    shown = {kind for _, block in rows for kind in type(block).__mro__}
+    shown = {kind for _, block, _ in rows for kind in type(block).__mro__}
     assert {kind.__name__ for kind in defined - shown} == {"Upsets"}

@@ -1,0 +1,37 @@
+"""Gaines's adaptive digital element, from which his feedback circuits are made."""
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib.wiring import In, Out
+
+from bitneuron.hdl.block import Block
+from bitneuron.hdl.saturating import SaturatingCounter
+from bitneuron.hdl.sources import Sources
+from bitneuron.support.errors import require_range
+
+
+class Estimate(Block):
+    """A counter from 0 to 2^`width` that is the chance, in those parts, of a 1 on `o`.
+
+    A loop around it comes to rest where `up` and `down` are equally likely. It starts at a half.
+    Each of its `outputs` has a random number of its own. Latency: 1 step.
+    """
+
+    up: Signal
+    down: Signal
+    o: Signal
+    latency = 1
+
+    def __init__(self, *, sources: Sources, width: int = 5, outputs: int = 1) -> None:
+        require_range("width", width, 1, 16)
+        self.counter = SaturatingCounter(states=2**width + 1, register=sources.register)
+        self._numbers = [sources.number(width) for _ in range(outputs)]
+        super().__init__({"up": In(1), "down": In(1), "o": Out(outputs)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.counter = counter = self.counter
+        m.d.comb += [
+            counter.step.eq(self.up - self.down),
+            self.o.eq(Cat(number < counter.state for number in self._numbers)),
+        ]
+        return m

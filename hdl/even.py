@@ -1,0 +1,64 @@
+"""Even streams from binary numbers: their count of ones stays beside its mean at every length.
+
+A stream's *unevenness* is how far that count can stray, in ones. The counting blocks take it as a
+parameter, and size their counters by it.
+"""
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib.wiring import In, Out
+
+from bitneuron.hdl.block import Block
+from bitneuron.support.errors import ParameterError, require_range
+
+MAX_WIDTH = 24
+RANDOM_UNEVENNESS = 32
+"""What a counting block allows for unless told: two deviations of 1,024 fair random bits."""
+
+
+class DeltaSigma(Block):
+    """The carries of an accumulator: n steps give floor(n `value` / 2^`width` + `phase`) ones.
+
+    `value` has one bit more than `width`, so that it can be all of 2^`width`. At the default
+    `phase` the count is the nearest whole number. Latency: 1 step.
+    """
+
+    value: Signal
+    o: Signal
+    latency = 1
+
+    def __init__(self, *, width: int = 8, phase: float = 0.5) -> None:
+        require_range("width", width, 1, MAX_WIDTH)
+        if not 0 <= phase < 1:
+            raise ParameterError(f"phase must be from 0 up to 1, not {phase}")
+        self.width, self.phase = width, phase
+        self.unevenness = max(phase, 1 - phase)
+        super().__init__({"value": In(width + 1), "o": Out(1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        residue = Signal(self.width, init=int(self.phase * 2**self.width))
+        total = residue + self.value[:-1]
+        m.d.sync += [residue.eq(total), self.o.eq(total[-1] | self.value[-1])]
+        return m
+
+
+class VanDerCorput(Block):
+    """`number` is a count of the steps with its bits reversed: uniform, and as even as can be.
+
+    Streams that compare their values with one `number` have an SCC of 1. Every other bit is
+    inverted, so that a stream of 2^m steps is not always rounded upwards. Latency: 0.
+    """
+
+    number: Signal
+
+    def __init__(self, *, width: int = 8) -> None:
+        require_range("width", width, 1, MAX_WIDTH)
+        self.unevenness = 1 + width / 3
+        super().__init__({"number": Out(width)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        steps = Signal.like(self.number, name="steps")
+        m.d.sync += steps.eq(steps + 1)
+        m.d.comb += self.number.eq(Cat(~b if k % 2 else b for k, b in enumerate(steps))[::-1])
+        return m

@@ -1,0 +1,84 @@
+"""The larger and the smaller of two streams, and their distance, for any correlation."""
+
+from math import ceil
+
+from amaranth import Module, Signal, Value
+
+from bitneuron.hdl.even import RANDOM_UNEVENNESS
+from bitneuron.hdl.pair import PairBlock
+from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
+
+
+class _Race(PairBlock):
+    """Counts how far the ones of `x` are ahead of those of `y`, as far as `unevenness` needs."""
+
+    correlation = None
+
+    def __init__(
+        self, *, unevenness: float = RANDOM_UNEVENNESS, register: Register = StateRegister
+    ) -> None:
+        self.unevenness = unevenness
+        self.lead = SaturatingCounter(
+            states=2 << ceil(4 * unevenness).bit_length(), register=register
+        )
+        super().__init__()
+
+    def output(self, m: Module, x_leads: Value, y_leads: Value) -> Value:
+        raise NotImplementedError
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.lead = lead = self.lead
+        upper = lead.state[-1]
+        m.d.comb += [
+            lead.step.eq(self.x - self.y),
+            self.o.eq(self.output(m, upper & lead.state[:-1].any(), ~upper)),
+        ]
+        return m
+
+
+class Maximum(_Race):
+    """max(x, y): `o` has had as many ones as whichever input has had more. Latency: 0."""
+
+    def ideal(self, x: float, y: float) -> float:
+        return max(x, y)
+
+    def output(self, m: Module, x_leads: Value, y_leads: Value) -> Value:
+        return self.x & ~y_leads | self.y & ~x_leads
+
+
+class Minimum(_Race):
+    """min(x, y): `o` has had as many ones as whichever input has had fewer. Latency: 0."""
+
+    def ideal(self, x: float, y: float) -> float:
+        return min(x, y)
+
+    def output(self, m: Module, x_leads: Value, y_leads: Value) -> Value:
+        return self.x & (self.y | y_leads) | self.y & x_leads
+
+
+class AbsoluteDifference(_Race):
+    """|x - y|: a 1 whenever the counts of ones move apart.
+
+    A 1 cannot be taken back when they move together again, so it is owed, and kept from a later
+    one. Latency: 0.
+    """
+
+    def __init__(
+        self, *, unevenness: float = RANDOM_UNEVENNESS, register: Register = StateRegister
+    ) -> None:
+        super().__init__(unevenness=unevenness, register=register)
+        self.owed = SaturatingCounter(states=self.lead.states // 2 + 1, start=0, register=register)
+
+    def ideal(self, x: float, y: float) -> float:
+        return abs(x - y)
+
+    def output(self, m: Module, x_leads: Value, y_leads: Value) -> Value:
+        m.submodules.owed = owed = self.owed
+        apart, together = Signal(), Signal()
+        m.d.comb += [
+            together.eq(self.x & ~self.y & y_leads | self.y & ~self.x & x_leads),
+            apart.eq((self.x ^ self.y) & ~together),
+            owed.step.eq(together - apart),
+        ]
+        return apart & (owed.state == 0)
