@@ -1,0 +1,158 @@
+"""`@circuit`: a plain function as a design."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bitneuron.circuits.formula import Formula, Node, evaluate
+from bitneuron.circuits.ranges import Range, find_ranges
+from bitneuron.circuits.rig import CircuitRig
+from bitneuron.circuits.tracing import MAX_VALUES, trace
+from bitneuron.hdl.weighted_sum import PRECISION
+from bitneuron.sim.designs.design import FIXED, Quantity
+from bitneuron.sim.designs.stream import StreamDesign
+from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.text import TextTable
+from bitneuron.support.user_code import blaming, defined_at
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Circuit(StreamDesign):
+    """A function compiled to blocks. Called on numbers or arrays, it is still that function.
+
+    Inputs are rounded to `width` bits of their ranges, and weights to `precision` bits. Curves
+    have four bits fewer. `source` makes the inputs' streams. Without `decorrelate`, blocks are
+    wired up whatever their inputs' correlation, which shows what goes wrong. The function's
+    arguments that have a default and no range are parameters too.
+    """
+
+    name = "circuit"
+    units = "its own"
+    function: Callable[..., Any] = field(metadata=FIXED)
+    input_ranges: Mapping[str, Floats] = field(metadata=FIXED, repr=False)
+    constants: Mapping[str, Any] = field(metadata=FIXED)
+    width: int = 12
+    precision: int = PRECISION
+    source: str = "even"
+    decorrelate: bool = True
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        given = inspect.signature(self.function).bind_partial(*arguments, **keywords).arguments
+        return self.function(**{**self.constants, **given})
+
+    @property
+    def title(self) -> str:
+        return getattr(self.function, "__name__", self.name)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {**super().parameters, **self.constants}
+
+    def with_parameters(self, **changes: Any) -> Self:
+        own = {name: changes.pop(name) for name in self.constants if name in changes}
+        return replace(self, **changes, constants={**self.constants, **own})
+
+    @cached_property
+    def formula(self) -> Formula:
+        """The function's operations. It is traced when this is first asked for."""
+        return trace(self.function, self.input_ranges, self.constants)
+
+    @cached_property
+    def ranges(self) -> dict[Node, Range]:
+        """The range of each of the formula's values."""
+        return find_ranges(self.formula)
+
+    def rig(self) -> CircuitRig:
+        return CircuitRig(
+            self.formula,
+            self.ranges,
+            width=self.width,
+            precision=self.precision,
+            source=self.source,
+            decorrelate=self.decorrelate,
+        )
+
+    @cached_property
+    def _ports(self) -> tuple[tuple[Quantity, ...], tuple[Quantity, ...]]:
+        rig = self.rig()
+        return rig.takes, rig.gives
+
+    def reference(self, rows: Floats) -> Floats | None:
+        given: dict[Node, Floats] = dict(zip(self.formula.inputs, rows.T, strict=True))
+        return evaluate((result.node for result in self.formula.results), given)
+
+    @property
+    def caveat(self) -> str | None:
+        return "a circuit has no law, so it is only measured against its formula"
+
+    def explain(self) -> TextTable:
+        """The blocks that were chosen, as a table to print."""
+        rig = self.rig()
+        rows = [
+            [
+                part.name,
+                type(part.block).__name__,
+                " ".join(wire.name for _, wire in part.feeds if wire.name),
+                part.pace.gate.name if part.pace.gate else "",
+                "" if part.generator else str(part.line or ""),
+            ]
+            for part in rig.parts
+        ]
+        rows += [
+            [each.name, f"{each.low + 0:.4g} to {each.high + 0:.4g}", wire.name, "", ""]
+            for each, wire in zip(rig.gives, rig.outputs, strict=True)
+        ]
+        caption = f"{self.title}: {len(rig.parts)} blocks, with a latency of {rig.latency}"
+        return TextTable(caption, ["name", "block", "takes", "steps on", "line"], rows, labels=4)
+
+
+@overload
+def circuit(function: Callable[..., Any], /, **ranges: ArrayLike) -> Circuit: ...
+@overload
+def circuit(**ranges: ArrayLike) -> Callable[[Callable[..., Any]], Circuit]: ...
+def circuit(function: Callable[..., Any] | None = None, /, **ranges: ArrayLike) -> Any:
+    """Makes a function of numbers a stochastic circuit.
+
+    An input lies from 0 to 1 unless it is given a range, as in `@circuit(x=(-1, 1))`. An array of
+    ranges makes it an array, as in `@circuit(x=[(0, 1)] * 16)`.
+    """
+    if function is None:
+        return partial(circuit, **ranges)
+    if not callable(function):
+        raise BitneuronError("give each range under its input's name, as in @circuit(x=(-1, 1))")
+    with blaming(defined_at(function)):
+        arguments = inspect.signature(function).parameters
+        if any(a.kind not in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY) for a in arguments.values()):
+            raise BitneuronError("each input needs a name of its own, with no * or / before it")
+        if strangers := ranges.keys() - arguments.keys():
+            raise BitneuronError(f"{min(strangers)} has a range, but is not one of the arguments")
+        constants = {
+            name: argument.default
+            for name, argument in arguments.items()
+            if argument.default is not argument.empty and name not in ranges
+        }
+        if taken := constants.keys() & {f.name for f in fields(Circuit) if f.metadata != FIXED}:
+            raise BitneuronError(f"every circuit has a parameter {min(taken)}: rename this one")
+        inputs = {k: _checked(k, ranges.get(k, (0, 1))) for k in arguments if k not in constants}
+        if not 0 < sum(ends.size // 2 for ends in inputs.values()) <= MAX_VALUES:
+            raise BitneuronError(f"a circuit must have from 1 to {MAX_VALUES:,} inputs")
+    return Circuit(function=function, input_ranges=inputs, constants=constants)
+
+
+def _checked(name: str, ranges: ArrayLike) -> Floats:
+    ends = np.array(ranges, float)
+    pairs = ends.shape[-1:] == (2,) and ends.size
+    if not (pairs and np.isfinite(ends).all() and (ends[..., 0] < ends[..., 1]).all()):
+        raise BitneuronError(
+            f"the range of {name} must be a low and a higher high, as in {name}=(-1, 1), "
+            f"or an array of those, as in {name}=[(0, 1)] * 16"
+        )
+    return ends

@@ -1,0 +1,210 @@
+"""A formula as a graph of operations. Each knows its value, and its bounds from its operands'."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from bitneuron.sim.theory.law import Floats
+from bitneuron.support.errors import BitneuronError
+
+Bounds = tuple[Floats, Floats]
+"""The least and the most that a value can be, in each of several cells of the inputs' space."""
+
+GRID = 1 << 12
+"""The steps in which a function is sampled to find its bounds."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """An operation on `operands`, from the user's file and line `where`."""
+
+    operands: tuple["Node", ...]
+    where: tuple[str, int]
+
+    def value(self, *operands: Floats) -> Floats:
+        """The result for each set of operands."""
+        raise NotImplementedError
+
+    def bounds(self, *operands: Bounds) -> Bounds:
+        """Bounds on the result. This serves any operation that rises with every operand."""
+        lows, highs = zip(*operands, strict=True)
+        return self.value(*lows), self.value(*highs)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Input(Node):
+    """The function's `argument`, or its element `place`."""
+
+    argument: str
+    place: tuple[int, ...]
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sum(Node):
+    """A linear combination, of which no operand is another. With no operands it is a constant."""
+
+    weights: tuple[float, ...]
+    constant: float
+
+    def value(self, *operands: Floats) -> Floats:
+        terms = (weight * x for weight, x in zip(self.weights, operands, strict=True))
+        return sum(terms, np.asarray(self.constant))
+
+    def bounds(self, *operands: Bounds) -> Bounds:
+        ordered = [x if w > 0 else x[::-1] for w, x in zip(self.weights, operands, strict=True)]
+        low, high = (self.value(*(x[end] for x in ordered)) for end in (0, 1))
+        # Rounding must not take a bound of 0 out of a square root's domain, or a divisor's off 0.
+        dust = 1e-12 * max(np.abs(low).max(), np.abs(high).max())
+        return low * (np.abs(low) >= dust), high * (np.abs(high) >= dust)
+
+
+def _hull(*values: Floats) -> Bounds:
+    stacked = np.broadcast_arrays(*values)
+    return np.min(stacked, axis=0), np.max(stacked, axis=0)
+
+
+def _magnitude(x: Bounds) -> Bounds:
+    return np.maximum(np.maximum(x[0], -x[1]), 0), np.maximum(-x[0], x[1])
+
+
+class Product(Node):
+    """Of two operands, which may be the same."""
+
+    def value(self, *operands: Floats) -> Floats:
+        return operands[0] * operands[1]
+
+    def bounds(self, *operands: Bounds) -> Bounds:
+        if self.operands[0] is self.operands[1]:
+            return super().bounds(*map(_magnitude, operands))
+        return _hull(*(a * b for a in operands[0] for b in operands[1]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clip(Node):
+    """Its operand, held within `low` and `high`."""
+
+    low: float = -inf
+    high: float = inf
+
+    def value(self, *operands: Floats) -> Floats:
+        return np.clip(operands[0], self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quotient(Node):
+    """Held within `low` and `high`, which lets the divisor reach 0. Then 0 / 0 counts as 0."""
+
+    low: float = -inf
+    high: float = inf
+
+    def value(self, *operands: Floats) -> Floats:
+        return np.clip(np.where(operands[0] == 0, 0, np.divide(*operands)), self.low, self.high)
+
+    def bounds(self, *operands: Bounds) -> Bounds:
+        least, most = operands[1][0].min(), operands[1][1].max()
+        divisors = [np.copysign(end, least + most) for end in operands[1]]
+        low, high = _hull(*(self.value(a, b) for a in operands[0] for b in divisors))
+        if least < 0 < most or least == most == 0 or not np.isfinite([low, high]).all():
+            clip = "" if least < 0 < most else ", or bound the quotient with np.clip"
+            raise BitneuronError(
+                f"the divisor can be 0, as it runs from {least + 0:.4g} to {most + 0:.4g}: state "
+                f"the inputs' ranges, as in @circuit(y=(0.1, 1)){clip}"
+            )
+        return low, high
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Extreme(Node):
+    """The larger or the smaller of two operands."""
+
+    larger: bool
+
+    def value(self, *operands: Floats) -> Floats:
+        return (np.maximum if self.larger else np.minimum)(*operands)
+
+
+class Absolute(Node):
+    """The magnitude of its operand."""
+
+    def value(self, *operands: Floats) -> Floats:
+        return np.abs(operands[0])
+
+    def bounds(self, *operands: Bounds) -> Bounds:
+        return _magnitude(operands[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function(Node):
+    """A NumPy function of one operand. A None in `arguments` is that operand's place."""
+
+    function: Callable[..., Floats]
+    arguments: tuple[float | None, ...]
+
+    def value(self, *operands: Floats) -> Floats:
+        return self.function(*(operands[0] if a is None else a for a in self.arguments))
+
+    def bounds(self, *operands: Bounds) -> Bounds:
+        low, high = np.broadcast_arrays(*map(np.atleast_1d, operands[0]))
+        x = np.linspace(low.min(), high.max(), GRID + 1)
+        y = self.value(x)
+        finite = np.isfinite(y).all()
+        if not finite or 0 < np.ptp(y) <= 2 * np.abs(np.diff(y)).max():
+            raise BitneuronError(
+                f"{self.function.__name__} {'jumps' if finite else 'is not defined everywhere'} "
+                f"between {x[0] + 0:.4g} and {x[-1] + 0:.4g}, where its argument can lie: state "
+                "the inputs' ranges, as in @circuit(x=(0.1, 1)), or bound it with np.clip"
+            )
+        first = np.searchsorted(x, low, "right") - 1
+        spans = np.column_stack([first, np.searchsorted(x, high) + 1]).ravel()
+        y = np.append(y, y[-1])
+        return np.minimum.reduceat(y, spans)[::2], np.maximum.reduceat(y, spans)[::2]
+
+
+def ancestry(nodes: Iterable[Node], known: Iterable[Node] = ()) -> list[Node]:
+    """`nodes` and all that they need but `known`, each after its operands."""
+    seen, order = set(known), []
+    stack = [(node, False) for node in reversed(list(nodes))]
+    while stack:
+        node, finished = stack.pop()
+        if finished:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack += [(node, True), *((each, False) for each in reversed(node.operands))]
+    return order
+
+
+def evaluate(nodes: Iterable[Node], given: Mapping[Node, Floats]) -> Floats:
+    """A column for each of `nodes`, from a column of values for each node that they rest on."""
+    nodes, values = list(nodes), dict(given)
+    with np.errstate(all="ignore"):
+        for node in ancestry(nodes, given):
+            values[node] = node.value(*(values[operand] for operand in node.operands))
+    rows = len(next(iter(given.values())))
+    return np.column_stack([np.broadcast_to(values[node], rows) for node in nodes])
+
+
+@dataclass(frozen=True)
+class Result:
+    """What the function returns under `name`, or that array's element `place`."""
+
+    name: str
+    place: tuple[int, ...]
+    node: Node
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A traced function."""
+
+    inputs: tuple[Input, ...]
+    results: tuple[Result, ...]
+
+    @property
+    def nodes(self) -> list[Node]:
+        """All that the results need, each after its operands."""
+        return ancestry(result.node for result in self.results)

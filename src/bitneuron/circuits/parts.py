@@ -1,0 +1,106 @@
+"""The blocks of a compiled circuit, with the wires between them and the steps that they take."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from amaranth import Value
+
+from bitneuron.hdl.delay import DelayLine
+from bitneuron.support.errors import BitneuronError
+
+MAX_PARTS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Wire:
+    """A stream, or a number, whose first good step comes `ready` steps after the start."""
+
+    name: str
+    value: Value
+    ready: int
+    unevenness: float = 0
+
+    def __invert__(self) -> "Wire":
+        name = self.name[1:] if self.name.startswith("~") else f"~{self.name}"
+        return replace(self, name=name, value=~self.value)
+
+
+@dataclass(eq=False)
+class Pace:
+    """When some blocks step: with the rig, or with `parent` and only while `gate` is 1.
+
+    Such blocks first take `primed` steps unasked, which brings their first bit to their output.
+    """
+
+    parent: "Pace | None" = None
+    gate: Wire | None = None
+    primed: int = 0
+
+
+@dataclass(frozen=True)
+class Part:
+    """A block that starts `start` steps into a run, with what drives each of its inputs."""
+
+    name: str
+    block: Any
+    pace: Pace
+    start: int
+    feeds: Sequence[tuple[Value, Wire]]
+    line: int | None
+    generator: bool
+
+
+@dataclass
+class Parts:
+    """A circuit as it is being built. New parts are put down to the user's `line`."""
+
+    parts: list[Part] = field(default_factory=list)
+    line: int | None = None
+    _names: Counter[str] = field(default_factory=Counter)
+    _delays: dict[tuple[Wire, int], Wire] = field(default_factory=dict)
+
+    def place(
+        self,
+        name: str,
+        block: Any,
+        pace: Pace,
+        feeds: Iterable[tuple[Value, Wire]],
+        *,
+        start: int = 0,
+        generator: bool = False,
+    ) -> Part:
+        """Add a block whose inputs need no aligning. Namesakes are numbered."""
+        if len(self.parts) == MAX_PARTS:
+            raise BitneuronError(f"the circuit needs more than {MAX_PARTS:,} blocks")
+        unique = name
+        while unique in self._names:
+            self._names[name] += 1
+            unique = f"{name}_{self._names[name]}"
+        self._names[unique] = 1
+        self.parts.append(Part(unique, block, pace, start, list(feeds), self.line, generator))
+        return self.parts[-1]
+
+    def add(
+        self,
+        name: str,
+        block: Any,
+        pace: Pace,
+        ports: Iterable[Value],
+        wires: Sequence[Wire],
+        unevenness: float,
+    ) -> Wire:
+        """The output of a block that starts when the last of its inputs is ready."""
+        start = max((wire.ready for wire in wires), default=0)
+        feeds = zip(ports, [self.delayed(wire, pace, start) for wire in wires], strict=True)
+        part = self.place(name, block, pace, feeds, start=start)
+        return Wire(part.name, block.o, start + block.latency, unevenness)
+
+    def delayed(self, wire: Wire, pace: Pace, ready: int) -> Wire:
+        """`wire`, held back until the step `ready`."""
+        if ready > wire.ready and (wire, ready) not in self._delays:
+            line = DelayLine([ready - wire.ready])
+            name = self.place("delay", line, pace, [(line.i, wire)]).name
+            self._delays[wire, ready] = Wire(name, line.o, ready, wire.unevenness)
+        return self._delays.get((wire, ready), wire)

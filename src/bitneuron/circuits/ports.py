@@ -1,0 +1,38 @@
+"""The ports of a formula's rigs, and what the numbers on them stand for."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from amaranth import Value
+from amaranth.lib.data import ArrayLayout
+from amaranth.lib.wiring import Component, Flow, Member
+
+from bitneuron.sim.designs.design import Quantity
+
+
+def quantities(
+    values: Sequence[tuple[str, tuple[int, ...], float, float, float]], suffix: str
+) -> tuple[Quantity, ...]:
+    """From each value's name, place in its array, low, high and full. Ports end in `suffix`."""
+    found, seen = [], Counter[str]()
+    for name, place, low, high, full in values:
+        label = f"{name}[{','.join(map(str, place))}]" if place else name
+        found.append(
+            Quantity(label, f"{name}_{suffix}", seen[name] if place else None, low, high, full)
+        )
+        seen[name] += 1
+    return tuple(found)
+
+
+def members(carried: Sequence[Quantity], flow: Flow, width: int) -> dict[str, Member]:
+    """The ports for some quantities, at `width` bits each."""
+    return {
+        each.port: flow(width if each.index is None else ArrayLayout(width, each.index + 1))
+        for each in carried
+    }
+
+
+def wires(component: Component, quantity: Quantity) -> Value:
+    """The part of a component's port that carries a quantity."""
+    port = getattr(component, quantity.port)
+    return port if quantity.index is None else port[quantity.index]

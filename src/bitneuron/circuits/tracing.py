@@ -1,0 +1,171 @@
+"""Runs a function on stand-ins for its inputs, which note each operation that is done to them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from bitneuron.circuits.formula import Formula, Input, Node, Result
+from bitneuron.circuits.operations import Operations, branching, unknown
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.user_code import blaming, defined_at
+
+MAX_VALUES = 1024
+"""The most inputs, and the most results."""
+MAX_OPERATIONS = 4096
+MAX_DEPTH = 100
+
+
+class _Traced:
+    """Takes NumPy's functions over. Arrays hold `Stream`s as objects, so NumPy moves them about."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        inputs, (out,) = _bare(inputs), options.pop("out", (None,))[:1]
+        if ufunc.signature:
+            result = ufunc(*inputs, **options)
+        else:
+            elementwise = np.frompyfunc(
+                partial(_apply, ufunc), ufunc.nin, 1, identity=ufunc.identity
+            )
+            options.pop("dtype", None)
+            result = getattr(elementwise, method)(*inputs, **options)
+        if not isinstance(out, np.ndarray):
+            return _wrapped(result)
+        if out.dtype != object:
+            raise BitneuronError("an array of numbers cannot hold streams: write a = a + x")
+        out[...] = result
+        return out
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        arrays = [_wrapped(_bare(a)) if isinstance(a, Stream) else a for a in arguments]
+        try:
+            return _wrapped(np.empty(0).__array_function__(function, (), tuple(arrays), keywords))
+        except (TypeError, AttributeError) as error:
+            raise unknown(function.__name__) from error
+
+
+class Streams(_Traced, np.ndarray):
+    """An array of streams."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return _wrapped(array)
+
+
+class Stream(_Traced, NDArrayOperatorsMixin):
+    """What the function is given in place of a number."""
+
+    def __init__(self, operations: Operations, node: Node) -> None:
+        self.operations, self.node = operations, node
+
+    def __bool__(self) -> NoReturn:
+        raise branching()
+
+    def __float__(self, *digits: int) -> NoReturn:
+        raise BitneuronError(
+            "a stream is not a Python number: use NumPy's functions, such as np.sin for math.sin, "
+            "and join streams with np.stack"
+        )
+
+    __int__ = __index__ = __round__ = __float__
+
+    def __getitem__(self, *index: object) -> NoReturn:
+        name = self.node.argument if isinstance(self.node, Input) else "x"
+        raise BitneuronError(
+            f"this is one number, not an array: for an array input, give a range for each "
+            f"element, as in @circuit({name}=[(0, 1)] * 16)"
+        )
+
+    __iter__ = __matmul__ = __rmatmul__ = sum = mean = __getitem__
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        # NumPy looks for a method of a function's name on the objects in a plain array.
+        if name == "clip" or isinstance(getattr(np, name, None), np.ufunc):
+            return partial(getattr(np, name), self)
+        raise AttributeError(f"a stream has no attribute {name!r}")
+
+
+def _bare(value: Any) -> Any:
+    """`value` with plain arrays in place of ours, so that NumPy does not hand them back."""
+    if isinstance(value, tuple):
+        return tuple(map(_bare, value))
+    if isinstance(value, Stream):
+        array = np.empty((), object)
+        array[()] = value
+        return array
+    return value.view(np.ndarray) if isinstance(value, Streams) else value
+
+
+def _wrapped(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_wrapped, value))
+    is_ours = isinstance(value, np.ndarray) and value.dtype == object
+    return value.view(Streams) if is_ours else value
+
+
+def node_of(operations: Operations, value: object) -> Node:
+    """The node of a stream or a number."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, Stream):
+        if value.operations is not operations:
+            raise BitneuronError("this stream was kept from another circuit")
+        return value.node
+    if not isinstance(value, Real | np.bool_):
+        raise BitneuronError(f"a circuit works on real numbers, not on {type(value).__name__}")
+    return operations.constant(float(value))
+
+
+def _apply(ufunc: np.ufunc, *values: Any) -> Any:
+    operations = next((x.operations for x in values if isinstance(x, Stream)), None)
+    if operations is None:
+        return ufunc(*values)
+    return Stream(operations, operations.ufunc(ufunc, *(node_of(operations, x) for x in values)))
+
+
+def _named(returned: Any) -> Iterator[tuple[str, Any]]:
+    if hasattr(returned, "_asdict"):
+        returned = returned._asdict()
+    if isinstance(returned, Mapping):
+        for name, value in returned.items():
+            if not (isinstance(name, str) and name.isidentifier()):
+                raise BitneuronError(f"a result's name must be an identifier, not {name!r}")
+            yield name, value
+    elif isinstance(returned, tuple):
+        yield from ((f"output{k}", value) for k, value in enumerate(returned))
+    elif returned is not None:
+        yield "output", returned
+
+
+def trace(
+    function: Callable[..., Any], ranges: Mapping[str, np.ndarray], constants: Mapping[str, Any]
+) -> Formula:
+    """What `function` computes. The last axis of each input's `ranges` is its low and its high."""
+    operations, inputs, arguments = Operations(), [], {}
+    with blaming(defined_at(function)), np.errstate(all="ignore"):
+        for name, ends in ranges.items():
+            array = np.empty(ends.shape[:-1], object)
+            for place in np.ndindex(array.shape):
+                node = operations.node(Input, (), name, place, *ends[place].tolist())
+                assert isinstance(node, Input)
+                inputs.append(node)
+                array[place] = Stream(operations, node)
+            arguments[name] = _wrapped(array) if array.ndim else array.item()
+        results = [
+            Result(name, place, node_of(operations, element))
+            for name, value in _named(function(**arguments, **constants))
+            for place, element in np.ndenumerate(np.array(_bare(value), object))
+        ]
+        if not 0 < len(results) <= MAX_VALUES:
+            raise BitneuronError(f"a circuit must return from 1 to {MAX_VALUES:,} values")
+        formula = Formula(tuple(inputs), tuple(results))
+        depths: dict[Node, int] = {}
+        for node in formula.nodes:
+            depths[node] = 1 + max((depths[operand] for operand in node.operands), default=-1)
+        if len(depths) > MAX_OPERATIONS or max(depths.values()) > MAX_DEPTH:
+            raise BitneuronError(
+                f"a circuit may have at most {MAX_OPERATIONS:,} operations, {MAX_DEPTH} in a row"
+            )
+    return formula
