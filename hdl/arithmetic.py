@@ -35,6 +35,10 @@ class _Multiplier(Block):
     def __init__(self) -> None:
         super().__init__({"i": In(2), "o": Out(1)})
 
+    def ideal(self, x: float) -> float:
+        """What it gives when both streams have the same value."""
+        return x * x
+
 
 class AndMultiplier(_Multiplier):
     """The unipolar product of two independent streams: P(`o`) = P(`i[0]`) P(`i[1]`)."""
@@ -47,6 +51,8 @@ class AndMultiplier(_Multiplier):
 
 class XnorMultiplier(_Multiplier):
     """The bipolar product of the two independent streams `i`, where x = 2 P - 1."""
+
+    units = "bipolar"
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

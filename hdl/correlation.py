@@ -43,6 +43,8 @@ class Synchroniser(_Rearranger):
     It holds up to `depth` ones, by which an output's count can fall short. Latency: 0.
     """
 
+    takes_even = True
+
     def __init__(self, *, depth: int = 4, register: Register = StateRegister) -> None:
         require_range("depth", depth, 1, MAX_DEPTH)
         self.depth = depth

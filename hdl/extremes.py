@@ -13,6 +13,7 @@ class _Race(PairBlock):
     """Counts how far the ones of `x` are ahead of those of `y`, as far as `unevenness` needs."""
 
     correlation = None
+    takes_even = True
 
     def __init__(
         self, *, unevenness: float = RANDOM_UNEVENNESS, register: Register = StateRegister

@@ -1,7 +1,9 @@
 """The feedback ReLU: the linear first stage that the 2021 paper asks for, as a sigma-delta loop."""
 
+import numpy as np
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
+from numpy.typing import ArrayLike
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.fsm import ApcActivation, require_states
@@ -91,6 +93,8 @@ class FeedbackRelu(ApcActivation):
     one bit of its mean, which is 2 in a bipolar sum. Random bits would drown the gain. Latency: 0.
     """
 
+    takes_even = True
+
     def __init__(
         self,
         *,
@@ -106,6 +110,7 @@ class FeedbackRelu(ApcActivation):
         super().__init__(inputs=inputs, approximate=approximate)
         require_choice("sum", sum, SUMS)
         self.unit = 2 if sum == "mean" and inputs % 2 == 0 else 1
+        self.slope = 1 if sum == "mean" else inputs
         reach = inputs // self.unit
         gain, room = (reach, 8) if sum == "mean" else (1, 16)
         states = room << (reach - 1).bit_length() if states is None else states
@@ -120,6 +125,9 @@ class FeedbackRelu(ApcActivation):
             offset=reach,
             register=register,
         )
+
+    def ideal(self, x: ArrayLike) -> ArrayLike:
+        return np.clip(np.multiply(self.slope, x), 0, 1)
 
     def activation(self, m: Module, net: Signal) -> Value:
         m.submodules.loop = loop = self.loop

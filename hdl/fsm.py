@@ -4,8 +4,10 @@ Each starts in its middle state, and needs input bits that are independent from 
 `register` makes the state register, so that a rig can supply one that is upset.
 """
 
+import numpy as np
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
+from numpy.typing import ArrayLike
 
 from bitneuron.hdl.arithmetic import ParallelCounter
 from bitneuron.hdl.block import Block
@@ -28,6 +30,7 @@ class LinearFsm(Block):
     i: Signal
     o: Signal
     latency = 1
+    units = "bipolar"
 
     def __init__(self, *, states: int, least: int, register: Register) -> None:
         require_states(states, least)
@@ -59,6 +62,9 @@ class Tanh(LinearFsm):
     def __init__(self, *, states: int = 8, register: Register = StateRegister) -> None:
         super().__init__(states=states, least=2, register=register)
 
+    def ideal(self, x: ArrayLike) -> ArrayLike:
+        return np.tanh(np.multiply(self.states / 2, x))
+
     def output(self, state: Value) -> Value:
         return at_least(state, self.states // 2)
 
@@ -66,8 +72,10 @@ class Tanh(LinearFsm):
 class Exp(LinearFsm):
     """Figure 2: about min(exp(-2 G x), 1), from bipolar to unipolar, where G is `gain`.
 
-    `o` is 1 below state N - G. Latency: 1 step.
+    `o` is 1 below state N - G. Its `ideal` is in probabilities. Latency: 1 step.
     """
+
+    units = "probability"
 
     def __init__(
         self, *, states: int = 16, gain: int = 2, register: Register = StateRegister
@@ -75,6 +83,9 @@ class Exp(LinearFsm):
         super().__init__(states=states, least=2, register=register)
         require_range(f"gain (G, with {states} states)", gain, 1, states - 1)
         self.gain = gain
+
+    def ideal(self, p: ArrayLike) -> ArrayLike:
+        return np.exp(-2 * self.gain * np.maximum(np.multiply(2, p) - 1, 0))
 
     def output(self, state: Value) -> Value:
         return ~at_least(state, self.states - self.gain)
@@ -89,6 +100,9 @@ class Abs(LinearFsm):
     def __init__(self, *, states: int = 16, register: Register = StateRegister) -> None:
         super().__init__(states=states, least=4, register=register)
 
+    def ideal(self, x: ArrayLike) -> ArrayLike:
+        return np.abs(x)
+
     def output(self, state: Value) -> Value:
         return state[0] == at_least(state, self.states // 2)
 
@@ -98,6 +112,7 @@ class ApcActivation(Block):
 
     i: Signal
     o: Signal
+    units = "bipolar"
 
     def __init__(self, *, inputs: int, approximate: bool) -> None:
         self.inputs = inputs
@@ -136,6 +151,12 @@ class ApcTanh(ApcActivation):
         super().__init__(inputs=inputs, approximate=approximate)
         require_states(states, 2)
         self.counter = SaturatingCounter(states=states, reach=inputs, register=register)
+        # A random walk whose moves have the spread s acts as if each end were 0.583 s further
+        # away (D. Siegmund, Sequential Analysis, 1985). Here s is the root of the inputs.
+        self.slope = round((states - 1) / 2 + 0.583 * inputs**0.5, 1)
+
+    def ideal(self, x: ArrayLike) -> ArrayLike:
+        return np.tanh(np.multiply(self.slope, x))
 
     def activation(self, m: Module, net: Signal) -> Value:
         m.submodules.counter = counter = self.counter

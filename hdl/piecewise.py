@@ -25,6 +25,7 @@ class PiecewiseLinear(Block):
 
     i: Signal
     o: Signal
+    takes_even = True
 
     def __init__(
         self,
@@ -67,9 +68,9 @@ class PiecewiseLinear(Block):
         m = Module()
         for k, ramp in enumerate(self.ramps):
             m.submodules[f"ramp{k}"] = ramp
-            m.d.comb += ramp.i.eq(self.i)
+            m.d.comb += ramp.i[0].eq(self.i)
         begun = Signal()
         m.submodules.sum = EnableInserter(begun)(self.sum)
         m.d.sync += begun.eq(1)
-        m.d.comb += [self.sum.i.eq(Cat(ramp.o for ramp in self.ramps)), self.o.eq(self.sum.o)]
+        m.d.comb += [Cat(self.sum.i).eq(Cat(ramp.o for ramp in self.ramps)), self.o.eq(self.sum.o)]
         return m

@@ -1,13 +1,20 @@
 """The ReLUs of Yoshioka, Kawashima and Tamukoh (2021), and the one that they compare with."""
 
+import numpy as np
 from amaranth import Module, Mux, Signal, Value
+from numpy.typing import ArrayLike
 
 from bitneuron.hdl.fsm import ApcTanh, LinearFsm, require_states
 from bitneuron.hdl.saturating import Register, StateRegister, at_least
 from bitneuron.support.errors import require_range
 
 
-class MuxRelu(LinearFsm):
+class _Relu:
+    def ideal(self, x: ArrayLike) -> ArrayLike:
+        return np.maximum(x, 0)
+
+
+class MuxRelu(_Relu, LinearFsm):
     """The ReLU for MUX (Figure 5): about max(x, 0), bipolar.
 
     Up to state N/2 + 1, `o` is the state's parity, which alternates because either input leads
@@ -27,7 +34,7 @@ class MuxRelu(LinearFsm):
         return Mux(at_least(state, self.states // 2 + 2), self.i, state[0])
 
 
-class ApcRelu(ApcTanh):
+class ApcRelu(_Relu, ApcTanh):
     """The ReLU for APC (Figure 6): an `ApcTanh` of `tanh_states`, then a `MuxRelu` of `states`.
 
     It is meant to give max(x, 0) of the inputs' bipolar mean x, and gives the positive half of a
@@ -55,7 +62,7 @@ class ApcRelu(ApcTanh):
         return relu.o
 
 
-class AccumulatorRelu(ApcTanh):
+class AccumulatorRelu(_Relu, ApcTanh):
     """The conventional ReLU (Figure 4): an `ApcTanh`, and an accumulator that decides the sign.
 
     The accumulator adds up 2 count - n. While its total is at least 0, `o` is the tanh's output;

@@ -58,9 +58,10 @@ class WeightedSum(Block):
     1 for each level of the tree that adds the tables up.
     """
 
-    i: Signal
+    i: list[Signal]
     o: Signal
     correlation = None
+    takes_even = True
 
     def __init__(
         self,
@@ -88,18 +89,18 @@ class WeightedSum(Block):
         self.accumulator = register(width, -((self.gain + 1) // 2) % (1 << width))
         tables = -(-len(weights) // LUT_INPUTS)
         self.latency = 1 if len(weights) < LUT_INPUTS else 2 + (tables - 1).bit_length()
-        super().__init__({"i": In(len(weights)), "o": Out(1)})
+        super().__init__({"i": In(1).array(len(weights)), "o": Out(1)})
 
-    def ideal(self, *p: float) -> float:
+    def ideal(self, i: Sequence[float]) -> float:
         weights, bias = self._wanted
-        return min(max(bias + float(np.dot(weights, p)), 0), 1)
+        return min(max(bias + float(np.dot(weights, i)), 0), 1)
 
     def _step(self, m: Module) -> Value:
         """What the accumulator gains in this step."""
         if self.latency == 1:
-            return _table(Cat(self.i, self.o), [*self.weights, -self.gain], self.bias)
+            return _table(Cat(*self.i, self.o), [*self.weights, -self.gain], self.bias)
         groups = [slice(k, k + LUT_INPUTS) for k in range(0, len(self.i), LUT_INPUTS)]
-        terms = [_table(self.i[g], self.weights[g], 0 if g.start else self.bias) for g in groups]
+        terms = [_table(Cat(self.i[g]), self.weights[g], self.bias * (not g.start)) for g in groups]
         for level in range(self.latency - 1):
             held = [Signal(t.shape(), name=f"partial{level}_{k}") for k, t in enumerate(terms)]
             m.d.sync += [signal.eq(term) for signal, term in zip(held, terms, strict=True)]

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
-import numpy as np
-
 from bitneuron.hdl import fsm
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.rigs.streams import StreamRig
@@ -27,9 +25,17 @@ class Activation(BlockDesign):
     takes_even = False
     upset_every: int | None = None
 
+    @property
     @abstractmethod
+    def meaning(self) -> str:
+        """The formula of the block's `ideal`."""
+
     def ideal(self) -> Ideal:
         """The function that it is meant to compute."""
+        function, bipolar = self.block().ideal, self.units == "bipolar"
+        return Ideal(
+            self.meaning, (lambda p: (function(2 * p - 1) + 1) / 2) if bipolar else function
+        )
 
     @property
     @abstractmethod
@@ -72,10 +78,6 @@ class StateMachine(Activation):
             return None
 
 
-def _tanh(slope: float) -> Ideal:
-    return Ideal(f"tanh({slope:g}x)", lambda p: (np.tanh(slope * (2 * p - 1)) + 1) / 2)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Tanh(StateMachine):
     """The tanh of Figure 1."""
@@ -87,8 +89,9 @@ class Tanh(StateMachine):
     def chain(self) -> Chain:
         return theory.tanh(self.states)
 
-    def ideal(self) -> Ideal:
-        return _tanh(self.states / 2)
+    @property
+    def meaning(self) -> str:
+        return f"tanh({self.states / 2:g}x)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,10 +105,9 @@ class TanhApc(StateMachine, WithCounter):
     def chain(self) -> Chain:
         return theory.apc_tanh(self.states, self.ways)
 
-    def ideal(self) -> Ideal:
-        # A random walk whose moves have the spread s acts as if each end were 0.583 s further
-        # away (D. Siegmund, Sequential Analysis, 1985). Here s is the root of the inputs.
-        return _tanh(round((self.states - 1) / 2 + 0.583 * self.inputs**0.5, 1))
+    @property
+    def meaning(self) -> str:
+        return f"tanh({self.block().slope:g}x)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,9 +127,9 @@ class Exp(StateMachine):
     def chain(self) -> Chain:
         return theory.exp(self.states, self.gain)
 
-    def ideal(self) -> Ideal:
-        rate = 2 * self.gain
-        return Ideal(f"min(exp(-{rate}x), 1)", lambda p: np.exp(-rate * np.maximum(2 * p - 1, 0)))
+    @property
+    def meaning(self) -> str:
+        return f"min(exp(-{2 * self.gain}x), 1)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,11 +137,9 @@ class Abs(StateMachine):
     """The absolute value of Figure 3."""
 
     name = "abs"
+    meaning = "|x|"
     make = fsm.Abs
     states: int = default(make, "states")
 
     def chain(self) -> Chain:
         return theory.absolute(self.states)
-
-    def ideal(self) -> Ideal:
-        return Ideal("|x|", lambda p: np.maximum(p, 1 - p))

@@ -11,18 +11,13 @@ from bitneuron.hdl.sources import EVEN
 from bitneuron.sim.designs.block import WithCounter
 from bitneuron.sim.designs.design import default
 from bitneuron.sim.designs.fsm import Activation, StateMachine
-from bitneuron.sim.designs.stream import Ideal, LawOf
+from bitneuron.sim.designs.stream import LawOf
 from bitneuron.sim.theory import fsm as theory
 from bitneuron.sim.theory.accumulator import MAX_SIZE, AccumulatorLaw
 from bitneuron.sim.theory.chain import Chain
 from bitneuron.support.errors import require_range
 
-RELU = Ideal("max(x, 0)", theory.relu)
-
-
-def clipped_sum(inputs: int) -> Ideal:
-    """The ReLU of the sum of `inputs` equal inputs, as far as a stream can show it."""
-    return Ideal(f"clip({inputs}x, 0, 1)", partial(theory.relu, slope=inputs))
+MEANING = "max(x, 0)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,14 +25,12 @@ class ReluMux(StateMachine):
     """The paper's ReLU for MUX, fed one stream directly as in its Figure 7."""
 
     name = "relu-mux"
+    meaning = MEANING
     make = MuxRelu
     states: int = default(make, "states")
 
     def chain(self) -> Chain:
         return theory.mux_relu(self.states)
-
-    def ideal(self) -> Ideal:
-        return RELU
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +38,7 @@ class ReluApc(StateMachine, WithCounter):
     """The paper's two-stage ReLU for APC."""
 
     name = "relu-apc"
+    meaning = MEANING
     make = ApcRelu
     states: int = default(make, "states")
     tanh_states: int = default(make, "tanh_states")
@@ -52,15 +46,13 @@ class ReluApc(StateMachine, WithCounter):
     def chain(self) -> Chain:
         return theory.apc_relu(self.states, self.tanh_states, self.ways)
 
-    def ideal(self) -> Ideal:
-        return RELU
-
 
 @dataclass(frozen=True, kw_only=True)
 class ReluAccumulator(Activation, WithCounter):
     """The conventional ReLU. Its accumulator and its rig take up to 2^`length_width` - 1 bits."""
 
     name = "relu-accumulator"
+    meaning = MEANING
     make = AccumulatorRelu
     states: int = default(make, "states")
     length_width: int = LENGTH_WIDTH
@@ -74,9 +66,6 @@ class ReluAccumulator(Activation, WithCounter):
         if self.states * self.inputs > MAX_SIZE:
             return None
         return partial(AccumulatorLaw, self.states, self.ways)
-
-    def ideal(self) -> Ideal:
-        return RELU
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,5 +93,9 @@ class ReluFeedback(StateMachine, WithCounter):
         chosen = {name: self.parameters[name] for name in ("states", "credit", "lead")}
         return theory.feedback_relu(self.ways, mean=self.sum == "mean", **chosen)
 
-    def ideal(self) -> Ideal:
-        return RELU if self.sum == "mean" else clipped_sum(self.inputs)
+    @property
+    def meaning(self) -> str:
+        return MEANING if self.sum == "mean" else f"clip({self.inputs}x, 0, 1)"
+
+
+RELU = ReluMux().ideal()

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from bitneuron.sim.theory.arithmetic import counter_ways
 from bitneuron.sim.theory.chain import Chain
 from bitneuron.sim.theory.law import Floats
@@ -89,8 +87,3 @@ def feedback_relu(ways: Floats, *, mean: bool, states: int, credit: int, lead: i
         return following, y > 0
 
     return Chain.from_rule(move, (states // 2, 0, lead), ways)
-
-
-def relu(p: Floats, slope: float = 1) -> Floats:
-    """clip(`slope` x, 0, 1) in bipolar units, from and to a probability."""
-    return (np.clip(slope * (2 * p - 1), 0, 1) + 1) / 2

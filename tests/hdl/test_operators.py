@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from amaranth import Module
+from amaranth import Cat, Module
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In
+from amaranth.lib.wiring import In, Out
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bitneuron import BitneuronError, scc
+from bitneuron import BitneuronError, OwnBlock, scc
 from bitneuron.hdl import correlation, dividers, extremes, gates, weighted_sum
 from bitneuron.hdl.bernstein import Bernstein
 from bitneuron.hdl.even import DeltaSigma, VanDerCorput
@@ -36,8 +36,22 @@ class WithSources(wiring.Component):
         return m
 
 
+class Packed(wiring.Component):
+    def __init__(self, block):
+        self.block = block
+        super().__init__({"i": In(len(block.i)), "o": Out(1)})
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.block = self.block
+        m.d.comb += [Cat(self.block.i).eq(self.i), self.o.eq(self.block.o)]
+        return m
+
+
 def simulate(block, **inputs):
     """Each output's bits, with a row for each step and a column for each lane."""
+    if isinstance(getattr(block, "i", None), list):
+        block = Packed(block)
     outputs = [name for name, port in block.signature.members.items() if port.flow != In]
     steps, lanes = next(iter(inputs.values())).shape
     machine = Machine(Kernel(block, streamed=list(inputs), recorded=outputs), lanes)
@@ -117,7 +131,8 @@ def test_a_counting_block_is_out_by_the_same_few_counts_at_any_length(block, for
     wires = len(block.i)
     (o,) = simulate(block, i=side_by_side(*(even(p, 5000) for p in (X, Y)[:wires])))
     assert np.abs(np.cumsum(o[block.latency :] - formula, axis=0)).max() <= counts
-    np.testing.assert_allclose([block.ideal(*p[:wires]) for p in zip(X, Y, strict=True)], formula)
+    ideal = OwnBlock(make=lambda: block).reference(np.column_stack([X, Y][:wires]))
+    np.testing.assert_allclose(ideal[:, 0], formula)
 
 
 def test_the_counting_square_root_is_within_its_chords():
