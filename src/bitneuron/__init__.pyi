@@ -11,6 +11,7 @@ from .api.sweeps import record as record
 from .api.sweeps import sweep as sweep
 from .api.training import train as train
 from .api.verilog import export_verilog as export_verilog
+from .circuits.calls import call as call
 from .circuits.circuit import circuit as circuit
 from .hdl.rigs.rig import Rig as Rig
 from .hdl.verilog.module import Verilog as Verilog

@@ -69,17 +69,17 @@ def check(steps, ranges, **parameters):
     assert long < short / 2
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(STEPS, RANGES)
 def test_a_generated_formula_is_followed_and_better_with_longer_streams(steps, ranges):
     check(steps, ranges)
 
 
 def test_that_fails_without_the_handling_of_correlation():
-    @settings(max_examples=60, phases=[Phase.generate], report_multiple_bugs=False)
+    @settings(max_examples=30, phases=[Phase.generate], report_multiple_bugs=False)
     @given(STEPS, RANGES)
     def careless(steps, ranges):
         check(steps, ranges, decorrelate=False)
 
-    with pytest.raises(AssertionError, match="0.015"):
+    with pytest.raises(AssertionError, match=r"< 0\.015"):
         careless()

@@ -9,13 +9,13 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.circuits.formula import Formula, Node, evaluate
+from bitneuron.circuits.formula import Call, Formula, Node, evaluate
 from bitneuron.circuits.ranges import Range, find_ranges
 from bitneuron.circuits.rig import CircuitRig
 from bitneuron.circuits.tracing import MAX_VALUES, trace
 from bitneuron.hdl.weighted_sum import PRECISION
 from bitneuron.sim.designs.design import FIXED, Quantity
-from bitneuron.sim.designs.stream import StreamDesign
+from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import TextTable
@@ -86,8 +86,15 @@ class Circuit(StreamDesign):
         return rig.takes, rig.gives
 
     def reference(self, rows: Floats) -> Floats | None:
+        calls = (node for node in self.formula.nodes if isinstance(node, Call))
+        if not all(hasattr(call.design.sample, "ideal") for call in calls):
+            return None
         given: dict[Node, Floats] = dict(zip(self.formula.inputs, rows.T, strict=True))
         return evaluate((result.node for result in self.formula.results), given)
+
+    def curves(self) -> list[Curve]:
+        known = self.reference(np.array([[each.low for each in self.takes]])) is not None
+        return [curve if known else replace(curve, ideal=None) for curve in super().curves()]
 
     @property
     def caveat(self) -> str | None:
@@ -99,7 +106,7 @@ class Circuit(StreamDesign):
         rows = [
             [
                 part.name,
-                type(part.block).__name__,
+                part.kind,
                 " ".join(wire.name for _, wire in part.feeds if wire.name),
                 part.pace.gate.name if part.pace.gate else "",
                 "" if part.generator else str(part.line or ""),

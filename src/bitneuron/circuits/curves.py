@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bitneuron.circuits.formula import Formula, Function, Node, Sum
+from bitneuron.circuits.formula import Call, Formula, Function, Node, Output, Sum
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import BitneuronError
 
@@ -21,7 +21,7 @@ def find_curves(formula: Formula) -> dict[Node, Node]:
     curves: dict[Node, Node] = {}
     for node in formula.nodes:
         found = {stems[operand] for operand in node.operands if operand in stems}
-        if len(found) != 1:
+        if len(found) != 1 or isinstance(node, Call | Output):
             if node.operands or not isinstance(node, Sum):
                 stems[node] = node
             continue

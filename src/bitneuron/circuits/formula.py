@@ -6,6 +6,7 @@ from math import inf
 
 import numpy as np
 
+from bitneuron.sim.designs.own import OwnBlock
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import BitneuronError
 
@@ -162,6 +163,48 @@ class Function(Node):
         spans = np.column_stack([first, np.searchsorted(x, high) + 1]).ravel()
         y = np.append(y, y[-1])
         return np.minimum.reduceat(y, spans)[::2], np.maximum.reduceat(y, spans)[::2]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Call(Node):
+    """A block, with an operand for each input port. Its value has a column for each output."""
+
+    design: OwnBlock
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """What the block's streams stand for if they are all 0, and if all 1."""
+        return -1.0 if self.design.units == "bipolar" else 0.0, 1.0
+
+    def value(self, *operands: Floats) -> Floats:
+        columns = np.broadcast_arrays(*operands)
+        values = self.design.reference(np.column_stack([column.ravel() for column in columns]))
+        if values is None:
+            raise BitneuronError(f"{self.design.title} has no ideal, so it has no value on numbers")
+        return values.reshape(*columns[0].shape, -1)
+
+    def bounds(self, *operands: Bounds) -> Bounds:
+        low, high = self.scale
+        for name, (least, most) in zip(self.design.survey.inputs, operands, strict=True):
+            if least.min() < low - 1e-9 or most.max() > high + 1e-9:
+                raise BitneuronError(
+                    f"{self.design.title} takes {name} from {low:g} to {high:g}, and is given "
+                    f"{least.min() + 0:.4g} to {most.max() + 0:.4g}: scale it, or use np.clip"
+                )
+        return np.array([low]), np.array([high])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Output(Node):
+    """One output of the `Call` that is its operand."""
+
+    index: int
+
+    def value(self, *operands: Floats) -> Floats:
+        return operands[0][..., self.index]
+
+    def bounds(self, *operands: Bounds) -> Bounds:
+        return operands[0]
 
 
 def ancestry(nodes: Iterable[Node], known: Iterable[Node] = ()) -> list[Node]:

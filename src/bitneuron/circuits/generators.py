@@ -1,6 +1,6 @@
 """Turns a circuit's binary inputs into streams, with the correlation that each use needs."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 from amaranth import Value
 
@@ -47,15 +47,15 @@ class Generators:
             self._numbers[pace] = Wire(name, block.number, 0, block.unevenness)
         return self.compared(node, pace, self._numbers[pace])
 
-    def random(self, width: int, *, kind: str = "lfsr", group: Hashable = None) -> Wire:
+    def random(self, width: int, *, kind: str = "lfsr") -> Wire:
         """A uniform number from the rig's sources."""
-        number = self.sources.number(width, kind=kind, group=group)
+        number = self.sources.number(width, kind=kind)
         return Wire(kind, number, self.sources.latency, RANDOM_UNEVENNESS)
 
     def compared(self, node: Input, pace: Pace, number: Wire) -> Wire:
-        """A stream that is 1 when the uniform `number` is below the input's code."""
+        """A stream that is 1 when the uniform `number`'s top bits are below the input's code."""
         block = Comparator(width=self.width + 1)
-        feeds = [(block.value, self._code(node)), (block.random, number)]
+        feeds = [(block.value, self._code(node)), (block.random, number.top(self.width))]
         part = self.parts.place(_name(node), block, pace, feeds, generator=True)
         return Wire(part.name, block.o, number.ready + block.latency, number.unevenness)
 

@@ -8,28 +8,30 @@ streams come from one generator.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import cache
-from math import isclose
+from math import ceil, isclose, log2
 from typing import TypeVar
 
 import numpy as np
 
+from bitneuron.circuits.calls import place_call
 from bitneuron.circuits.curves import find_curves, fit
 from bitneuron.circuits.formula import (
     Absolute,
+    Call,
     Clip,
     Extreme,
     Formula,
     Input,
     Node,
+    Output,
     Product,
     Quotient,
     Sum,
     evaluate,
 )
 from bitneuron.circuits.generators import Generators
-from bitneuron.circuits.parts import Pace, Wire
+from bitneuron.circuits.parts import Form, Pace, Wire, unevenness_of
 from bitneuron.circuits.ranges import Range
 from bitneuron.hdl.arithmetic import AndMultiplier
 from bitneuron.hdl.dividers import CountingDivider
@@ -42,43 +44,11 @@ from bitneuron.sim.theory.law import Floats
 from bitneuron.support.user_code import blaming
 
 T = TypeVar("T")
+MAX_FINER = 6
 CURVE_SIZE = 10
 """About how many sums a curve is made of."""
 MAX_COPIED = 4 * CURVE_SIZE
 """The largest operand that is copied for a product, which would else cost two curves."""
-MAX_UNEVENNESS = 256
-"""The most that a counter allows for. Worst cases multiply from block to block, and never occur."""
-
-
-@dataclass(frozen=True)
-class Form:
-    """A value: `constant`, and the chance of a 1 on each wire times that wire's weight."""
-
-    constant: float
-    weights: Mapping[Wire, float] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, wire: Wire, zeros: float, ones: float) -> "Form":
-        """The value of a stream which stands for `zeros` if it is all 0, and `ones` if all 1."""
-        return cls(zeros, {wire: ones - zeros})
-
-    def __add__(self, other: "Form") -> "Form":
-        wires = {**self.weights, **other.weights}
-        totals = {w: self.weights.get(w, 0) + other.weights.get(w, 0) for w in wires}
-        return Form(self.constant + other.constant, {w: x for w, x in totals.items() if x})
-
-    def __rmul__(self, factor: float) -> "Form":
-        return Form(factor * self.constant, {w: factor * x for w, x in self.weights.items()})
-
-    @property
-    def reach(self) -> Range:
-        """The least and the most that it is in one step."""
-        low = self.constant + sum(x for x in self.weights.values() if x < 0)
-        return low, self.constant + sum(x for x in self.weights.values() if x > 0)
-
-
-def _unevenness(*wires: Wire) -> float:
-    return min(max((wire.unevenness for wire in wires), default=0), MAX_UNEVENNESS)
 
 
 class Lowering:
@@ -101,6 +71,8 @@ class Lowering:
         """The nodes that gates make from shared streams and that stay shared, with their scale."""
         for node in formula.nodes:
             self.sizes[node] = 1 + sum(self.sizes[operand] for operand in node.operands)
+            if isinstance(node, Call):
+                self.sizes[node] += CURVE_SIZE
             if node in self.curves:
                 self.sizes[node] = CURVE_SIZE + self.sizes[self.curves[node]]
             if isinstance(node, Input):
@@ -109,6 +81,7 @@ class Lowering:
                 self.levels[node] = scale
         self.form, self.stream = cache(self._form), cache(self._stream)
         self.within, self.shared = cache(self._within), cache(self._shared)
+        self.call = cache(self._call)
 
     def _stream(self, node: Node, pace: Pace) -> tuple[Wire, float, float]:
         """A node as one stream, with the range that it spans."""
@@ -141,14 +114,17 @@ class Lowering:
         """A node as one stream on a given scale, clipped to it."""
         return self.scaled(self.form(node, pace), pace, zeros, ones)
 
-    def scaled(self, form: Form, pace: Pace, zeros: float, ones: float) -> Wire:
+    def scaled(self, form: Form, pace: Pace, zeros: float, ones: float, finer: int = 0) -> Wire:
         """The stream that is all 0 where `form` is `zeros`, and all 1 where it is `ones`."""
         unit = 1 / (ones - zeros) * (form + Form(-zeros))
         wires, weights = list(unit.weights), list(unit.weights.values())
         if len(wires) == 1 and np.allclose(unit.reach, (0, 1), rtol=0, atol=1e-9):
             return wires[0] if weights[0] > 0 else ~wires[0]
         block = WeightedSum(
-            weights, bias=unit.constant, precision=self.precision, unevenness=_unevenness(*wires)
+            weights,
+            bias=unit.constant,
+            precision=self.precision + finer,
+            unevenness=unevenness_of(*wires),
         )
         name = "constant" if not wires else "clip" if block.saturates else "sum"
         return self.parts.add(name, block, pace, block.i, wires, block.unevenness)
@@ -186,7 +162,15 @@ class Lowering:
                 return self._extreme(node, pace)
             case Clip() | Absolute():
                 return self._rectified(node, pace, low, high)
+            case Output(operands=(call,)):
+                return Form.of(self.call(call, pace)[node.index], low, high)
         raise NotImplementedError(type(node).__name__)
+
+    def _call(self, node: Call, pace: Pace) -> list[Wire]:
+        def stream(operand: Node) -> Wire:
+            return self.within(operand, pace, *node.scale)
+
+        return place_call(node, pace, self.generators, stream, decorrelate=self.decorrelate)
 
     def _curve(
         self, wire: Wire, pace: Pace, scale: Range, function: Callable[[Floats], Floats]
@@ -199,7 +183,7 @@ class Lowering:
             knots.tolist(),
             ((values - low) / (high - low)).tolist(),
             precision=self.precision,
-            unevenness=_unevenness(wire),
+            unevenness=unevenness_of(wire),
         )
         made = self.parts.add("curve", block, pace, [block.i], [wire], block.unevenness)
         return Form.of(made, low, high)
@@ -250,14 +234,15 @@ class Lowering:
     def _quotient(self, pace: Pace, a: Node, b: Node, *, low: float, high: float) -> Form:
         """With q = `low` + z (`high` - `low`), the divider finds z = (a - `low` b) / b, scaled."""
         full = max(self.ranges[b], key=abs)
+        least, copy = min(map(abs, self.ranges[b])), self._copy(pace)
+        # A small divisor magnifies the rounding of weights.
+        finer = min(ceil(log2(abs(full) / least)), MAX_FINER) if least else MAX_FINER
         excess = self.form(a, pace) + -low * self.form(b, pace) if low else self.form(a, pace)
-        x = self.scaled(excess, pace, 0, (high - low) * full)
-        copy = self._copy(pace)
-        y = self.within(b, copy, 0, full)
+        x = self.scaled(excess, pace, 0, (high - low) * full, finer)
+        y = self.scaled(self.form(b, copy), copy, 0, full, finer)
         x = self.parts.delayed(x, pace, y.ready)
-        block = CountingDivider(unevenness=_unevenness(x, y))
+        block = CountingDivider(unevenness=unevenness_of(x, y))
         wires = [x, self._gated(copy, Wire("its quotient", block.o, x.ready), y, pace)]
-        least = min(map(abs, self.ranges[b]))
         unevenness = (x.unevenness + y.unevenness + 1) * abs(full / least) if least else np.inf
         return Form.of(self._pair("quotient", block, pace, wires, unevenness), low, high)
 
@@ -277,14 +262,14 @@ class Lowering:
         assert isinstance(node, Extreme)
         name, block = ("maximum", OrMaximum()) if node.larger else ("minimum", AndMinimum())
         wires = [self.shared(operand, pace) for operand in node.operands]
-        return self._pair(name, block, pace, wires, _unevenness(*wires))
+        return self._pair(name, block, pace, wires, unevenness_of(*wires))
 
     def _extreme(self, node: Extreme, pace: Pace) -> Form:
         if node in self.levels:
             return Form.of(self.shared(node, pace), *self.levels[node])
         low, high = node.value(*(np.array(self.ranges[x]) for x in node.operands)).tolist()
         wires = [self.within(operand, pace, low, high) for operand in node.operands]
-        block = (Maximum if node.larger else Minimum)(unevenness=_unevenness(*wires))
+        block = (Maximum if node.larger else Minimum)(unevenness=unevenness_of(*wires))
         wire = self._pair(type(block).__name__.lower(), block, pace, wires, block.unevenness)
         return Form.of(self.parts.delayed(wire, pace, wire.ready + 1), low, high)
 
@@ -299,7 +284,7 @@ class Lowering:
         if scale and reaches_zero and isinstance(a, Sum) and sum(a.weights) == a.constant == 0:
             wires = [self.shared(x, pace) for x in a.operands[:: 1 if a.weights[0] > 0 else -1]]
             block = XorDifference() if absolute else AndSubtractor()
-            wire = self._pair("difference", block, pace, wires, 2 * _unevenness(*wires))
+            wire = self._pair("difference", block, pace, wires, 2 * unevenness_of(*wires))
             return Form.of(wire, 0, abs(a.weights[0]) * (scale[1] - scale[0]))
         if absolute:
             halves = (Form.of(self.within(a, pace, 0, end), 0, abs(end)) for end in (most, least))

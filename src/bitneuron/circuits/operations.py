@@ -10,6 +10,7 @@ import numpy as np
 
 from bitneuron.circuits.formula import (
     Absolute,
+    Call,
     Clip,
     Extreme,
     Function,
@@ -48,12 +49,16 @@ class Operations:
 
     def node(self, kind: type[Node], operands: tuple[Node, ...], *details: Any) -> Node:
         """The one node of this kind with these operands and details."""
-        key = kind, operands, details
+        key = kind, operands, tuple(id(x) if kind is Call else x for x in details)
         if key not in self._made:
             if len(self._made) == MAX_TRACED:
                 raise BitneuronError(f"a function may take at most {MAX_TRACED:,} steps to trace")
             node = kind(operands, _users_line(), *details)
-            if operands and None not in (numbers := [number(each) for each in operands]):
+            if (
+                kind is not Call
+                and operands
+                and None not in (numbers := [number(each) for each in operands])
+            ):
                 return self.constant(float(node.value(*np.array(numbers))))
             self._made[key], self._order[node] = node, len(self._order)
         return self._made[key]

@@ -1,7 +1,7 @@
 """The blocks of a compiled circuit, with the wires between them and the steps that they take."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,8 @@ from bitneuron.hdl.delay import DelayLine
 from bitneuron.support.errors import BitneuronError
 
 MAX_PARTS = 8192
+MAX_UNEVENNESS = 256
+"""The most that a counter allows for. Worst cases multiply from block to block, and never occur."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +24,45 @@ class Wire:
     ready: int
     unevenness: float = 0
 
+    def top(self, width: int) -> "Wire":
+        """The highest bits of a number."""
+        return replace(self, value=self.value[-width:])
+
     def __invert__(self) -> "Wire":
         name = self.name[1:] if self.name.startswith("~") else f"~{self.name}"
         return replace(self, name=name, value=~self.value)
+
+
+def unevenness_of(*wires: Wire) -> float:
+    """What a block on these wires must allow for."""
+    return min(max((wire.unevenness for wire in wires), default=0), MAX_UNEVENNESS)
+
+
+@dataclass(frozen=True)
+class Form:
+    """A value: `constant`, and the chance of a 1 on each wire times that wire's weight."""
+
+    constant: float
+    weights: Mapping[Wire, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, wire: Wire, zeros: float, ones: float) -> "Form":
+        """The value of a stream which stands for `zeros` if it is all 0, and `ones` if all 1."""
+        return cls(zeros, {wire: ones - zeros})
+
+    def __add__(self, other: "Form") -> "Form":
+        wires = {**self.weights, **other.weights}
+        totals = {w: self.weights.get(w, 0) + other.weights.get(w, 0) for w in wires}
+        return Form(self.constant + other.constant, {w: x for w, x in totals.items() if x})
+
+    def __rmul__(self, factor: float) -> "Form":
+        return Form(factor * self.constant, {w: factor * x for w, x in self.weights.items()})
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The least and the most that it is in one step."""
+        low = self.constant + sum(x for x in self.weights.values() if x < 0)
+        return low, self.constant + sum(x for x in self.weights.values() if x > 0)
 
 
 @dataclass(eq=False)
@@ -44,6 +82,7 @@ class Part:
     """A block that starts `start` steps into a run, with what drives each of its inputs."""
 
     name: str
+    kind: str
     block: Any
     pace: Pace
     start: int
@@ -70,6 +109,7 @@ class Parts:
         *,
         start: int = 0,
         generator: bool = False,
+        kind: str | None = None,
     ) -> Part:
         """Add a block whose inputs need no aligning. Namesakes are numbered."""
         if len(self.parts) == MAX_PARTS:
@@ -79,7 +119,8 @@ class Parts:
             self._names[name] += 1
             unique = f"{name}_{self._names[name]}"
         self._names[unique] = 1
-        self.parts.append(Part(unique, block, pace, start, list(feeds), self.line, generator))
+        kind = kind or type(block).__name__
+        self.parts.append(Part(unique, kind, block, pace, start, list(feeds), self.line, generator))
         return self.parts[-1]
 
     def add(

@@ -27,11 +27,9 @@ class _Traced:
         if ufunc.signature:
             result = ufunc(*inputs, **options)
         else:
-            elementwise = np.frompyfunc(
-                partial(_apply, ufunc), ufunc.nin, 1, identity=ufunc.identity
-            )
+            each = np.frompyfunc(partial(_apply, ufunc), ufunc.nin, 1, identity=ufunc.identity)
             options.pop("dtype", None)
-            result = getattr(elementwise, method)(*inputs, **options)
+            result = getattr(each, method)(*inputs, **options)
         if not isinstance(out, np.ndarray):
             return _wrapped(result)
         if out.dtype != object:
@@ -103,6 +101,17 @@ def _wrapped(value: Any) -> Any:
         return type(value)(map(_wrapped, value))
     is_ours = isinstance(value, np.ndarray) and value.dtype == object
     return value.view(Streams) if is_ours else value
+
+
+def elementwise(function: Callable[..., Any], inputs: tuple[Any, ...], outputs: int) -> Any:
+    """What a function of single values gives on arrays: streams if any is one, else floats."""
+    results = np.frompyfunc(function, len(inputs), outputs)(*_bare(inputs))
+
+    def typed(result: Any) -> Any:
+        traced = any(isinstance(element, Stream) for element in np.ravel(_bare(result)))
+        return _wrapped(result) if traced else np.asarray(result, float)[()]
+
+    return tuple(map(typed, results)) if outputs > 1 else typed(results)
 
 
 def node_of(operations: Operations, value: object) -> Node:
