@@ -1,7 +1,7 @@
 """Functions of one value: what an activation layer applies."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -18,7 +18,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "min": lambda a, b: np.minimum(a, b),
     "above": lambda a, b: np.greater(a, b) * 1.0,
     "abs": lambda x: np.abs(x),
-    "round": lambda x: np.rint(x),
+    "quantise": lambda x, step, low, high: np.clip(np.rint(x / step) * step, low, high),
+    "sin": lambda x: np.sin(x),
+    "cos": lambda x: np.cos(x),
     "exp": lambda x: np.exp(x),
     "log": lambda x: np.log(x),
     "tanh": lambda x: np.tanh(x),
@@ -41,6 +43,24 @@ class Function(msgspec.Struct, frozen=True, array_like=True):
         takes = 0 if self.name == "x" else known and known.__code__.co_argcount
         if takes != len(self.arguments):
             raise ValueError(f"no function {self.name!r} has {len(self.arguments)} arguments")
+        if not all(callable(f) or math.isfinite(f) for f in self.arguments):
+            raise ValueError(f"the function {self.name!r} has NaN or an infinite number")
+
+    def operations(self) -> Iterator[str]:
+        """The name of every operation in it."""
+        yield self.name
+        for f in self.arguments:
+            yield from f.operations() if callable(f) else ()
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it is small enough to build on. Each step may double a formula."""
+        return sum(1 for _ in self.operations()) <= 64
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether it may jump from one value to another."""
+        return not {"above", "quantise"}.isdisjoint(self.operations())
 
     def __call__(self, x: Floats) -> Floats:
         if not self.arguments:

@@ -1,0 +1,213 @@
+"""The exact passes, which fold away reshaping, scaling, batch normalisation and channel order."""
+
+from dataclasses import replace as replace_field
+from functools import reduce
+from math import prod
+
+import numpy as np
+from msgspec.structs import replace
+
+from bitneuron.networks.data.features import Floats, Integers
+from bitneuron.networks.graph.draft import Draft, Rule, Select, places, rewritten
+from bitneuron.networks.graph.functions import RELU
+from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
+from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer
+from bitneuron.networks.graph.model import Model
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.text import shown
+
+
+def simplified(model: Model) -> Model:
+    """A reader's model as a back end takes it: with no `Select`, and within the limits."""
+    graph = _settled(model.graph, merge_selects, reshape_first)
+    model = order_features(replace_field(model, graph=graph))
+    return replace_field(model, graph=folded(model.graph).checked())
+
+
+def folded(graph: Graph) -> Graph:
+    """`graph` with all that is linear folded into as few layers as it can be."""
+    folding = (merge_selects, drop_identities, fold_back, fold_forward, merge_dense)
+    graph = _settled(graph, *folding)
+    graph = _settled(rewritten(graph, split_joins), *folding)
+    return _settled(graph, lower_selects, merge_dense, merge_activations)
+
+
+def _settled(graph: Graph, *rules: Rule) -> Graph:
+    while (changed := reduce(rewritten, rules, graph)) is not graph:
+        graph = changed
+    return graph
+
+
+def merge_selects(draft: Draft, layer: Layer) -> int | None:
+    """A selection from selections is one selection."""
+    inner = {k: maker for k in layer.inputs if isinstance(maker := draft.makers[k], Select)}
+    if not (isinstance(layer, Select) and inner):
+        return None
+    source, pick, gain, offset = map(np.array, (layer.source, layer.pick, layer.gain, layer.offset))
+    for tensor, maker in inner.items():
+        own = layer.source == tensor
+        at = layer.pick[own]
+        source[own], pick[own] = maker.source.flat[at], maker.pick.flat[at]
+        offset[own] += gain[own] * maker.offset.flat[at]
+        gain[own] *= maker.gain.flat[at]
+    return draft.add(Select.of(source, pick, gain, offset, layer.name))
+
+
+def reshape_first(draft: Draft, layer: Layer) -> int | None:
+    """A vector becomes an image before its activation, so that the input can be that image."""
+    maker = draft.own_maker(layer)
+    if not (isinstance(layer, Select) and isinstance(maker, Activation)):
+        return None
+    if _is_vector(layer.pick.shape) or not _is_vector(draft.shapes[maker.inputs[0]]):
+        return None
+    image = draft.add(maker, draft.add(Select.of(maker.inputs[0], layer.pick, name=layer.name)))
+    scale = Select.of(image, places(layer.pick.shape), layer.gain, layer.offset, layer.name)
+    draft.readers[image] = 1
+    return draft.add(scale)
+
+
+def order_features(model: Model) -> Model:
+    """Have the host give an image channel-first, and leave out features that it need not make."""
+    graph, encoding = model.graph, model.encoding
+    readers = [layer for layer in graph.layers if 0 in layer.inputs]
+    selects: list[Select] = [layer for layer in readers if isinstance(layer, Select)]
+    if len(selects) < len(readers) or not readers:
+        return model
+    used = np.unique(np.concatenate([layer.pick[layer.source == 0] for layer in selects]))
+    order: Integers = (places(graph.input) if encoding.is_plain else used).reshape(-1, 1, 1)
+    for layer in selects:
+        whole = layer.inputs == (0,) and np.array_equal(np.unique(layer.pick), used)
+        if whole and not _is_vector(layer.pick.shape):
+            order = layer.pick
+    back = np.zeros(graph.inputs, np.int64)
+    back[order] = places(order.shape)
+    draft = Draft((order.shape[0], order.shape[1], order.shape[2]))
+    start = draft.add(Select.of(0, back.reshape(graph.input)))
+    features = tuple(encoding.features[k] for k in order.flat)
+    graph = rewritten(graph, merge_selects, (draft, start))
+    return replace_field(model, graph=graph, encoding=replace(encoding, features=features))
+
+
+def drop_identities(draft: Draft, layer: Layer) -> int | None:
+    """A selection that changes nothing is left out."""
+    if not (isinstance(layer, Select) and draft.keeps_order(layer)):
+        return None
+    return layer.inputs[0] if np.abs([layer.gain - 1, layer.offset]).max() < 1e-14 else None
+
+
+def fold_back(draft: Draft, layer: Layer) -> int | None:
+    """A selection goes into the weights of the layer that makes its input."""
+    maker = draft.own_maker(layer)
+    if not (isinstance(layer, Select) and isinstance(maker, Dense | Conv)):
+        return None
+    if isinstance(maker, Dense) and _is_vector(layer.pick.shape):
+        pick, gain, offset = layer.pick.ravel(), layer.gain.ravel(), layer.offset.ravel()
+        weights = maker.weights[:, pick] * gain
+    elif isinstance(maker, Conv) and (scaling := _channel_scaling(draft, layer)):
+        pick, (gain, offset) = np.arange(len(maker.biases)), scaling
+        weights = maker.weights * gain.reshape(-1, 1, 1, 1)
+    else:
+        return None
+    return draft.add(replace(maker, weights=weights, biases=maker.biases[pick] * gain + offset))
+
+
+def fold_forward(draft: Draft, layer: Layer) -> int | None:
+    """A selection goes into the weights of a layer that reads it."""
+    maker = draft.makers[layer.inputs[0]]
+    if not (isinstance(layer, Dense | Conv) and isinstance(maker, Select)):
+        return None
+    if isinstance(layer, Dense):
+        parts = [_dense_part(draft, layer, maker, tensor) for tensor in maker.inputs]
+        return reduce(lambda a, b: draft.add(Add(name=layer.name), a, b), parts)
+    scaling = _channel_scaling(draft, maker)
+    # An offset would reach the padding too, which must stay 0.
+    if not scaling or (any(layer.window.padding) and scaling[1].any()):
+        return None
+    outputs = len(layer.biases) // layer.groups
+    gain, offset = (x.reshape(layer.groups, -1, 1, 1).repeat(outputs, axis=0) for x in scaling)
+    biases = layer.biases + (layer.weights * offset).sum(axis=(1, 2, 3))
+    return draft.add(replace(layer, weights=layer.weights * gain, biases=biases), *maker.inputs)
+
+
+def _dense_part(draft: Draft, layer: Dense, select: Select, tensor: int) -> int:
+    """The share of `layer` that comes through `select` from `tensor`. The first has the biases."""
+    size, own = prod(draft.shapes[tensor]), select.source.ravel() == tensor
+    require_limit(size * len(layer.biases), MAX_WEIGHTS, "weights in one layer")
+    weights = np.zeros((size, len(layer.biases)))
+    np.add.at(weights, select.pick.flat[own], (select.gain.reshape(-1, 1) * layer.weights)[own])
+    biases = layer(select.offset)[0] * (tensor == select.inputs[0])
+    return draft.add(replace(layer, weights=weights, biases=biases), tensor)
+
+
+def merge_dense(draft: Draft, layer: Layer) -> int | None:
+    """Two dense layers in a row are one, unless a narrow one between them saves many weights."""
+    maker = draft.own_maker(layer)
+    if not (isinstance(layer, Dense) and isinstance(maker, Dense)):
+        return None
+    apart = maker.weights.size + layer.weights.size
+    if len(maker.weights) * len(layer.biases) > max(apart, MAX_WEIGHTS // 8):
+        return None
+    name, weights = maker.name or layer.name, maker.weights @ layer.weights
+    return draft.add(replace(maker, weights=weights, biases=layer(maker.biases)[0], name=name))
+
+
+def merge_activations(draft: Draft, layer: Layer) -> int | None:
+    """Two activations in a row are one."""
+    maker = draft.own_maker(layer)
+    if not (isinstance(layer, Activation) and isinstance(maker, Activation)):
+        return None
+    if layer.function == maker.function == RELU:
+        return layer.inputs[0]
+    function = layer.function.after(maker.function)
+    return draft.add(replace(maker, function=function)) if function.is_short else None
+
+
+def split_joins(draft: Draft, layer: Layer) -> int | None:
+    """A selection from several tensors is the sum of one from each, with 0 in the other places."""
+    if not isinstance(layer, Select) or len(layer.inputs) == 1:
+        return None
+    parts = []
+    for tensor in layer.inputs:
+        own = layer.source == tensor
+        part = Select.of(tensor, layer.pick * own, layer.gain * own, layer.offset * own, layer.name)
+        parts.append(draft.add(part))
+    return reduce(lambda a, b: draft.add(Add(name=layer.name), a, b), parts)
+
+
+def lower_selects(draft: Draft, layer: Layer) -> int | None:
+    """A selection that would not fold is a dense layer, or a convolution of 1 by 1."""
+    if not isinstance(layer, Select):
+        return None
+    (tensor,), outputs = layer.inputs, len(layer.pick)
+    channels, *plane = draft.shapes[tensor]
+    if _is_vector(layer.pick.shape):
+        require_limit(channels * prod(plane) * outputs, MAX_WEIGHTS, "weights in one layer")
+        weights = (places((channels * prod(plane), 1)) == layer.pick.ravel()) * layer.gain.ravel()
+        return draft.add(Dense(weights, layer.offset.ravel(), name=layer.name), tensor)
+    if scaling := _channel_scaling(draft, layer):
+        weights, biases = scaling[0].reshape(-1, 1, 1, 1), scaling[1]
+        return draft.add(Conv(weights, biases, groups=channels, name=layer.name), tensor)
+    channel = layer.pick[:, :1, :1] // prod(plane)
+    planes = channel * prod(plane) + places(plane)
+    whole = planes.shape == layer.pick.shape and ((planes == layer.pick) | (layer.gain == 0)).all()
+    if whole and (scaling := _by_channel(layer)):
+        weights = (channel[:, None] == places((channels, 1, 1))) * layer.gain[:, None, :1, :1]
+        return draft.add(Conv(weights, scaling[1], name=layer.name), tensor)
+    raise BitneuronError(
+        f"node {shown(layer.name)} is not supported: it takes an image whose pixels were "
+        "rearranged, or scaled one by one, and only whole channels may be"
+    )
+
+
+def _is_vector(shape: tuple[int, ...]) -> bool:
+    return shape[1:] == (1, 1)
+
+
+def _by_channel(select: Select) -> tuple[Floats, Floats] | None:
+    """Each channel's gain and offset, if all of its elements share them."""
+    alike = all((x == x[:, :1, :1]).all() for x in (select.gain, select.offset))
+    return (select.gain[:, 0, 0], select.offset[:, 0, 0]) if alike else None
+
+
+def _channel_scaling(draft: Draft, select: Select) -> tuple[Floats, Floats] | None:
+    return _by_channel(select) if draft.keeps_order(select) else None
