@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from benchmarks import trained
 from bitneuron import BitneuronError, classify, compile_network
-from bitneuron.networks.compiler import prepare, read_model
+from bitneuron.networks.compiler import prepare
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.data.ranges import calibrated_features
+from bitneuron.networks.readers.model import read_model
 from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, iris_lines, write_iris
 
 UNNAMED = FIXTURES / "exported" / "torchscript-scaled.onnx"

@@ -12,8 +12,9 @@ from bitneuron import load_design
 from bitneuron.api.networks import classify, compile_network
 from bitneuron.hdl.rigs.network import RateNetworkRig
 from bitneuron.networks.calibration import at_lengths, choose
-from bitneuron.networks.compiler import prepare, rate_network, read_model
+from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.samples import read_samples
+from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import load_network, save_network
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy

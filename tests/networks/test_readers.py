@@ -11,11 +11,18 @@ from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
-from sklearn.preprocessing import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    MinMaxScaler,
+    Normalizer,
+    OneHotEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 
-from bitneuron.networks.compiler import read_model
-from bitneuron.networks.readers import onnx_graph
+from bitneuron.networks.readers.model import read_model
+from bitneuron.networks.readers.onnx_node import Node
 from bitneuron.support.errors import BitneuronError
 from tests.networks.iris import CLASSES, FIXTURES, NAMES, ROWS, SPECIES, fitted, random_layers
 
@@ -74,10 +81,12 @@ def test_a_data_frames_model_takes_its_columns_by_name():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("h = MatMul(x, w) t = Tanh(h) y = MatMul(t, v)", r"'makes_t' \(Tanh\) is not supported"),
-        ("h = MatMul(x, w) t = Sigmoid(h) y = MatMul(t, v)", r"'makes_t' \(Sigmoid\) is not"),
-        ("h = MatMul(x, w) t = LeakyRelu(h) y = MatMul(t, v)", r"'makes_t' \(LeakyRelu\)"),
-        ("h = MatMul(x, w) t = Relu(h) y = Add(t, h)", "'makes_y'.*two branches"),
+        ("h = MatMul(x, w) t = Softmax(h) y = MatMul(t, v)", r"'makes_t' \(Softmax\) is not"),
+        ("h = MatMul(x, w) y = LpNormalization(h)", r"'makes_y' \(LpNormalization\) is not"),
+        ("h = MatMul(x, w) t = MatMul(h, v) y = Mul(t, h)", "'makes_y'.*two branches"),
+        ("h = MatMul(x, w) m = ReduceMean(h) y = Sub(h, m)", "'makes_m'.*across the batch"),
+        ("h = MatMul(x, w) t = Transpose(h) y = MatMul(t, h)", "'makes_y'.*comes from the data"),
+        ("h = MatMul(x, w) y = Log(h)", "NaN or infinity on the data"),
         ("h = Cast<to=7>(x) y = MatMul(h, w)", "'makes_h'.*whole numbers"),
         ("y = MatMul(x, v)", "'makes_y'.*malformed"),
         ("y = MatMul(x, missing)", "'makes_y'.*malformed"),
@@ -86,7 +95,7 @@ def test_a_data_frames_model_takes_its_columns_by_name():
         ("h = MatMul(x, w) y = Softmax<axis=0>(h)", "'makes_y'.*across the batch"),
     ],
 )
-def test_what_is_not_a_relu_classifier_is_refused_by_node(body, message):
+def test_what_has_no_like_in_a_graph_is_refused_by_node(body, message):
     with pytest.raises(BitneuronError, match=message):
         read_model(graph(body), ROWS)
 
@@ -96,7 +105,7 @@ def test_a_misreading_is_caught_by_the_evaluator(monkeypatch):
     assert read_model(model, ROWS)[0].graph(ROWS) == pytest.approx(
         -2 * ROWS @ random_layers([4, 3])[0][0], abs=1e-5
     )
-    monkeypatch.setattr(onnx_graph._Step, "_attribute", lambda self, name, default=None: default)
+    monkeypatch.setattr(Node, "attribute", lambda self, name, default=None: default)
     with pytest.raises(BitneuronError, match="away from those of ONNX's evaluator"):
         read_model(model, ROWS)
 
@@ -129,9 +138,8 @@ def test_a_missing_or_short_side_file_is_refused(tmp_path):
         (lambda: [(np.ones((4, 3)), [0, np.inf, 0])], "layer 1 has NaN or infinite"),
         (lambda: [(np.ones((3, 4)), np.ones(3))], r"not \(inputs, outputs\)"),
         (lambda: random_layers([4] * 35), "34 layers"),
-        (lambda: random_layers([5, 3]), "4 features, and the model takes 5"),
+        (lambda: random_layers([5, 3]), "4 columns of features, and the model takes 5"),
         (lambda: 7, "a model is an ONNX file"),
-        (lambda: fitted(activation="tanh"), "'tanh', not 'relu'"),
         (lambda: fitted(StandardScaler(), Normalizer()), "'normalizer'.*not an affine"),
         (LogisticRegression, "not an MLPClassifier"),
         (MLPClassifier, "not been fitted"),
@@ -140,3 +148,67 @@ def test_a_missing_or_short_side_file_is_refused(tmp_path):
 def test_bad_models_are_refused(make, message):
     with pytest.raises(BitneuronError, match=message):
         read_model(make(), ROWS)
+
+
+def machines(count=120):
+    """A table with text, a numbered category, empty cells, and a column that the model drops."""
+    rng = np.random.default_rng(0)
+    frame = pandas.DataFrame(
+        {
+            "serial": [f"no. {k}" for k in range(count)],
+            "kind": rng.choice(["high", "low", "mid"], count).astype(object),
+            "line": rng.choice([3, 5], count),
+            "heat": rng.normal(300, 2, count).astype(np.float32),
+        }
+    )
+    labels = np.where((frame.kind == "low") ^ (frame.heat + frame.line > 304), "fault", "ok")
+    frame.loc[::7, "heat"] = np.nan
+    return frame, labels
+
+
+@pytest.mark.parametrize("exported", [False, True])
+@pytest.mark.parametrize("options", [{}, {"drop": "first"}, {"handle_unknown": "ignore"}])
+def test_the_host_imputes_and_encodes_categories(options, exported, tmp_path):
+    frame, labels = machines()
+    frame.loc[::11, "kind"] = ""
+    text = SimpleImputer(strategy="most_frequent", missing_values="")
+    columns = [
+        ("numbers", make_pipeline(SimpleImputer(), StandardScaler()), ["heat"]),
+        ("text", make_pipeline(text, OneHotEncoder(**options)), ["kind"]),
+        ("numbered", OneHotEncoder(**options), ["line"]),
+    ]
+    pipeline = fitted(ColumnTransformer(columns), rows=frame, labels=labels)
+    source = to_onnx(pipeline, frame[:1]) if exported else pipeline
+    frame.loc[1, "kind"] = "new" if "handle_unknown" in options else "low"
+    frame.iloc[:, ::-1].to_csv(path := tmp_path / "data.csv", index=False)
+    model, samples = read_model(source, path)
+    chances = 1 / (1 + np.exp(-model.graph(samples.rows)[:, 1]))
+    assert chances == pytest.approx(pipeline.predict_proba(frame)[:, 1], abs=1e-3)
+    assert {"heat", "kind=mid", "line=5"} <= set(samples.names)
+    if "handle_unknown" not in options:
+        with pytest.raises(BitneuronError, match="'kind' holds 'new', and the model knows only"):
+            read_model(source, frame.assign(kind="new"))
+
+
+def test_empty_cells_may_be_a_category_and_are_refused_without_an_imputer():
+    frame, labels = machines()
+    frame.loc[::11, "kind"] = np.nan
+    columns = ColumnTransformer([("text", OneHotEncoder(), [1]), ("rest", "passthrough", [2, 3])])
+    pipeline = fitted(columns, rows=frame.fillna({"heat": 300}), labels=labels)
+    whole = frame.dropna(subset="heat")
+    assert predictions(pipeline, whole) == list(pipeline.predict(whole))
+    with pytest.raises(BitneuronError, match="row 1, column 'heat'"):
+        read_model(pipeline, frame)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("activation", ["relu", "tanh", "logistic", "identity"])
+def test_regressors_and_several_labels_keep_their_values(activation):
+    mlp = MLPRegressor(hidden_layer_sizes=5, activation=activation, max_iter=9, random_state=0)
+    regressor = make_pipeline(StandardScaler(), mlp).fit(ROWS, ROWS[:, :2] ** 2)
+    labeller = fitted(labels=ROWS.mean(axis=0) < ROWS, activation=activation, max_iter=9)
+    for pipeline, values in ((regressor, regressor.predict), (labeller, labeller.predict_proba)):
+        for source in (pipeline, to_onnx(pipeline, ROWS[:1].astype(np.float32))):
+            model, samples = read_model(source, ROWS)
+            assert not model.classifier
+            assert model.graph(samples.rows) == pytest.approx(values(ROWS), abs=1e-4)

@@ -226,7 +226,7 @@ def test_images_in_numpy_files_flatten_to_rows(tmp_path):
     source = Source(path, ignore="x_test")
     with pytest.raises(BitneuronError, match="--label or --ignore"):
         read_samples(source)
-    samples = read_samples(source, "y", count=12)
+    samples = read_samples(source, "y")
     assert (samples.names, samples.labels, samples.label_column) == (None, ("cat", "dog"), "y")
     assert samples.rows.tolist() == images.reshape(2, 12).tolist()
     assert read_samples(tmp_path / "x.npy").rows.tolist() == samples.rows.tolist()

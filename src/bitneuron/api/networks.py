@@ -11,9 +11,10 @@ from bitneuron.networks import doubts
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.calibration import Calibration, at_lengths, choose
 from bitneuron.networks.classify import Classification, batches_for, run_network
-from bitneuron.networks.compiler import prepare, rate_network, read_model
+from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.ranges import Ranges
 from bitneuron.networks.data.samples import Data, Label
+from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import load_network, save_network
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.support.files import PathLike, require_writable
@@ -47,7 +48,7 @@ def compile_network(
     """
     require_writable(output, inputs=[model, data])
     if isinstance(model, str | os.PathLike):
-        from bitneuron.networks.readers.onnx_model import side_files
+        from bitneuron.networks.readers.onnx_file import side_files
 
         require_writable(output, inputs=side_files(model))
     found, samples = read_model(model, Source(data, **reading), label)

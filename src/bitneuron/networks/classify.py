@@ -114,10 +114,7 @@ class Classification:
 
 def batches_for(network: Network, data: Data, label: Label = None) -> Iterator[Samples]:
     """The columns of `data` that `network` takes, in its order, a few megabytes at a time."""
-    features = network.features
-    return read_batches(
-        data, label, names=features.names, count=len(features), ignore=network.label_column
-    )
+    return read_batches(data, label, encoding=network.columns, ignore=network.label_column)
 
 
 def run_network(

@@ -1,9 +1,7 @@
 """From a trained model and its data to a network."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,27 +12,9 @@ from bitneuron.networks.classes import given_names, inferred_names
 from bitneuron.networks.data.features import Features, Floats, Integers, in_chunks
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.data.ranges import Ranges, calibrated_features
-from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
+from bitneuron.networks.data.samples import Samples
 from bitneuron.networks.graph.model import Model
-from bitneuron.networks.readers.arrays import read_arrays
 from bitneuron.support.errors import BitneuronError
-
-
-def read_model(model: Any, data: Data, label: Label = None) -> tuple[Model, Samples]:
-    """An ONNX file or `ModelProto`, a scikit-learn model, or a list of (weights, biases).
-
-    With it come the rows of `data` that it takes, on which the reading has been checked.
-    """
-    if isinstance(model, str | os.PathLike) or hasattr(model, "graph"):
-        from bitneuron.networks.readers.onnx_model import read_onnx
-
-        return read_onnx(model, data, label)
-    if hasattr(model, "get_params"):
-        from bitneuron.networks.readers.sklearn_model import read_sklearn
-
-        return read_sklearn(model, data, label)
-    found = read_arrays(model)
-    return found, read_samples(data, label, count=found.graph.inputs)
 
 
 @dataclass(frozen=True, eq=False)

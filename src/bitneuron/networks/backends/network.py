@@ -38,6 +38,11 @@ class Network(Design):
     def title(self) -> str:
         return self.stem
 
+    @property
+    def columns(self) -> Encoding:
+        """How the host makes the features from the data's columns."""
+        return self.encoding or Encoding.plain(len(self.features), self.features.names)
+
     @abstractmethod
     def reference(self, rows: Floats) -> Floats:
         """The float model's score for each class, from rows of features as the user has them."""

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.tables import Batch, Table, read_table
@@ -23,12 +25,16 @@ Label: TypeAlias = str | ArrayLike | None
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """`rows` of finite features, and where they are known, their `names` and true `labels`."""
+    """`rows` of finite features, and where they are known, their `names` and true `labels`.
+
+    `encoding` made the rows, and has the names that its columns had in the data.
+    """
 
     rows: Floats
     names: tuple[str, ...] | None = None
     labels: tuple[str, ...] | None = None
     label_column: str | None = None
+    encoding: Encoding | None = None
 
     def classes(self, labels: Sequence[str]) -> Integers | None:
         """Each row's index in `labels`, or -1. `1.0` matches `1`, and `TRUE` matches `True`."""
@@ -72,16 +78,15 @@ def read_samples(
     data: Data,
     label: Label = None,
     *,
-    names: Sequence[str] | None = None,
-    count: int | None = None,
+    encoding: Encoding | None = None,
     ignore: str | None = None,
 ) -> Samples:
     """The features and labels in `data`.
 
-    If `names` are given and the data has a header, those columns are taken. Otherwise every
-    column is, in order, but the label's and any headed `ignore`, and there must be `count`.
+    If `encoding` has names and the data has a header, those columns are taken. Otherwise every
+    column is, in order, but the label's and any headed `ignore`.
     """
-    (samples,) = _read(data, label, names, count, ignore, lambda table: [table])
+    (samples,) = _read(data, label, encoding, ignore, lambda table: [table])
     return samples
 
 
@@ -89,52 +94,48 @@ def read_batches(
     data: Data,
     label: Label = None,
     *,
-    names: Sequence[str] | None = None,
-    count: int | None = None,
+    encoding: Encoding | None = None,
     ignore: str | None = None,
 ) -> Iterator[Samples]:
     """What `read_samples` gives, a few megabytes at a time."""
-    return _read(data, label, names, count, ignore, lambda table: table.batches())
+    return _read(data, label, encoding, ignore, lambda table: table.batches())
 
 
 def _read(
     data: Data,
     label: Label,
-    names: Sequence[str] | None,
-    count: int | None,
+    encoding: Encoding | None,
     ignore: str | None,
     split: Callable[[Table], Iterable[Batch]],
 ) -> Iterator[Samples]:
     column = label if isinstance(label, str) else None
+    names = [encoding.names[k] for k in encoding.used] if encoding and encoding.names else None
     table = read_table(data, expected=[column] if column and not names else names or ())
     held = None if column is None else table.column(column)
-    columns = _features(table, held, names, count, ignore)
-    found = tuple(names) if names else table.names(columns)
+    if encoding and names and table.header:
+        places = dict(zip(encoding.used, map(table.column, names), strict=True))
+    else:
+        columns = _features(table, held, encoding.columns if encoding else None, ignore)
+        places, encoding = dict(enumerate(columns)), encoding or Encoding.plain(len(columns))
+        encoding = msgspec.structs.replace(encoding, names=encoding.names or table.names(columns))
+    found = encoding.feature_names
     heading = column if column and table.has(column) else None
     given = None if label is None or column is not None else _given_labels(label)
     done = 0
     for batch in split(table):
-        rows = batch.numbers(columns)
+        rows = encoding.rows(batch, places)
         labels = given and given[done : done + len(rows)]
         if held is not None:
             cells = batch.text(held)
             labels = tuple(map({cell: label_text(cell) for cell in set(cells)}.__getitem__, cells))
         done += len(rows)
         if labels is None or len(labels) == len(rows):
-            yield Samples(rows, found, labels, heading)
+            yield Samples(rows, found, labels, heading, encoding)
     if given is not None and len(given) != done:
         raise BitneuronError(f"there are {len(given):,} labels for {done:,} rows")
 
 
-def _features(
-    table: Table,
-    held: int | None,
-    names: Sequence[str] | None,
-    count: int | None,
-    ignore: str | None,
-) -> list[int]:
-    if names and table.header:
-        return [table.column(name) for name in names]
+def _features(table: Table, held: int | None, count: int | None, ignore: str | None) -> list[int]:
     columns = table.rest(held, *(table.named(ignore) if ignore and table.has(ignore) else ()))
     if count is not None and len(columns) != count:
         advice = ": name the others with --label or --ignore" * (len(columns) > count)

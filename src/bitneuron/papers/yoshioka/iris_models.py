@@ -13,8 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bitneuron.networks.backends.rate import RateNetwork
-from bitneuron.networks.compiler import prepare, rate_network, read_model
+from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.features import Features, Floats, Integers
+from bitneuron.networks.readers.model import read_model
 from bitneuron.sim.experiments.sweep import point_seed
 
 HIDDEN = (4, 2)

@@ -1,0 +1,140 @@
+"""Holds the reading of an ONNX model against ONNX's own evaluator."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+from onnx.reference.ops import op_max_pool
+
+from bitneuron.networks.data.features import Floats
+from bitneuron.networks.data.samples import label_text
+from bitneuron.networks.graph.graph import Graph
+from bitneuron.networks.graph.layers import Activation
+from bitneuron.networks.graph.model import Model
+from bitneuron.networks.readers.onnx_heads import Head
+from bitneuron.networks.readers.onnx_moves import target_shape
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.text import shown
+
+CHECKED_ROWS = 64
+_CHECKED_VALUES = 200_000
+"""The evaluator pools in plain Python, so a large model is checked on fewer rows."""
+
+
+class MaxPool(op_max_pool.MaxPool):
+    """The evaluator's shortcut for a stride of 1 mixes up the paddings, so take its long way."""
+
+    op_domain = ""
+
+    def _run(self, x: Any, **attributes: Any) -> Any:  # type: ignore[override]
+        return self._max_pool(x, **attributes)  # type: ignore[no-untyped-call]
+
+
+class Where(OpRun):
+    """The evaluator's own cuts text to the length of the first choice."""
+
+    def _run(self, *operands: Any) -> tuple[Any]:
+        return (np.where(*operands),)
+
+
+class ZipMap(OpRun):
+    """The evaluator has none. It only pairs probabilities with labels."""
+
+    op_domain = "ai.onnx.ml"
+
+    def _run(self, x: Any, **labels: Any) -> tuple[Any]:
+        return (x,)
+
+
+MENDED = [MaxPool, Where, ZipMap]
+
+
+class Input(NamedTuple):
+    """One of a model's inputs, with its shape at the traced batch and the columns that fill it."""
+
+    value: onnx.ValueInfoProto
+    shape: tuple[int, ...]
+    columns: range
+
+
+class Evaluator:
+    """Runs `proto`, which was exported for `declared` rows at once, on `batch` rows at once."""
+
+    def __init__(
+        self, proto: onnx.ModelProto, inputs: Sequence[Input], batch: int, declared: int
+    ) -> None:
+        self.proto, self.inputs, self.batch = proto, inputs, batch
+
+        class Reshape(OpRun):
+            def _run(self, x: Any, shape: Any, allowzero: int = 0) -> tuple[Any]:
+                shape = target_shape(shape, x, declared, batch)
+                return (x.reshape([n or x.shape[k] for k, n in enumerate(shape)]),)
+
+        self.operators: Any = [Reshape, *MENDED]
+
+    def run(self, model: Model, rows: Floats, names: Sequence[str]) -> tuple[Floats, list[Any]]:
+        """A few of `rows` as the inputs' types hold them, and the tensors `names` for each."""
+        count = np.clip(_CHECKED_VALUES // sum(map(prod, model.graph.shapes)), 2, CHECKED_ROWS)
+        rows = rows[:: -(-len(rows) // count)]
+        rows = np.resize(rows, (-(-len(rows) // self.batch) * self.batch, rows.shape[1]))
+        cells, feeds = model.encoding.cells(rows), {}
+        try:
+            for value, shape, columns in self.inputs:
+                kind = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+                feeds[value.name] = (
+                    cells[:, columns].astype(str if kind.hasobject else kind).reshape(-1, *shape)
+                )
+                own = [x.column in columns and x.category is None for x in model.encoding.features]
+                rows[:, own] = rows[:, own].astype(kind)
+            evaluator = ReferenceEvaluator(self.proto, new_ops=self.operators)
+            batches = (dict(zip(feeds, x, strict=True)) for x in zip(*feeds.values(), strict=True))
+            results: Any = [evaluator.run(list(names), batch) for batch in batches]
+            outputs = [np.reshape(x, (len(rows), -1)) for x in zip(*results, strict=True)]
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+            raise BitneuronError(f"ONNX's evaluator cannot run the model: {cause}") from error
+        return rows, outputs
+
+
+def check_values(graph: Graph, rows: Floats, outputs: Sequence[Any]) -> float:
+    """Refuse `graph` unless it gives `outputs`. Returns the distance that rounding may explain."""
+    ours, theirs = graph(rows), np.hstack(outputs)
+    if not np.isfinite(theirs).all():
+        raise BitneuronError("the model gives NaN or infinity on the data")
+    rounding = 20 * float(np.finfo(np.result_type(theirs, np.float16)).eps)
+    # In 32 bits, a value next to a step may fall on the other side of it.
+    functions = [layer.function for layer in graph.layers if isinstance(layer, Activation)]
+    steps = any(function.has_steps for function in functions)
+    slack = max(0.03 if steps else 2e-3, rounding) * np.abs(ours).max() + 1e-6
+    distance = np.quantile(np.abs(ours - theirs).max(axis=1), 0.75 if steps else 1)
+    if not distance <= slack:
+        raise BitneuronError(
+            f"the model was not understood: its outputs are up to {distance:.3g} away "
+            "from those of ONNX's evaluator"
+        )
+    return float(slack)
+
+
+def check_decisions(scores: Floats, slack: float, heads: Mapping[tuple[str, Head], Any]) -> None:
+    """Refuse the model unless each head's output picks the highest of `scores`."""
+    for (name, head), output in heads.items():
+        clear = np.diff(np.sort(scores)[:, -2:])[:, 0] > 2 * slack
+        if not _decides(output[clear], scores[clear].argmax(axis=1), head.labels):
+            raise BitneuronError(
+                f"the model was not understood: its output {shown(name)} "
+                "does not follow the highest score"
+            )
+
+
+def _decides(output: Any, classes: Any, labels: tuple[str, ...] | None) -> bool:
+    """Whether labels, indices or probabilities all pick `classes`."""
+    if output.shape[1] > 1:
+        return bool((output[np.arange(len(output)), classes] >= output.max(axis=1)).all())
+    if labels:
+        return list(map(label_text, output[:, 0].tolist())) == [labels[k] for k in classes]
+    return bool((np.rint(output[:, 0].astype(np.float64)) == classes).all())

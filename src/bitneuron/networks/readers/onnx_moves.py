@@ -1,0 +1,144 @@
+"""Handlers for ONNX nodes that do no arithmetic: they move values, or leave work to the host."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+import onnx
+from msgspec.structs import replace
+
+from bitneuron.networks.data.encoding import Feature
+from bitneuron.networks.data.samples import label_text
+from bitneuron.networks.graph.graph import MAX_VALUES, require_limit
+from bitneuron.networks.readers.onnx_node import Node, handles
+from bitneuron.networks.readers.tracer import ZERO, Traced, UnsupportedError
+
+MOVING = (
+    *("Flatten", "Squeeze", "Unsqueeze", "Transpose"),
+    *("Gather", "Slice", "Split", "ArrayFeatureExtractor"),
+)
+_FLOATS = {onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16}
+
+
+@handles("Identity", "Dropout", "CastLike")
+def _same(node: Node) -> Any:
+    return node.operands[0]
+
+
+@handles("Cast")
+def _cast(node: Node) -> Traced:
+    whole = (node.readers <= {"OneHotEncoder", "Where"} and node.readers) or node.tracer.function(
+        node.x
+    ).name == "above"
+    if node.attribute("to") not in _FLOATS and not whole:
+        raise UnsupportedError("it rounds to whole numbers")
+    return node.x
+
+
+@handles("Shape")
+def _shape(node: Node) -> Any:
+    return node.evaluate([node.x.layout])
+
+
+@handles(*MOVING)
+def _move(node: Node) -> list[Traced]:
+    for position in range(1, len(node.operands)):
+        node.constant(position)
+    return list(map(Traced, node.evaluate([node.x.layout, *node.operands[1:]])))
+
+
+def target_shape(shape: Any, x: Any, declared: int, batch: int) -> Any:
+    """What a Reshape makes of `x` at `batch` rows, where `shape` may be for `declared` rows."""
+    fixed = declared != batch and len(shape) and shape[0] == declared and len(x) == batch
+    return np.r_[batch, shape[1:]] if fixed else shape
+
+
+@handles("Reshape")
+def _reshape(node: Node) -> Traced:
+    layout, shape = node.x.layout, node.constant(1).astype(np.int64)
+    shape = target_shape(shape, layout, node.declared, node.tracer.batch)
+    return Traced(node.evaluate([layout, shape])[0])
+
+
+@handles("Concat", "FeatureVectorizer")
+def _join(node: Node) -> Traced:
+    if any(not isinstance(x, Traced) and np.any(x) for x in node.operands):
+        raise UnsupportedError("it mixes constants into the data")
+    parts = [x.layout if isinstance(x, Traced) else np.full(x.shape, ZERO) for x in node.operands]
+    require_limit(sum(x.size for x in parts) // node.tracer.batch, MAX_VALUES, "values in a tensor")
+    if node.op == "FeatureVectorizer":
+        parts = [part.reshape(len(part), -1) for part in parts]
+    return Traced(np.concatenate(parts, axis=node.attribute("axis", 1)))
+
+
+@handles("Pad")
+def _pad(node: Node) -> Traced:
+    layout, mode = node.x.layout, node.attribute("mode", b"constant").decode()
+    if mode != "constant" or node.number(2, 0):
+        raise UnsupportedError("only padding with zeros is")
+    widths = np.zeros((layout.ndim, 2), int)
+    axes = node.constant(3, np.arange(layout.ndim)).astype(int)
+    widths[axes] = node.constant(1).reshape(2, -1).T
+    size = prod((widths.sum(axis=1) + layout.shape).tolist())
+    require_limit(size // node.tracer.batch, MAX_VALUES, "values in a tensor")
+    return Traced(np.pad(layout, widths, constant_values=ZERO))
+
+
+@handles("Imputer")
+def _impute(node: Node) -> Traced:
+    if not np.isnan(node.attribute("replaced_value_float", 0.0)):
+        raise UnsupportedError("it replaces a number, and only empty cells may be filled")
+    if (features := node.tracer.columns(node.x)) is None:
+        return node.x
+    fills = np.broadcast_to(node.attribute("imputed_value_floats"), len(features)).tolist()
+    filled = [
+        replace(each, fill=fill) if each == Feature(each.column) and np.isfinite(fill) else each
+        for each, fill in zip(features, fills, strict=True)
+    ]
+    return node.tracer.encoded(filled, node.x.layout.shape)
+
+
+class _Emptiness(Traced):
+    """Whether each of these cells of text is empty."""
+
+
+@handles("LabelEncoder")
+def _find_empty(node: Node) -> Traced:
+    """skl2onnx imputes text with this node, a Cast and a Where."""
+    if node.attribute("keys_strings") not in ([b""], [b"nan"]) or node.readers != {"Cast"}:
+        raise UnsupportedError("categories may be encoded only by OneHotEncoder")
+    return _Emptiness(node.x.layout)
+
+
+@handles("Where")
+def _choose(node: Node) -> Traced:
+    """An empty cell's fill, or an activation in two pieces."""
+    tracer, (condition, *choices) = node.tracer, node.operands
+    if isinstance(condition, _Emptiness) and (features := tracer.columns(choices[1])):
+        filled = [replace(each, fill=label_text(choices[0].item())) for each in features]
+        return tracer.encoded(filled, choices[1].layout.shape)
+    pieces = [
+        tracer.combine("multiply", share, x) if isinstance(x, Traced) else tracer.scale(share, x)
+        for share, x in zip((node.x, tracer.scale(node.x, -1.0, 1.0)), choices, strict=True)
+    ]
+    return tracer.combine("add", *pieces)
+
+
+@handles("OneHotEncoder")
+def _one_hot(node: Node) -> Traced:
+    features = node.tracer.columns(node.x)
+    if features is None or any(each.category for each in features):
+        raise UnsupportedError("it encodes something other than a column of the data")
+    given = node.attribute("cats_strings") or node.attribute("cats_int64s")
+    categories = tuple(map(label_text, given))
+    if not node.attribute("zeros", 1):
+        node.tracer.known |= {each.column: categories for each in features}
+    # scikit-learn makes empty cells a category of their own, if it has met any.
+    missing = next((text for text in categories if text in ("nan", "None")), None)
+    fills = [missing if each.fill is None else label_text(each.fill) for each in features]
+    hot = [
+        Feature(x.column, fill, c)
+        for x, fill in zip(features, fills, strict=True)
+        for c in categories
+    ]
+    return node.tracer.encoded(hot, (*node.x.layout.shape, len(categories)))
