@@ -125,7 +125,8 @@ class Regenerator(Block):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        window, ones = Signal(self.depth), Signal(range(self.depth + 1))
+        window = Signal(self.depth)
+        ones = Signal(range(self.depth + 1))
         m.d.sync += [
             window.eq(Cat(self.i, window)),
             ones.eq(ones + (self.i - window[-1])),

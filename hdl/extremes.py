@@ -76,7 +76,8 @@ class AbsoluteDifference(_Race):
 
     def output(self, m: Module, x_leads: Value, y_leads: Value) -> Value:
         m.submodules.owed = owed = self.owed
-        apart, together = Signal(), Signal()
+        apart = Signal()
+        together = Signal()
         m.d.comb += [
             together.eq(self.x & ~self.y & y_leads | self.y & ~self.x & x_leads),
             apart.eq((self.x ^ self.y) & ~together),

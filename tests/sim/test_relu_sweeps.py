@@ -136,7 +136,7 @@ def second_stage(relu):
 
 
 def verdict_with(monkeypatch, name, block):
-    monkeypatch.setattr(type(load_design(name)), "block", lambda self, register: block)
+    monkeypatch.setattr(type(load_design(name)), "block", lambda self, register=None: block)
     return sweep(name, bits=100_000).verdict.outcome
 
 
