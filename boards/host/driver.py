@@ -108,6 +108,15 @@ class BoardRunner(Runner):
         return found
 
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
+        finished, rows = 0, len(settings["bits"])
+        for answer in self.exchange(settings):
+            if answer:
+                finished += len(set(answer[0].tolist()))
+                yield answer
+            progress("measuring", finished / rows)
+
+    def exchange(self, settings: Table) -> Iterator[tuple[Rows, Table] | None]:
+        """Run a checked table. After each read, yield the rows that it answered, or None."""
         batches = self._batches(settings["bits"])
         lengths = settings["bits"][batches[:, 0]].tolist()
         pace_of = cache(partial(pace, self.rig, self.registers, self.identity.clock_mhz))
@@ -142,7 +151,8 @@ class BoardRunner(Runner):
                 failures, silences, deadline = 0, 0, None
                 self._in_step = not unanswered
                 yield rows, self.registers.rows(b"".join(payloads))
-            progress("measuring", answered / len(batches))
+            else:
+                yield None
 
             if len(received) >= self.registers.reply_bytes or (late and not part):
                 self.retries += 1

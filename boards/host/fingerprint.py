@@ -1,6 +1,7 @@
 """The hash by which a host knows that a board holds its design."""
 
 import hashlib
+from functools import lru_cache
 
 import amaranth
 
@@ -9,6 +10,7 @@ from bitneuron.sim.fast.recipes import recipe_of
 from bitneuron.support.cache import cached
 
 
+@lru_cache(maxsize=1)
 def design_hash(rig: Rig) -> bytes:
     """Eight bytes that depend on the rig's logic alone: not on paths, comments or the machine."""
 

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
-from bitneuron.boards.host.virtual import VirtualBoard
+from bitneuron.boards.host.virtual import Rack, kernel_of
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.designs.design import Design
 
@@ -92,4 +92,4 @@ class Table(Design):
 def virtual_board(make_rig, copies=1, *, name="test", clock_mhz=18, **line):
     rigs = [make_rig() for _ in range(copies)]
     gateware = Gateware(rigs, name=name, design_hash=design_hash(rigs[0]), clock_mhz=clock_mhz)
-    return VirtualBoard(gateware, **line)
+    return Rack(kernel_of(gateware), clock_mhz, **line).boards[0]

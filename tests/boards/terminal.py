@@ -37,9 +37,9 @@ class Terminal:
 
     def reset(self):
         """What losing the PLL's lock does."""
-        self.board.machine.set("rst", 1)
-        self.board.run(200)
-        self.board.machine.set("rst", 0)
+        self.board.rack.machine.set("rst", 1)
+        self.board.rack.run(200)
+        self.board.rack.machine.set("rst", 0)
 
     def _serve(self):
         passed = 0

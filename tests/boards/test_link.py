@@ -17,7 +17,7 @@ from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host import timing
 from bitneuron.boards.host.driver import BoardRunner
 from bitneuron.boards.host.fingerprint import design_hash
-from bitneuron.boards.host.virtual import VirtualBoard
+from bitneuron.boards.host.virtual import Rack, kernel_of
 from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
@@ -43,7 +43,15 @@ def used_board():
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_built_in_design_counts_as_on_fast(name):
     design = load_design(name)
-    assert_agrees(design.rig, VirtualBoard.holding(design.rig()), [150, 0, 1, 64, 150, 200])
+    assert_agrees(design.rig, virtual_board(design.rig), [150, 0, 1, 64, 150, 200])
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(0, 511), min_size=1, max_size=60))
+def test_rows_that_are_shared_among_virtual_boards_come_back_in_their_places(lengths):
+    rig = LoadedRig((5, 30), clocks_per_bit=20)
+    rows = any_settings(rig, lengths)
+    np.testing.assert_equal(open_runner(rig, "virtual").run(rows), FastRunner(rig).run(rows))
 
 
 @settings(max_examples=10)
@@ -127,8 +135,8 @@ def test_the_queue_never_overflows_whether_the_line_or_the_rigs_are_slower(bits,
 def test_one_greeting_recovers_from_any_garbage_at_any_moment(garbage, clocks, seed):
     board = used_board()
     board.write(garbage)
-    board.run(clocks)
-    board.run(60 * len(garbage))
+    board.rack.run(clocks)
+    board.rack.run(60 * len(garbage))
     began = board.now()
     assert_agrees(SMALL, board, [20] * 5, seed)
     assert board.now() - began < 2 * board.patience
@@ -140,7 +148,7 @@ def test_a_run_that_was_interrupted_does_not_spill_into_the_next(rig, bits):
         if fraction > 0:
             raise KeyboardInterrupt
 
-    runner = open_runner(rig(), "virtual")
+    runner = BoardRunner(rig(), virtual_board(rig))
     with pytest.raises(KeyboardInterrupt):
         runner.run(any_settings(rig(), [bits] * 500), interrupt)
     rows = any_settings(rig(), [30] * 9, seed=1)
@@ -163,7 +171,7 @@ def test_the_bytes_are_those_of_the_documented_example():
 
     board, fingerprint = virtual_board(NeuronRig, name="neuron"), design_hash(NeuronRig())
     board.write(b"\xff\xff\x81" + request[:4] + b"\xfe" + request[4:])
-    board.run(20_000)
+    board.rack.run(20_000)
     identity = b"BN\x02\x01\x12" + fingerprint + b"\x06neuron"
     payload = int(FastRunner(NeuronRig()).run(rows)["count"][0]).to_bytes(3, "little")
     salt = int.from_bytes(fingerprint[:4], "little")
@@ -187,7 +195,7 @@ def test_another_version_of_the_protocol_is_refused():
     gateware = Gateware([SMALL()], name="old", design_hash=design_hash(SMALL()), clock_mhz=18)
     gateware.identity = Identity("old", design_hash(SMALL()), 1, 18, version=1)
     with pytest.raises(BitneuronError, match=r"speaks protocol version 1, .* bitneuron flash"):
-        BoardRunner(SMALL(), VirtualBoard(gateware))
+        BoardRunner(SMALL(), Rack(kernel_of(gateware), 18).boards[0])
 
 
 def test_the_led_glows_for_a_while_after_a_request():

@@ -23,12 +23,11 @@ def open_runner(
         from bitneuron.sim.fast import FastRunner
 
         return FastRunner(rig)
-    from bitneuron.boards.host.driver import BoardRunner
-
     if on == "virtual":
-        from bitneuron.boards.host.virtual import VirtualBoard
+        from bitneuron.boards.host.virtual import VirtualRunner
 
-        return BoardRunner(rig, VirtualBoard.holding(rig))
+        return VirtualRunner(rig)
+    from bitneuron.boards.host.driver import BoardRunner
     from bitneuron.boards.host.serial_line import SerialLine
     from bitneuron.boards.host.usb import find_port
 
