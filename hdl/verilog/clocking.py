@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import lru_cache
 
-from bitneuron.hdl.verilog.front_end import MAX_WRITTEN_WORDS, fold_constants
-from bitneuron.hdl.verilog.netlist import Cell, Net, Netlist
+from bitneuron.hdl.verilog.front_end import fold_constants
+from bitneuron.hdl.verilog.memories import as_registers
+from bitneuron.hdl.verilog.netlist import Additions, Cell, Net, Netlist
 from bitneuron.support.user_code import UserCodeError
 
 _BEFORE, _AFTER = r"(?:\w+_|[ias])?", r"(?:_?(?:i|in))?"
@@ -36,8 +37,11 @@ class Clocked:
     reset: Reset | None
 
 
+@lru_cache(4)
 def clocked(netlist: Netlist) -> Clocked:
     """Check that `netlist` is single-clock logic, and find its clock, its reset and its start."""
+    netlist = as_registers(netlist)
+    netlist.require_no_loops()
     wanted = (net for wire in netlist.outputs.values() for net in wire.nets)
     live = netlist.cone(wanted, through_registers=True)
     netlist = _only_logic(netlist, live)
@@ -57,12 +61,9 @@ def _only_logic(netlist: Netlist, live: set[Net]) -> Netlist:
     cells = dict(netlist.cells)
     for name, cell in netlist.cells.items():
         nets = [net for nets in cell.outputs.values() for net in nets]
-        if cell.type == "$tribuf":
+        if cell.type in ("$tribuf", "$_TBUF_"):
             what = netlist.wire_of(nets[0]).name
             raise UserCodeError(cell.place, f"{what} is a tri-state, which cannot be simulated")
-        if cell.type == "$mem_v2" and cell.number("WR_PORTS"):
-            cause = f"a memory that is written has at most {MAX_WRITTEN_WORDS:,} words"
-            raise UserCodeError(cell.place, f"{cause}, and {name} has {cell.number('SIZE'):,}")
         if not cell.type.startswith("$"):
             raise UserCodeError(cell.place, f"unknown module {cell.type!r}: it is a black box")
         if cell.type == "$dlatch":
@@ -136,9 +137,7 @@ def _reset_port(netlist: Netlist, clocks: tuple[str, ...]) -> tuple[str | None, 
 def _made_synchronous(netlist: Netlist, reset: str | None) -> Netlist:
     """Each asynchronous reset as a multiplexer. Only the reset port may drive one."""
     allowed = {0, 1, *(netlist.inputs[reset].nets if reset else ())}
-    taken = [*netlist.drivers, *(net for wire in netlist.wires.values() for net in wire.nets)]
-    taken += [net for cell in netlist.cells.values() for n in cell.inputs.values() for net in n]
-    unused, cells = count(max(taken, default=1) + 1), dict(netlist.cells)
+    added = Additions(netlist)
     for name, cell in netlist.cells.items():
         if cell.type != "$aldff":
             continue
@@ -149,17 +148,11 @@ def _made_synchronous(netlist: Netlist, reset: str | None) -> Netlist:
         low, high = cell.inputs["D"], cell.inputs["AD"]
         if not cell.number("ALOAD_POLARITY"):
             low, high = high, low
-        chosen = tuple(next(unused) for _ in low)
-        width = {"WIDTH": cell.parameters["WIDTH"]}
-        choice = {"A": low, "B": high, "S": cell.inputs["ALOAD"]}
-        cells[f"{name}$reset"] = Cell("$mux", width, choice, {"Y": chosen}, cell.place)
-        cells[name] = replace(
-            cell,
-            type="$dff",
-            parameters={**width, "CLK_POLARITY": cell.parameters["CLK_POLARITY"]},
-            inputs={"CLK": cell.inputs["CLK"], "D": chosen},
-        )
-    return replace(netlist, cells=cells)
+        d = added.add("$mux", cell.place, len(low), A=low, B=high, S=cell.inputs["ALOAD"])
+        clock, rising = cell.inputs["CLK"][0], cell.number("CLK_POLARITY")
+        added.add_register(cell.place, clock, rising, cell.outputs["Q"], d)
+        del added.cells[name]
+    return replace(netlist, cells=added.cells)
 
 
 def _after_reset(

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain, count, islice
 from typing import Any, Self, TypeAlias
 
 from bitneuron.support.user_code import UserCodeError
@@ -14,7 +16,11 @@ Place: TypeAlias = tuple[str, int]
 """A file and a line."""
 
 _WITHOUT_LOGIC = frozenset({"$scopeinfo", "$print", "$check", "$specify2", "$specify3"})
-_BIT_BY_BIT = {"$buf": "A", "$mux": "AB", "$not": "A", "$and": "AB", "$or": "AB", "$xor": "AB"}
+_BIT_BY_BIT = {
+    **dict.fromkeys(("$buf", "$not", "$mux", "$and", "$or", "$xor"), ("A", "B")),
+    **dict.fromkeys(("$dff", "$aldff", "$dlatch"), ("D", "AD")),
+}
+"""The inputs of which a cell's output bit depends on the same bit alone."""
 
 
 @dataclass(frozen=True)
@@ -47,17 +53,17 @@ class Cell:
 
     def sources(self, net: Net) -> list[Net]:
         """The inputs that the output `net` can depend on."""
-        aligned = _BIT_BY_BIT.get(self.type, "")
+        aligned, (output,) = _BIT_BY_BIT.get(self.type, ()), self.outputs.values()
         found: list[Net] = []
         for port, nets in self.inputs.items():
-            if port in aligned and len(nets) == len(self.outputs["Y"]):
-                found.append(nets[self.outputs["Y"].index(net)])
+            if port in aligned and len(nets) == len(output):
+                found.append(nets[output.index(net)])
             else:
                 found += nets
         return found
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Netlist:
     """Ports by direction, in the source's order, and cells and named wires by dotted name.
 
@@ -155,18 +161,42 @@ class Netlist:
             if (net := waiting.pop()) in seen:
                 continue
             seen.add(net)
-            if (cell := self.drivers.get(net)) and (through_registers or "Q" not in cell.outputs):
-                waiting += cell.sources(net)
-                # All outputs of a word-wide cell have the same sources, so one visit will do.
-                if cell.type not in _BIT_BY_BIT and "Y" in cell.outputs:
-                    seen.update(cell.outputs["Y"])
+            if net in self._follows:
+                waiting += self._follows[net]
+            elif through_registers and net in self.drivers:
+                waiting += self.drivers[net].sources(net)
         return seen
+
+    @cached_property
+    def _follows(self) -> dict[Net, list[Net]]:
+        """What each net depends on directly. A word-wide cell's outputs all follow its first."""
+        found: dict[Net, list[Net]] = {}
+        for cell in self.cells.values():
+            if cell.type == "$mem_v2":
+                width, abits = cell.number("WIDTH"), cell.number("ABITS")
+                for k, net in enumerate(cell.outputs["RD_DATA"]):
+                    found[net] = list(cell.inputs["RD_ADDR"][k // width * abits :][:abits])
+            for k, net in enumerate(nets := cell.outputs.get("Y", ())):
+                found[net] = cell.sources(net) if k == 0 or cell.type in _BIT_BY_BIT else [nets[0]]
+        return found
+
+    def require_no_loops(self) -> None:
+        """Refuse a combinational loop."""
+        try:
+            TopologicalSorter(self._follows).prepare()
+        except CycleError as error:
+            loop = set(error.args[1])
+            named = (wire for wire in self.wires.values() if loop.intersection(wire.nets))
+            wire = next(named, self.wire_of(min(loop)))
+            raise UserCodeError(
+                wire.place, f"there is a combinational loop through {wire.name}"
+            ) from None
 
     def fan_out(self, net: Net) -> set[Net]:
         """`net`, and all that depends on it within one clock."""
         readers: dict[Net, list[Net]] = {}
-        for output, cell in self.drivers.items():
-            for source in cell.sources(output) if "Q" not in cell.outputs else ():
+        for output, sources in self._follows.items():
+            for source in sources:
                 readers.setdefault(source, []).append(output)
         seen, waiting = set(), [net]
         while waiting:
@@ -178,7 +208,7 @@ class Netlist:
         """A copy in which whatever read a key of `others` reads its value."""
 
         def moved(nets: Sequence[Net]) -> tuple[Net, ...]:
-            return tuple(others.get(net, net) for net in nets)
+            return tuple(map(others.get, nets, nets))
 
         def wires(old: Mapping[str, Wire]) -> dict[str, Wire]:
             return {name: replace(wire, nets=moved(wire.nets)) for name, wire in old.items()}
@@ -194,15 +224,61 @@ class Netlist:
         origins: dict[Net, Net] = {}
         for net in self._copies:
             origin, passed = net, set()
-            while origin in self._copies and origin not in origins:
-                if origin in passed:
-                    wire = self.wire_of(origin)
-                    raise UserCodeError(wire.place, f"a combinational loop passes {wire.name}")
+            while origin in self._copies and origin not in origins and origin not in passed:
                 passed.add(origin)
                 origin = self._copies[origin]
             origins |= dict.fromkeys(passed, origins.get(origin, origin))
         cells = {name: cell for name, cell in self.cells.items() if cell.type != "$buf"}
         return replace(self, cells=cells).reading(origins)
+
+
+class Additions:
+    """The `cells` of a netlist, to which more are added."""
+
+    def __init__(self, netlist: Netlist) -> None:
+        self.cells = dict(netlist.cells)
+        words = [wire.nets for wire in netlist.wires.values()]
+        words += [nets for cell in self.cells.values() for nets in cell.inputs.values()]
+        self._unused = count(1 + max([1, *netlist.drivers, *chain(*words)]))
+
+    def nets(self, width: int) -> tuple[Net, ...]:
+        """Nets that nothing uses yet."""
+        return tuple(islice(self._unused, width))
+
+    def add(
+        self, kind: str, place: Place, output: int | tuple[Net, ...], **inputs: tuple[Net, ...]
+    ) -> tuple[Net, ...]:
+        """Add an unsigned combinational cell, with its `output` nets or so many new ones."""
+        nets = self.nets(output) if isinstance(output, int) else output
+        sizes = {f"{port}_WIDTH": len(word) for port, word in {**inputs, "Y": nets}.items()}
+        if kind in ("$and", "$eq"):
+            numbers = {**sizes, "A_SIGNED": 0, "B_SIGNED": 0}
+        else:
+            numbers = {
+                "WIDTH": len(nets),
+                **({"S_WIDTH": sizes["S_WIDTH"]} if kind == "$bmux" else {}),
+            }
+        self._put(kind, place, numbers, inputs, {"Y": nets})
+        return nets
+
+    def add_register(
+        self, place: Place, clock: Net, rising: int, q: tuple[Net, ...], d: tuple[Net, ...]
+    ) -> None:
+        """Add the flip-flops `q`, which take `d`."""
+        numbers = {"WIDTH": len(q), "CLK_POLARITY": rising}
+        self._put("$dff", place, numbers, {"CLK": (clock,), "D": d}, {"Q": q})
+
+    def _put(
+        self,
+        kind: str,
+        place: Place,
+        numbers: dict[str, int],
+        inputs: dict[str, tuple[Net, ...]],
+        outputs: dict[str, tuple[Net, ...]],
+    ) -> None:
+        parameters = {name: f"{number:032b}" for name, number in numbers.items()}
+        (driven,) = outputs.values()
+        self.cells[f"$added{driven[0]}"] = Cell(kind, parameters, inputs, outputs, place)
 
 
 def _nets(bits: Sequence[int | str]) -> tuple[Net, ...]:

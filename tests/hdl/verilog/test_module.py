@@ -145,12 +145,13 @@ def test_parameters_and_paths_stay_text(written):
         ("always @(posedge clk) p <= a; always @(negedge clk) o <= p;", "both edges"),
         ("assign o = a ? b : 1'bz;", "o is a tri-state"),
         ("assign o = 1'bz;", "tri-state"),
+        ("wire w = a & ~w; assign o = w;", "combinational loop through w"),
         ("missing u(a, o);", "unknown module 'missing'"),
         ("wire w; assign w = a; assign w = b; assign o = w;", "w has two drivers"),
         ("and g(o, a, typo);", "typo is used, and nothing drives it"),
         ("always @(posedge clk, posedge a) if (a) o <= 0; else o <= b;", "alone, such as"),
         ("always @(posedge clk) o <= rst ? a : ~o;", "set o to a constant"),
-        ("reg m [0:1024]; always @(posedge clk) m[a] <= b; assign o = m[b];", "m has 1,025"),
+        ("reg m [0:16384]; always @(posedge clk) m[a] <= b; assign o = m[b];", "m has 16,385"),
     ],
 )
 def test_a_fault_is_named_with_its_file_and_line(written, body, cause):
@@ -161,6 +162,17 @@ def test_a_fault_is_named_with_its_file_and_line(written, body, cause):
         Verilog(path)
     assert str(caught.value).startswith(f"{path}, line 3: ")
     assert cause in str(caught.value)
+
+
+def test_a_loop_may_reset_a_memory(written):
+    path = written("""module top(input clk, rst, output [7:0] o);
+      reg [7:0] ram [0:63]; reg [5:0] at; integer k;
+      always @(posedge clk)
+        if (rst) begin at <= 62; for (k = 0; k < 64; k = k + 1) ram[k] <= ~k; end
+        else begin at <= at + 1; ram[at + 6'd2] <= 9; end
+      assign o = ram[at];
+    endmodule""")
+    assert trace(Verilog(path), "o") == [193, 192, 9, 9]
 
 
 def test_a_long_expression_is_read(written):
