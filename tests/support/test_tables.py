@@ -263,4 +263,5 @@ def test_a_data_frame_keeps_its_names_text_and_gaps():
 def test_spellings_of_a_label_are_one_class():
     samples = read_samples(np.eye(5), ["Yes", "no", "yes", " yes", "NO "])
     assert samples.distinct_labels() == ("no", "yes")
+    assert len(read_samples(np.eye(2), ["a b", "a\N{NO-BREAK SPACE}b"]).distinct_labels()) == 1
     assert samples.classes(("no", "yes")).tolist() == [1, 0, 1, 1, 0]

@@ -70,7 +70,7 @@ def label_text(label: object) -> str:
 
 
 def _loose(label: str) -> str:
-    text = label_text(unicodedata.normalize("NFC", label).strip()).casefold()
+    text = label_text(" ".join(unicodedata.normalize("NFC", label).split())).casefold()
     return {"false": "0", "true": "1"}.get(text, text)
 
 
