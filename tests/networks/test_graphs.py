@@ -166,6 +166,9 @@ def test_quantisers_leave_only_the_relu_that_they_stand_for():
         ([1, 64, 64], lambda m: m.Conv("x", m.random(64, 1, 15, 15)), "products a row"),
         ([4], lambda m: m.Add("x", m.ConstantOfShape([10**6, 10**6])), "values in a tensor"),
         ([1, 4], lambda m: m.MaxPool(m.Mul("x", m.random(4)), kernel_shape=[2]), "one by one"),
+        ([4], lambda m: m.Gather(m.Softmax(m.Neg("x")), [0, 1], axis=1), "does not follow"),
+        ([4], lambda m: m.Transpose(m.Neg("x")), "output is not supported.*across the batch"),
+        ([4], lambda m: m.Softmax("x"), "no layer with weights"),
         ([2, 4], lambda m: m.LSTM("x", m.random(1, 4, 4), m.random(1, 4, 1)), r"'lstm0' \(LSTM\)"),
     ],
 )

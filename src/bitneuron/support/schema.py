@@ -21,7 +21,7 @@ def to_fields(value: object) -> dict[str, Any]:
 
 def from_fields(document: object, schema: type[Schema]) -> Schema:
     """The inverse of `to_fields`. It raises ValueError for a field that breaks the schema."""
-    return msgspec.convert(document, schema, dec_hook=_array)
+    return msgspec.convert(document, schema, dec_hook=_array, str_keys=True)
 
 
 @contextmanager

@@ -43,6 +43,8 @@ class Function(msgspec.Struct, frozen=True, array_like=True):
         takes = 0 if self.name == "x" else known and known.__code__.co_argcount
         if takes != len(self.arguments):
             raise ValueError(f"no function {self.name!r} has {len(self.arguments)} arguments")
+        if self.arguments and not any(map(callable, self.arguments)):
+            raise ValueError(f"the function {self.name!r} has only numbers")
         if not all(callable(f) or math.isfinite(f) for f in self.arguments):
             raise ValueError(f"the function {self.name!r} has NaN or an infinite number")
 

@@ -18,7 +18,7 @@ MAX_WEIGHTS = 250_000
 MAX_LAYERS = 32
 """Of layers with weights."""
 MAX_VALUES = 1 << 20
-"""Of values in all of a row's tensors."""
+"""Of values in all of a row's tensors, with their padding."""
 MAX_PRODUCTS = 20_000_000
 _VALUES_AT_ONCE = 1 << 19
 
@@ -102,6 +102,7 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
     def checked(self) -> Self:
         """This graph, if its weights are finite and it is within the limits."""
         weights = products = layers = 0
+        values = sum(map(prod, self.shapes))
         for k, (layer, shape) in enumerate(zip(self.layers, self.shapes[1:], strict=True)):
             if isinstance(layer, Dense | Conv):
                 if not (np.isfinite(layer.weights).all() and np.isfinite(layer.biases).all()):
@@ -111,9 +112,15 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
                 products += layer.weights.size * prod(shape[1:])
             elif isinstance(layer, MaxPool):
                 products += prod(layer.window.size) * prod(shape)
+            if isinstance(layer, Conv | MaxPool):
+                read = self.shapes[layer.inputs[0]]
+                values += read[0] * prod(layer.window.padded(*read[1:])) - prod(read)
+        if not layers:
+            raise ParameterError("the model has no layer with weights")
         require_limit(weights, MAX_WEIGHTS, "weights")
         require_limit(layers, MAX_LAYERS, "layers")
-        require_limit(sum(map(prod, self.shapes)), MAX_VALUES, "activations a row")
+        require_limit(len(self), 4 * MAX_LAYERS, "layers of all kinds")
+        require_limit(values, MAX_VALUES, "activations a row")
         require_limit(products, MAX_PRODUCTS, "products a row")
         return self
 

@@ -62,10 +62,16 @@ class Window(msgspec.Struct, frozen=True):
     padding: tuple[Natural, Natural, Natural, Natural] = (0, 0, 0, 0)
     dilation: tuple[Positive, Positive] = (1, 1)
 
+    def padded(self, height: int, width: int) -> tuple[int, int]:
+        """The height and width with the padding."""
+        top, left, bottom, right = self.padding
+        return top + height + bottom, left + width + right
+
     def places(self, height: int, width: int) -> tuple[int, int]:
         """How many places it takes, down and across."""
-        padded = np.add(self.padding[:2], self.padding[2:]) + np.array([height, width])
-        room = padded - np.multiply(self.dilation, np.subtract(self.size, 1)) - 1
+        room = (
+            self.padded(height, width) - np.multiply(self.dilation, np.subtract(self.size, 1)) - 1
+        )
         if room.min() < 0:
             raise ValueError(f"its window is larger than its input of {height} by {width}")
         down, across = (room // self.stride + 1).tolist()
@@ -77,8 +83,8 @@ class Window(msgspec.Struct, frozen=True):
         With the rows last, every copy is of long runs, which is several times faster.
         """
         rows, channels, height, width = x.shape
-        top, left, bottom, right = self.padding
-        padded = np.full((channels, top + height + bottom, left + width + right, rows), fill)
+        top, left = self.padding[:2]
+        padded = np.full((channels, *self.padded(height, width), rows), fill)
         padded[:, top : top + height, left : left + width] = np.moveaxis(x, 0, -1)
         down, across = self.places(height, width)
         for i, j in product(*map(range, self.size)):

@@ -180,11 +180,12 @@ def lower_selects(draft: Draft, layer: Layer) -> int | None:
         return None
     (tensor,), outputs = layer.inputs, len(layer.pick)
     channels, *plane = draft.shapes[tensor]
-    if _is_vector(layer.pick.shape):
+    scaling = _channel_scaling(draft, layer)
+    if _is_vector(layer.pick.shape) and not (scaling and channels**2 > MAX_WEIGHTS // 8):
         require_limit(channels * prod(plane) * outputs, MAX_WEIGHTS, "weights in one layer")
         weights = (places((channels * prod(plane), 1)) == layer.pick.ravel()) * layer.gain.ravel()
         return draft.add(Dense(weights, layer.offset.ravel(), name=layer.name), tensor)
-    if scaling := _channel_scaling(draft, layer):
+    if scaling:
         weights, biases = scaling[0].reshape(-1, 1, 1, 1), scaling[1]
         return draft.add(Conv(weights, biases, groups=channels, name=layer.name), tensor)
     channel = layer.pick[:, :1, :1] // prod(plane)

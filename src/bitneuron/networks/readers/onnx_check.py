@@ -18,6 +18,7 @@ from bitneuron.networks.graph.layers import Activation
 from bitneuron.networks.graph.model import Model
 from bitneuron.networks.readers.onnx_heads import Head
 from bitneuron.networks.readers.onnx_moves import target_shape
+from bitneuron.networks.readers.onnx_node import cause
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import shown
 
@@ -96,8 +97,9 @@ class Evaluator:
             results: Any = [evaluator.run(list(names), batch) for batch in batches]
             outputs = [np.reshape(x, (len(rows), -1)) for x in zip(*results, strict=True)]
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
-            raise BitneuronError(f"ONNX's evaluator cannot run the model: {cause}") from error
+            raise BitneuronError(
+                f"ONNX's evaluator cannot run the model: {cause(error)}"
+            ) from error
         return rows, outputs
 
 
@@ -124,7 +126,8 @@ def check_decisions(scores: Floats, slack: float, heads: Mapping[tuple[str, Head
     """Refuse the model unless each head's output picks the highest of `scores`."""
     for (name, head), output in heads.items():
         clear = np.diff(np.sort(scores)[:, -2:])[:, 0] > 2 * slack
-        if not _decides(output[clear], scores[clear].argmax(axis=1), head.labels):
+        whole = output.shape[1] in (1, scores.shape[1])
+        if not (whole and _decides(output[clear], scores[clear].argmax(axis=1), head.labels)):
             raise BitneuronError(
                 f"the model was not understood: its output {shown(name)} "
                 "does not follow the highest score"

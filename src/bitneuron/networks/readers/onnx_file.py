@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import external_data_helper, version_converter
 
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, require_limit
+from bitneuron.networks.readers.onnx_node import cause
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, read_bytes
 
@@ -68,8 +69,7 @@ def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
     try:
         return version_converter.convert_version(model, _UPGRADED_OPSET)
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0][-200:]
-        raise BitneuronError(f"the model is malformed for opset {opset}: {cause}") from error
+        raise BitneuronError(f"the model is malformed for opset {opset}: {cause(error)}") from error
 
 
 def _mend_batch_normalisation(graph: onnx.GraphProto) -> None:

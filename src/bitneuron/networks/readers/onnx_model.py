@@ -1,6 +1,8 @@
 """Reads an ONNX model: each node that meets the data goes to its handler."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -20,14 +22,14 @@ from bitneuron.networks.readers import onnx_layers  # noqa: F401 (enters its han
 from bitneuron.networks.readers.onnx_check import Evaluator, Input, check_decisions, check_values
 from bitneuron.networks.readers.onnx_file import load, upgraded
 from bitneuron.networks.readers.onnx_heads import Head, follow
-from bitneuron.networks.readers.onnx_node import HANDLERS, Node, node_name, node_title
+from bitneuron.networks.readers.onnx_node import HANDLERS, Node, cause, node_name, node_title
 from bitneuron.networks.readers.tracer import Traced, Tracer, UnsupportedError
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
 from bitneuron.support.text import shown
 
 MAX_NODES = 5_000
-MAX_TRACED_BATCH = 64
+_TRACED_CELLS = 1024
 _DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
 _FILLING = {"ConstantOfShape": 0, "Expand": 1}
 """Operators that make a constant of any size, and which of their inputs is its shape."""
@@ -44,7 +46,7 @@ def read_onnx(
         if node.domain not in _DOMAINS or node.op_type not in HANDLERS.keys() | _ON_CONSTANTS:
             raise BitneuronError(f"{node_title(node)} is not supported: no layer is of that kind")
     trace = _Trace(upgraded(proto))
-    model = simplified(trace.model())
+    model = simplified(trace.model)
     samples = read_samples(data, label, encoding=model.encoding)
     evaluator = Evaluator(trace.proto, trace.inputs, trace.tracer.batch, trace.declared)
     rows, outputs = evaluator.run(model, samples.rows, [*trace.outputs, *trace.heads])
@@ -56,6 +58,19 @@ def read_onnx(
     decisions = dict(zip(trace.heads.items(), outputs[len(trace.outputs) :], strict=True))
     check_decisions(model.graph(rows), slack, decisions)
     return model, samples
+
+
+@contextmanager
+def _blaming(title: str) -> Iterator[None]:
+    """Turn whatever goes wrong into one line about a part of the model."""
+    try:
+        yield
+    except UnsupportedError as error:
+        raise BitneuronError(f"{title} is not supported: {error}") from None
+    except BitneuronError:
+        raise
+    except Exception as error:
+        raise BitneuronError(f"{title} is malformed: {cause(error)}") from error
 
 
 class _Trace:
@@ -80,20 +95,15 @@ class _Trace:
             for name in node.input:
                 readers[name].add(node.op_type)
         for node in proto.graph.node:
-            try:
+            with _blaming(node_title(node)):
                 operands = [self.values[name] if name else None for name in node.input]
                 step = Node(
                     node, operands, self.tracer, opsets, readers[node.output[0]], self.declared
                 )
                 self.values.update(zip(node.output, self._apply(step), strict=False))
-            except UnsupportedError as error:
-                raise BitneuronError(f"{node_title(node)} is not supported: {error}") from None
-            except BitneuronError:
-                raise
-            except Exception as error:
-                cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
-                raise BitneuronError(f"{node_title(node)} is malformed: {cause}") from error
-        self._leave()
+        with _blaming("the model's output"):
+            self._leave()
+            self.model = self._model()
 
     def _enter(self, inputs: list[onnx.ValueInfoProto]) -> None:
         """Make the inputs' columns the first features. A large or open batch is traced at 2."""
@@ -108,7 +118,8 @@ class _Trace:
         shapes = list(map(_shape, inputs))
         # An open batch of single values is a column, and a fixed vector is one row.
         fixed = shapes[0][0] if len(shapes[0]) > 1 or shapes[0][0] < 1 else 1
-        batch, self.declared = fixed if 0 < fixed <= MAX_TRACED_BATCH else 2, max(fixed, 1)
+        small = fixed == 1 or 0 < prod(shapes[0]) <= _TRACED_CELLS
+        batch, self.declared = fixed if small else 2, max(fixed, 1)
         self.inputs, features = [], list[Feature]()
         for each, shape in zip(inputs, shapes, strict=True):
             shape = (batch, *shape[1:]) if len(shape) > 1 or shape[0] < 1 else shape
@@ -146,20 +157,14 @@ class _Trace:
         if len({(head.tensor, head.threshold) for head in self.heads.values()}) > 1:
             raise BitneuronError("the model makes several decisions, and a network makes one")
         traced = {name: x for name, x in values.items() if isinstance(x, Traced)}
-        smooth = {k: x for k, x in traced.items() if self._function_name(k) != "above"}
+        smooth = {k: x for k, x in traced.items() if self.tracer.function(x).name != "above"}
         self.outputs = (
             {head.tensor: head.scores for head in self.heads.values()} or smooth or traced
         )
         if not self.outputs:
             raise BitneuronError("none of the model's outputs depends on its input")
 
-    def _function_name(self, output: str) -> str:
-        try:
-            return self.tracer.function(self.values[output]).name
-        except UnsupportedError as error:
-            raise BitneuronError(f"the output {shown(output)} is not supported: {error}") from None
-
-    def model(self) -> Model:
+    def _model(self) -> Model:
         """What the trace says that the model computes, up to any threshold."""
         tracer = self.tracer
         parts = [x.layout.reshape(tracer.batch, -1) for x in self.outputs.values()]

@@ -13,6 +13,11 @@ from bitneuron.networks.readers.tracer import Traced, Tracer, UnsupportedError
 from bitneuron.support.text import shown
 
 
+def cause(error: Exception) -> str:
+    """An error of ONNX's or NumPy's, as part of one line."""
+    return f"{type(error).__name__}: {error}".partition("\n")[0][:240]
+
+
 def node_name(proto: onnx.NodeProto) -> str:
     """A node's name, or else that of its output."""
     return proto.name or next(iter(proto.output), "")

@@ -18,6 +18,7 @@ from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer,
 ZERO = -1
 """In a layout, a 0 that padding put there."""
 _TENSOR = 1 << 24
+_ACROSS_ROWS = "it works across the batch, and each row must stand alone"
 
 
 class UnsupportedError(Exception):
@@ -63,7 +64,7 @@ class Tracer:
             own = np.where(first < 0, ZERO, first * self.batch + places((self.batch, 1)))
             if np.array_equal(rows, own):
                 return first
-        raise UnsupportedError("it works across the batch, and each row must stand alone")
+        raise UnsupportedError(_ACROSS_ROWS)
 
     def columns(self, x: Traced) -> list[Feature] | None:
         """The features that `x` holds, if it holds nothing else."""
@@ -133,7 +134,7 @@ class Tracer:
             raise ValueError(f"{inputs} inputs meet weights of shape {weights.shape}")
         row, biases = self.row(x.layout), np.zeros(weights.shape[1])
         if len(row) % inputs:
-            raise UnsupportedError("it works across the batch, and each row must stand alone")
+            raise UnsupportedError(_ACROSS_ROWS)
         image = self._select(self._planes(row.reshape(-1, inputs).T))
         pointwise = Conv(weights.T[..., None, None], biases)
         made = self._add(Dense(weights, biases) if len(row) == inputs else pointwise, image)
@@ -162,7 +163,7 @@ class Tracer:
         shape = tuple(1 if k in axes else n for k, n in enumerate(x.layout.shape))
         row, count = self.row(moved), moved.size // prod(shape)
         if len(row) % count:
-            raise UnsupportedError("it works across the batch, and each row must stand alone")
+            raise UnsupportedError(_ACROSS_ROWS)
         image = self._planes(row.reshape(-1, count))
         channels, height, width = image.shape
         layer: Layer = MaxPool(window := Window((height, width)))
