@@ -25,6 +25,11 @@ class RateLayer:
     biases: Sequence[int]
     thresholds: Sequence[int]
 
+    def lift(self, precision: int) -> int:
+        """What must be added to the sums for the lowest that any can take to be 0."""
+        synapses = Synapses(weights=self.weights, biases=self.biases, precision=precision)
+        return -min(counter.offset for counter in synapses.counters)
+
 
 class RateNetworkRig(Rig):
     """Encoders, layers of `Synapses` and `RateNeuron`s, and an accumulator for each class.

@@ -61,13 +61,13 @@ def test_long_streams_reach_the_rounded_model_whatever_the_features_ranges(sizes
     rows = (rng.normal(size=(200, sizes[0])) + shift) * scale
     (weights, biases), *rest = random_layers(sizes, seed)
     layers = [(weights / scale[:, np.newaxis], biases - shift @ weights), *rest]
-    network = rate_network(prepare(*read_model(layers, rows), anyway=True))
+    network = rate_network(
+        prepare(*read_model(layers, rows), classes=range(max(sizes[-1], 2)), anyway=True)
+    )
     result = classify(network, rows, bits=1 << 16)
     exact = network.quantised.mean_sums(rows)
     largest = np.abs(network.quantised.layers[-1].weights).max() / 2**network.quantised.precision
-    assert result.counts / 2**16 - network.rig().lift == pytest.approx(
-        exact, abs=0.01 * (1 + largest)
-    )
+    assert result.counts / 2**16 == pytest.approx(exact, abs=0.01 * (1 + largest))
     assert result.agreement >= 0.97
 
 
@@ -107,7 +107,6 @@ def test_a_warm_run_does_not_elaborate(monkeypatch):
 @pytest.mark.parametrize(
     ("labels", "expected"),
     [
-        (None, ("0", "1", "2")),
         (CLASSES * 1.0, ("0", "1", "2")),
         (CLASSES + 9, ("9", "10", "11")),
         (np.array(["z", "a", "m"])[CLASSES], ("z", "a", "m")),
@@ -129,7 +128,7 @@ def test_the_default_length_is_the_first_that_holds():
 @pytest.mark.parametrize("broken", [0, 1, 2])
 def test_the_layer_that_loses_the_answers_is_named(broken):
     rows = np.random.default_rng(0).normal(size=(300, 4))
-    job = prepare(*read_model(random_layers([4, 6, 6, 3], seed=2), rows))
+    job = prepare(*read_model(random_layers([4, 6, 6, 3], seed=2), rows), classes=range(3))
     network = rate_network(job)
     layers = list(network.quantised.layers)
     layers[broken] = replace(layers[broken], weights=layers[broken].weights[::-1])
@@ -142,7 +141,7 @@ def test_the_layer_that_loses_the_answers_is_named(broken):
 def test_an_outlier_does_not_swamp_a_features_range():
     rows = np.random.default_rng(0).normal(size=(300, 2))
     rows[0] = 1e9, -9999
-    calibration = compile_network(random_layers([2, 4, 2], 3), rows)
+    calibration = compile_network(random_layers([2, 4, 2], 3), rows, classes=[0, 1])
     assert (calibration.saturated, calibration.warning) == (2, None)
     assert np.abs([calibration.network.features.low, calibration.network.features.high]).max() < 50
 

@@ -17,6 +17,7 @@ from bitneuron.networks.data.samples import Data, Label
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import load_network, save_network
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import Reading, Source
@@ -35,7 +36,7 @@ def compile_network(
     progress: Progress = quiet,
     **reading: Unpack[Reading],
 ) -> Calibration:
-    """Turn a trained ReLU classifier into a network, and store it in `output` if that is given.
+    """Turn a trained model into a network, and store it in `output` if that is given.
 
     `model` is an ONNX file or `ModelProto`, a scikit-learn `MLPClassifier` or `Pipeline`, or a list
     of (weights, biases) with a row of weights per input. `data`, a CSV file, a data frame or an
@@ -43,6 +44,7 @@ def compile_network(
     `classes` names the outputs, and `ranges` maps features to their (low, high). Data that seems
     not to be the model's is refused, unless `anyway`. `reading` is `ignore`, `header` or `decimal`.
 
+    Unless the model, the labels or `classes` show that it is a classifier, it keeps its values.
     The result's `network` has the shortest stream length that keeps the model's answers. If none
     does, its `warning` says so.
     """
@@ -79,6 +81,11 @@ def classify(
     range, or has other labels, is refused, unless `anyway`.
     """
     found = network if isinstance(network, Network) else load_network(network)
+    if not found.labels:
+        raise BitneuronError(
+            f"{found.title} gives values, not classes: use run. "
+            "If its model is a classifier, compile that with --label or --classes"
+        )
     batches = batches_for(found, Source(data, **reading), label)
     batches = chain([next(batches)], batches)  # A bad table is refused before a port is opened.
     with open_runner(found.rig(), on, title=found.full_title) as runner:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from bitneuron.networks.backends.network import Network
+from bitneuron.networks.classify import batches_for, range_doubt
+from bitneuron.networks.doubts import settled
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.run import arrays
 from bitneuron.sim.theory.law import Floats
@@ -15,16 +17,15 @@ from bitneuron.support.tables import Data, read_table
 from bitneuron.support.text import listed
 
 
-def read_rows(design: Design, data: Data) -> Floats:
+def read_rows(design: Design, data: Data, *, anyway: bool = False) -> Floats:
     """The inputs in `data`, along a last axis. Columns and arrays are matched to them by name.
 
     They are taken in order only where the table has no names, or the design has just one input or
-    one array of them.
+    one array of them. Rows far outside a network's ranges are refused, unless `anyway`.
     """
     if isinstance(design, Network):
-        from bitneuron.networks.classify import batches_for
-
-        return np.concatenate([batch.rows for batch in batches_for(design, data)])
+        rows = np.concatenate([batch.rows for batch in batches_for(design, data)])
+        return _in_range(design, rows, anyway)
     names, groups = [each.name for each in design.takes], arrays(design.takes)
     table = read_table(data, expected=names)
     if all(table.has(name) and len(table.named(name)) == 1 for name in names):
@@ -37,7 +38,7 @@ def read_rows(design: Design, data: Data) -> Floats:
     raise BitneuronError(f"{design.title} takes {listed(names)}, and {table.path} has {found}")
 
 
-def stack_rows(design: Design, given: Mapping[str, Any]) -> Floats:
+def stack_rows(design: Design, given: Mapping[str, Any], *, anyway: bool = False) -> Floats:
     """The same from an array for each input, broadcast. An array input lies along the last axes."""
     groups, parts = arrays(design.takes), []
     if missing := [name for name in groups if name not in given]:
@@ -59,4 +60,12 @@ def stack_rows(design: Design, given: Mapping[str, Any]) -> Floats:
     except ValueError:
         shapes = ", ".join(str(part.shape[:-1]) for part in parts)
         raise BitneuronError(f"the inputs' shapes do not fit together: {shapes}") from None
-    return np.concatenate([np.broadcast_to(p, (*shape, p.shape[-1])) for p in parts], axis=-1)
+    rows = np.concatenate([np.broadcast_to(p, (*shape, p.shape[-1])) for p in parts], axis=-1)
+    return _in_range(design, rows, anyway) if isinstance(design, Network) else rows
+
+
+def _in_range(network: Network, rows: Floats, anyway: bool) -> Floats:
+    if not np.isfinite(rows).all():
+        raise BitneuronError(f"{network.title} takes finite numbers only")
+    settled(range_doubt(network, rows.reshape(-1, rows.shape[-1])), anyway=anyway)
+    return rows

@@ -19,6 +19,7 @@ def run(
     bits: int | None = None,
     seed: int = DEFAULT_SEED,
     on: str = "fast",
+    anyway: bool = False,
     progress: Progress = quiet,
     **keywords: Any,
 ) -> Any:
@@ -26,13 +27,18 @@ def run(
 
     The inputs are the columns of `data`, or keywords, whose arrays are broadcast as in NumPy. Other
     keywords are the design's parameters, or say how to read `data`: `ignore`, `header`, `decimal`.
+    A network refuses rows far out of its ranges, unless `anyway`.
     """
     found = load_design(design)
     found = load_design(found, **{k: keywords.pop(k) for k in found.parameters if k in keywords})
     groups = Reading.__annotations__ if data is not None else arrays(found.takes)
     given = {name: keywords.pop(name) for name in groups if name in keywords}
     load_design(found, **keywords)  # Refuses whatever is left.
-    rows = stack_rows(found, given) if data is None else read_rows(found, Source(data, **given))
+    rows = (
+        stack_rows(found, given, anyway=anyway)
+        if data is None
+        else read_rows(found, Source(data, **given), anyway=anyway)
+    )
     with open_runner(found.rig(), on, title=found.full_title) as runner:
         outputs = run_rows(
             found,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
-from bitneuron.cli.compile import add_anyway, saturation, warn
+from bitneuron.cli.compile import saturation, warn
 
 if TYPE_CHECKING:
     from bitneuron.networks.classify import Classification
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label", metavar="COLUMN", help="the true classes, to measure accuracy")
     parser.add_argument("--bits", type=int, metavar="N", help="the stream length (default: NET's)")
     options.add_reading(parser)
-    add_anyway(parser)
+    options.add_anyway(parser)
     options.add_seed(parser)
     options.add_runner(parser)
     options.add_json(parser)

@@ -1,4 +1,4 @@
-"""Turn a trained ReLU classifier into a network, with every scale calibrated on data."""
+"""Turn a trained model into a network, with every scale calibrated on data."""
 
 import argparse
 import csv
@@ -21,13 +21,6 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
     return name or "*", (low, high)
 
 
-def add_anyway(parser: argparse.ArgumentParser) -> None:
-    """`--anyway`."""
-    parser.add_argument(
-        "--anyway", action="store_true", help="go on even if the data seems not to be the model's"
-    )
-
-
 def add_calibrating(parser: argparse.ArgumentParser) -> None:
     """What `compile` and `train` share, which `calibrating` reads."""
     parser.add_argument("-o", "--output", required=True, metavar="NET", help="the file to write")
@@ -46,7 +39,7 @@ def add_calibrating(parser: argparse.ArgumentParser) -> None:
         help="a feature's range, or without NAME= every feature's; may be repeated",
     )
     options.add_reading(parser)
-    add_anyway(parser)
+    options.add_anyway(parser)
     options.add_seed(parser)
     options.add_json(parser)
 
@@ -92,8 +85,13 @@ def show(calibration: "Calibration", args: argparse.Namespace) -> int:
     else:
         if names := calibration.network.features.names:
             print(f"Features, in order: {listed(names)}")
-        print(f"Classes, in order: {listed(calibration.network.labels)}")
-        print("", calibration.table(), "", calibration.checked.table(), sep="\n")
+        if calibration.checked:
+            print(f"Classes, in order: {listed(calibration.network.labels)}")
+            print("", calibration.table(), "", calibration.checked.table(), sep="\n")
+        else:
+            print(f"Outputs: {len(calibration.network.gives):,}, kept as values for bitneuron run")
+            print("If they are scores of classes, show that with --label or --classes")
+            print("", calibration.table(), sep="\n")
         if calibration.saturating:
             print(f"\nValues out of range, which saturate: {saturation(calibration.saturating)}")
         print(f"\nWrote {args.output}, with streams of {calibration.network.bits:,} bits")

@@ -95,6 +95,13 @@ def reading(args: argparse.Namespace) -> dict[str, Any]:
     return given(args, "ignore", "header", "decimal")
 
 
+def add_anyway(parser: argparse.ArgumentParser) -> None:
+    """`--anyway`."""
+    parser.add_argument(
+        "--anyway", action="store_true", help="go on even if the data seems not to be the model's"
+    )
+
+
 def add_runner(parser: argparse.ArgumentParser) -> None:
     """`--on`."""
     parser.add_argument(

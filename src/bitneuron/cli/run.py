@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="write CSV, .npy or .npz")
     parser.add_argument("--bits", type=int, metavar="N", help="the stream length")
     options.add_reading(parser)
+    options.add_anyway(parser)
     options.add_seed(parser)
     options.add_runner(parser)
     options.add_json(parser)
@@ -30,7 +31,9 @@ def run(args: argparse.Namespace) -> int:
     options.require_outputs(args, args.output)
     require_writable(args.output, inputs=[args.data])
     design = options.design(args)
-    keywords: dict[str, Any] = {"bits": design.length} | options.given(args, "bits", "seed", "on")
+    keywords: dict[str, Any] = {"bits": design.length} | options.given(
+        args, "bits", "seed", "on", "anyway"
+    )
     with progress_bar() as progress:
         result = apply(design, args.data, **keywords, **options.reading(args), progress=progress)
     groups = arrays(design.gives)

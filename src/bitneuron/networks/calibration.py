@@ -52,22 +52,18 @@ class Trial:
 class Calibration:
     """A network with its default length set, and the `trials` that chose it.
 
-    `checked` is what it gave on the calibration rows that they ran. `saturating` counts each
-    feature's values that were left out of range. `warning` is None unless no length keeps the
-    float model's answers, and `doubt` unless the data seems not to be the model's.
+    `checked` is what a classifier gave on the calibration `rows` that they ran. `saturating`
+    counts each feature's values that were left out of range. `warning` is None unless no length
+    keeps the float model's answers, and `doubt` unless the data seems not to be the model's.
     """
 
     network: Network
     trials: Sequence[Trial]
-    checked: Classification
+    rows: int
+    checked: Classification | None
     saturating: dict[str, int]
     warning: str | None = None
     doubt: str | None = None
-
-    @property
-    def rows(self) -> int:
-        """How many of the calibration rows each trial ran."""
-        return len(self.checked.counts)
 
     @property
     def saturated(self) -> int:
@@ -94,10 +90,11 @@ class Calibration:
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {
+            "architecture": self.network.architecture,
             "bits": self.network.bits,
             "labels": self.network.labels,
             "classes": self.network.labels,
-            "by_class": self.checked.by_class(),
+            "by_class": self.checked and self.checked.by_class(),
             "saturated": self.saturated,
             "saturating": self.saturating,
             "warning": self.warning,
@@ -148,17 +145,23 @@ def choose(
             f"the best, {best.bits:,}, has {figures}"
         ) + (f", and most is lost in {stage}" if stage else "")
 
-    rows, truth = samples.rows[gates.chosen], samples.classes(network.labels)
-    checked = Classification(
+    checked = _classified(best, samples, gates.chosen) if network.labels else None
+    beyond = in_chunks(lambda part: features.saturated(part).sum(axis=0)[np.newaxis], samples.rows)
+    saturating = features.named(beyond.sum(axis=0))
+    return Calibration(network, trials, len(gates.chosen), checked, saturating, warning)
+
+
+def _classified(trial: Trial, samples: Samples, chosen: Integers) -> Classification:
+    network, rows = trial.network, samples.rows[chosen]
+    truth = samples.classes(network.labels)
+    return Classification(
         labels=network.labels,
         bits=network.bits,
-        counts=best.counts[: len(rows)],
+        counts=trial.counts[: len(rows)],
         expected=network.answers(rows),
-        truth=None if truth is None else truth[gates.chosen],
-        saturating=features.named(features.saturated(rows).sum(axis=0)),
+        truth=None if truth is None else truth[chosen],
+        saturating=network.features.named(network.features.saturated(rows).sum(axis=0)),
     )
-    beyond = in_chunks(lambda part: features.saturated(part).sum(axis=0)[np.newaxis], samples.rows)
-    return Calibration(network, trials, checked, features.named(beyond.sum(axis=0)), warning)
 
 
 def _trials(
@@ -177,4 +180,6 @@ def _trials(
                 opened.close()
                 held, runner = parts, opened.enter_context(open_runner(network.rig()))
             counts = network.counts(runner, gates.rows, network.bits, seed, progress)
-            yield Trial(network, counts, gates.judge(counts))
+            yield Trial(
+                network, counts, gates.judge(network.decode({"counts": counts}, network.bits))
+            )

@@ -1,11 +1,12 @@
-"""What a classifier's outputs are called."""
+"""Whether a model is a classifier, and what its outputs are then called."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from bitneuron.networks.data.features import Integers
+from bitneuron.networks.data.features import Integers, answers_of
 from bitneuron.networks.data.samples import Samples, label_text
+from bitneuron.networks.graph.model import MAX_CLASSES, Model
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.text import listed
 
@@ -30,8 +31,6 @@ def inferred_names(
     They are 0, 1, 2 and so on, unless the data has other labels. Those are paired off with the
     outputs so that the most of the model's `answers` are right.
     """
-    from scipy.optimize import linear_sum_assignment
-
     numbers = tuple(map(str, range(outputs)))
     found = samples.distinct_labels()
     truth = samples.classes(found)
@@ -43,7 +42,7 @@ def inferred_names(
             f"different labels ({listed(found)}): name the classes in order with --classes"
         )
     met = confusion(answers, truth, outputs)
-    order = linear_sum_assignment(met, maximize=True)[1]
+    order = _best_pairs(met)[1]
     names, met = tuple(found[k] for k in order), met[:, order]
     right = np.diag(met)
     # Rare classes hardly move the share, so no two names may do nearly as well when swapped.
@@ -55,6 +54,26 @@ def inferred_names(
         f"the best, {listed(names)}, fits {right.sum() / len(answers):.1%} of the rows. Check that "
         "the columns are in the model's order and units, then name the classes with --classes"
     )
+
+
+def labels_show_classes(model: Model, samples: Samples) -> bool:
+    """Whether the labels are classes of a model that does not say that it has any."""
+    found, outputs = samples.distinct_labels(), max(model.graph.outputs, 2)
+    truth = samples.classes(found)
+    if truth is None or not 2 <= len(found) <= 2 * outputs or outputs > MAX_CLASSES:
+        return False
+    if model.classifier is None and len(found) == outputs:
+        return True
+    answers = answers_of(model.as_classifier().graph, samples.rows)
+    met = confusion(answers, truth, max(outputs, len(found)))
+    given = np.count_nonzero(met.sum(axis=1))
+    return bool(given > 1 and met[_best_pairs(met)].sum() >= PLAINLY_RIGHT * len(truth))
+
+
+def _best_pairs(met: Integers) -> tuple[Integers, Integers]:
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(met, maximize=True)
 
 
 def confusion(first: Integers, second: Integers, classes: int) -> Integers:

@@ -10,7 +10,7 @@ import numpy as np
 from bitneuron.networks import doubts
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classes import confusion
-from bitneuron.networks.data.features import Integers, in_chunks
+from bitneuron.networks.data.features import Floats, Integers, in_chunks
 from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import Runner
@@ -115,6 +115,21 @@ class Classification:
 def batches_for(network: Network, data: Data, label: Label = None) -> Iterator[Samples]:
     """The columns of `data` that `network` takes, in its order, a few megabytes at a time."""
     return read_batches(data, label, encoding=network.columns, ignore=network.label_column)
+
+
+def range_doubt(network: Network, rows: Floats) -> str | None:
+    """Why `rows` are too far out of range to be run, if they are."""
+    features = network.features
+    if not (beyond := features.saturated(rows).sum(axis=0)).any():
+        return None
+    if doubt := doubts.out_of_range(features, beyond, len(rows)):
+        return doubt
+    with np.errstate(all="ignore"):
+        exact, clipped = (network.reference(x) for x in (rows, features.clipped(rows)))
+    if not network.labels:
+        return doubts.distorted(features, beyond, exact, clipped)
+    moves = confusion(exact.argmax(axis=1), clipped.argmax(axis=1), len(network.labels))
+    return doubts.misled(features, beyond, moves)
 
 
 def run_network(

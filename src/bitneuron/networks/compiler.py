@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bitneuron.networks import doubts
 from bitneuron.networks.backends.quantise import WIDTHS, quantise
-from bitneuron.networks.backends.rate import RateNetwork
-from bitneuron.networks.classes import given_names, inferred_names
-from bitneuron.networks.data.features import Features, Floats, Integers, in_chunks
+from bitneuron.networks.backends.rate import RateNetwork, as_chain
+from bitneuron.networks.classes import given_names, inferred_names, labels_show_classes
+from bitneuron.networks.data.features import Features, Integers, answers_of
 from bitneuron.networks.data.gates import Gates
-from bitneuron.networks.data.ranges import Ranges, calibrated_features
+from bitneuron.networks.data.ranges import HEADROOM, Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
 from bitneuron.networks.graph.model import Model
 from bitneuron.support.errors import BitneuronError
@@ -19,7 +21,10 @@ from bitneuron.support.errors import BitneuronError
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """What every back end starts from: a model, and what its data has shown."""
+    """What every back end starts from: a model, and what its data has shown.
+
+    There are `labels` only if the model is a classifier.
+    """
 
     model: Model
     samples: Samples
@@ -27,6 +32,13 @@ class Job:
     features: Features
     gates: Gates
     doubt: str | None
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """The fields of a `Network` that do not depend on its architecture."""
+        encoding = None if self.model.encoding.is_plain else self.model.encoding
+        column = self.samples.label_column
+        return {"labels": self.labels, "label_column": column, "encoding": encoding}
 
 
 def prepare(
@@ -38,42 +50,50 @@ def prepare(
     anyway: bool = False,
 ) -> Job:
     """Name the outputs, refuse data that is not the model's, and choose ranges and gates."""
-    rows, model = samples.rows, model.as_classifier()
+    rows = samples.rows
     if (rows.min(axis=0) == rows.max(axis=0)).all():
         raise BitneuronError("the data's rows are all the same, so it gives no range to calibrate")
-
-    def answer(rows: Floats) -> Integers:
-        return in_chunks(lambda part: model.graph(part).argmax(axis=1), rows)
-
+    labels: tuple[str, ...] = ()
+    truth = answers = doubt = None
+    if model.classifier or classes is not None or labels_show_classes(model, samples):
+        guessed, model = not (model.classifier or classes), model.as_classifier()
+        answers = partial(answers_of, model.graph)
+        labels, truth, doubt = _named(model, samples, classes)
+        if doubt and guessed:
+            doubt += " (or if it is no classifier, leave the labels out with --ignore)"
+    doubt = doubts.settled(doubts.too_few(rows), doubt, anyway=anyway)
+    headroom = HEADROOM if labels else 2 * HEADROOM
     with np.errstate(all="ignore"):
         features = calibrated_features(
-            rows, samples.names, width=WIDTHS[0], answers=answer, given=ranges
+            rows, samples.names, width=WIDTHS[0], answers=answers, given=ranges, headroom=headroom
         )
-        answers, unpaired = answer(rows), None
-        labels = model.labels if classes is None else given_names(classes, model.graph.outputs)
-        if labels is None:
-            labels, unpaired = inferred_names(answers, model.graph.outputs, samples)
-        truth = samples.classes(labels)
-        doubt = doubts.settled(
-            doubts.too_few(rows),
-            doubts.strange_labels(doubts.first_unknown(samples, truth), truth, labels),
-            doubts.guessing(answers, truth, len(labels)),
-            unpaired,
-            anyway=anyway,
-        )
-        gates = Gates.of(model.graph, rows, features, truth)
+        gates = Gates.of(model.graph, rows, features, truth, classifier=bool(labels))
     return Job(model, samples, labels, features, gates, doubt)
+
+
+def _named(
+    model: Model, samples: Samples, classes: Sequence[object] | None
+) -> tuple[tuple[str, ...], Integers | None, str | None]:
+    """A classifier's labels, the rows' true classes, and the reason to doubt that they match."""
+    answers, outputs, unpaired = answers_of(model.graph, samples.rows), model.graph.outputs, None
+    labels = model.labels if classes is None else given_names(classes, outputs)
+    if labels is None:
+        labels, unpaired = inferred_names(answers, outputs, samples)
+    truth = samples.classes(labels)
+    strange = doubts.strange_labels(doubts.first_unknown(samples, truth), truth, labels)
+    return labels, truth, strange or doubts.guessing(answers, truth, outputs) or unpaired
 
 
 def rate_network(job: Job) -> RateNetwork:
     """The model as an unrolled network. `choose` then finds its stream length."""
+    graph = job.model.graph
+    chain, ending = as_chain(graph, job.gates, classifier=bool(job.labels))
+    if chain is None:
+        raise BitneuronError(
+            "the model is not a small one of dense layers, so it cannot be unrolled"
+        )
     with np.errstate(all="ignore"):
-        quantised = quantise(job.model.graph, job.features, job.gates)
+        quantised, scale = quantise(chain, job.features, job.gates, None if job.labels else ending)
     return RateNetwork(
-        features=quantised.features,
-        labels=job.labels,
-        label_column=job.samples.label_column,
-        encoding=None if job.model.encoding.is_plain else job.model.encoding,
-        model=job.model.graph,
-        quantised=quantised,
+        features=quantised.features, scale=scale, model=graph, quantised=quantised, **job.shared
     )

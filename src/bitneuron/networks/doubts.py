@@ -6,6 +6,7 @@ import numpy as np
 
 from bitneuron.networks.classes import confusion
 from bitneuron.networks.data.features import Features, Floats, Integers
+from bitneuron.networks.data.gates import WORST_ERROR
 from bitneuron.networks.data.samples import Samples
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed, shown
@@ -111,6 +112,17 @@ def misled(features: Features, beyond: Integers, met: Integers) -> str | None:
     return (
         f"{met.sum() - np.trace(met):,} rows would get another class for values that "
         f"are out of range, in {_advice(features, beyond)}"
+    )
+
+
+def distorted(features: Features, beyond: Integers, exact: Floats, clipped: Floats) -> str | None:
+    """Saturation alone moves a value by more than the gates allow: from `exact` to `clipped`."""
+    moved = ~(np.abs(clipped - exact) <= WORST_ERROR * np.ptp(exact, axis=0)).all(axis=1)
+    if not moved.any():
+        return None
+    return (
+        f"{moved.sum():,} rows would get wrong outputs for values that are out of range, "
+        f"in {_advice(features, beyond)}"
     )
 
 

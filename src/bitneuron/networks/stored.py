@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH
-from bitneuron.networks.backends.network import Network
+from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import MAX_FEATURES, Features
 from bitneuron.networks.graph.graph import Graph
@@ -33,13 +33,16 @@ class _Shared(msgspec.Struct):
 
     architecture: str
     bits: Annotated[int, msgspec.Meta(ge=1, lt=2**LENGTH_WIDTH)]
-    labels: Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=MAX_FEATURES)]
+    labels: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_FEATURES)]
     features: Features
+    scale: Scale | None = None
     label_column: str | None = None
     encoding: Encoding | None = None
 
     def __post_init__(self) -> None:
         require(len(set(self.labels)) == len(self.labels), "labels", "distinct")
+        outputs = len(self.scale.gains) if self.scale else len(self.labels)
+        require(outputs > 0 and len(self.labels) in (0, outputs), "labels", "one for each output")
         made = self.encoding.features if self.encoding else self.features
         require(len(made) == len(self.features), "encoding.features", "as many as the features")
 

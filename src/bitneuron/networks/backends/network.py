@@ -2,25 +2,47 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import msgspec
 import numpy as np
 
 from bitneuron.networks.data.encoding import Encoding
-from bitneuron.networks.data.features import Features, Floats, Integers, in_chunks
+from bitneuron.networks.data.features import Features, Floats, Integers, answers_of
 from bitneuron.networks.data.gates import Gates
-from bitneuron.sim.designs.design import FIXED, Design
+from bitneuron.networks.graph.functions import Function, X
+from bitneuron.sim.designs.design import FIXED, Design, Quantity
 from bitneuron.sim.experiments.sweep import point_seed
-from bitneuron.sim.runners.runner import Runner, RunnerFactory
+from bitneuron.sim.runners.runner import Runner, RunnerFactory, Table
 from bitneuron.support.progress import Progress
+from bitneuron.support.schema import require_array
+
+
+class Scale(msgspec.Struct, frozen=True, eq=False):
+    """Output k is `ending`(`offsets[k]` + `gains[k]` r), where r is its count for each bit."""
+
+    offsets: Floats
+    gains: Floats
+    ending: Function = X
+
+    def __post_init__(self) -> None:
+        require_array("offsets", self.offsets, [None])
+        require_array("gains", self.gains, self.offsets.shape)
+
+    def __call__(self, rates: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.ending(self.offsets + self.gains * rates)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Network(Design):
-    """A classifier as a rig, with the array setting `features` and the array result `counts`.
+    """A trained model as a rig, with the array setting `features` and the array result `counts`.
 
-    The class with the highest count wins, and the first of equals. `bits` is the default stream
-    length, and `label_column` the heading that the labels had in the calibration data.
+    A classifier has `labels`: the class with the highest count wins, and the first of equals. Any
+    other network has none. `scale` makes counts into the model's outputs; without one they are
+    rates. `bits` is the default stream length, and `label_column` the heading that the labels had
+    in the calibration data.
     An architecture is a subclass, listed in `bitneuron.networks.stored.ARCHITECTURES`.
     """
 
@@ -29,6 +51,7 @@ class Network(Design):
 
     features: Features = field(metadata=FIXED)
     labels: tuple[str, ...] = field(metadata=FIXED)
+    scale: Scale | None = field(default=None, metadata=FIXED)
     bits: int = field(default=256, metadata=FIXED)
     label_column: str | None = field(default=None, metadata=FIXED)
     encoding: Encoding | None = field(default=None, metadata=FIXED)
@@ -43,14 +66,48 @@ class Network(Design):
         """How the host makes the features from the data's columns."""
         return self.encoding or Encoding.plain(len(self.features), self.features.names)
 
+    @property
+    def length(self) -> int:
+        return self.bits
+
+    @cached_property
+    def takes(self) -> tuple[Quantity, ...]:
+        features = self.features
+        names = features.names or [f"input[{k}]" for k in range(len(features))]
+        ranges = zip(names, features.low.tolist(), features.high.tolist(), strict=True)
+        return tuple(
+            Quantity(name, "features", k, low, high, 2**features.width - 1)
+            for k, (name, low, high) in enumerate(ranges)
+        )
+
+    @cached_property
+    def gives(self) -> tuple[Quantity, ...]:
+        """The ranges are those before `scale.ending`, which only `decode` applies."""
+        scale = self.scale or Scale(np.zeros(len(self.labels)), np.ones(len(self.labels)))
+        ends = np.c_[scale.offsets, scale.offsets + scale.gains].tolist()
+        unnamed = [f"output[{k}]" for k in range(len(ends))] if len(ends) > 1 else ["output"]
+        names = self.labels or unnamed
+        return tuple(Quantity(name, "counts", k, *ends[k]) for k, name in enumerate(names))
+
+    def encode(self, rows: Floats) -> Table:
+        """The settings nearest to rows of features. A value outside its range saturates."""
+        return {"features": self.features.codes(rows)}
+
+    def decode(self, results: Table, bits: int) -> Floats:
+        rates = results["counts"] / bits
+        return self.relative(self.scale(rates)) if self.scale else rates
+
+    def relative(self, outputs: Floats) -> Floats:
+        """Only differences between a classifier's scores count, so each is less the first."""
+        return outputs - outputs[:, :1] if self.labels else outputs
+
     @abstractmethod
     def reference(self, rows: Floats) -> Floats:
-        """The float model's score for each class, from rows of features as the user has them."""
+        """What `decode` would give if the RTL were the float model."""
 
     def answers(self, rows: Floats) -> Integers:
         """The float model's class for each row."""
-        with np.errstate(all="ignore"):
-            return in_chunks(lambda part: self.reference(part).argmax(axis=1), rows)
+        return answers_of(self.reference, rows)
 
     def stored(self) -> Any:
         """The architecture's own fields, as an instance of its schema, the class `Stored`."""
@@ -70,6 +127,6 @@ class Network(Design):
     def counts(
         self, runner: Runner, rows: Floats, bits: int, seed: int, progress: Progress
     ) -> Integers:
-        """Each row's count for each class, from `runner`, which holds this network's rig."""
-        codes, seed = self.features.codes(rows), point_seed(seed, "network")
-        return runner.run({"features": codes, "bits": bits, "seed": seed}, progress)["counts"]
+        """Each row's count for each output, from `runner`, which holds this network's rig."""
+        seed = point_seed(seed, "network")
+        return runner.run({**self.encode(rows), "bits": bits, "seed": seed}, progress)["counts"]

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bitneuron.hdl.rigs.network import RateLayer
+from bitneuron.networks.backends.network import Scale
 from bitneuron.networks.data.features import Features, Floats, Integers
 from bitneuron.networks.data.gates import Gates
+from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.errors import BitneuronError
 
@@ -33,29 +35,40 @@ class Quantised:
     scales: list[Floats]
 
     def mean_sums(self, rows: Floats) -> Floats:
-        """The rounded model's scores: what the last layer's sums tend to on endless streams."""
+        """The rounded model: what the counts for each bit tend to on endless streams."""
         rates = self.features.codes(rows) / 2**self.features.width
         for layer in self.layers:
             rates = (rates @ np.array(layer.weights).T + layer.biases) / 2**self.precision
             if layer.thresholds:
                 rates = np.clip(rates / layer.thresholds, 0, 1)
-        return rates
+        return rates + self.layers[-1].lift(self.precision)
 
 
-def quantise(model: Graph, features: Features, gates: Gates) -> Quantised:
-    """The narrowest features and weights that pass the `gates`, on endless streams."""
+def quantise(
+    model: Graph, features: Features, gates: Gates, ending: Function | None
+) -> tuple[Quantised, Scale]:
+    """The narrowest features and weights that pass the `gates`, on endless streams.
+
+    `ending` is what the host applies to the outputs, or None if they are a classifier's scores.
+    """
+    finish = ending or X
     for width in (w for w in WIDTHS if w * model.inputs <= MAX_PORT_WIDTH):
         features = replace(features, width=width)
-        if gates.judge(model(features.rounded(gates.rows)), SHARE / 2).keeps:
+        if gates.judge(finish(model(features.rounded(gates.rows))), SHARE / 2).keeps:
             break
     for precision in PRECISIONS:
-        quantised = _rounded(model, features, gates, precision)
-        if gates.judge(quantised.mean_sums(gates.rows), SHARE).keeps:
+        quantised, gains = _rounded(model, features, gates, precision, scores=ending is None)
+        offsets = (model(gates.usual) - gains * quantised.mean_sums(gates.usual)).mean(axis=0)
+        scale = Scale(offsets * (ending is not None), gains, finish)
+        if gates.judge(scale(quantised.mean_sums(gates.rows)), SHARE).keeps:
             break
-    return quantised
+    return quantised, scale
 
 
-def _rounded(model: Graph, features: Features, gates: Gates, precision: int) -> Quantised:
+def _rounded(
+    model: Graph, features: Features, gates: Gates, precision: int, *, scores: bool
+) -> tuple[Quantised, Floats]:
+    """The layers in whole numbers, and what a sum of 1 is worth at each output."""
     rates, exact = features.codes(gates.usual) / 2**features.width, gates.usual
     extreme = np.concatenate([gates.extreme, exact])
     scale = features.step * 2**features.width
@@ -73,6 +86,10 @@ def _rounded(model: Graph, features: Features, gates: Gates, precision: int) -> 
             weights, sums = weights * (scale > 0), (sums - floors[-1]) * (scale > 0)
             thresholds, unit = _thresholds(scale, _unit(weights, rates))
             scale = np.where(scale > 0, thresholds * unit, 0)
+        elif not scores:
+            # The host adds the constant, so the bias only has to be near.
+            thresholds, unit = np.empty(0, np.int64), _unit(weights, rates)
+            sums = rates @ weights
         else:
             # What is added to every class's score changes nothing, so it need not be built.
             common = np.quantile(weights, 0.5, axis=1, method="lower")
@@ -89,7 +106,9 @@ def _rounded(model: Graph, features: Features, gates: Gates, precision: int) -> 
         if hidden:
             rates = np.clip((products + biases) / 2**precision / thresholds, 0, 1)
             scales.append(scale)
-    return Quantised(features, precision, layers, floors, scales)
+    return Quantised(features, precision, layers, floors, scales), np.resize(
+        unit * 2**precision, model.outputs
+    )
 
 
 def _unit(weights: Floats, rates: Floats) -> Floats:

@@ -7,16 +7,24 @@ import msgspec
 import numpy as np
 
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
-from bitneuron.networks.backends.network import Network
+from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.data.gates import Gates
-from bitneuron.networks.graph.graph import Graph
+from bitneuron.networks.graph.functions import Function, X
+from bitneuron.networks.graph.graph import MAX_LAYERS, Graph
+from bitneuron.networks.passes.unroll import unrolled
 from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import RunnerFactory
 from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require, require_array
+
+
+def as_chain(model: Graph, gates: Gates, *, classifier: bool) -> tuple[Graph | None, Function]:
+    """Dense layers with ReLUs between them, if a few will do, and what the host applies after."""
+    body, ending = (model, X) if classifier else model.without_ending()
+    return unrolled(body, np.concatenate([gates.usual, gates.extreme])), ending
 
 
 class _StoredLayer(msgspec.Struct, omit_defaults=True):
@@ -46,21 +54,23 @@ class RateNetwork(Network):
         )
 
     def reference(self, rows: Floats) -> Floats:
-        return self.model(rows)
+        return self.relative(self.model(rows))
 
     def weakest_stage(self, gates: Gates, open_runner: RunnerFactory, progress: Progress) -> str:
         """Run ever more layers in RTL and the rest in float, and see where the loss grows most."""
-        model, rows, bits = self.model, gates.rows, self.bits
-        scores = [model(self.features.rounded(rows))]
+        rows, bits = gates.rows, self.bits
+        model, ending = as_chain(self.model, gates, classifier=bool(self.labels))
+        assert model is not None
+        scores = [self.model(self.features.rounded(rows))]
         for depth in range(1, len(model.chain) + 1):
             cut = self._cut(depth)
             with open_runner(cut.rig()) as runner:
                 counts = cut.counts(runner, rows, bits, DEFAULT_SEED, progress)
             if cut is self:
-                scores.append(counts.astype(np.float64))
+                scores.append(self.decode({"counts": counts}, bits))
             else:
                 floors, scales = self.quantised.floors[depth - 1], self.quantised.scales[depth - 1]
-                scores.append(model(floors + counts / bits * scales, 2 * depth))
+                scores.append(ending(model(floors + counts / bits * scales, 2 * depth)))
         losses = np.diff([0, *(gates.judge(each).strain for each in scores)])
         if worst := int(losses.argmax()):
             return model.title(2 * (worst - 1))
@@ -93,13 +103,16 @@ class RateNetwork(Network):
         features, model, precision = shared["features"], stored.model.checked(), stored.precision
         bits, most = len(features) * features.width, 1 << MAX_COLUMN + precision
         require(bits <= MAX_PORT_WIDTH, "features", f"at most {MAX_PORT_WIDTH:,} bits in all")
-        sizes = (len(features), len(shared["labels"]))
-        require((model.inputs, model.outputs) == sizes, "model", "from the features to the labels")
-        require(len(stored.layers) == len(model.chain) > 0, "layers", "as many as the model has")
-        layers, floors, scales = [], [], []
-        for k, (layer, dense) in enumerate(zip(stored.layers, model.chain, strict=True)):
-            at, weights, shape, thresholds = f"layers[{k}].", layer.weights, dense.biases.shape, []
-            require_array(at + "weights", weights, dense.weights.T.shape, -most, most)
+        outputs = len(shared["scale"].gains if shared["scale"] else shared["labels"])
+        sizes = (len(features), outputs)
+        require((model.inputs, model.outputs) == sizes, "model", "from the features to the outputs")
+        require(0 < len(stored.layers) <= MAX_LAYERS, "layers", f"from 1 to {MAX_LAYERS}")
+        layers, floors, scales, inputs = [], [], [], len(features)
+        for k, layer in enumerate(stored.layers):
+            at, weights, thresholds = f"layers[{k}].", layer.weights, []
+            neurons = outputs if layer is stored.layers[-1] else None
+            require_array(at + "weights", weights, [neurons, inputs], -most, most)
+            inputs, shape = len(weights), weights.shape[:1]
             exact = (np.abs(weights) < (weights & -weights) << precision)[weights != 0].all()
             require(exact, at + "weights", f"numbers of {precision} significant bits")
             require_array(at + "biases", layer.biases, shape, -most << 14, most << 14)
@@ -112,4 +125,21 @@ class RateNetwork(Network):
                 scales.append(np.array(layer.scales))
             layers.append(RateLayer(weights.tolist(), layer.biases.tolist(), thresholds))
         quantised = Quantised(features, precision, layers, floors, scales)
-        return cls(model=model, quantised=quantised, **shared)
+        network = cls(model=model, quantised=quantised, **shared)
+        return network if network.scale else network._scaled()
+
+    def _scaled(self) -> Self:
+        """A classifier that was stored without its scale, with the one that its weights imply."""
+        chain, quantised = self.model.chain, self.quantised
+        shapes = [np.shape(layer.weights)[::-1] for layer in quantised.layers]
+        require([x.weights.shape for x in chain] == shapes, "layers", "shaped as the model's")
+        worth = [self.features.step * 2**self.features.width, *quantised.scales][-1]
+        exact, whole = (
+            np.diff(weights, axis=1).ravel()
+            for weights in (
+                chain[-1].weights * worth[:, np.newaxis],
+                np.transpose(quantised.layers[-1].weights) / 2**quantised.precision,
+            )
+        )
+        gains = np.full(len(self.labels), exact @ whole / (whole @ whole or 1))
+        return replace(self, scale=Scale(0 * gains, gains))

@@ -24,6 +24,12 @@ def in_chunks(function: Callable[[NDArray[Any]], NDArray[Any]], rows: NDArray[An
     return np.concatenate([function(rows[start : start + _CHUNK_ROWS]) for start in starts])
 
 
+def answers_of(scores: Callable[[Floats], Floats], rows: Floats) -> Integers:
+    """For each of `rows`, the class with the highest of its `scores`."""
+    with np.errstate(all="ignore"):
+        return in_chunks(lambda part: scores(part).argmax(axis=1), rows)
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """Each feature's range, `low` to `high`, is spread over the codes 0 to 2^`width` - 1."""

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bitneuron.networks.data.features import Features, Floats, Integers, in_chunks
+from bitneuron.networks.data.features import Features, Floats, Integers, answers_of, in_chunks
 
 ROWS = 1024
 RARE_ROWS = 4096
@@ -155,7 +155,7 @@ class ClassGates(Gates):
                 *(self._blends(members[k], rivals[k], self._each) for k in present),
             ]
         )
-        self._expected = in_chunks(lambda part: reference(part).argmax(axis=1), self.rows)
+        self._expected = answers_of(reference, self.rows)
 
     def judge(self, outputs: Floats | Integers, share: float = 1) -> Figures:
         found, real = outputs.argmax(axis=1), len(self.chosen)
@@ -210,14 +210,28 @@ class ValueGates(Gates):
         self.rows = np.concatenate(
             [features.clipped(data[self.chosen]), self._blends(everything, everything, ROWS)]
         )
-        self._expected = in_chunks(reference, self.rows)
+        self._expected = expected = in_chunks(reference, self.rows)
+        lowest, highest = expected == expected.min(axis=0), expected == expected.max(axis=0)
+        self._flags = (lowest ^ highest).all(axis=0)
+        self._rarer = np.minimum(lowest.sum(axis=0), highest.sum(axis=0))
+
+    @cached_property
+    def extreme(self) -> Floats:
+        """A class survives a neuron that saturates, and a value does not, so these go further."""
+        real = self.rows[: len(self.chosen)]
+        noise = self._rng.normal(0, real.std(axis=0), (2 * ROWS, real.shape[1]))
+        shaken = real[self._rng.integers(len(real), size=len(noise))] + noise
+        return np.concatenate([super().extreme, self._features.clipped(shaken)])
 
     def judge(self, outputs: Floats | Integers, share: float = 1) -> Figures:
         real, errors = self._expected[: len(self.chosen)], np.abs(outputs - self._expected)
-        # An output that never varies is held to a thousandth of the liveliest one's spread.
-        floor = max(1e-3 * real.std(axis=0).max(), 1e-300)
-        spread = np.where(np.ptp(real, axis=0) > 1e-9 * floor, real.std(axis=0), floor)
+        # An output of two values, such as a score above a threshold, is held as a class is.
+        allowed = np.minimum(CLASS_CHANGE * self._rarer, (1 - AGREEMENT) * len(errors)) * share + 1
+        flipped = self._flags * (errors > np.ptp(self._expected, axis=0) / 2).sum(axis=0) / allowed
+        errors[:, self._flags] = 0
+        # One that never varies on the data borrows the widest spread.
+        spread = np.where(np.ptp(real, axis=0) > 0, real.std(axis=0), real.std(axis=0).max() or 1)
         typical = float((np.sqrt(np.square(errors).mean(axis=0)) / spread).max())
         worst = float((errors.max(axis=0) / np.maximum(np.ptp(real, axis=0), spread)).max())
-        strain = max(typical / TYPICAL_ERROR, worst / WORST_ERROR) / share
-        return Figures(strain, {"typical_error": typical, "worst_error": worst})
+        strain = max(typical / TYPICAL_ERROR / share, worst / WORST_ERROR / share, flipped.max())
+        return Figures(float(strain), {"typical_error": typical, "worst_error": worst})
