@@ -1,4 +1,4 @@
-"""Plots of sweeps, in the one style that every figure shares."""
+"""Plots of sweeps and of faults, in the one style that every figure shares."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -13,8 +13,10 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from bitneuron.sim.designs.design import Quantity
+from bitneuron.sim.experiments.fault_report import SHOWN, FaultReport
 from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.theory.law import Floats
@@ -128,6 +130,16 @@ def draw_surface(trace: Trace, output: Axes, error: Axes) -> None:
         axes.grid(False)
 
 
+def log_scales(axes: Axes) -> None:
+    """Make both axes logarithmic, with plain numbers, and enough of them over a short range."""
+    axes.set(xscale="log", yscale="log")
+    axes.minorticks_off()
+    for axis in (axes.xaxis, axes.yaxis):
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+        axis.set_major_formatter("{x:g}")
+
+
 def draw_lengths(sweep: Sweep, axes: Axes) -> None:
     """Draw each curve's distance against the stream length."""
     for trace in sweep.traces:
@@ -139,10 +151,8 @@ def draw_lengths(sweep: Sweep, axes: Axes) -> None:
         if trace.interval:
             low, high = np.transpose([part.interval for part in parts])
             axes.fill_between(bits, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-    axes.set(xscale="log", yscale="log", xlabel="stream length (bits)", ylabel="distance")
-    axes.minorticks_off()
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:g}")
+    axes.set(xlabel="stream length (bits)", ylabel="distance")
+    log_scales(axes)
     axes.legend()
 
 
@@ -195,3 +205,21 @@ def write_plot(sweep: Sweep, path: PathLike) -> None:
             draw_sweep(sweep, curves, residuals)
             curves.legend(*_legend(curves), loc="upper left", bbox_to_anchor=(1, 1), markerscale=2)
         write_atomic(path, render(figure, suffix))
+
+
+def write_faults_plot(report: FaultReport, path: PathLike) -> None:
+    """Plot the error against the rate of faults, or that of the registers that do most harm."""
+    with styled(6.4, 4.4) as figure:
+        axes = figure.subplots()
+        figure.suptitle(f"{report.title}, {report.bits:,} bits")
+        label = "root-mean-square change of the outputs"
+        if report.rates:
+            axes.plot(list(report.rates), [h.error or np.nan for h in report.rates.values()], ".-")
+            axes.set(xlabel="flips a bit a clock", ylabel=label)
+            if any(harm.error for harm in report.rates.values()):
+                log_scales(axes)
+        else:
+            names = list(report.registers)[:SHOWN][::-1]
+            axes.barh(names, [report.registers[name].error for name in names])
+            axes.set(xlabel=f"{label}, from one flip", axisbelow=True)
+        write_atomic(path, render(figure, plot_format(path)))

@@ -14,6 +14,18 @@ from bitneuron.hdl.source import SEED_WIDTH, Source, apart
 from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import ParameterError
 
+PARTS = {
+    "generators": ("generators", "sources", "upsets", "encoder"),
+    "counters": ("counters", "sequencer", "integrator"),
+}
+"""The harness, by the names of a rig's submodules, which may end in a number. The rest is core."""
+
+
+def part_of(path: str) -> str:
+    """`"generators"`, `"core"` or `"counters"`, for the dotted name of anything in a rig."""
+    top = path.partition(".")[0].rstrip("0123456789")
+    return next((part for part, names in PARTS.items() if top in names), "core")
+
 
 def _plain(name: str, member: Member) -> Member:
     """A port as runners carry it: one signal, which may hold an array."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.sim.designs.design import Design, Quantity
+from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.runners.runner import Runner, Table
 from bitneuron.sim.theory.law import Floats
@@ -54,3 +55,14 @@ def run_rows(
         settings = settings_for(design, rows[first : first + size], bits, seed, first)
         outputs[first : first + size] = design.decode(runner.run(settings, progress), bits)
     return outputs
+
+
+def typical_rows(design: Design, count: int, seed: int) -> Floats:
+    """Rows drawn evenly from the inputs' ranges, with what a sweep holds as its curves hold it."""
+    rng = np.random.default_rng(point_seed(seed, "typical"))
+    places = rng.random((count, len(design.takes)))
+    curves = design.curves() if isinstance(design, StreamDesign) else []
+    for k, each in enumerate(design.takes):
+        if held := [c.settings[each.port] / each.full for c in curves if each.port in c.settings]:
+            places[:, k] = np.resize(held, count)
+    return [each.low for each in design.takes] + places * [each.span for each in design.takes]

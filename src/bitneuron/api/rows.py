@@ -10,7 +10,8 @@ from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classify import batches_for, range_doubt
 from bitneuron.networks.doubts import settled
 from bitneuron.sim.designs.design import Design
-from bitneuron.sim.experiments.run import arrays
+from bitneuron.sim.experiments.run import arrays, typical_rows
+from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.tables import Data, read_table
@@ -69,3 +70,13 @@ def _in_range(network: Network, rows: Floats, anyway: bool) -> Floats:
         raise BitneuronError(f"{network.title} takes finite numbers only")
     settled(range_doubt(network, rows.reshape(-1, rows.shape[-1])), anyway=anyway)
     return rows
+
+
+def sample_rows(design: Design, data: "Data | None", count: int, seed: int) -> Floats:
+    """`count` rows of `data` in a random order, each in turn, or without data typical rows."""
+    if data is None:
+        return typical_rows(design, count, seed)
+    rows = read_rows(design, data)
+    rows = rows.reshape(-1, rows.shape[-1])
+    order = np.random.default_rng(point_seed(seed, "sample")).permutation(len(rows))
+    return rows[np.resize(order, count)]

@@ -21,6 +21,7 @@ COMMANDS = (
     "reproduce",
     "sweep",
     "run",
+    "faults",
     "live",
     "verilog",
     "build",
