@@ -108,3 +108,9 @@ def test_only_the_command_line_prints():
 def test_every_package_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     assert sorted(listed) == sorted(".".join(("bitneuron", *Path(f).parts)) for f in FOLDERS)
+
+
+def test_the_manual_shows_the_same_floors():
+    page = (ROOT / "docs/architecture.md").read_text().partition("## Floors")[2]
+    firsts = re.findall(r"^\| (`.*?`) \|", page, re.MULTILINE)
+    assert [re.findall(r"`(.*?)`", cell) for cell in firsts] == FLOORS[-2::-1]
