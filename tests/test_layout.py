@@ -25,7 +25,7 @@ FLOORS = [
     ["networks/readers"],
     ["networks/backends"],
     ["networks"],
-    ["cost"],
+    ["cost", "cores"],
     ["papers/report"],
     ["papers/van_daalen", "papers/yoshioka"],
     ["papers"],

@@ -81,8 +81,13 @@ class Rig(Block):
         return Sequencer(
             fill=max(1, self.sources.latency + self._fill),
             clocks_per_bit=self.clocks_per_bit,
-            length_width=len(self.bits),
+            length_width=self.max_bits.bit_length(),
         )
+
+    def shorten(self, bits: int) -> None:
+        """Promise that no run is longer than `bits`, so that the counters can be narrower."""
+        self.max_bits = bits
+        self.__dict__.pop("sequencer", None)
 
     @property
     def settings(self) -> dict[str, Member]:
@@ -154,6 +159,7 @@ class Rig(Block):
 
     def add_integrator(self, m: Module, name: str, stream: Value, count: Value) -> None:
         """Drive `count` with the sum of `stream`, a wire or a number, over the counted steps."""
-        integrator = Integrator(width=len(count), input_width=len(stream))
+        most = self.max_bits * (2 ** len(stream) - 1)
+        integrator = Integrator(width=min(len(count), most.bit_length()), input_width=len(stream))
         m.submodules[name] = self.sampled(integrator)
         m.d.comb += [integrator.i.eq(stream), count.eq(integrator.count)]

@@ -11,6 +11,8 @@ from .api.sweeps import exact_transfer as exact_transfer
 from .api.sweeps import record as record
 from .api.sweeps import sweep as sweep
 from .api.training import train as train
+from .api.verilog import core as core
+from .api.verilog import export_core as export_core
 from .api.verilog import export_verilog as export_verilog
 from .circuits.calls import call as call
 from .circuits.circuit import circuit as circuit

@@ -1,19 +1,37 @@
-"""Write a design's rig as one self-contained Verilog file."""
+"""Write a design as self-contained Verilog: its rig, or a core to build into other hardware."""
 
 import argparse
 
 from bitneuron.cli import options
+from bitneuron.cli.bars import progress_bar
+from bitneuron.support.errors import BitneuronError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_design(parser)
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the file to write")
+    parser.add_argument(
+        "--core",
+        action="store_true",
+        help="write a core with AXI4-Stream ports, and beside NAME.v its test bench NAME_tb.v",
+    )
+    parser.add_argument("--bits", type=int, help="a core's stream length (default: as for run)")
+    options.add_seed(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.api.verilog import export_verilog
+    from bitneuron.api.verilog import bench_path, export_core, export_verilog
 
-    options.require_outputs(args, args.output)
-    top = export_verilog(options.design(args), args.output)
-    print(f"Wrote {args.output}, with the top module {top}")
+    built_in = options.given(args, "bits", "seed")
+    if not args.core:
+        if built_in:
+            raise BitneuronError(f"--{min(built_in)} needs --core: a rig has a port for it")
+        options.require_outputs(args, args.output)
+        top = export_verilog(options.design(args), args.output)
+        print(f"Wrote {args.output}, with the top module {top}")
+        return 0
+    options.require_outputs(args, args.output, bench := str(bench_path(args.output)))
+    with progress_bar() as progress:
+        top = export_core(options.design(args), args.output, progress=progress, **built_in)
+    print(f"Wrote {args.output}, with the top module {top}, and its test bench {bench}")
     return 0

@@ -1,0 +1,144 @@
+"""Rows of numbers on a stream: their format, and the blocks that unpack and pack them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from amaranth import Array, Cat, Module, Mux, Shape, Signal
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from bitneuron.hdl.block import Block
+
+MAX_BEAT_BITS = 1024
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A row of `count` numbers, each in a lane of 8, 16, 32 or more bits, as in a C array.
+
+    A `serial` row takes a beat for each number. Any other is one beat, the first number lowest.
+    """
+
+    count: int
+    lane: int
+    serial: bool
+
+    @classmethod
+    def fitting(cls, widths: Sequence[int], *, serial: bool = False) -> "Frame":
+        """The narrowest lanes for these `widths`, in one beat unless that is too wide."""
+        lane = max(8, 1 << ceil_log2(max(widths)))
+        return cls(len(widths), lane, serial or len(widths) * lane > MAX_BEAT_BITS)
+
+    @property
+    def beats(self) -> int:
+        """How many a row takes."""
+        return self.count if self.serial else 1
+
+    @property
+    def width(self) -> int:
+        """The bits of one beat."""
+        return self.count * self.lane // self.beats
+
+    @property
+    def signature(self) -> stream.Signature:
+        """A stream of beats. Its payload has `data`, and `last` for the end of a row."""
+        return stream.Signature(data.StructLayout({"data": self.width, "last": 1}))
+
+    def pack(self, numbers: Sequence[int]) -> list[int]:
+        """The `data` of each beat of one row."""
+        lanes = [int(number) % (1 << self.lane) for number in numbers]
+        return lanes if self.serial else [sum(x << k * self.lane for k, x in enumerate(lanes))]
+
+
+class Intake(Block):
+    """Counts the beats of rows. While `free`, `step` is high with each `beat`, number `index`.
+
+    `complete` is high with a row's last step. A serial row ends when it is full, and one that
+    `last` ends early is filled up with zeros, so that a lost beat cannot shift later rows.
+    """
+
+    i: stream.Interface
+    free: Signal
+    beat: Signal
+    index: Signal
+    step: Signal
+    complete: Signal
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        ports = {"i": In(frame.signature), "free": In(1), "beat": Out(frame.width)}
+        strobes = {"index": Out(range(frame.beats)), "step": Out(1), "complete": Out(1)}
+        super().__init__(ports | strobes)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        padding = Signal()
+        m.d.comb += [
+            self.i.ready.eq(self.free & ~padding),
+            self.beat.eq(Mux(padding, 0, self.i.payload.data)),
+            self.step.eq(self.i.valid & self.free | padding),
+            self.complete.eq(self.step & (self.index == self.frame.beats - 1)),
+        ]
+        if self.frame.beats > 1:
+            with m.If(self.complete):
+                m.d.sync += [self.index.eq(0), padding.eq(0)]
+            with m.Elif(self.step):
+                m.d.sync += [
+                    self.index.eq(self.index + 1),
+                    padding.eq(padding | self.i.payload.last),
+                ]
+        return m
+
+
+class Outlet(Block):
+    """Sends `numbers`, which hold while `full`. `taken` is high as the row's last beat leaves.
+
+    If it `chooses`, the row starts with the place of the highest number, the first of equals.
+    Finding that takes a clock for each number, which is the `latency`.
+    """
+
+    o: stream.Interface
+    numbers: data.View
+    full: Signal
+    taken: Signal
+
+    def __init__(self, shapes: Sequence[Shape], *, chooses: bool) -> None:
+        self.shapes, self.chooses, self.latency = shapes, chooses, len(shapes) * chooses
+        self.frame = Frame.fitting([ceil_log2(len(shapes))] * chooses + [s.width for s in shapes])
+        layout = data.StructLayout({f"n{k}": shape for k, shape in enumerate(shapes)})
+        ports = {"numbers": In(layout), "full": In(1), "taken": Out(1)}
+        super().__init__({**ports, "o": Out(self.frame.signature)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, frame = Module(), self.frame
+        winner = Signal(range(len(self.shapes)))
+        row = [winner] * self.chooses + [self.numbers[name] for name, _ in self.numbers.shape()]
+        index = Signal(range(frame.count), init=int(self.chooses))
+        current = Signal(Array(row)[index].shape())
+        m.d.comb += current.eq(Array(row)[index])
+        choosing = Signal(init=self.chooses)
+        if self.chooses:
+            best = Signal.like(current)
+            with m.If(self.full & choosing):
+                m.d.sync += index.eq(index + 1)
+                with m.If((index == 1) | (current > best)):
+                    m.d.sync += [best.eq(current), winner.eq(index - 1)]
+                with m.If(index == frame.count - 1):
+                    m.d.sync += [index.eq(0), choosing.eq(0)]
+
+        lanes = [Signal(frame.lane, name="lane") for _ in range(frame.width // frame.lane)]
+        shown = [current] if frame.serial else row
+        m.d.comb += [lane.eq(number) for lane, number in zip(lanes, shown, strict=True)]
+        m.d.comb += [
+            self.o.valid.eq(self.full & ~choosing),
+            self.o.payload.data.eq(Cat(lanes)),
+            self.o.payload.last.eq(index == frame.beats - 1),
+            self.taken.eq(self.o.valid & self.o.ready & self.o.payload.last),
+        ]
+        with m.If(self.taken):
+            m.d.sync += [index.eq(index.init), choosing.eq(self.chooses)]
+        if frame.serial:
+            with m.Elif(self.o.valid & self.o.ready):
+                m.d.sync += index.eq(index + 1)
+        return m

@@ -1,0 +1,146 @@
+"""Any design between two valid/ready streams."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from amaranth import Cat, ClockDomain, Module, Shape, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from bitneuron.cores.beats import Frame, Intake, Outlet
+from bitneuron.hdl.block import Block
+from bitneuron.sim.designs.design import Design, Quantity
+from bitneuron.sim.designs.own import OwnRig
+from bitneuron.sim.runners.ports import Port
+from bitneuron.support.errors import BitneuronError, require_range
+
+
+class Core(Block):
+    """Takes rows of a design's input codes on `i`, and gives their counts on `o`, in order.
+
+    `inputs` and `outputs` are the rows' frames, and `takes` and `gives` their numbers. If there are
+    `labels`, the index of the winning one comes before the counts. Every row is run for `bits`
+    bits from the rig's `seed`, so equal rows give equal counts.
+
+    A row is latched, so `i` may change once it is taken. `latency` is the clocks from its last beat
+    to the first of its answer, and `interval` those from row to row, if neither side waits.
+    """
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, design: Design, *, bits: int, seed: int, labels: Sequence[str] = ()) -> None:
+        if not (design.takes and design.gives):
+            raise BitneuronError(f"{design.title} needs inputs and outputs to be a core")
+        self.design, self.bits, self.seed, self.labels = design, bits, seed, tuple(labels)
+        self._rig = rig = design.rig()
+        require_range("bits", bits, 1, rig.max_bits)
+        ports = list(dict.fromkeys(each.port for each in design.takes))
+        self.takes = sorted(design.takes, key=lambda each: ports.index(each.port))
+        self.gives = design.gives
+        settings = {name: Port.of(name, port.shape) for name, port in rig.settings.items()}
+        self.input_widths = [settings[each.port].element_width for each in self.takes]
+
+        # A count grows with the length. A result of a user's own rig may be anything.
+        spare = 0 if isinstance(design, OwnRig) else len(rig.bits) - bits.bit_length()
+        results = (self._result(each).shape() for each in self.gives)
+        self.output_shapes = [
+            Shape(shape.width - spare * (shape.width >= len(rig.bits)), shape.signed)
+            for shape in results
+        ]
+        rig.shorten(bits)
+        self._intake = Intake(Frame.fitting(self.input_widths, serial=bool(rig.loaded)))
+        self._outlet = Outlet(self.output_shapes, chooses=bool(labels))
+        self.inputs, self.outputs = self._intake.frame, self._outlet.frame
+        self.latency = 1 + rig.clocks(bits) + self._outlet.latency
+        self.interval = self.inputs.beats + self.latency + self.outputs.beats - 1
+        super().__init__({"i": In(self.inputs.signature), "o": Out(self.outputs.signature)})
+
+    def _result(self, quantity: Quantity) -> Value:
+        port = getattr(self._rig, quantity.port)
+        return Value.cast(port if quantity.index is None else port[quantity.index])
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.intake = intake = self._intake
+        m.submodules.rig = rig = self._rig
+        m.submodules.outlet = outlet = self._outlet
+        wiring.connect(m, wiring.flipped(self.i), intake.i)
+        wiring.connect(m, outlet.o, wiring.flipped(self.o))
+        self._latch(m)
+        for k, each in enumerate(self.gives):
+            m.d.comb += outlet.numbers[f"n{k}"].eq(self._result(each))
+
+        # The rig holds its results until the next start, so they need no register here.
+        start, busy = Signal(), Signal()
+        m.d.sync += [start.eq(intake.complete), busy.eq(intake.complete | busy & ~outlet.taken)]
+        m.d.comb += [
+            rig.bits.eq(self.bits),
+            rig.seed.eq(self.seed),
+            rig.start.eq(start),
+            intake.free.eq(~busy),
+            outlet.full.eq(busy & ~start & rig.done),
+        ]
+        return m
+
+    def _latch(self, m: Module) -> None:
+        """Take each number from its beat to its setting, or into the rig if that is loaded."""
+        intake, lane, first = self._intake, self.inputs.lane, 0
+        for name, numbers in groupby(self.takes, key=lambda each: each.port):
+            port, width = Value.cast(getattr(self._rig, name)), self.input_widths[first]
+            places = range(first, first := first + len(list(numbers)))
+            arriving = intake.step
+            if self.inputs.serial:
+                arriving &= (intake.index >= places.start) & (intake.index < places.stop)
+            if name in self._rig.loaded:
+                m.d.comb += [port.eq(intake.beat), getattr(self._rig, f"{name}_valid").eq(arriving)]
+                continue
+            held = Signal(len(port), name=f"{name}_held", reset_less=True)
+            m.d.comb += port.eq(held)
+            with m.If(arriving):
+                if self.inputs.serial:
+                    m.d.sync += held.eq(Cat(held[width:], intake.beat[:width]))
+                else:
+                    m.d.sync += held.eq(Cat(intake.beat[k * lane :][:width] for k in places))
+
+
+class AxiCore(Block):
+    """`core` with AXI4-Stream's names, on `aclk`. `aresetn` is synchronous and active low.
+
+    A stream has TLAST only if its rows take several beats.
+    """
+
+    aclk: Signal
+    aresetn: Signal
+
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        members = {"aclk": In(1), "aresetn": In(1)}
+        for side, frame, flow in (("s", core.inputs, In), ("m", core.outputs, Out)):
+            members[f"{side}_axis_tdata"] = flow(frame.width)
+            members[f"{side}_axis_tvalid"] = flow(1)
+            members[f"{side}_axis_tready"] = flow(1).flip()
+            if frame.beats > 1:
+                members[f"{side}_axis_tlast"] = flow(1)
+        super().__init__(members)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.domains.sync = sync = ClockDomain(local=True)
+        m.submodules.core = core = self.core
+        m.d.comb += [sync.clk.eq(self.aclk), sync.rst.eq(~self.aresetn)]
+        wires = {
+            "s_axis_tdata": core.i.payload.data,
+            "s_axis_tlast": core.i.payload.last,
+            "s_axis_tvalid": core.i.valid,
+            "s_axis_tready": core.i.ready & self.aresetn,
+            "m_axis_tdata": core.o.payload.data,
+            "m_axis_tlast": core.o.payload.last,
+            "m_axis_tvalid": core.o.valid & self.aresetn,
+            "m_axis_tready": core.o.ready,
+        }
+        for name, wire in wires.items():
+            if name in self.signature.members:
+                port, flow = getattr(self, name), self.signature.members[name].flow
+                m.d.comb += wire.eq(port) if flow == In else port.eq(wire)
+        return m
