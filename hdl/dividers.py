@@ -17,17 +17,17 @@ class _Divider(PairBlock):
 
 
 class GainesDivider(_Divider):
-    """min(x / y, 1), by Gaines's loop: a counter of `width` bits holds the quotient.
+    """min(x / y, 1), by Gaines's loop: a counter of `precision` bits holds the quotient.
 
     `o` compares it with a random number. It counts up for `x`, and down for `o` AND `y`. The inputs
     must be independent of `o`, as any random stream is. It starts at a half, and takes about
-    2^`width` / y steps to settle. Latency: 1 step.
+    2^`precision` / y steps to settle. Latency: 1 step.
     """
 
     latency = 1
 
-    def __init__(self, *, sources: Sources, width: int = 5) -> None:
-        self.estimate = Estimate(sources=sources, width=width)
+    def __init__(self, *, sources: Sources, precision: int = 5) -> None:
+        self.estimate = Estimate(sources=sources, precision=precision)
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:

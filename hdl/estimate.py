@@ -10,7 +10,7 @@ from bitneuron.support.errors import require_range
 
 
 class Estimate(Block):
-    """A counter from 0 to 2^`width` that is the chance, in those parts, of a 1 on `o`.
+    """A counter from 0 to 2^`precision` that is the chance, in those parts, of a 1 on `o`.
 
     A loop around it comes to rest where `up` and `down` are equally likely. It starts at a half.
     Each of its `outputs` has a random number of its own. Latency: 1 step.
@@ -21,10 +21,10 @@ class Estimate(Block):
     o: Signal
     latency = 1
 
-    def __init__(self, *, sources: Sources, width: int = 5, outputs: int = 1) -> None:
-        require_range("width", width, 1, 16)
-        self.counter = SaturatingCounter(states=2**width + 1, register=sources.register)
-        self._numbers = [sources.number(width) for _ in range(outputs)]
+    def __init__(self, *, sources: Sources, precision: int = 5, outputs: int = 1) -> None:
+        require_range("precision", precision, 1, 16)
+        self.counter = SaturatingCounter(states=2**precision + 1, register=sources.register)
+        self._numbers = [sources.number(precision) for _ in range(outputs)]
         super().__init__({"up": In(1), "down": In(1), "o": Out(outputs)})
 
     def elaborate(self, platform: object) -> Module:

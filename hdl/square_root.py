@@ -15,18 +15,18 @@ from bitneuron.support.errors import require_range
 
 
 class GainesSquareRoot(Block):
-    """sqrt(x), by Gaines's loop: a counter of `width` bits holds the root.
+    """sqrt(x), by Gaines's loop: a counter of `precision` bits holds the root.
 
     It counts up for `i`, and down for the AND of two independent streams of its own value. It
-    starts at a half, and takes about 2^`width` / sqrt(4 x) steps to settle. Latency: 1 step.
+    starts at a half, and takes about 2^`precision` / sqrt(4 x) steps to settle. Latency: 1 step.
     """
 
     i: Signal
     o: Signal
     latency = 1
 
-    def __init__(self, *, sources: Sources, width: int = 5) -> None:
-        self.estimate = Estimate(sources=sources, width=width, outputs=2)
+    def __init__(self, *, sources: Sources, precision: int = 5) -> None:
+        self.estimate = Estimate(sources=sources, precision=precision, outputs=2)
         super().__init__({"i": In(1), "o": Out(1)})
 
     def ideal(self, x: float) -> float:

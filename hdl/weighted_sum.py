@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from math import ceil
 
 import numpy as np
-from amaranth import Array, Cat, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.arithmetic import MAX_ADDENDS
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
 from bitneuron.hdl.saturating import Register, StateRegister
+from bitneuron.hdl.table import look_up
 from bitneuron.support.errors import ParameterError, require_range
 
 PRECISION = 12
 MAX_PRECISION = 24
 MAX_WEIGHT = 1 << 24
 LUT_INPUTS = 4
+_COARSE = 16
 _GAINS = (*range(1, 256), *(1 << k for k in range(8, 40)))
 
 
@@ -43,16 +45,16 @@ def _table(wires: Value, weights: Sequence[int], bias: int) -> Value:
     totals = [bias]
     for weight in weights:
         totals += [total + weight for total in totals]
-    return Value.cast(Array(totals)[wires])
+    return look_up(totals, wires)
 
 
 class WeightedSum(Block):
     """P(`o`) = clip(`bias` + the sum of `weights[k]` P(`i[k]`), 0, 1), for any correlation.
 
-    An accumulator adds the weights of the ones that come in. `o` is 1 while it holds a half or
-    more, and each 1 takes a whole out again. Weights are rounded, which moves the sum by at most
-    2^-`precision`. The accumulator has room for inputs of the given `unevenness`, and leaves out
-    a step that would overflow it.
+    An accumulator starts at a half, and takes off the weights of the ones that come in. `o` is 1
+    while it is negative, and each 1 puts a whole back. Weights are rounded, which moves the sum by
+    at most 2^-`precision`. The accumulator has room for inputs of the given `unevenness`, and
+    leaves out a step that would overflow it.
 
     Latency: 1 step for up to three inputs. More take 1 step for tables of four inputs each, and
     1 for each level of the tree that adds the tables up.
@@ -86,7 +88,9 @@ class WeightedSum(Block):
         if self.saturates:
             room += ceil(2 * unevenness * (most - least)) + max(most, -least)
         width = (room - 1).bit_length() + 1
-        self.accumulator = register(width, -((self.gain + 1) // 2) % (1 << width))
+        # Ties round up, so that ones come early. Fine weights seldom tie, and they start from a
+        # rounder number, since an iCE40 spends a LUT on each 1 in a register's first value.
+        self.accumulator = register(width, (self.gain - (self.gain <= _COARSE)) // 2)
         tables = -(-len(weights) // LUT_INPUTS)
         self.latency = 1 if len(weights) < LUT_INPUTS else 2 + (tables - 1).bit_length()
         super().__init__({"i": In(1).array(len(weights)), "o": Out(1)})
@@ -97,22 +101,23 @@ class WeightedSum(Block):
 
     def _step(self, m: Module) -> Value:
         """What the accumulator gains in this step."""
+        weights, bias = [-weight for weight in self.weights], -self.bias
         if self.latency == 1:
-            return _table(Cat(*self.i, self.o), [*self.weights, -self.gain], self.bias)
+            return _table(Cat(*self.i, self.o), [*weights, self.gain], bias)
         groups = [slice(k, k + LUT_INPUTS) for k in range(0, len(self.i), LUT_INPUTS)]
-        terms = [_table(Cat(self.i[g]), self.weights[g], self.bias * (not g.start)) for g in groups]
+        terms = [_table(Cat(self.i[g]), weights[g], bias * (not g.start)) for g in groups]
         for level in range(self.latency - 1):
             held = [Signal(t.shape(), name=f"partial{level}_{k}") for k, t in enumerate(terms)]
             m.d.sync += [signal.eq(term) for signal, term in zip(held, terms, strict=True)]
             terms = [sum(held[k + 1 : k + 2], held[k]) for k in range(0, len(held), 2)]
-        return terms[0] + Mux(self.o, -self.gain, 0)
+        return terms[0] + Mux(self.o, self.gain, 0)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.accumulator = accumulator = self.accumulator
         held = accumulator.q.as_signed()
         total = Signal(signed(len(held) + 1))
-        m.d.comb += [self.o.eq(~held[-1]), total.eq(held + self._step(m))]
+        m.d.comb += [self.o.eq(held[-1]), total.eq(held + self._step(m))]
         overflows = total[-1] ^ total[-2]
         m.d.comb += accumulator.d.eq(Mux(overflows, held, total) if self.saturates else total)
         return m

@@ -1,8 +1,38 @@
-"""Runs a design on rows of inputs, for the tests of circuits and of their twins."""
+"""Formulas, and a way to run them, for the tests of circuits and of their twins."""
 
 import numpy as np
+from scipy import special
 
+from bitneuron import circuit
 from bitneuron.sim.fast import FastRunner
+
+SIGNED = {"x": (-1, 1), "y": (-2, 0.5)}
+FORMULAS = {
+    "x * x": {},
+    "x * (1 - x) - y ** 5": {},
+    "-x * y": SIGNED,
+    "(x - y) ** 2": SIGNED,
+    "x / y": {"x": (-1, 3), "y": (-2, -0.5)},
+    "(x - y) / (x + y + 0.5)": {},
+    "np.minimum(x / (x + y), 1)": {},
+    "np.clip(3 * (x / y) - 1, 0, 1)": {},
+    "y ** -2 + 2 ** x": {"y": (0.5, 1)},
+    "abs(x - y)": {},
+    "abs(x - y)  ": SIGNED,
+    "abs(x - 2) + abs(y)": {},
+    "np.maximum(y - x, 0)": {},
+    "np.maximum(x, y) - np.minimum(x * y, 1 - x)": {},
+    "np.clip(x + y, -0.5, 0.25)": SIGNED,
+    "np.clip(x, 2, 3) * y": {},
+    "1 / (1 + np.exp(-4 * x * y))": SIGNED,
+    "special.erf(x) * np.cos(3 * y)": SIGNED,
+    "np.hypot(x, y)": SIGNED,
+    "np.sqrt(1 - x * x) + y ** 20": {},
+}
+
+
+def compiled(text, **ranges):
+    return circuit(eval(f"lambda x, y: {text}", {"np": np, "special": special}), **ranges)
 
 
 def rows_for(design, count=500, seed=0):

@@ -2,38 +2,9 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from scipy import special
 
 from bitneuron import BitneuronError, circuit, load_design
-from tests.circuits.measure import outputs, rms, rows_for
-
-SIGNED = {"x": (-1, 1), "y": (-2, 0.5)}
-FORMULAS = {
-    "x * x": {},
-    "x * (1 - x) - y ** 5": {},
-    "-x * y": SIGNED,
-    "(x - y) ** 2": SIGNED,
-    "x / y": {"x": (-1, 3), "y": (-2, -0.5)},
-    "(x - y) / (x + y + 0.5)": {},
-    "np.minimum(x / (x + y), 1)": {},
-    "np.clip(3 * (x / y) - 1, 0, 1)": {},
-    "y ** -2 + 2 ** x": {"y": (0.5, 1)},
-    "abs(x - y)": {},
-    "abs(x - y)  ": SIGNED,
-    "abs(x - 2) + abs(y)": {},
-    "np.maximum(y - x, 0)": {},
-    "np.maximum(x, y) - np.minimum(x * y, 1 - x)": {},
-    "np.clip(x + y, -0.5, 0.25)": SIGNED,
-    "np.clip(x, 2, 3) * y": {},
-    "1 / (1 + np.exp(-4 * x * y))": SIGNED,
-    "special.erf(x) * np.cos(3 * y)": SIGNED,
-    "np.hypot(x, y)": SIGNED,
-    "np.sqrt(1 - x * x) + y ** 20": {},
-}
-
-
-def compiled(text, **ranges):
-    return circuit(eval(f"lambda x, y: {text}", {"np": np, "special": special}), **ranges)
+from tests.circuits.measure import FORMULAS, compiled, outputs, rms, rows_for
 
 
 @pytest.mark.parametrize("text", FORMULAS)
