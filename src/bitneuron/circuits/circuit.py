@@ -9,10 +9,11 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.circuits.formula import Call, Formula, Node, evaluate
+from bitneuron.circuits.formula import Formula, Node
 from bitneuron.circuits.ranges import Range, find_ranges
 from bitneuron.circuits.rig import CircuitRig
 from bitneuron.circuits.tracing import MAX_VALUES, trace
+from bitneuron.circuits.twin import BinaryTwin
 from bitneuron.hdl.weighted_sum import PRECISION
 from bitneuron.sim.designs.design import FIXED, Quantity
 from bitneuron.sim.designs.stream import Curve, StreamDesign
@@ -86,11 +87,7 @@ class Circuit(StreamDesign):
         return rig.takes, rig.gives
 
     def reference(self, rows: Floats) -> Floats | None:
-        calls = (node for node in self.formula.nodes if isinstance(node, Call))
-        if not all(hasattr(call.design.sample, "ideal") for call in calls):
-            return None
-        given: dict[Node, Floats] = dict(zip(self.formula.inputs, rows.T, strict=True))
-        return evaluate((result.node for result in self.formula.results), given)
+        return self.formula.reference(rows)
 
     def curves(self) -> list[Curve]:
         known = self.reference(np.array([[each.low for each in self.takes]])) is not None
@@ -99,6 +96,10 @@ class Circuit(StreamDesign):
     @property
     def caveat(self) -> str | None:
         return "a circuit has no law, so it is only measured against its formula"
+
+    def twin(self, width: int = BinaryTwin.width) -> BinaryTwin:
+        """The same formula in binary fixed point, with inputs and results of about `width` bits."""
+        return BinaryTwin(formula=self.formula, ranges=self.ranges, width=width)
 
     def explain(self) -> TextTable:
         """The blocks that were chosen, as a table to print."""

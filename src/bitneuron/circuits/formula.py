@@ -251,3 +251,10 @@ class Formula:
     def nodes(self) -> list[Node]:
         """All that the results need, each after its operands."""
         return ancestry(result.node for result in self.results)
+
+    def reference(self, rows: Floats) -> Floats | None:
+        """The results for rows of inputs, unless a called block has no ideal."""
+        if not all(hasattr(x.design.sample, "ideal") for x in self.nodes if isinstance(x, Call)):
+            return None
+        given: dict[Node, Floats] = dict(zip(self.inputs, rows.T, strict=True))
+        return evaluate((result.node for result in self.results), given)

@@ -1,0 +1,293 @@
+"""Fixed-point arithmetic on held inputs, as small as it can sensibly be.
+
+A word has a scale and an offset of its own, so scaling and shifting are free, and so is rounding:
+bits are dropped, and their mean goes into the offset. Each adder has a register. Multipliers,
+dividers and square roots take a bit a clock, since a stream takes far longer still.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, isclose, log2, sqrt
+
+import numpy as np
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
+
+from bitneuron.hdl.table import look_up
+from bitneuron.sim.theory.law import Floats
+
+MAX_TABLE_BITS = 10
+_TABLE_BITS_PER_LUT = 24
+_LUTS_PER_INTERPOLATED_BIT = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Word:
+    """`offset` + `unit` n, where n is from `least` to `most` and good after `ready` clocks."""
+
+    n: Value
+    least: int
+    most: int
+    unit: float = 1.0
+    offset: float = 0.0
+    ready: int = 0
+
+    @classmethod
+    def constant(cls, value: float) -> "Word":
+        """A number, exactly."""
+        return cls(Const(1), 1, 1, value) if value else cls(Const(0), 0, 0)
+
+    @property
+    def shape(self) -> Shape:
+        """What holds n."""
+        return Shape.cast(range(self.least, (self.most or not self.least) + 1))
+
+    @property
+    def _bits(self) -> Value:
+        return (self.n | Const(0, self.shape))[: self.shape.width]
+
+    def scaled(self, factor: float, offset: float = 0.0) -> "Word":
+        """`factor` times this, plus `offset`."""
+        return replace(self, unit=factor * self.unit, offset=factor * self.offset + offset)
+
+    def shifted(self, bits: int) -> "Word":
+        """The same value with `bits` more zeros at its end, or rounded to fewer if negative."""
+        if bits >= 0:
+            n, least, most = self.n.shift_left(bits), self.least << bits, self.most << bits
+            return Word(n, least, most, self.unit / 2**bits, self.offset, self.ready)
+        n, least, most = self.n.shift_right(-bits), self.least >> -bits, self.most >> -bits
+        offset = self.offset + self.unit * (2**-bits - 1) / 2
+        return Word(n, least, most, self.unit * 2**-bits, offset, self.ready)
+
+    def rounded(self, step: float) -> "Word":
+        """The same value without the bits that are finer than about `step`."""
+        spare = min(round(log2(step / abs(self.unit))), len(self.n) - 1)
+        return self.shifted(-max(spare, 0))
+
+    def unsigned(self) -> "Word":
+        """The same value in offset binary."""
+        shape = self.shape
+        if not shape.signed:
+            return replace(self, n=self._bits)
+        half = 1 << shape.width - 1
+        n, offset = self._bits ^ half, self.offset - half * self.unit
+        return Word(n, self.least + half, self.most + half, self.unit, offset, self.ready)
+
+    def rising(self) -> "Word":
+        """The same value with a positive unit."""
+        if self.unit > 0:
+            return self
+        word = self.unsigned()
+        top = 2 ** len(word.n) - 1
+        offset = word.offset + top * word.unit
+        return Word(~word.n, top - word.most, top - word.least, -word.unit, offset, word.ready)
+
+    def place(self, value: float) -> int:
+        """The n that is nearest to `value`."""
+        return round((value - self.offset) / self.unit)
+
+    @property
+    def bare(self) -> "Word":
+        """n itself."""
+        return replace(self, unit=1.0, offset=0.0)
+
+
+def signed_digits(number: float, error: float) -> list[tuple[int, int]]:
+    """A few signs and powers of two that add up to `number`, to within `error`."""
+    digits = []
+    while abs(number) > error:
+        digits.append((1 if number > 0 else -1, ceil(log2(abs(number) / 1.5))))
+        number -= digits[-1][0] * 2.0 ** digits[-1][1]
+    return digits
+
+
+class Datapath:
+    """Adds arithmetic to the module `m`. Registers are named after `name`."""
+
+    def __init__(self) -> None:
+        self.m, self.name = Module(), "word"
+        self.m._MustUse__silence = True  # Many are made only to read their results' scales.
+        self._names: Counter[str] = Counter()
+        self._after: list[Value] = [Const(1)]
+
+    def after(self, clocks: int) -> Value:
+        """Whether so many clocks have passed since the reset."""
+        while len(self._after) <= clocks:
+            self._after.append(Signal(name=f"after{len(self._after)}"))
+            self.m.d.sync += self._after[-1].eq(self._after[-2])
+        return self._after[clocks]
+
+    def register(self, shape: int | Shape, role: str = "") -> Signal:
+        """A new register, with a name of its own."""
+        self._names[name := self.name + role] += 1
+        return Signal(shape, name=name + f"_{self._names[name]}" * (self._names[name] > 1))
+
+    def held(self, word: Word) -> Word:
+        """`word`, one clock later."""
+        register = self.register(word.shape)
+        self.m.d.sync += register.eq(word.n)
+        return replace(word, n=register, ready=word.ready + 1)
+
+    def _add(self, words: Sequence[Word]) -> Word:
+        """The sum of words whose units differ only in sign. The early and the small go first."""
+        heap = [(w.ready, w.most - w.least, k, w) for k, w in enumerate(words)]
+        heapq.heapify(heap)
+        while len(heap) > 1:
+            (*_, k, a), (*_, b) = heapq.heappop(heap), heapq.heappop(heap)
+            a, b = (a, b) if a.unit > 0 else (b, a)
+            if a.unit * b.unit > 0:
+                ints = a.n + b.n, a.least + b.least, a.most + b.most
+            else:
+                ints = a.n - b.n, a.least - b.most, a.most - b.least
+            w = self.held(Word(*ints, a.unit, a.offset + b.offset, max(a.ready, b.ready)))
+            heapq.heappush(heap, (w.ready, w.most - w.least, k, w))
+        return heap[0][-1]
+
+    def sum(self, words: Sequence[Word], step: float) -> Word:
+        """By shifts and adds. Words of one weight are added before they are multiplied."""
+        alike: dict[str, list[Word]] = {}
+        constant = 0.0
+        for word in words:
+            if abs(word.unit) * (word.most - word.least) < step / 2 / len(words):
+                constant += word.offset + word.unit * (word.least + word.most) / 2
+            else:
+                alike.setdefault(f"{abs(word.unit):.12g}", []).append(word)
+        groups = [self._add(group) for group in alike.values()]
+        if len(groups) < 2:
+            return (groups[0] if groups else Word(Const(0), 0, 0, step)).scaled(1, constant)
+        # The widest word's weight is made a power of two, which needs no adder.
+        unit = abs(max(groups, key=lambda w: abs(w.unit) * (w.most - w.least)).unit)
+        unit *= 2.0 ** round(log2(step / sqrt(2 * len(groups)) / unit))
+        digits = [signed_digits(w.unit / unit, 1 / (w.most - w.least)) for w in groups]
+        idle = max(min((power for each in digits for _, power in each), default=0), 0)
+        parts = []
+        for word, each in zip(groups, digits, strict=True):
+            missed = word.unit - unit * sum(sign * 2.0**power for sign, power in each)
+            constant += word.offset + missed * (word.least + word.most) / 2
+            parts += [word.bare.scaled(s * unit * 2.0**p).shifted(p - idle) for s, p in each]
+        return self._add(parts).scaled(1, constant)
+
+    def clip(self, word: Word, low: float, high: float) -> Word:
+        """`word`, held within two numbers."""
+        ends = sorted(
+            np.clip((np.array([low, high]) - word.offset) / word.unit, word.least, word.most)
+        )
+        least, most = map(round, ends)
+        if (least, most) == (word.least, word.most):
+            return word
+        n = Mux(word.n > most, most, word.n) if most < word.most else word.n
+        n = Mux(word.n < least, least, n) if least > word.least else n
+        return self.held(replace(word, n=n, least=least, most=most))
+
+    def from_zero(self, word: Word) -> Word:
+        """The same value with a positive unit and no offset."""
+        word = word.rising()
+        if not (zero := word.place(0)):
+            return replace(word, offset=0.0)
+        ints = word.n - zero, word.least - zero, word.most - zero
+        return self.held(Word(*ints, word.unit, 0.0, word.ready))
+
+    def absolute(self, word: Word) -> Word:
+        """The magnitude."""
+        word = self.from_zero(word if word.unit > 0 else word.scaled(-1))
+        n = Mux(word.n < 0, -word.n, word.n)
+        return self.held(replace(word, n=n, least=0, most=max(word.most, -word.least)))
+
+    def extreme(self, a: Word, b: Word, step: float, *, larger: bool) -> Word:
+        """The larger or the smaller: by one comparison, if the two have one scale."""
+        if isclose(a.unit, b.unit) and abs(a.offset - b.offset) < abs(a.unit) / 2:
+            pick = max if larger == (a.unit > 0) else min
+            n = Mux(a.n > b.n, a.n, b.n) if pick is max else Mux(a.n > b.n, b.n, a.n)
+            ints = n, pick(a.least, b.least), pick(a.most, b.most)
+            return self.held(Word(*ints, a.unit, a.offset, max(a.ready, b.ready)))
+        ends = (0, np.inf) if larger else (-np.inf, 0)
+        return self.sum([b, self.clip(self.sum([a, b.scaled(-1)], step), *ends)], step)
+
+    def _iterate(self, ready: int, count: int, *changes: tuple[Signal, Value | int, Value]) -> int:
+        """Give each register its first value, and then its next `count` times. Says when done."""
+        loaded, done = self.after(ready + 1), self.after(ready + 1 + count)
+        with self.m.If(~done):
+            self.m.d.sync += [r.eq(Mux(loaded, then, first)) for r, first, then in changes]
+        return ready + 1 + count
+
+    def multiply(self, a: Word, b: Word, step: float) -> Word:
+        """Adds `a` for each 1 of `b`, and halves. The offsets' products are added afterwards."""
+        b, a = sorted((a.unsigned(), b.unsigned()), key=lambda word: len(word.n))
+        count = len(b.n)
+        wide = a.bare.shifted(max(round(log2(abs(a.unit * b.unit) * 2**count / step)), 0))
+        bits, total = self.register(count, "_bits"), self.register(len(wide.n), "_total")
+        ready = self._iterate(
+            max(a.ready, b.ready),
+            count,
+            (bits, b.n, bits >> 1),
+            (total, 0, total + Mux(bits[0], wide.n, 0) >> 1),
+        )
+        unit = a.unit * b.unit * wide.unit * 2**count
+        product = Word(total, 0, wide.most * b.most >> count, unit, unit / 2, ready)
+        others = [replace(a, offset=0).scaled(b.offset), b.scaled(a.offset)]
+        return self.sum([product, *others], step)
+
+    def divide(self, a: Word, b: Word, most: float, step: float) -> Word:
+        """`a` / `b` for a, b >= 0, by restoring division. It is at least `most` if it would be."""
+        a, b = (self.clip(self.from_zero(word), 0, np.inf).unsigned() for word in (a, b))
+        scale = ceil(log2(most * b.unit / a.unit) - 1e-9)
+        full = a.unit / b.unit * 2.0**scale
+        count = max(round(log2(full / step)), 1)
+        x, y = a.n.shift_left(max(-scale, 0)), b.n.shift_left(max(scale, 0))
+        rest = self.register(max(len(x), len(y) + 1), "_rest")
+        bits = self.register(count + 1, "_bits")
+        less = rest + ~Cat(y, Const(0, len(rest) - len(y)))
+        fits = less[-1]  # The rest is above the divisor, so 0 / 0 is 0.
+        ready = self._iterate(
+            max(a.ready, b.ready),
+            count + 1,
+            (rest, x, Mux(fits, Cat(Const(1), less[:-1]), rest << 1)),
+            (bits, 0, Cat(fits, bits)),
+        )
+        top, unit = 2**count - 1, full / 2**count
+        return self.held(Word(Mux(bits[-1], top, bits[:-1]), 0, top, unit, unit / 2, ready))
+
+    def square_root(self, a: Word, step: float) -> Word:
+        """Digit by digit, as by hand."""
+        a = self.clip(self.from_zero(a), 0, np.inf).unsigned()
+        a = a.shifted(max(round(log2(a.unit / step**2)), 0))
+        count = (len(a.n) + 1) // 2
+        digits, root = self.register(2 * count, "_digits"), self.register(count, "_root")
+        rest = self.register(count + 1, "_rest")
+        brought = Cat(digits[-2:], rest)
+        less = brought - Cat(Const(1, 2), root)
+        ready = self._iterate(
+            a.ready,
+            count,
+            (digits, a.n, digits << 2),
+            (rest, 0, Mux(less[-1], brought, less)),
+            (root, 0, Cat(~less[-1], root)),
+        )
+        return Word(root, 0, int(sqrt(a.most)), sqrt(a.unit), sqrt(a.unit) / 2, ready)
+
+    def _table(self, index: Word, values: Floats, step: float) -> Word:
+        whole = np.rint((values - values.min()) / step).astype(int).tolist()
+        n = look_up(whole, index.n)
+        return self.held(Word(n, 0, max(whole), step, float(values.min()), index.ready))
+
+    def function(self, a: Word, function: Callable[[Floats], Floats], step: float) -> Word:
+        """By a table, or if that is larger, by tables of a value and a slope, and a multiplier."""
+        a = a.unsigned()
+        bits = len(a.n)
+        sample = min(bits, MAX_TABLE_BITS + 4)
+        spread = 2 ** (bits - sample)
+        y = function(a.offset + a.unit * (np.arange(2**sample) * spread + (spread - 1) / 2))
+        for top in range(1, min(sample - 1, MAX_TABLE_BITS) + 1):
+            along = (np.arange(2 ** (sample - top)) + 0.5) * spread - 0.5
+            slopes, starts = np.polyfit(along, y.reshape(2**top, -1).T, 1)
+            misses = (starts[:, None] + slopes[:, None] * along).ravel() - y
+            if sqrt(np.mean(misses**2)) < step / 4:
+                break
+        tables = (2**bits - 2 * 2**top) / _TABLE_BITS_PER_LUT if bits > 1 else 0
+        if bits <= MAX_TABLE_BITS and tables <= _LUTS_PER_INTERPOLATED_BIT:
+            return self._table(a, y, step)
+        below = bits - top
+        index, along = replace(a, n=a.n[below:]), Word(a.n[:below], 0, 2**below - 1, ready=a.ready)
+        rise = self.multiply(self._table(index, slopes, step / 2**below), along, step / 2)
+        return self.sum([self._table(index, starts, abs(rise.unit)), rise], step)

@@ -1,0 +1,68 @@
+"""How finely each value of a formula must be held, from how much the results depend on it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bitneuron.circuits.curves import find_curves
+from bitneuron.circuits.formula import Call, Formula, Node, Output, Sum, evaluate
+from bitneuron.circuits.ranges import Range
+from bitneuron.sim.theory.law import Floats
+
+SAMPLES = 1024
+
+
+def find_steps(formula: Formula, ranges: Mapping[Node, Range], width: int) -> dict[Node, float]:
+    """The step of each value that moves the results by 2^-`width` of their ranges.
+
+    That is in root mean square over uniform inputs, by the chain rule from the results backwards.
+    A value that seldom matters still keeps half of `width` bits, and none has more than twice.
+    """
+    rng, nodes, curves = np.random.default_rng(0), formula.nodes, find_curves(formula)
+    values: dict[Node, Floats] = {x: rng.uniform(x.low, x.high, SAMPLES) for x in formula.inputs}
+    spans = {node: ranges[node][1] - ranges[node][0] or 1 for node in nodes}
+    pulls = {node: np.zeros(SAMPLES) for node in nodes}
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            if node not in values:
+                values[node] = node.value(*(values[x] for x in node.operands))
+                if isinstance(node, Sum):
+                    values[node] = np.broadcast_to(values[node], SAMPLES)
+        results = {result.node for result in formula.results}
+        for node in filter(results.__contains__, nodes):
+            # With random signs, the results' slopes add up as their squares.
+            pulls[node] += rng.choice([-1, 1], SAMPLES) / (np.ptp(values[node]) or spans[node])
+        for node in reversed(nodes):
+            for operand, slope in _slopes(node, curves.get(node), values, ranges, width):
+                pulls[operand] += pulls[node] * np.nan_to_num(slope, posinf=0, neginf=0)
+        shares = {node: 1 / spans[node] / np.sqrt(np.mean(pulls[node] ** 2)) for node in nodes}
+    return {
+        node: spans[node] * float(np.clip(share, 2.0**-width, 2 ** (width / 2))) / 2**width
+        for node, share in shares.items()
+    }
+
+
+def _slopes(
+    node: Node,
+    stem: Node | None,
+    values: Mapping[Node, Floats],
+    ranges: Mapping[Node, Range],
+    width: int,
+) -> list[tuple[Node, Floats | float]]:
+    """How fast a node moves with each operand, or with its `stem` if it is a curve.
+
+    Each slope is over a short way, towards the middle of the operand's range.
+    """
+    if isinstance(node, Sum) and not stem:
+        return list(zip(node.operands, node.weights, strict=True))
+    if isinstance(node, Call):
+        return []
+    operands = node.operands[0].operands if isinstance(node, Output) else node.operands
+    operands = (stem,) if stem else operands
+    slopes: list[tuple[Node, Floats | float]] = []
+    for operand in dict.fromkeys(operands):
+        low, high = ranges[operand]
+        nudge = np.copysign((high - low) / 2**width, (low + high) / 2 - values[operand])
+        moved = evaluate([node], {x: values[x] + nudge * (x is operand) for x in operands})
+        slopes.append((operand, (moved[:, 0] - values[node]) / nudge))
+    return slopes

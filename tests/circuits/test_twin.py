@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bitneuron import BitneuronError, call, circuit, load_design, run
+from bitneuron.circuits.fixed_point import signed_digits
+from bitneuron.hdl.dividers import JkDivider
+from bitneuron.hdl.fsm import Tanh
+from bitneuron.sim.fast import Kernel, Machine
+from bitneuron.sim.fast.runner import start_run
+from tests.circuits.measure import FORMULAS, compiled, outputs, rms, rows_for
+
+ONLY_HERE = {"np.sqrt(x)": {}, "x ** 0.45": {}, "0.3 * x - 0.77 * y": {}, "0.5 + 0 * x": {}}
+
+
+@pytest.mark.parametrize("text", FORMULAS | ONLY_HERE)
+def test_a_twin_is_out_by_about_its_last_bit(text):
+    design = compiled(text, **(FORMULAS | ONLY_HERE)[text])
+    rows = rows_for(design)[1:]
+    wanted = design.reference(rows)
+    for width in (5, 11):
+        (got,) = outputs(design.twin(width), rows, 1)
+        # Up to a dozen words are rounded, each by 0.29 to 0.58 of the result's last bit.
+        assert rms(got - wanted) <= 2 * np.ptp(wanted) / 2**width
+
+
+def test_a_twin_has_its_circuits_inputs_and_results_and_ignores_the_stream_length():
+    design = circuit(lambda x, gain: {"mean": x.mean(), "each": gain * x}, x=[(-1, 1)] * 3)
+    twin = load_design(design.twin(), width="12")
+    assert twin.title == "binary"
+    assert [(x.name, x.low, x.high) for x in twin.takes] == [
+        (x.name, x.low, x.high) for x in design.takes
+    ]
+    assert [x.name for x in twin.gives] == [x.name for x in design.gives]
+    inputs = {"x": np.array([0.5, -0.25, 1]), "gain": 0.75}
+    short, long = (run(twin, bits=bits, **inputs) for bits in (1, 100_000))
+    np.testing.assert_equal(short, long)
+    np.testing.assert_allclose(short["each"], [0.375, -0.1875, 0.75], atol=0.001)
+    assert twin.rig().clocks(100_000) == twin.core().latency + 4
+
+
+@pytest.mark.parametrize("text", ["x", "x + y", "x * y"])
+def test_a_twins_results_hold_once_it_is_done(text):
+    rig = compiled(text).twin().rig()
+    machine = Machine(Kernel(rig), 1)
+    start_run(machine, rig, {"x_code": 200, "y_code": 100, "bits": 9, "seed": 0})
+    machine.step(rig.clocks(9) - 2)
+    assert not machine.get("done")
+    machine.step()
+    result = machine.get("output_word")
+    assert machine.get("done")
+    machine.set("x_code", 0)
+    machine.step(40)
+    assert machine.get("output_word") == result > 0
+
+
+def test_a_value_that_matters_little_gets_few_bits():
+    design = circuit(lambda x, y, z: x * y / 16 + z)
+    fine = circuit(lambda x, y, z: x * y + z)
+    assert design.twin(12).core().latency <= fine.twin(12).core().latency - 3
+
+
+@settings(max_examples=200)
+@given(st.integers(-(2**12), 2**12))
+def test_a_constant_takes_as_few_adders_as_its_canonical_signed_digits(number):
+    digits = signed_digits(number, 0.5)
+    assert sum(sign * 2**power for sign, power in digits) == number
+    assert len(digits) == (3 * abs(number) ^ abs(number)).bit_count()
+
+
+def test_a_called_block_of_one_value_is_a_table_of_its_ideal():
+    design = circuit(lambda x, y: call(Tanh, x - y))
+    rows = rows_for(design)
+    assert rms(outputs(design.twin(8), rows, 1)[0] - design.reference(rows)) < 2 * 2 / 2**8
+    with pytest.raises(BitneuronError, match="several values has no twin"):
+        circuit(lambda x, y: call(JkDivider, x, y)).twin().rig()
