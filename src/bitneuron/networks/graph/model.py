@@ -43,4 +43,4 @@ class Model:
             raise BitneuronError(
                 f"the model has {graph.outputs} classes and {len(set(self.labels))} labels"
             )
-        return replace(self, graph=graph, classifier=True)
+        return replace(self, graph=graph.checked(), classifier=True)
