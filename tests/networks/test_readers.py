@@ -141,6 +141,7 @@ def test_a_missing_or_short_side_file_is_refused(tmp_path):
         (lambda: random_layers([5, 3]), "4 columns of features, and the model takes 5"),
         (lambda: 7, "a model is an ONNX file"),
         (lambda: fitted(StandardScaler(), Normalizer()), "'normalizer'.*not an affine"),
+        (lambda: fitted(SimpleImputer(add_indicator=True)), "add_indicator"),
         (LogisticRegression, "not an MLPClassifier"),
         (MLPClassifier, "not been fitted"),
     ],

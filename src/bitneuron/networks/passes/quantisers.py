@@ -16,6 +16,7 @@ _MEASURED_ROWS = 4096
 def without_rounding(graph: Graph, rows: Floats) -> Graph:
     """`graph` with nothing left of each quantiser but those of its bounds that `rows` overstep.
 
+    An overstep within 1% of its range may be earlier rounding, and does not count.
     Exporters use a lower bound of 0 as the ReLU.
     """
     functions = (layer.function for layer in graph.layers if isinstance(layer, Activation))
@@ -38,8 +39,8 @@ def without_rounding(graph: Graph, rows: Floats) -> Graph:
 def _relaxed(function: Function, values: Floats) -> Function:
     parts = [_relaxed(f, values) if callable(f) else f for f in function.arguments]
     match function.name, parts:
-        case "quantise", [Function() as inner, float(step), float(low), float(high)]:
-            reached = inner(values)
-            inner = apply("max", inner, low) if reached.min() < low - step else inner
-            return apply("min", inner, high) if reached.max() > high + step else inner
+        case "quantise", [Function() as inner, _, float(low), float(high)]:
+            reached, slack = inner(values), (high - low) / 100
+            inner = apply("max", inner, low) if reached.min() < low - slack else inner
+            return apply("min", inner, high) if reached.max() > high + slack else inner
     return apply(function.name, *parts)

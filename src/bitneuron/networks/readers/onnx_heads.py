@@ -15,8 +15,10 @@ from bitneuron.support.errors import BitneuronError
 
 _COMPARING = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Round")
 _KEEPING = {*MOVING, "Reshape", "Identity", "Cast", "CastLike", "Dropout"}
-_KEEPING |= {"QuantizeLinear", "DequantizeLinear"}
-_AFTER_SCORES = _KEEPING | {"Softmax", "LogSoftmax", "ArgMax", "Concat", "Sub", "Log", "Exp"}
+_AFTER_SCORES = _KEEPING | {
+    *("Softmax", "LogSoftmax", "ArgMax", "ZipMap", "Concat", "Sub", "Log", "Exp"),
+    *("QuantizeLinear", "DequantizeLinear"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,7 @@ def follow(node: Node, head: Head) -> Any:
         return _compare(on_chances)
     if node.op in _COMPARING:
         raise UnsupportedError("a threshold must be on one probability of two classes")
-    if node.op not in _AFTER_SCORES | {"ZipMap"} or any(
+    if node.op not in _AFTER_SCORES or any(
         isinstance(x, Traced) for x in node.operands
     ):
         raise BitneuronError(

@@ -73,6 +73,8 @@ class _Columns:
     def follow(self, steps: Sequence[Any], features: list[Feature]) -> None:
         """Record the features that `steps` make of these, up to the first step of arithmetic."""
         step = steps[0] if steps else None
+        if getattr(step, "add_indicator", False):
+            raise BitneuronError("an imputer's add_indicator is not supported")
         if isinstance(step, SimpleImputer) and str(step.missing_values) in (
             "nan",
             "None",
