@@ -24,7 +24,7 @@ from bitneuron.support.schema import require, require_array
 def as_chain(model: Graph, gates: Gates, *, classifier: bool) -> tuple[Graph | None, Function]:
     """Dense layers with ReLUs between them, if a few will do, and what the host applies after."""
     body, ending = (model, X) if classifier else model.without_ending()
-    return unrolled(body, np.concatenate([gates.usual, gates.extreme])), ending
+    return unrolled(body, gates.usual, gates.extreme), ending
 
 
 class _StoredLayer(msgspec.Struct, omit_defaults=True):

@@ -20,14 +20,14 @@ MAX_UNITS = 1024
 """Of values in one tensor, and of neurons in one layer of the chain."""
 ERROR = 1 / 256
 """The chain's root-mean-square error, as a share of each output's standard deviation."""
-_TOLERANCES = 2.0 ** -np.arange(5, 13)
-_GRID = 257
+_TOLERANCES = 2.0 ** -np.arange(5, 14, 0.5)
+_GRID = 513
 
 
-def unrolled(graph: Graph, rows: Floats) -> Graph | None:
-    """The narrowest chain that is within `ERROR` of `graph` on `rows`, or None if none is small.
+def unrolled(graph: Graph, *row_sets: Floats) -> Graph | None:
+    """A narrow chain within `ERROR` of `graph` on each set of rows, or None if none is small.
 
-    It is exact for skip connections, and for activations made of straight lines.
+    It is exact for skip connections, and for leaky and clipped ReLUs.
     """
     if graph.chain:
         return graph
@@ -36,15 +36,23 @@ def unrolled(graph: Graph, rows: Floats) -> Graph | None:
         or max(map(prod, graph.shapes)) > MAX_UNITS
     ):
         return None
+    # Each set has the same say in where the knots go.
+    most = max(map(len, row_sets))
+    rows = np.vstack([np.resize(each, (most, graph.inputs)) for each in row_sets])
     batches = list(graph.batches(rows))
     values = [np.vstack([x[k] for x in batches]).reshape(len(rows), -1) for k in batches[0]]
-    allowed = ERROR * values[-1].std(axis=0) + 1e-9 * np.abs(values[-1]).max()
+    if not all(np.isfinite(each).all() for each in values):
+        return None
+    exact = values[-1].reshape(len(row_sets), most, -1)
+    spread = np.where(np.ptp(exact, axis=1) > 0, exact.std(axis=1), values[-1].std(axis=0))
+    allowed = ERROR * spread + 1e-9 * np.abs(exact).max()
     for tolerance in _TOLERANCES:
         try:
             chain = _Chain(graph, values, tolerance).graph.checked()
         except ParameterError:
             break
-        if (np.sqrt(np.mean((chain(rows) - values[-1]) ** 2, axis=0)) <= allowed).all():
+        errors = chain(rows).reshape(exact.shape) - exact
+        if (np.sqrt(np.mean(errors**2, axis=1)) <= allowed).all():
             return chain
     return None
 
@@ -124,31 +132,49 @@ class _Chain:
 def _hinges(function: Function, values: Floats, tolerance: float) -> tuple[Floats, float]:
     """Rows (sign, knot, slope) and a base: `function` ≈ base + Σ slope ReLU(sign (x - knot)).
 
-    The fit spans `values` and a quarter more at each end. Knots go where the error is largest,
-    until that is `tolerance` of the function's span. The ReLUs face outwards from a middle knot,
-    so that large terms seldom cancel.
+    The fit spans `values` and a quarter more at each end. The ReLUs face outwards from a middle
+    knot, so that large terms seldom cancel.
     """
-    low, high = values.min() - np.ptp(values) / 4, values.max() + np.ptp(values) / 4
-    corners = [c for c in (0.0, *_numbers(function)) if low < c < high]
-    grid = np.unique(np.r_[np.linspace(low, high, _GRID), corners])
+    margin = np.ptp(values) / 4
+    grid = np.linspace(values.min() - margin, values.max() + margin, _GRID)
     with np.errstate(all="ignore"):
-        grid = grid[np.isfinite(function(grid))]
-    if len(grid) < 2:
-        return np.array([[1.0, low, 0.0]]), float(function(values[:1])[0])
-    curve, knots = function(grid), [0, len(grid) - 1]
-    allowed = tolerance * np.ptp(function(values)) + 1e-12 * np.abs(curve).max()
-    while (errors := np.abs(np.interp(grid, grid[knots], curve[knots]) - curve)).max() > allowed:
-        knots = sorted([*knots, int(errors.argmax())])
-    inner = grid[knots[1:-1] or [0]]
+        grid = np.unique(grid[np.isfinite(function(grid))])
+        if len(grid) < _GRID // 2:
+            return np.array([[1.0, grid[0], 0.0]]), float(function(values[:1])[0])
+        inner = _knots(function, grid, values, tolerance)
     middle = inner[np.abs(inner - np.median(values)).argmin()]
     right, left = inner[inner >= middle], inner[(inner <= middle) & (inner > grid[0])]
     sign, knot = np.r_[np.ones(len(right)), -np.ones(len(left))], np.r_[right, left]
     # Least squares centres the lines on the curve, where chords would all err to one side.
-    points = np.r_[grid, np.quantile(values, np.linspace(0, 1, _GRID))]
+    points = np.r_[grid[::8], knot, np.quantile(values, np.linspace(0, 1, _GRID))]
     terms = np.c_[np.ones(len(points)), np.maximum(sign * (points[:, None] - knot), 0)]
     base, *slope = np.linalg.lstsq(terms, function(points))[0]
     needed = np.abs(slope) >= 1e-9 * np.abs(slope).max()
     return np.c_[sign, knot, slope][needed], float(base)
+
+
+def _knots(function: Function, grid: Floats, values: Floats, tolerance: float) -> Floats:
+    """Its corners, and knots for a root-mean-square error of `tolerance` standard deviations.
+
+    A line of length h errs by f'' h² / √720. Where the values have the density p, n lines are best
+    spaced evenly in I = ∫ (p f''²)^(1/5), and then err by I^(5/2) / (n² √720).
+    """
+    step, curve = grid[1] - grid[0], function(grid)
+    small = step / 1024
+    numbers = np.unique([c for c in (0.0, *_numbers(function)) if grid[0] < c < grid[-1]])
+    jumps = function(numbers + small) + function(numbers - small) - 2 * function(numbers)
+    corners = numbers[np.abs(jumps) > 1e-3 * np.ptp(curve) / np.ptp(grid) * small]
+    places, bends = grid[1:-1], np.diff(curve, 2)
+    bends[(np.abs(places[:, None] - corners) < step).any(axis=1)] = 0
+    bends[np.abs(bends) < 1e-12 * np.abs(curve).max()] = 0
+    # The share of values that lie further out is a smooth stand-in for their density.
+    below = np.searchsorted(np.sort(values), places) / len(values)
+    density = np.minimum(below, 1 - below) + 1 / 512
+    integral = np.cumsum((density / (density.sum() * step) * (bends / step**2) ** 2) ** 0.2 * step)
+    allowed = tolerance * (function(values).std() + np.ptp(curve) / 1024)
+    lines = min(np.nan_to_num(np.ceil((integral[-1] ** 2.5 / (allowed * 720**0.5)) ** 0.5)), _GRID)
+    even = places[np.searchsorted(integral, integral[-1] * np.arange(1, lines) / max(lines, 1))]
+    return np.unique(np.r_[corners, even]) if len(corners) + len(even) else grid[:1]
 
 
 def _numbers(function: Function) -> Iterator[float]:

@@ -84,9 +84,7 @@ def follow(node: Node, head: Head) -> Any:
         return _compare(on_chances)
     if node.op in _COMPARING:
         raise UnsupportedError("a threshold must be on one probability of two classes")
-    if node.op not in _AFTER_SCORES or any(
-        isinstance(x, Traced) for x in node.operands
-    ):
+    if node.op not in _AFTER_SCORES or any(isinstance(x, Traced) for x in node.operands):
         raise BitneuronError(
             f"{head.start} is not supported before {node_title(node.proto)}: it must end the model"
         )
