@@ -9,6 +9,7 @@ from amaranth.lib.wiring import Flow, In, Member, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
+from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.sequencer import Sequencer
 from bitneuron.hdl.source import SEED_WIDTH, Source, apart
 from bitneuron.hdl.sources import Sources
@@ -88,6 +89,10 @@ class Rig(Block):
         """Promise that no run is longer than `bits`, so that the counters can be narrower."""
         self.max_bits = bits
         self.__dict__.pop("sequencer", None)
+
+    def overlapped(self, bits: int) -> Overlapped | None:
+        """Gateware with the same results for runs of `bits`, at a higher rate, if there is any."""
+        return None
 
     @property
     def settings(self) -> dict[str, Member]:

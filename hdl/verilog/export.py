@@ -8,6 +8,8 @@ from amaranth.back import verilog
 from amaranth.lib import wiring
 
 _ESCAPED_NAME = re.compile(r'"(?:\\.|[^"\\])*"|(\\\S+)')
+_TRIGGER = re.compile(r"^  reg (?=\\\$auto\$verilog_backend\S+ += 0;)", re.MULTILINE)
+"""Yosys starts each `always @*` by a `reg`'s initial value, which is no event in SystemVerilog."""
 _MEMORY = re.compile(
     r"^(?P<attributes>(?:  \(\*.*\n)*)"
     r"  reg \[(?P<top>\d+):0\] (?P<name>\S+ ?) \[\d+:0\];\n"
@@ -27,6 +29,7 @@ def module_name(design: str) -> str:
 def to_verilog(component: wiring.Component, design: str) -> str:
     """One self-contained file, with `component` as its top module and no source paths."""
     text = verilog.convert(component, name=module_name(design), emit_src=False)
+    text = _TRIGGER.sub("  wire ", text)
     modules = _ESCAPED_NAME.sub(_without_brackets, text).split("\nendmodule")
     return "\nendmodule".join(_MEMORY.sub(_filling_blocks, module) for module in modules)
 

@@ -6,11 +6,12 @@ import pytest
 from bitneuron import core, export_core
 from bitneuron.cores.bench import answers
 from tests.cocotb.icarus import run_bench
-from tests.cores.designs import Offsets
+from tests.cores.designs import Offsets, Sums
 from tests.networks.iris import IRIS_NET
 
 DESIGNS = {
-    "one beat each way": "and",
+    "overlapped rows": Sums(),
+    "overlapped rows of several beats": Sums(count=65),
     "a classifier": IRIS_NET,
     "several beats each way": Offsets(labels=tuple(map(str, range(33)))),
 }

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from amaranth import Signal, signed
+from amaranth import Cat, Module, Signal, signed
 from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import In, Out
 
+from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.designs.design import Design, Quantity
 
@@ -46,3 +47,54 @@ class Offsets(Design):
     @property
     def gives(self):
         return tuple(Quantity(f"d{k}", "differences", k) for k in range(self.results))
+
+
+class Pipeline(Overlapped):
+    """Adds each number up over the clocks on which it is held, and delays the sums."""
+
+    DELAY = 7
+
+    def __init__(self, count, bits):
+        ports = {"numbers": In(ArrayLayout(9, count)), "sums": Out(ArrayLayout(14, count))}
+        super().__init__(ports, interval=bits, latency=1 + bits + self.DELAY)
+
+    def elaborate(self, platform):
+        m, starts, sums = Module(), Signal(self.latency), Signal.like(self.sums)
+        m.d.sync += starts.eq(Cat(self.start, starts))
+        for total, number in zip(sums, self.numbers, strict=True):
+            m.d.sync += total.eq(number + total * ~starts[0])
+        for _ in range(self.DELAY):
+            earlier, sums = sums, Signal.like(sums)
+            m.d.sync += sums.eq(earlier)
+        m.d.comb += [self.done.eq(starts[-1]), self.sums.eq(sums)]
+        return m
+
+
+class SumRig(Rig):
+    def __init__(self, count):
+        super().__init__({"numbers": In(9).array(count), "sums": Out(14).array(count)})
+
+    def datapath(self, m):
+        for k, number in enumerate(self.numbers):
+            self.add_integrator(m, f"sum{k}", number, self.sums[k])
+
+    def overlapped(self, bits):
+        return Pipeline(len(self.numbers), bits)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sums(Design):
+    name = "sums"
+    count: int = 3
+    labels: tuple[str, ...] = ()
+
+    def rig(self):
+        return SumRig(self.count)
+
+    @property
+    def takes(self):
+        return tuple(Quantity(f"x{k}", "numbers", k, full=511) for k in range(self.count))
+
+    @property
+    def gives(self):
+        return tuple(Quantity(f"y{k}", "sums", k) for k in range(self.count))

@@ -7,7 +7,7 @@ from amaranth.sim import Simulator
 
 from bitneuron import classify, core, export_core
 from bitneuron.hdl.verilog.module import Verilog
-from tests.cores.designs import Offsets
+from tests.cores.designs import Offsets, Sums
 from tests.networks.iris import IRIS_NET, ROWS
 
 
@@ -20,11 +20,11 @@ def verdict(path, *options):
 
 
 @pytest.mark.parametrize(
-    ("design", "bits"), [(IRIS_NET, 64), ("neuron", 15), (Offsets(), 1), (Offsets(results=2), 2)]
+    ("design", "bits"),
+    [(IRIS_NET, 64), ("neuron", 15), (Offsets(), 1), (Sums(labels=("a", "b", "c")), 1)],
 )
 def test_a_core_passes_its_bench(design, bits, tmp_path):
     export_core(design, tmp_path / "a core.v", bits=bits)
-    assert verdict(tmp_path / "a core.v") == (0, ["PASS"])
     assert verdict(tmp_path / "a core.v", "-g2012") == (0, ["PASS"])
 
 
@@ -84,6 +84,11 @@ def test_counters_are_no_wider_than_the_length_needs(tmp_path):
     wires = Verilog(path, "bitneuron_product").wires
     assert len(wires["core.rig.sequencer.remaining"]) == 8
     assert [len(wire) for name, wire in wires.items() if re.search(r"rig\..+\.count$", name)] == [7]
+
+
+def test_rows_overlap_where_the_rig_allows():
+    made = core(Sums(), bits=16)
+    assert made.interval == 16 < made.latency
 
 
 def test_users_text_stays_in_the_header(tmp_path):

@@ -77,7 +77,7 @@ class Intake(Block):
         m.d.comb += [
             self.i.ready.eq(self.free & ~padding),
             self.beat.eq(Mux(padding, 0, self.i.payload.data)),
-            self.step.eq(self.i.valid & self.free | padding),
+            self.step.eq(self.free & (self.i.valid | padding)),
             self.complete.eq(self.step & (self.index == self.frame.beats - 1)),
         ]
         if self.frame.beats > 1:

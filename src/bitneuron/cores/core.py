@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from amaranth import Cat, ClockDomain, Module, Shape, Signal, Value
+from amaranth import Cat, ClockDomain, EnableInserter, Module, Shape, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.cores.beats import Frame, Intake, Outlet
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.rigs.overlapped import Overlapped
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.designs.design import Design, Quantity
 from bitneuron.sim.designs.own import OwnRig
 from bitneuron.sim.runners.ports import Port
@@ -33,67 +35,102 @@ class Core(Block):
         if not (design.takes and design.gives):
             raise BitneuronError(f"{design.title} needs inputs and outputs to be a core")
         self.design, self.bits, self.seed, self.labels = design, bits, seed, tuple(labels)
-        self._rig = rig = design.rig()
+        rig = design.rig()
         require_range("bits", bits, 1, rig.max_bits)
+        rig.shorten(bits)
+        self._loaded, self._engine = rig.loaded, rig.overlapped(bits) or rig
         ports = list(dict.fromkeys(each.port for each in design.takes))
         self.takes = sorted(design.takes, key=lambda each: ports.index(each.port))
         self.gives = design.gives
         settings = {name: Port.of(name, port.shape) for name, port in rig.settings.items()}
         self.input_widths = [settings[each.port].element_width for each in self.takes]
 
-        # A count grows with the length. A result of a user's own rig may be anything.
-        spare = 0 if isinstance(design, OwnRig) else len(rig.bits) - bits.bit_length()
-        results = (self._result(each).shape() for each in self.gives)
-        self.output_shapes = [
-            Shape(shape.width - spare * (shape.width >= len(rig.bits)), shape.signed)
-            for shape in results
-        ]
-        rig.shorten(bits)
+        self.output_shapes = [self._result(each).shape() for each in self.gives]
+        if self._engine is rig and not isinstance(design, OwnRig):
+            # A count grows with the length. A result of a user's own rig may be anything.
+            spare = len(rig.bits) - bits.bit_length()
+            self.output_shapes = [
+                Shape(shape.width - spare * (shape.width >= len(rig.bits)), shape.signed)
+                for shape in self.output_shapes
+            ]
         self._intake = Intake(Frame.fitting(self.input_widths, serial=bool(rig.loaded)))
         self._outlet = Outlet(self.output_shapes, chooses=bool(labels))
         self.inputs, self.outputs = self._intake.frame, self._outlet.frame
-        self.latency = 1 + rig.clocks(bits) + self._outlet.latency
-        self.interval = self.inputs.beats + self.latency + self.outputs.beats - 1
+        sending = self._outlet.latency + self.outputs.beats
+        if isinstance(engine := self._engine, Overlapped):
+            self.latency = engine.latency + 1 + self._outlet.latency
+            self.interval = max(self.inputs.beats - 1 + engine.interval, 1 + sending)
+        else:
+            self.latency = rig.clocks(bits) + 1 + self._outlet.latency
+            self.interval = self.inputs.beats + rig.clocks(bits) + sending
         super().__init__({"i": In(self.inputs.signature), "o": Out(self.outputs.signature)})
 
     def _result(self, quantity: Quantity) -> Value:
-        port = getattr(self._rig, quantity.port)
+        port = getattr(self._engine, quantity.port)
         return Value.cast(port if quantity.index is None else port[quantity.index])
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.intake = intake = self._intake
-        m.submodules.rig = rig = self._rig
         m.submodules.outlet = outlet = self._outlet
         wiring.connect(m, wiring.flipped(self.i), intake.i)
         wiring.connect(m, outlet.o, wiring.flipped(self.o))
         self._latch(m)
-        for k, each in enumerate(self.gives):
-            m.d.comb += outlet.numbers[f"n{k}"].eq(self._result(each))
+        if "seed" in self._engine.signature.members:
+            m.d.comb += self._engine.seed.eq(self.seed)
+        results = [outlet.numbers[f"n{k}"].eq(self._result(x)) for k, x in enumerate(self.gives)]
+        if isinstance(self._engine, Overlapped):
+            self._overlapping(m, self._engine, results)
+        else:
+            self._in_turn(m, self._engine, results)
+        return m
 
-        # The rig holds its results until the next start, so they need no register here.
-        start, busy = Signal(), Signal()
+    def _in_turn(self, m: Module, rig: Rig, results: list[object]) -> None:
+        """One row at a time. The rig holds its results until the next start."""
+        m.submodules.rig = rig
+        intake, outlet, start, busy = self._intake, self._outlet, Signal(), Signal()
         m.d.sync += [start.eq(intake.complete), busy.eq(intake.complete | busy & ~outlet.taken)]
         m.d.comb += [
+            *results,
             rig.bits.eq(self.bits),
-            rig.seed.eq(self.seed),
             rig.start.eq(start),
             intake.free.eq(~busy),
             outlet.full.eq(busy & ~start & rig.done),
         ]
-        return m
+
+    def _overlapping(self, m: Module, engine: Overlapped, results: list[object]) -> None:
+        """Results go into a register, and everything stalls while the next ones wait for it."""
+        intake, outlet, moving = self._intake, self._outlet, Signal()
+        holding = Signal(range(engine.interval))
+        m.submodules.rig = EnableInserter(moving)(engine)
+        m.d.comb += [
+            moving.eq(~(engine.done & outlet.full)),
+            intake.free.eq(moving & (holding == 0)),
+            engine.start.eq(intake.complete),
+        ]
+        with m.If(intake.complete):
+            m.d.sync += holding.eq(engine.interval - 1)
+        with m.Elif(moving & (holding != 0)):
+            m.d.sync += holding.eq(holding - 1)
+        with m.If(engine.done & moving):
+            m.d.sync += [*results, outlet.full.eq(1)]
+        with m.If(outlet.taken):
+            m.d.sync += outlet.full.eq(0)
 
     def _latch(self, m: Module) -> None:
         """Take each number from its beat to its setting, or into the rig if that is loaded."""
         intake, lane, first = self._intake, self.inputs.lane, 0
         for name, numbers in groupby(self.takes, key=lambda each: each.port):
-            port, width = Value.cast(getattr(self._rig, name)), self.input_widths[first]
+            port, width = Value.cast(getattr(self._engine, name)), self.input_widths[first]
             places = range(first, first := first + len(list(numbers)))
             arriving = intake.step
             if self.inputs.serial:
                 arriving &= (intake.index >= places.start) & (intake.index < places.stop)
-            if name in self._rig.loaded:
-                m.d.comb += [port.eq(intake.beat), getattr(self._rig, f"{name}_valid").eq(arriving)]
+            if name in self._loaded:
+                m.d.comb += [
+                    port.eq(intake.beat),
+                    getattr(self._engine, f"{name}_valid").eq(arriving),
+                ]
                 continue
             held = Signal(len(port), name=f"{name}_held", reset_less=True)
             m.d.comb += port.eq(held)
