@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +14,11 @@ from bitneuron.networks.calibration import at_lengths, choose
 from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.samples import read_samples
 from bitneuron.networks.readers.model import read_model
-from bitneuron.networks.stored import load_network, save_network
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
-from bitneuron.support.errors import BitneuronError
 from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, random_layers
 
 
@@ -144,37 +141,3 @@ def test_an_outlier_does_not_swamp_a_features_range():
     calibration = compile_network(random_layers([2, 4, 2], 3), rows, classes=[0, 1])
     assert (calibration.saturated, calibration.warning) == (2, None)
     assert np.abs([calibration.network.features.low, calibration.network.features.high]).max() < 50
-
-
-def test_a_version_1_file_opens_and_is_written_back_as_version_2(tmp_path):
-    network = load_design(IRIS_NET)
-    result = classify(network, ROWS, SPECIES)
-    assert min(result.accuracy, result.float_accuracy, result.agreement) > 0.97
-    save_network(network, tmp_path / "copy")
-    np.testing.assert_equal(classify(tmp_path / "copy", ROWS).counts, result.counts)
-
-
-def places(value, path=()):
-    """The path of each field of a document, and of the first element of each list."""
-    keys = value if isinstance(value, dict) else [0] * bool(isinstance(value, list) and value)
-    for key in keys:
-        yield (*path, key)
-        yield from places(value[key], (*path, key))
-
-
-@pytest.mark.parametrize("junk", [None, -1, 10**30, 0.5, float("nan"), "x", [], [[1], 2], {}])
-def test_a_damaged_file_is_refused_or_harmless(junk, tmp_path):
-    refusals = 0
-    for *parents, last in places(json.loads(IRIS_NET.read_text())):
-        document = part = json.loads(IRIS_NET.read_text())
-        for key in parents:
-            part = part[key]
-        part[last] = junk
-        (tmp_path / "net").write_text(json.dumps(document))
-        try:
-            network = load_network(tmp_path / "net")
-        except BitneuronError:
-            refusals += 1
-        else:
-            assert len(network.rig().counts) == network.reference(ROWS).shape[1] == 3
-    assert refusals > 25

@@ -1,0 +1,76 @@
+"""Each fixture keeps the counts that it gave when its version of the format was new."""
+
+import json
+
+import numpy as np
+import pandas
+import pytest
+
+from bitneuron.networks.classify import batches_for
+from bitneuron.networks.stored import ARCHITECTURES, VERSION, load_network, save_network
+from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.sim.fast import FastRunner
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.progress import quiet
+from tests.networks.iris import FIXTURES
+
+RECORDED = json.loads((FIXTURES / "network-counts.json").read_text())
+
+
+def rows_for(network, name):
+    (samples,) = batches_for(network, pandas.DataFrame(RECORDED[name]["data"]))
+    return samples.rows
+
+
+def test_every_architecture_has_a_fixture_of_this_version():
+    assert {f"{name}-network-v{VERSION}" for name in ARCHITECTURES} <= RECORDED.keys()
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_file_of_any_version_gives_its_counts_and_so_does_its_copy(name, tmp_path):
+    original = load_network(FIXTURES / f"{name}.json")
+    save_network(original, tmp_path / "copy")
+    assert json.loads((tmp_path / "copy").read_text())["version"] == VERSION
+    for network in (original, load_network(tmp_path / "copy")):
+        rows = rows_for(network, name)
+        with FastRunner(network.rig()) as runner:
+            counts = network.counts(runner, rows, network.bits, DEFAULT_SEED, quiet)
+        assert counts.tolist() == RECORDED[name]["counts"]
+        np.testing.assert_equal(network.reference(rows), original.reference(rows))
+
+
+def places(value, path=()):
+    """The path of each field of a document, of each object in a list, and of a list's first."""
+    keys = value if isinstance(value, dict) else []
+    if isinstance(value, list):
+        keys = [k for k, each in enumerate(value) if k == 0 or isinstance(each, dict)]
+    for key in keys:
+        yield (*path, key)
+        yield from places(value[key], (*path, key))
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_damaged_file_is_refused_or_harmless(name, tmp_path):
+    text = (FIXTURES / f"{name}.json").read_text()
+    rows, refusals = rows_for(load_network(FIXTURES / f"{name}.json"), name), 0
+    for *parents, last in places(json.loads(text)):
+        for junk in (None, -1, 3, 10**30, 0.5, float("nan"), "x", [], [[1], 2], {}):
+            document = part = json.loads(text)
+            for key in parents:
+                part = part[key]
+            part[last] = junk
+            (tmp_path / "net").write_text(json.dumps(document))
+            try:
+                network = load_network(tmp_path / "net")
+            except BitneuronError as error:
+                refusals += "\n" not in str(error)
+            else:
+                assert (len(rows), len(network.rig().counts)) == network.reference(rows).shape
+    assert refusals > 200
+
+
+def test_a_later_version_is_refused(tmp_path):
+    document = json.loads((FIXTURES / "rate-network-v2.json").read_text())
+    (tmp_path / "net").write_text(json.dumps(document | {"version": VERSION + 1}))
+    with pytest.raises(BitneuronError, match="upgrade"):
+        load_network(tmp_path / "net")
