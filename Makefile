@@ -48,7 +48,7 @@ lint: $(VENV)/has-dev ## run ruff and mypy
 	$(BIN)/mypy
 
 bench: $(VENV)/has-dev ## time everything, beside Verilator: [ARGS=--help]
-	@.ci/need verilator g++
+	@.ci/need g++
 	$(BIN)/python -m benchmarks $(ARGS)
 
 help: ## list these targets; ARGS= adds options to any of them

@@ -1,5 +1,6 @@
 // Runs rows of settings from standard input on a verilated rig, and writes the results.
-// ports.h defines SETTINGS and RESULTS, which apply a macro to each port's name and bytes.
+// ports.h defines SETTINGS and RESULTS, which apply a macro to each port's name and bytes,
+// and LOADED, which applies one to each loaded port's name and its number of words.
 #include <cstdio>
 #include <cstring>
 
@@ -21,6 +22,15 @@ int main() {
   std::memset(&rig.port, 0, sizeof rig.port); \
   if (std::fread(&rig.port, bytes, 1, stdin) != 1) return 0;
     SETTINGS(READ)
+#define LOAD(port, words) \
+  rig.port##_valid = 1; \
+  for (long long k = 0, word; k < words; k++) { \
+    if (std::fread(&word, sizeof word, 1, stdin) != 1) return 1; \
+    rig.port = word; \
+    tick(rig); \
+  } \
+  rig.port##_valid = 0;
+    LOADED(LOAD)
     rig.start = 1;
     tick(rig);
     rig.start = 0;

@@ -1,9 +1,7 @@
 """Compiled networks' accuracy, cost and speed: `python -m benchmarks.networks [PART ...]`."""
 
 import argparse
-import resource
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,17 +10,14 @@ import numpy as np
 from benchmarks import trained
 from benchmarks.timing import BITNEURON, Cost, cost
 from benchmarks.trained import Trained
-from benchmarks.verilator import VerilatorRunner
 from bitneuron.api.boards import build
 from bitneuron.api.networks import classify, compile_network
 from bitneuron.boards.host.timing import link_cost
 from bitneuron.networks.classify import run_network
-from bitneuron.networks.data.samples import Samples, read_samples
-from bitneuron.networks.stored import load_network
+from bitneuron.networks.data.samples import read_samples
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.runners.runner import Runner
 from bitneuron.support.text import TextTable
 
 LENGTHS = (16, 32, 64, 128, 256, 1024)
@@ -117,36 +112,18 @@ def scaling() -> TextTable:
     return TextTable("bitneuron compile on MNIST, with a cold cache", headers, rows)
 
 
-def _cpu_seconds() -> float:
-    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
-def verilator() -> TextTable:
-    """Digits on the fast runner and on Verilator, which must count the same."""
+def cold() -> TextTable:
+    """Digits from the ONNX file to predictions, as whole commands."""
     model, classifying = trained.digits(0), ("classify", "model.net", "test.csv")
     with tempfile.TemporaryDirectory() as name:
-        cold = _compile(model, Path(name)).seconds + _command(Path(name), *classifying).seconds
-        warm = _command(Path(name), *classifying, runs=3).seconds
-        network = load_network(Path(name) / "model.net")
-    samples = Samples(model.train[:1024])
-
-    def speed(runner: Runner, bits: int) -> float:
-        start = _cpu_seconds()
-        run_network(network, runner, samples, bits=bits)
-        return len(samples.rows) * runner.rig.clocks(bits) / (_cpu_seconds() - start)
-
-    with VerilatorRunner(network.rig()) as peer, FastRunner(network.rig(), threads=1) as fast:
-        np.testing.assert_equal(*(run_network(network, r, samples).counts for r in (peer, fast)))
-        ours, theirs = speed(fast, 200_000), speed(peer, 1000)
-    built = peer.build_seconds
-    rows = [
-        ["million sample-clocks a second", *(f"{x:,.2f}" for x in (ours / 1e6, theirs / 1e6))],
-        ["seconds from ONNX to predictions; to build", f"{cold:.2f}", f"{built:.2f}"],
-        [f"seconds for a warm classify of {len(model.test)} rows", f"{warm:.2f}", "-", "-"],
-    ]
-    rows[0].append(f"{ours / theirs:,.0f}x")
-    rows[1].append(f"{built / cold:.1f}x")
-    return TextTable("Digits, 64-32-10, a core each", ["", "fast", "Verilator", "ratio"], rows)
+        folder = Path(name)
+        spent = {
+            "compile, with an empty cache": _compile(model, folder),
+            f"the first classify, of {len(model.test)} rows": _command(folder, *classifying),
+            "a later classify": _command(folder, *classifying, runs=3),
+        }
+    rows = [[job, f"{each.seconds:.2f}"] for job, each in spent.items()]
+    return TextTable("Digits, 64-32-10", ["command", "seconds"], rows)
 
 
 def boards() -> TextTable:
@@ -165,7 +142,7 @@ def boards() -> TextTable:
     return TextTable("Builds, the UART bridge included", headers, rows, labels=3)
 
 
-PARTS = {part.__name__: part for part in (accuracy, others, detectors, scaling, verilator, boards)}
+PARTS = {part.__name__: part for part in (accuracy, others, detectors, scaling, cold, boards)}
 
 
 def main() -> None:

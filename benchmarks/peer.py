@@ -1,89 +1,114 @@
-"""The neuron on the fast runner and on Verilator, in one run, with every shared count compared."""
+"""The fast runner beside Verilator, a core each, with counts compared.
 
-import json
-import os
-import tempfile
-from pathlib import Path
-from unittest.mock import patch
+`python -m benchmarks.peer [CASE ...]` runs the cases whose names fit the patterns.
+"""
+
+import argparse
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import partial
+from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks.timing import BITNEURON, cost, timed
-from benchmarks.verilator import VerilatorRunner
-from bitneuron.hdl.rigs.neuron import NeuronRig
-from bitneuron.sim.fast import FastRunner, target
-from bitneuron.sim.fast.machine import cores
+from benchmarks import ordinary, trained
+from benchmarks.timing import cpu_timed
+from benchmarks.verilator import VerilatorRunner, version
+from bitneuron.api.designs import BUILT_IN, load_design
+from bitneuron.api.networks import compile_network
+from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.sim.fast import FastRunner
 from bitneuron.sim.runners.runner import Runner, Table
-from bitneuron.support.text import TextTable
+from bitneuron.support.text import significant
 
-BITS = 1_000_000
-WIDE = 4096
-SAMPLED = 16
+WIDE = 1024
+SAMPLED = 3
+SECONDS_A_RUN = 0.05
+LARGE = (
+    "neuron inputs=16",
+    "neuron source=sobol",
+    "rerandomiser inputs=16",
+    "relu-mux states=256",
+    "relu-apc inputs=32",
+    "relu-accumulator inputs=32",
+    "relu-feedback inputs=16",
+    "tanh states=256",
+    "tanh-apc inputs=32",
+    "exp states=256",
+    "abs states=256",
+    "and width=16",
+    "xnor width=16",
+    "mux inputs=32",
+    "apc inputs=32",
+)
 
 
-def _settings(rows: int) -> Table:
+def _design(case: str) -> Rig:
+    name, *settings = case.split()
+    return load_design(name, **dict(setting.split("=") for setting in settings)).rig()
+
+
+def _network(**options: str) -> Rig:
+    model = trained.digits(0)
+    return compile_network(model.onnx(), model.train, **options).network.rig()
+
+
+STOCHASTIC: dict[str, Callable[[], Rig]] = {
+    **{case: partial(_design, case) for case in sorted([*BUILT_IN, *LARGE])},
+    "digits": _network,
+}
+CASES = STOCHASTIC | {"fifo": ordinary.FifoRig, "crc": ordinary.CrcRig, "cpu": ordinary.CpuRig}
+
+
+def _settings(runner: Runner) -> Table:
+    """Every setting at random, and different in each row."""
     rng = np.random.default_rng(0)
     return {
-        "seed": rng.integers(0, 2**32, rows),
-        "bits": np.full(rows, BITS),
-        "value": rng.integers(0, 128, rows),
-        "preload": rng.integers(3, 8, rows),
-        "uniform": rng.integers(0, 6, rows) == 0,
+        name: port.from_bits(rng.integers(0, 2, (port.width, WIDE), np.uint8))
+        for name, port in runner.settings.items()
     }
 
 
-def _rate(runner: Runner, settings: Table, expected: np.ndarray | None) -> tuple[float, np.ndarray]:
-    """Simulated clocks a second, and the counts, which must begin as `expected`."""
-    runner.run({name: column[:1] for name, column in settings.items()} | {"bits": 1})
-    seconds, results = timed(lambda: runner.run(settings), runs=3)
-    counts = results["count"]
-    if expected is not None:
-        np.testing.assert_array_equal(counts[: len(expected)], expected[: len(counts)])
-    return len(counts) * runner.rig.clocks(BITS) / seconds, counts
+def rates(rig: Rig) -> tuple[float, float, float]:
+    """Clocks a second: of Verilator, and of the fast runner on `WIDE` runs and on one."""
+    with VerilatorRunner(rig) as peer, FastRunner(rig, threads=1) as fast:
+        settings = _settings(fast)
 
+        def rate(runner: Runner, rows: int, bits: int, runs: int) -> tuple[float, Table]:
+            table = {name: column[:rows] for name, column in settings.items()} | {"bits": bits}
+            seconds, results = cpu_timed(lambda: runner.run(table), runs)
+            return rows * rig.clocks(bits) / seconds, results
 
-def _whole_command(peer: VerilatorRunner) -> list[str]:
-    command = [BITNEURON, "sweep", "neuron", "--bits", str(BITS)]
-    with tempfile.TemporaryDirectory() as cache:
-        sweep = json.loads(cost([*command, "--json"], cache=Path(cache)).output)
-        ours = cost(command, cache=Path(cache), runs=5)
-    points = [point for curve in sweep["curves"] for point in curve["points"]]
-    settings = {name: [point["settings"][name] for point in points] for name in peer.settings}
-    peer.processes = cores()
-    seconds, results = timed(lambda: peer.run(settings))
-    np.testing.assert_array_equal(results["count"], [point["count"] for point in points])
-    return [
-        f"the whole command, {len(points)} runs, {cores()} cores",
-        f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB",
-        f"{seconds:.1f} s",
-        f"{seconds / ours.seconds:,.0f}x",
-    ]
+        bits = 1
+        while bits < rig.max_bits and rig.clocks(bits) / rate(peer, 1, bits, 1)[0] < SECONDS_A_RUN:
+            bits = min(4 * bits, rig.max_bits)
+        theirs, expected = rate(peer, SAMPLED, bits, 2)
+        ours = [rate(fast, rows, bits, 4) for rows in (WIDE, 1)]
+    for _, results in ours:
+        for name, column in results.items():
+            np.testing.assert_array_equal(column[:SAMPLED], expected[name][: len(column)], name)
+    return theirs, ours[0][0], ours[1][0]
 
 
 def main() -> None:
-    rig, wide = NeuronRig(), _settings(WIDE)
-
-    def first(rows: int) -> Table:
-        return {name: column[:rows] for name, column in wide.items()}
-
-    with VerilatorRunner(rig) as peer:
-        theirs, expected = _rate(peer, first(SAMPLED), None)
-
-        def row(name: str, ours: float) -> list[str]:
-            rates = (f"{rate / 1e6:,.1f} M clocks/s" for rate in (ours, theirs))
-            return [name, *rates, f"{ours / theirs:,.1f}x"]
-
-        rates = {}
-        for name in target.available():
-            with patch.dict(os.environ, BITNEURON_VECTOR=name):
-                rates[name] = _rate(FastRunner(rig, threads=1), wide, expected)[0]
-        rows = [row(f"{WIDE:,} runs, one core, {name}", rate) for name, rate in rates.items()]
-        rows.append(row("one run, one core", _rate(FastRunner(rig), first(1), expected)[0]))
-        rows.append(_whole_command(peer))
-    headers = [f"neuron, {BITS:,} bits a run", "bitneuron", "Verilator", "ratio"]
-    print(TextTable("Beside Verilator", headers, rows))
-    together = _rate(FastRunner(rig), wide, expected)[0] / rates[target.chosen().name]
-    print(f"{cores()} cores give {together:.2f} times one, on {WIDE:,} runs")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
+    patterns = parser.parse_args().patterns or ["*"]
+    names = [name for name in CASES if any(fnmatchcase(name, each) for each in patterns)]
+    if not names:
+        parser.error("no case has that name")
+    line = "{:<30}{:>12}{:>12}{:>10}{:>10}".format
+    print(f"Million clocks a second of CPU time, and the ratio to Verilator {version()}")
+    print(line("case", "Verilator", f"{WIDE:,} runs", "ratio", "one run"))
+    ratios = []
+    for name in names:
+        theirs, wide, one = rates(CASES[name]())
+        figures = theirs / 1e6, wide / 1e6, wide / theirs, one / theirs
+        print(line(name, *map(significant, figures)), flush=True)
+        ratios += [figures[2:]] * (name in STOCHASTIC)
+    for summary in (min, geometric_mean, max) if len(ratios) > 1 else ():
+        figures = map(summary, zip(*ratios, strict=True))
+        print(line(f"stochastic, {summary.__name__}", "", "", *map(significant, figures)))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -44,6 +45,20 @@ def cost(command: Sequence[str], *, cache: Path, cwd: Path | None = None, runs: 
         for _ in range(runs)
     ]
     return sorted(costs)[runs // 2]
+
+
+def cpu_timed(job: Callable[[], T], runs: int = 1) -> tuple[float, T]:
+    """The least CPU seconds of `runs` calls of `job`, children included, and its result."""
+
+    def now() -> float:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    seconds = []
+    for _ in range(runs):
+        start = now()
+        result = job()
+        seconds.append(now() - start)
+    return min(seconds), result
 
 
 def timed(job: Callable[[], T], runs: int = 1) -> tuple[float, T]:
