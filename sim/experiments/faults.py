@@ -10,6 +10,7 @@ from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.run import settings_for
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import Kernel, Machine
+from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.fast.runner import start_run
 from bitneuron.sim.theory.law import Counts, Floats
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
@@ -20,7 +21,6 @@ MEMORY_BITS = 256
 """How many of a larger memory's bits are struck one at a time. They are drawn at random."""
 MAX_FLIPS = 1 << 27
 _FLIPS_AT_ONCE = 1 << 22
-_SLOTS_AT_ONCE = 1 << 26
 
 Flips = tuple[Counts, Counts, Counts]
 """Columns of the machine's state, the lanes in which they flip, and after how many clocks."""
@@ -91,7 +91,7 @@ class Campaign:
         self.clocks = self.rig.clocks(bits) - 1
         self.settings = settings_for(design, rows, bits, seed)
         self._rng = np.random.default_rng(point_seed(seed, "faults"))
-        self._lanes = max(1, _SLOTS_AT_ONCE // (len(self.kernel.init) << 10)) << 10
+        self._lanes = self.kernel.lanes_at_once(cores())
         self.calm = self.outputs(np.arange(len(rows)))
         if np.isnan(self.calm).any():
             raise BitneuronError(f"{design.title} does not raise done, even without faults")

@@ -1,38 +1,32 @@
 """A design as gates around an array of slots, each of which holds one bit of every lane."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bitneuron.sim.fast.gates import Graph
+from bitneuron.sim.fast.layout import Access, Op
 
 
-@dataclass(frozen=True)
-class Memory:
-    """`depth` rows of `width` slots, from `first` on."""
+class Register(NamedTuple):
+    """A slot that takes the value of node `next`, which is its own unless `enable` is 1.
 
-    first: int
-    depth: int
-    width: int
-
-
-@dataclass(frozen=True)
-class Register:
-    """A slot that takes the value of node `next`, which is its own unless `enable` is 1."""
+    Unless `unusual` is 1, the simpler node `usual` has the same value.
+    """
 
     slot: int
     next: int
     enable: int | None = None
+    unusual: int | None = None
+    usual: int | None = None
 
 
-@dataclass(frozen=True)
-class Access:
-    """A memory port. A read fills `width` slots from `data` on; a write has no such slots.
+class MemoryPort(NamedTuple):
+    """A port of the cell `memory`, whose node has its operands for fan-ins. A read fills `data`."""
 
-    Its node has the address for fan-ins and, if it writes, the data and each bit's enable too.
-    """
-
-    memory: Memory
-    address_width: int
-    data: int | None = None
+    op: Op
+    memory: int
+    access: Access
+    data: int = 0
 
 
 @dataclass
@@ -42,9 +36,11 @@ class Circuit:
     graph: Graph = field(default_factory=Graph)
     init: bytearray = field(default_factory=bytearray)
     """The value of each slot at power-on."""
+    shared: bytearray = field(default_factory=bytearray)
+    """Constants that all lanes share."""
     slots: dict[int, int] = field(default_factory=dict)
     """The slot of each node that is not a gate."""
-    accesses: dict[int, Access] = field(default_factory=dict)
+    ports: dict[int, MemoryPort] = field(default_factory=dict)
     registers: list[Register] = field(default_factory=list)
     writes: list[int] = field(default_factory=list)
     write_enable: int | None = None
@@ -52,8 +48,13 @@ class Circuit:
 
     def allocate(self, width: int, init: int = 0) -> range:
         """`width` new slots that start as the bits of `init`."""
-        self.init += bytes(init >> bit & 1 for bit in range(width))
+        self.init += bytes(init >> bit & 1 for bit in range(width)) if init else bytes(width)
         return range(len(self.init) - width, len(self.init))
+
+    def share(self, data: bytes) -> int:
+        """Add to `shared`, and return the place."""
+        self.shared += data
+        return len(self.shared) - len(data)
 
     def literal(self, slot: int, after: tuple[int, ...] = ()) -> int:
         """A literal that reads `slot`, once the nodes in `after` have been run."""

@@ -1,68 +1,59 @@
-"""From logic to machine code. Only a cache miss imports this."""
+"""From logic to programs on slots. Only a cache miss imports this."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple
-from typing import Any
 
-import llvmlite.binding as llvm
+import numpy as np
 
-from bitneuron.sim.fast.emit import Emitter
+from bitneuron.sim.fast.layout import Layout, Numbers, Sliced, limbs
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
-from bitneuron.sim.fast.schedule import schedule_clock, schedule_outputs
-from bitneuron.sim.fast.target import Target
-from bitneuron.support.errors import require_choice
-from bitneuron.support.progress import Progress
-
-_STEPS_PER_MEMORY_BIT = 16
+from bitneuron.sim.fast.program import encode
+from bitneuron.sim.fast.schedule import schedule
+from bitneuron.sim.fast.stages import Stage, split
 
 
-def compile_logic(
-    logic: Logic,
-    streamed: Sequence[str],
-    recorded: Sequence[str],
-    target: Target,
-    progress: Progress,
-    triple: str | None = None,
-) -> dict[str, Any]:
-    """The object files and the layout of the slots, in plain types that `marshal` can store."""
-    pins = logic.inputs | logic.outputs
-    for name in streamed:
-        require_choice("input", name, logic.inputs)
-    for name in recorded:
-        require_choice("pin", name, pins)
-
-    progress("compiling", 0)
-    lowered = Lowering(logic, recorded)
+def slice_logic(
+    logic: Logic, recorded: Sequence[str], lanes: int
+) -> tuple[Sliced, dict[int, Numbers]]:
+    """The design for vectors of `lanes`, and the bits of each cell that are in the state."""
+    lowered, pins = Lowering(logic, recorded, lanes), logic.inputs | logic.outputs
     circuit = lowered.circuit
-    clock, settle = schedule_clock(circuit), schedule_outputs(circuit)
-    modules = Emitter(circuit, target).modules(
-        clock,
-        settle,
-        [slot for name in streamed for slot in lowered.pins[name]],
-        [slot for name in recorded for slot in lowered.records[name]],
+    settle = schedule(circuit, Stage(circuit.outputs))
+    stages, wires = split(circuit)
+    free: list[int] = []
+    programs = [encode(circuit, schedule(circuit, stage), free) for stage in stages]
+    settle_program = encode(circuit, settle, free)
+    circuit.allocate(8)  # The runtime reads slots in eights.
+
+    homes = {r.slot: number for number, stage in enumerate(stages) for r in stage.registers}
+    state, columns = {}, [np.empty((3, 0), np.int64)]
+    rams = [index for index in lowered.memories if logic.cells[index].op == "memory"]
+    for index in sorted([*lowered.registers, *rams]):
+        if index in lowered.registers:
+            state[index], slots = np.transpose(sorted(lowered.registers[index].items()))
+            columns.append(np.array([slots * lanes, slots * 0, [homes[slot] for slot in slots]]))
+        else:
+            addresses, strides = lowered.memories[index].places()
+            home = next((k for k, stage in enumerate(stages) if index in stage.memories), 0)
+            state[index] = np.arange(len(addresses))
+            columns.append(np.array([addresses, strides, np.full_like(strides, home)]))
+
+    def places(slots: dict[str, range]) -> dict[str, list[int]]:
+        return {
+            name: [(each.start + low) * lanes // 8 for low, _, _ in limbs(pins[name].port)]
+            for name, each in slots.items()
+        }
+
+    size = len(circuit.init) * lanes // 8
+    layout = Layout(lanes, size, places(lowered.pins), places(lowered.records), *np.hstack(columns))
+    design = Sliced(
+        layout,
+        programs,
+        settle_program,
+        wires,
+        shared=np.frombuffer(circuit.shared, np.uint8),
+        init=np.frombuffer(circuit.init, np.uint8),
+        images=[image for rows in lowered.memories.values() for image in rows.images],
+        port_steps=sum(port.access.width for port in circuit.ports.values()),
     )
-    machine, objects = target.machine(triple), []
-    for text in modules:
-        module = llvm.parse_assembly(text)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        objects.append(machine.emit_object(module))
-        progress("compiling", len(objects) / len(modules))
-    state: dict[tuple[str, str, int], list[tuple[int, int]]] = defaultdict(list)
-    for index, slots in sorted(lowered.state.items()):
-        cell = logic.cells[index]
-        state[cell.name, cell.op, cell.width * (cell.op == "memory")] += sorted(slots.items())
-    return {
-        "objects": objects,
-        "init": bytes(circuit.init),
-        "state": [slot for bits in state.values() for _, slot in bits],
-        "names": [(*key, [bit for bit, _ in bits]) for key, bits in state.items()],
-        "steps": sum(len(block.steps) for block in clock.blocks),
-        "steps_per_address": sum(
-            _STEPS_PER_MEMORY_BIT * (access.address_width + access.memory.width + 1)
-            for access in circuit.accesses.values()
-        ),
-        "inputs": list(logic.inputs),
-        "pins": [(astuple(pin.port), lowered.pins[name].start) for name, pin in pins.items()],
-    }
+    return design, state

@@ -4,13 +4,13 @@ A literal is twice a node's number, plus 1 if it is inverted. Node 0 is constant
 table has one bit for each value of `a + 2 b + 4 c`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache
 
 FALSE, TRUE = 0, 1
 INPUT_TABLES = A, B, C = 0xAA, 0xCC, 0xF0
 ONES = 0xFF
-_MUX = A & B | ~A & C
+MUX = A & B | ~A & C
 _MAJORITY = A & B | A & C | B & C
 
 
@@ -88,7 +88,7 @@ class Graph:
         """`one` where `select` is 1, else `zero`."""
         if select <= TRUE:
             return one if select else zero
-        return self.gate(_MUX, select, one, zero)
+        return self.gate(MUX, select, one, zero)
 
     def computed(self, literal: int) -> int:
         """A gate's node with the value of `literal`: a buffer or an inverter where need be."""
@@ -99,8 +99,8 @@ class Graph:
             return self.add(A ^ ONES * (literal & 1), (node,))
         return node
 
-    def cone(self, roots: Iterable[int]) -> list[int]:
-        """`roots` and all that they depend on, depth first, each after its fan-ins."""
+    def cone(self, roots: Iterable[int], within: Container[int] | None = None) -> list[int]:
+        """`roots` and all that they depend on `within` a set, each after its fan-ins."""
         order: list[int] = []
         seen: set[int] = set()
         stack = list(roots)[::-1]
@@ -108,7 +108,7 @@ class Graph:
             node = stack.pop()
             if node < 0:
                 order.append(~node)
-            elif node not in seen:
+            elif node not in seen and (within is None or node in within):
                 seen.add(node)
                 stack.append(~node)
                 stack += self.fanins[node][::-1]

@@ -12,11 +12,12 @@ A net is one wire. Nets 0 and 1 are the constants, and any other is a cell's num
 | `first`: only the lowest bit that is 1, if enabled | enable, bits | |
 | `assign`: the last value whose condition holds | default, conditions, values... | their places |
 | `register`, or `flip` for one that inverts a wire | next value | initial value, first bit |
-| `memory` | | initial rows |
-| `read`, which is combinational | address | the memory's cell |
+| `memory`, or `rom` for one that cannot change | | initial rows |
+| `read`, combinational | address, whether it matters | the memory's cell |
 | `write`, which takes effect at the edge | address, data, each bit's enable | the memory's cell |
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -66,6 +67,19 @@ class Logic:
     cells: list[Cell]
     inputs: dict[str, Pin]
     outputs: dict[str, Pin]
+
+
+def reached(
+    cells: Sequence[Cell], roots: Iterable[Nets], *, within_clock: bool = False
+) -> set[int]:
+    """The cells that the words `roots` depend on, through registers unless `within_clock`."""
+    found, words = set[int](), list(roots)
+    while words:
+        for index in {net >> 16 for net in words.pop()} - found:
+            found.add(index)
+            if not (within_clock and cells[index].op in REGISTERS):
+                words += cells[index].inputs
+    return found
 
 
 def outputs_of(index: int, width: int) -> Nets:

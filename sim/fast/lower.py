@@ -5,32 +5,47 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from bitneuron.sim.fast import words
-from bitneuron.sim.fast.circuit import Access, Circuit, Memory, Register
+from bitneuron.sim.fast.circuit import Circuit, Register
 from bitneuron.sim.fast.gates import FALSE, TRUE
-from bitneuron.sim.fast.logic import BITWISE, PLACE, REGISTERS, Cell, Logic, Loop, Unsupported
+from bitneuron.sim.fast.layout import IN_USE, OPERANDS
+from bitneuron.sim.fast.logic import (
+    BITWISE,
+    PLACE,
+    REGISTERS,
+    Cell,
+    Logic,
+    Loop,
+    Unsupported,
+    outputs_of,
+)
+from bitneuron.sim.fast.storage import Rows
 from bitneuron.sim.fast.words import Word
 
 
 class Lowering:
-    """The `circuit` of some logic, with the slots of its `pins`, and of each cell's `state` by bit.
+    """The `circuit` of some logic, with the slots of its `pins`, and of each register's bits.
 
     `records` are slots that each clock fills with the value that a pin had before the edge.
     """
 
-    def __init__(self, logic: Logic, recorded: Sequence[str]) -> None:
-        self.cells = logic.cells
+    def __init__(self, logic: Logic, recorded: Sequence[str], lanes: int) -> None:
+        self.cells, self._lanes = logic.cells, lanes
         self.circuit = circuit = Circuit()
         self.graph = circuit.graph
         self.pins: dict[str, range] = {}
         self.records: dict[str, range] = {}
-        self.state: dict[int, dict[int, int]] = defaultdict(dict)
+        self.memories: dict[int, Rows] = {}
+        self.registers: dict[int, dict[int, int]] = defaultdict(dict)
         self._known: dict[int, int] = {0: FALSE, 1: TRUE}
         self._unmatched: dict[int, int] = {}
-        self._memories: dict[int, Memory] = {}
         self._unfinished: deque[tuple[int, int]] = deque()
         self._assignments = cache(self._assignments_by_bit)
+        self._usual = cache(self._usual_branch)
         self._enable = cache(self._enable_node)
 
+        ports = [cell for cell in self.cells if cell.op in ("read", "write")]
+        operands = max((1 + len(port.inputs[0]) + len(port.inputs[1]) for port in ports), default=0)
+        circuit.allocate(OPERANDS + operands, init=1 << IN_USE)
         for name, pin in logic.inputs.items():
             self.pins[name] = slots = circuit.allocate(len(pin.nets), pin.init)
             self._known.update(zip(pin.nets, map(circuit.literal, slots), strict=True))
@@ -45,16 +60,13 @@ class Lowering:
 
         roots = [*circuit.writes, circuit.write_enable]
         for register in circuit.registers + circuit.outputs:
-            roots += [register.next, register.enable]
+            roots += register[1:]
         self.graph.merge([root for root in roots if root is not None])
 
     def _sample(self, nets: Sequence[int], into: list[Register]) -> range:
         slots = self.circuit.allocate(len(nets))
-        into += map(Register, slots, self._nodes(nets))
+        into += map(Register, slots, map(self.graph.computed, self._word(nets)))
         return slots
-
-    def _nodes(self, nets: Iterable[int]) -> tuple[int, ...]:
-        return tuple(map(self.graph.computed, self._word(nets)))
 
     def _word(self, nets: Iterable[int]) -> Word:
         return [self._known[net] if net in self._known else self._literal(net) for net in nets]
@@ -124,7 +136,7 @@ class Lowering:
                 self._unmatched[net] = g.both(unmatched, known[bits[bit]] ^ 1)
             case op if op in REGISTERS:
                 (slot,) = self.circuit.allocate(1, cell.detail[0] >> bit)
-                self.state[net >> 16][cell.detail[1] + bit] = slot
+                self.registers[net >> 16][bit] = slot
                 known[net] = self.circuit.literal(slot)
                 self._unfinished.append((net, slot))
             case _:
@@ -148,54 +160,80 @@ class Lowering:
                 )
                 return [words.any_of(g, (words.all_of(g, match) for match in matches))]
             case "read":
-                return self._read(cell)
+                return self._memory(cell.detail).read(operands[0], operands[1][0])
         return words.operate(g, cell.op, *operands)
 
     def _finish_register(self, net: int, slot: int) -> None:
-        data = self.cells[net >> 16].inputs[0][net & PLACE]
-        next_value = self.graph.computed(self._literal(data))
-        enable = self._enable(self._guards(net, data))
-        self.circuit.registers.append(Register(slot, next_value, enable))
+        g, data = self.graph, self.cells[net >> 16].inputs[0][net & PLACE]
+        register = Register(slot, g.computed(self._literal(data)))
+        if self.cells[data >> 16].op == "assign":
+            value, *chain = self._assignments(data >> 16)[data & PLACE]
+            branches = list(map(self._branch, chain[::2]))
+            if value == net:  # It changes only under one of its outermost conditions.
+                register = register._replace(
+                    enable=self._enable(frozenset(map(self._test, branches)) - {FALSE})
+                )
+            usual, unusual = self._usual(data >> 16, net >> 16)
+            if unusual is not None:
+                simpler = self._known[value]
+                for condition, assigned, branch in zip(
+                    chain[::2], chain[1::2], branches, strict=True
+                ):
+                    if branch in (usual, 1):
+                        holds = TRUE if condition == branch else self._known[condition]
+                        simpler = g.mux(holds, self._known[assigned], simpler)
+                register = register._replace(unusual=unusual, usual=g.computed(simpler))
+        self.circuit.registers.append(register)
 
-    def _guards(self, register: int, data: int) -> frozenset[int]:
-        """Literals of which one is 1 whenever a register changes: its outermost conditions."""
-        if self.cells[data >> 16].op != "assign":
-            return frozenset({TRUE})
-        default, *chain = self._assignments(data >> 16)[data & PLACE]
-        if default != register:
-            return frozenset({TRUE})
-        guards = set()
-        for condition in chain[::2]:
-            while (case := self.cells[condition >> 16]).op == "first":
-                (enable,), bits = case.inputs
-                condition = bits[condition & PLACE] if enable == 1 else enable
-            guards.add(self._literal(condition))
-        return frozenset(guards - {FALSE})
+    def _branch(self, condition: int) -> int:
+        """The outermost branch of an `If` or a `Switch` that a condition lies in."""
+        while (cell := self.cells[condition >> 16]).op == "first" and cell.inputs[0] != (1,):
+            (condition,) = cell.inputs[0]
+        return condition
 
-    def _enable_node(self, guards: frozenset[int]) -> int | None:
-        enable = words.any_of(self.graph, sorted(guards))
+    def _tests(self, branch: int) -> Word:
+        """The literals that the branches before this one test, and then its own."""
+        cell = self.cells[branch >> 16]
+        return self._word(
+            cell.inputs[1][: (branch & PLACE) + 1] if cell.op == "first" else [branch]
+        )
+
+    def _test(self, branch: int) -> int:
+        return self._tests(branch)[-1]
+
+    def _usual_branch(self, assign: int, register: int) -> tuple[int, int | None]:
+        """The branch that a register is likely to take, and a node that is 0 if it takes no other.
+
+        It is a guess, on which only speed depends: the last that is not a constant or a reset.
+        """
+        (default, conditions, *values), (init, _) = (
+            self.cells[assign].inputs,
+            self.cells[register].detail,
+        )
+        options = list(zip(map(self._branch, conditions), values, strict=True))
+        if default != outputs_of(register, len(default)):
+            options.insert(0, (1, default))
+        reset = tuple(init >> bit & 1 for bit in range(len(default)))
+        usual, _ = max(options[::-1], key=lambda o: (max(o[1], default=0) > 1, o[1] != reset))
+        *earlier, own = self._tests(usual)
+        siblings = usual >> 16 if self.cells[usual >> 16].op == "first" else None
+        others = [b for b, _ in options if b not in (usual, 1) and b >> 16 != siblings]
+        unusual = frozenset([own ^ 1, *earlier, *map(self._test, others)]) - {FALSE}
+        return usual, self._enable(unusual) if unusual else None
+
+    def _enable_node(self, literals: frozenset[int]) -> int | None:
+        """A node for whether any of `literals` is 1, or None if one always is."""
+        enable = words.any_of(self.graph, sorted(literals))
         return None if enable == TRUE else self.graph.computed(enable)
 
-    def _memory(self, index: int) -> Memory:
-        if index not in self._memories:
-            cell, first = self.cells[index], len(self.circuit.init)
-            for row in cell.detail:
-                self.circuit.allocate(cell.width, row)
-            self.state[index] = dict(enumerate(range(first, len(self.circuit.init))))
-            self._memories[index] = Memory(first, len(cell.detail), cell.width)
-        return self._memories[index]
-
-    def _read(self, port: Cell) -> Word:
-        memory, data = self._memory(port.detail), self.circuit.allocate(port.width)
-        node = self.graph.add(None, self._nodes(port.inputs[0]))
-        self.circuit.accesses[node] = Access(memory, len(port.inputs[0]), data.start)
-        return [self.circuit.literal(slot, after=(node,)) for slot in data]
+    def _memory(self, index: int) -> Rows:
+        if index not in self.memories:
+            self.memories[index] = Rows(self.circuit, self.cells, index, self._lanes)
+        return self.memories[index]
 
     def _add_writes(self) -> None:
-        ports = [cell for cell in self.cells if cell.op == "write"]
+        ports = [cell for cell in self.cells if cell.op == "write" and cell.inputs[1]]
         for port in ports:
-            node = self.graph.add(None, self._nodes(sum(port.inputs, ())))
-            self.circuit.accesses[node] = Access(self._memory(port.detail), len(port.inputs[0]))
-            self.circuit.writes.append(node)
+            self.circuit.writes += self._memory(port.detail).write(*map(self._word, port.inputs))
         enables = frozenset(literal for port in ports for literal in self._word(port.inputs[2]))
         self.circuit.write_enable = self._enable(enables)

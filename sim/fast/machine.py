@@ -3,19 +3,27 @@
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.sim.fast.kernel import Kernel
+from bitneuron.sim.fast.fields import Fields
+from bitneuron.sim.fast.flips import Flips
+from bitneuron.sim.fast.kernel import Code, Kernel
+from bitneuron.sim.fast.layout import IN_USE, Numbers
+from bitneuron.sim.fast.runtime import Job
 from bitneuron.sim.runners.ports import Bits, Values
 from bitneuron.support.errors import ParameterError, require_choice, require_range
+
+TILE = 16
+"""How many clocks a stage runs before the next one does."""
 
 _STEPS_PER_SLICE = 200_000_000
 """A few hundredths of a second, after which Python sees a Ctrl-C."""
 _STEPS_WORTH_A_THREAD = 2_000_000
-_STREAM_BYTES_PER_SLICE = 1 << 22
+_STEPS_PER_FIELD = 1000
+_BITS_AT_ONCE = 1 << 20
 
 
 def cores() -> int:
@@ -23,10 +31,9 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _aligned(*shape: int) -> Bits:
-    size = int(np.prod(shape))
+def _aligned(size: int) -> Bits:
     memory = np.empty(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].reshape(shape)
+    return memory[-memory.ctypes.data % 64 :][:size]
 
 
 class Machine:
@@ -38,30 +45,26 @@ class Machine:
 
     def __init__(self, kernel: Kernel, lanes: int = 1, *, threads: int | None = None) -> None:
         require_range("lanes", lanes, 1, 1 << 24)
-        self.kernel, self.lanes = kernel, lanes
-        self._batches = -(-lanes // kernel.target.lanes)
-        self._slot_bytes = kernel.target.lanes // 8
-        self._threads = min(threads or cores(), self._batches)
-        self._slots = _aligned(self._batches, len(kernel.init), self._slot_bytes)
-        self._slots[:] = kernel.init[:, np.newaxis] * np.uint8(0xFF)
-        self._settled = False
-        self._flips = np.empty((3, 0), np.int64)
+        self.kernel, self.lanes, self._threads = kernel, lanes, threads or cores()
+        self._flips = Flips()
+        self._power_on(kernel.interpreted)
 
     def set(self, name: str, values: ArrayLike) -> None:
         """Hold an input at `values` from now on."""
         require_choice("input", name, self.kernel.inputs)
-        self._slots[:, self.kernel.slots[name]] = self._pack(self._bits(name, values, ()))
+        taken = Fields(self.lanes)
+        taken.take(self.kernel.ports[name], self._code.layout.pins[name], values)
+        self._drive(self._code.settle[:0], 1, taken, Fields(self.lanes))
         self._settled = False
 
     def get(self, name: str) -> Values:
         """The value of a pin now."""
         require_choice("pin", name, self.kernel.ports)
-        if not self._settled:
-            for slots in self._slots:
-                self.kernel.settle(slots.ctypes.data)
-            self._settled = True
-        packed = self._slots[:, self.kernel.slots[name]]
-        return self.kernel.ports[name].from_bits(self._unpack(packed))
+        given = Fields(self.lanes)
+        values = given.give(self.kernel.ports[name], self._code.layout.pins[name])
+        self._drive(self._code.settle[: not self._settled], 1, Fields(self.lanes), given)
+        self._settled = True
+        return values()
 
     @property
     def state(self) -> Bits:
@@ -69,15 +72,19 @@ class Machine:
 
         It is a read-only copy: assign to `state`, or use `flip`. `Kernel.state` names its columns.
         """
-        bits = self._unpack(self._slots[:, self.kernel.state_slots]).T
+        columns = np.arange(len(self._code.layout.addresses))
+        bits = np.empty((self.lanes, len(columns)), np.uint8)
+        for lanes in np.array_split(np.arange(self.lanes), 1 + bits.size // _BITS_AT_ONCE):
+            places = self._code.layout.locate(columns, lanes[:, np.newaxis])
+            bits[lanes] = self._memory[places >> 3] >> (places & 7).astype(np.uint8) & 1
         bits.flags.writeable = False
         return bits
 
     @state.setter
     def state(self, bits: Bits) -> None:
-        bits = np.broadcast_to(bits, (self.lanes, len(self.kernel.state_slots)))
-        self._slots[:, self.kernel.state_slots] = self._pack(bits.T)
-        self._settled = False
+        now = self.state
+        lanes, columns = np.nonzero(now != np.broadcast_to(bits, now.shape).astype(bool))
+        self._invert(columns, lanes)
 
     def flip(self, columns: ArrayLike | str, lanes: ArrayLike, after: ArrayLike = 0) -> None:
         """Invert `columns` of `state` in `lanes`, `after` that many more clocks.
@@ -88,30 +95,10 @@ class Machine:
         if isinstance(columns, str):
             lanes, after = np.expand_dims(lanes, -1), np.expand_dims(after, -1)
             columns = self.kernel.state.columns(columns)
-        try:
-            flips = np.reshape(np.broadcast_arrays(after, lanes, columns), (3, -1))
-        except ValueError:
-            raise ParameterError("columns, lanes and after must have matching shapes") from None
-        if not flips.size:
-            return
-        if any(np.asarray(each).dtype.kind not in "iu" for each in (after, lanes, columns)):
-            raise ParameterError("columns, lanes and after must be whole numbers")
-        limits = {"after": 1 << 62, "a lane": self.lanes, "a column": len(self.kernel.state_slots)}
-        for (name, limit), row in zip(limits.items(), flips, strict=True):
-            for extreme in (row.min(), row.max()):
-                require_range(name, int(extreme), 0, limit - 1)
-        self._flips = np.hstack([self._flips, flips.astype(np.int64)])
-        self._strike(0)
-
-    def _strike(self, clocks: int) -> None:
-        """Make the flips that are due, now that `clocks` more have passed."""
-        self._flips[0] -= clocks
-        due = self._flips[0] == 0
-        (_, lanes, columns), self._flips = self._flips[:, due], self._flips[:, ~due]
-        batch, lane = np.divmod(lanes, self.kernel.target.lanes)
-        where = batch, self.kernel.state_slots[columns], lane >> 3
-        np.bitwise_xor.at(self._slots, where, (1 << (lane & 7)).astype(np.uint8))
-        self._settled = False
+        self._flips.add(after, lanes, columns, (self.lanes, len(self._code.layout.addresses)))
+        if np.size(after) and np.min(after) == 0:
+            _, lanes, columns = self._flips.take(0)
+            self._invert(columns, lanes)
 
     def step(
         self,
@@ -121,68 +108,118 @@ class Machine:
     ) -> dict[str, Values]:
         """Run `clocks` clock edges, and return each recorded pin as it was before each of them.
 
-        `inputs` gives every streamed input. Those and the records have a row per clock, and in
-        it one per lane. `on_progress` is told the clocks done so far, many times a second.
+        `inputs` gives every streamed input, and any other. Those and the records have a row per
+        clock, and in it one per lane. `on_progress` is told the clocks done, many times a second.
         """
         kernel, inputs = self.kernel, inputs or {}
         require_range("clocks", clocks, 0, 1 << 62)
-        if inputs.keys() != set(kernel.streamed):
+        if not inputs.keys() >= set(kernel.streamed):
             raise ParameterError(f"step needs the streamed inputs: {', '.join(kernel.streamed)}")
-        streams = [self._bits(name, inputs[name], (clocks,)) for name in kernel.streamed]
-        fed = np.concatenate(streams) if streams else np.empty((0, clocks, self.lanes), np.uint8)
-        widths = [kernel.ports[name].width for name in kernel.recorded]
-        records = np.empty((sum(widths), clocks, self.lanes), np.uint8)
+        self._adopt(kernel.code(self.lanes, clocks))
+        code, taken, given = self._code, Fields(self.lanes, clocks), Fields(self.lanes, clocks)
+        for name, values in inputs.items():
+            require_choice("input", name, kernel.inputs)
+            taken.take(kernel.ports[name], code.layout.pins[name], values)
+        records = {n: given.give(kernel.ports[n], at) for n, at in code.layout.records.items()}
 
-        work = kernel.effort(self.lanes) * self._batches
-        traffic = (len(fed) + len(records)) * self._batches * self._slot_bytes
-        span = _STEPS_PER_SLICE * self._threads // work
-        span = max(1, min(span, _STREAM_BYTES_PER_SLICE // traffic) if traffic else span)
-        threaded = self._threads > 1 and work * min(span, clocks) > _STEPS_WORTH_A_THREAD
+        steps = code.steps + kernel.sliced.port_steps * min(self.lanes, code.layout.lanes)
+        steps += _STEPS_PER_FIELD * (len(taken) + len(given)) * min(self.lanes, 64) // 64
+        threads = min(self._threads, self._batches)
+        span = max(1, _STEPS_PER_SLICE * threads // (steps * self._batches))
         self._settled = False
-        with ThreadPoolExecutor(self._threads) as pool:
-            start = 0
-            while start < clocks:
-                length = int(self._flips[0].min(initial=min(span, clocks - start)))
-                taken = _aligned(self._batches, length, len(fed), self._slot_bytes)
-                given = _aligned(self._batches, length, len(records), self._slot_bytes)
-                if len(fed):
-                    taken[:] = self._pack(fed[:, start : start + length].swapaxes(0, 1))
-                clock = partial(self._clock, length)
-                list((pool.map if threaded else map)(clock, self._slots, taken, given))
-                if len(records):
-                    records[:, start : start + length] = self._unpack(given).swapaxes(0, 1)
-                self._strike(length)
-                start += length
-                if on_progress:
-                    on_progress(start)
-        pins = zip(kernel.recorded, np.split(records, np.cumsum(widths, dtype=int)), strict=False)
-        return {name: kernel.ports[name].from_bits(bits) for name, bits in pins}
+        for start in range(0, clocks, span):
+            length = min(span, clocks - start)
+            busy = steps * self._batches * length > _STEPS_WORTH_A_THREAD
+            self._drive(code.stages, length, taken, given, start, threads if busy else 1)
+            if on_progress:
+                on_progress(start + length)
+        return {name: values() for name, values in records.items()}
 
-    def _clock(self, clocks: int, slots: Bits, inputs: Bits, records: Bits) -> None:
-        self.kernel.clock(slots.ctypes.data, inputs.ctypes.data, records.ctypes.data, clocks)
+    def _power_on(self, code: Code) -> None:
+        self._code, self._settled, design = code, False, self.kernel.sliced
+        lanes, size = code.layout.lanes, code.layout.size
+        self._batches = -(-self.lanes // lanes)
+        self._memory = _aligned(self._batches * size)
+        batches = self._memory.reshape(self._batches, size)
+        if code.layout is not design.layout:
+            batches[:] = 0
+            return
+        slots = batches.reshape(self._batches, len(design.init), lanes // 8)
+        slots[0] = design.init[:, np.newaxis] * np.uint8(0xFF)
+        for first, image in design.images:
+            words = batches[0, first : first + lanes * len(image)]
+            words.reshape(lanes, -1)[:] = np.frombuffer(image, np.uint8)
+        batches[1:] = batches[0]
+        used = (self.lanes - 1) % lanes >= np.arange(lanes).reshape(64, -1).T
+        slots[-1, IN_USE] = np.packbits(used, bitorder="little")
 
-    def _bits(self, name: str, values: ArrayLike, leading: tuple[int, ...]) -> Bits:
-        port = self.kernel.ports[name]
-        checked, shape = port.checked(values), (*leading, self.lanes, *port.axes)
-        try:
-            return port.to_bits(np.broadcast_to(checked, shape))
-        except ValueError:
-            raise ParameterError(f"{name} has the shape {checked.shape}, not {shape}") from None
+    def _adopt(self, code: Code) -> None:
+        """Go on with other code, and carry the state over if it lies differently."""
+        if code.layout is self._code.layout:
+            self._code = code
+        elif code is not self.kernel.interpreted:
+            state, inputs = self.state, {name: self.get(name) for name in self.kernel.inputs}
+            self._power_on(code)
+            self.state = state
+            for name, values in inputs.items():
+                self.set(name, values)
 
-    def _pack(self, bits: Bits) -> Bits:
-        """From a last axis of lanes to a first axis of batches and a last of bytes.
+    def _invert(self, columns: Numbers, lanes: Numbers) -> None:
+        places = self._code.layout.locate(columns, lanes)
+        np.bitwise_xor.at(self._memory, places >> 3, (1 << (places & 7)).astype(np.uint8))
+        self._settled = False
 
-        Spare lanes copy the last one, so that they never enable a group that it would skip.
-        """
-        packed = np.empty((*bits.shape[:-1], self._batches * self._slot_bytes), np.uint8)
-        packed[:] = spare = bits[..., -1:] * np.uint8(0xFF)
-        used = -(-self.lanes // 8)
-        packed[..., :used] = np.packbits(bits, axis=-1, bitorder="little")
-        packed[..., used - 1 : used] |= spare & np.uint8(0xFE << (self.lanes - 1) % 8 & 0xFF)
-        return np.moveaxis(packed.reshape(*bits.shape[:-1], self._batches, self._slot_bytes), -2, 0)
+    def _due(self, clocks: int) -> Numbers:
+        """The flips of the next `clocks`, as the rows of a `Job`."""
+        after, lanes, columns = self._flips.take(clocks)
+        layout, staged = self._code.layout, len(self._code.stages) > 1
+        times = lanes // layout.lanes * clocks + after - 1
+        rows = np.column_stack(
+            [times, layout.locate(columns, lanes), layout.stages[columns] * staged]
+        )
+        return np.vstack([rows[np.argsort(times)], [-1, 0, 0]])
 
-    def _unpack(self, packed: Bits) -> Bits:
-        """The inverse of `_pack`."""
-        joined = np.moveaxis(packed, 0, -2)
-        joined = joined.reshape(*joined.shape[:-2], self._batches * self._slot_bytes)
-        return np.unpackbits(joined, axis=-1, count=self.lanes, bitorder="little")
+    def _drive(
+        self,
+        stages: Numbers,
+        clocks: int,
+        taken: Fields,
+        given: Fields,
+        start: int = 0,
+        threads: int = 1,
+    ) -> None:
+        code, kernel = self._code, self.kernel
+        clocking = stages is code.stages
+        flips = self._due(clocks) if clocking and self._flips else np.array([[-1, 0, 0]])
+        ins, outs = taken.table(start), given.table(start)
+        tile = 1 if len(ins) or len(outs) else min(TILE, clocks) if code.wire_bytes else clocks
+
+        def run(batches: tuple[int, int]) -> None:
+            wires = _aligned(tile * code.wire_bytes)
+            job = Job(
+                self._memory.ctypes.data,
+                code.layout.size,
+                code.layout.lanes,
+                self.lanes,
+                *batches,
+                clocks,
+                tile,
+                stages.ctypes.data,
+                len(stages),
+                kernel.sliced.shared.ctypes.data,
+                wires.ctypes.data,
+                code.wire_bytes,
+                (kernel.clock_program if clocking else kernel.settle_program).ctypes.data,
+                ins.ctypes.data,
+                len(ins),
+                outs.ctypes.data,
+                len(outs),
+                flips[np.searchsorted(flips[:-1, 0], batches[0] * clocks) :].ctypes.data,
+            )
+            arguments = np.array(job, np.int64)
+            kernel.drive(arguments.ctypes.data)
+
+        if threads == 1:
+            return run((0, self._batches))
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, pairwise(self._batches * k // threads for k in range(threads + 1))))

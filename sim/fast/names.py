@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
+from bitneuron.sim.fast.logic import Cell
 from bitneuron.support.errors import BitneuronError
 
 Columns = NDArray[np.intp]
@@ -37,13 +38,17 @@ class Storage:
 class StateNames(Mapping[str, Storage]):
     """The storage of a design, by name. It leaves out bits that cannot reach a pin."""
 
-    def __init__(self, parts: Iterable[tuple[str, str, int, list[int]]]) -> None:
+    def __init__(self, cells: Iterable[tuple[Cell, Columns]]) -> None:
         self._parts: dict[str, Storage] = {}
-        column = 0
-        for name, kind, width, bits in parts:
-            columns = np.arange(column, column + len(bits))
-            self._parts[name] = Storage(kind, width, columns, np.array(bits, np.intp))
-            column += len(bits)
+        end = 0
+        for cell, bits in cells:
+            columns, end = np.arange(end, end + len(bits)), end + len(bits)
+            bits = bits + (0 if cell.op == "memory" else cell.detail[1])
+            if other := self._parts.get(cell.name):  # A signal with gaps is several cells.
+                columns, bits = np.append(other.columns, columns), np.append(other.bits, bits)
+            self._parts[cell.name] = Storage(
+                cell.op, cell.width * (cell.op == "memory"), columns, bits
+            )
 
     def __getitem__(self, name: str) -> Storage:
         return self._parts[name]

@@ -43,6 +43,10 @@ def _is_signal(value: object) -> bool:
     return isinstance(value, Value | ValueCastable) and isinstance(Value.cast(value), Signal)
 
 
+def _fits(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
 def _ports(design: Elaboratable, given: Ports | None) -> dict[str, tuple[ValueLike, object]]:
     """Each port and its direction, or None to make it an input unless the design drives it."""
     if given is None and isinstance(design, wiring.Component):
@@ -135,6 +139,10 @@ class Netlist:
         self._add_flips(flippable)
         for index, cell in enumerate(self._nir.cells[1:], 1):
             self._cells[index] = self._convert(index, cell)
+        written = {cell.detail for cell in self._cells if cell.op == "write"}
+        for index, each in enumerate(self._cells):
+            if each.op == "rom" and (index in written or _fits(each.name, flippable)):
+                self._cells[index] = each._replace(op="memory")
         cells = [c._replace(inputs=tuple(map(self._resolved, c.inputs))) for c in self._cells]
 
         logic = Logic(cells, {}, {})
@@ -219,13 +227,15 @@ class Netlist:
 
     def _add_flips(self, patterns: Sequence[str]) -> None:
         paths = self._paths.items() if patterns else ()
-        chosen = {id(s): (path, s) for path, s in paths for p in patterns if fnmatchcase(path, p)}
+        chosen = {id(s): (path, s) for path, s in paths if _fits(path, patterns)}
+        taken = {name for name, _ in self._registers.values()}
         for path, signal in chosen.values():
+            name = f"{path}$wire" if path in taken else path
             nets = self._nir.signals[signal]
             drivers = tuple(self._drivers[net] for net in nets)
             held = any(net >> 16 in self._registers for net in drivers)
             if not held and signal is not self._sync.clk and signal is not self._sync.rst:
-                self._cells.append(Cell("flip", len(nets), ((0,) * len(nets),), (0, 0), path))
+                self._cells.append(Cell("flip", len(nets), ((0,) * len(nets),), (0, 0), name))
                 flips = outputs_of(len(self._cells) - 1, len(nets))
                 self._drivers.update(
                     zip(nets, self._add("^", len(nets), drivers, flips), strict=True)
@@ -234,14 +244,17 @@ class Netlist:
     @cached_property
     def _registers(self) -> dict[int, tuple[str, int]]:
         """For each cell that is a register, its name and its first bit in that signal."""
-        found, reads = {}, Counter[int]()
+        found: dict[int, tuple[str, int]] = {}
+        owners, reads = dict[str, Signal](), Counter[int]()
         for net, driver in self._nir.connections.items():
             if driver < 0 or driver.is_const or driver.bit:
                 continue
             cell, (signal, first) = self._nir.cells[driver.cell], self._nir.late_to_signal[net]
             if isinstance(cell, nir.FlipFlop):
-                names = self._nir.modules[cell.module_idx].signal_names
-                found[driver.cell] = self._path(cell, names.get(signal, f"${driver.cell}")), first
+                name = self._path(cell, signal.name)
+                if not signal.name or owners.setdefault(name, signal) is not signal:
+                    name = self._path(cell, f"{signal.name}${len(found)}")
+                found[driver.cell] = name, first
             elif isinstance(cell, nir.SyncReadPort):
                 name = f"{self._nir.cells[cell.memory].name}.read{reads[cell.memory]}"
                 found[driver.cell] = self._path(cell, name), first
@@ -270,11 +283,11 @@ class Netlist:
             case nir.FlipFlop():
                 return Cell("register", len(cell.data), (cell.data,), (cell.init, first), name)
             case nir.Memory():
-                return Cell("memory", cell.width, (), cell.init, self._path(cell, cell.name))
+                return Cell("rom", cell.width, (), cell.init, self._path(cell, cell.name))
             case nir.SyncWritePort():
                 return Cell("write", 0, (cell.addr, cell.data, cell.en), cell.memory)
             case nir.AsyncReadPort():
-                return Cell("read", cell.width, (cell.addr,), cell.memory)
+                return Cell("read", cell.width, (cell.addr, (1,)), cell.memory)
             case nir.SyncReadPort():
                 inputs = outputs_of(index, cell.width), (cell.en,), self._read_through(cell)
                 data = self._add("assign", cell.width, *inputs, detail=(0,))
@@ -284,7 +297,7 @@ class Netlist:
     def _read_through(self, port: nir.SyncReadPort) -> Nets:
         """What a synchronous port reads, with this clock's writes if it is transparent to them."""
         width = port.width
-        value = self._add("read", width, port.addr, detail=port.memory)
+        value = self._add("read", width, port.addr, (port.en,), detail=port.memory)
         for write in (self._nir.cells[index] for index in port.transparent_for):
             hit = self._add("&", width, write.en, self._add("==", 1, port.addr, write.addr) * width)
             changes = self._add("&", width, hit, self._add("^", width, value, write.data))

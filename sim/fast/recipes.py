@@ -13,7 +13,7 @@ from bitneuron.hdl.rigs.rig import Rig
 @cache
 def sources(folder: Path) -> bytes:
     """All the source code under `folder`."""
-    paths = sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".ll"))
+    paths = sorted(folder.rglob("*.py"))
     return b"\0".join(path.read_bytes() for path in paths)
 
 

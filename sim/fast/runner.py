@@ -12,8 +12,6 @@ from bitneuron.sim.fast.machine import Machine, cores
 from bitneuron.sim.runners.runner import Rows, Runner, Table
 from bitneuron.support.progress import Progress
 
-_BYTES_PER_MACHINE = 1 << 23
-
 
 def start_run(machine: Machine, rig: Rig, settings: Mapping[str, ArrayLike]) -> None:
     """Load and hold a rig's `settings`, and take the one clock on which `start` is high."""
@@ -22,9 +20,8 @@ def start_run(machine: Machine, rig: Rig, settings: Mapping[str, ArrayLike]) -> 
             machine.set(name, values)
             continue
         machine.set(f"{name}_valid", 1)
-        for words in np.moveaxis(np.asarray(values), -1, 0):
-            machine.set(name, words)
-            machine.step()
+        words = np.atleast_2d(values).T
+        machine.step(len(words), {name: words})
         machine.set(f"{name}_valid", 0)
     machine.step()
     machine.set("start", 0)
@@ -61,7 +58,7 @@ class FastRunner(Runner):
     def _plan(self, kernel: Kernel, lengths: np.ndarray) -> Iterator[Rows]:
         """The rows of each machine, longest first, so that short runs seldom wait for long ones."""
         full = self.threads * kernel.target.lanes
-        most = max(1, _BYTES_PER_MACHINE * 8 // (len(kernel.init) * full)) * full
+        most = kernel.lanes_at_once(self.threads)
         order = np.argsort(-lengths, kind="stable")
         while len(order):
             alike = np.count_nonzero(4 * lengths[order[:most]] >= 3 * lengths[order[0]])

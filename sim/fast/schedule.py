@@ -1,8 +1,11 @@
-"""The order in which a circuit's gates run, and the slots that hold values on the way.
+"""The order in which a stage's gates run.
 
 Registers that share an enable form a group, together with the gates that only they need. A
 group is skipped on a clock when no lane enables it. The lanes of a sweep run in step, so logic
 that moves once per output bit costs nothing on the clocks between.
+
+A group has a second version for when every lane takes its usual branch, which has no multiplexers
+for the enable or the reset.
 
 Registers are updated in place. One that a later group still reads is copied first.
 """
@@ -14,6 +17,7 @@ from typing import NamedTuple
 
 from bitneuron.sim.fast.circuit import Circuit, Register
 from bitneuron.sim.fast.gates import A
+from bitneuron.sim.fast.stages import Stage
 
 BLOCK_SIZE = 256
 """LLVM's time grows faster than a block's length, so values cross long stretches in slots."""
@@ -37,61 +41,65 @@ class Store(NamedTuple):
     fanins: tuple[int]
 
 
-@dataclass(frozen=True)
-class Block:
-    """Straight-line code, skipped if the slot of node `enable` is 0 in every lane."""
+Tests = tuple[int | None, int | None, int | None]
+_ALWAYS = None, None, None
 
-    enable: int | None
+
+class Block(NamedTuple):
+    """Straight-line code. Of its `tests`, two must be 1 in some lane, and the last in none."""
+
+    tests: Tests
     steps: list[Compute | Store]
-
-
-@dataclass(frozen=True)
-class Program:
-    """Blocks to run in order, and the slot of every node that is used outside its own block."""
-
-    blocks: list[Block]
-    slots: dict[int, int]
 
 
 @dataclass(eq=False)
 class _Group:
     enable: int | None = None
+    unusual: int | None = None
     registers: list[Register] = field(default_factory=list)
     writes: Sequence[int] = ()
     nodes: list[int] = field(default_factory=list)
 
     @property
+    def versions(self) -> dict[Tests, dict[int, int]]:
+        """For each version, the node that each register's slot takes."""
+        found: dict[Tests, dict[int, int]] = {}
+        if self.unusual is not None:
+            found[None, None, self.unusual] = {r.slot: r.usual or r.next for r in self.registers}
+        found[self.enable, self.unusual, None] = {r.slot: r.next for r in self.registers}
+        return found
+
+    @property
     def roots(self) -> list[int]:
-        return [*(register.next for register in self.registers), *self.writes]
+        return [*(node for each in self.versions.values() for node in each.values()), *self.writes]
 
 
-def schedule_clock(circuit: Circuit) -> Program:
-    """The program of one clock edge."""
-    by_enable: dict[int | None, list[Register]] = defaultdict(list)
-    for register in circuit.registers:
-        by_enable[register.enable].append(register)
-    groups = [_Group(None, by_enable.pop(None, []))]
-    for enable, registers in sorted(by_enable.items(), key=lambda item: -len(item[1])):
-        if len(registers) >= _WORTH_A_BRANCH and len(groups) < _MAX_GROUPS:
-            groups.append(_Group(enable, registers))
-        else:
-            groups[0].registers += registers
+def _groups(registers: list[Register]) -> list[_Group]:
+    """A group that always runs, and others that are large enough to be worth a branch."""
+    groups = [_Group()]
+    for versioned in (True, False):
+        alike = defaultdict(list)
+        for register in registers:
+            alike[register.enable, register.unusual if versioned else None].append(register)
+        registers = []
+        for tests, members in sorted(alike.items(), key=lambda item: -len(item[1])):
+            if tests[versioned] and len(members) >= _WORTH_A_BRANCH and len(groups) < _MAX_GROUPS:
+                groups.append(_Group(*tests, members))
+            else:
+                registers += members
+    groups[0].registers = registers
+    return groups
+
+
+def schedule(circuit: Circuit, stage: Stage) -> list[Block]:
+    """The blocks of a stage."""
+    graph, groups = circuit.graph, _groups(stage.registers)
     # Writes come after every read, as one group, since one port's data may be read from memory.
-    last = [_Group(circuit.write_enable, writes=circuit.writes)] if circuit.writes else []
-    return _schedule(circuit, groups, last)
-
-
-def schedule_outputs(circuit: Circuit) -> Program:
-    """The program that brings the outputs' slots up to date."""
-    return _schedule(circuit, [_Group(None, circuit.outputs)], [])
-
-
-def _schedule(circuit: Circuit, groups: list[_Group], last: list[_Group]) -> Program:
-    graph = circuit.graph
+    last = [_Group(stage.write_enable, writes=stage.writes)] if stage.writes else []
     shared = _share_out(circuit, groups + last)
-    node_at = {slot: node for node, slot in circuit.slots.items()}
-    changes = {g: {node_at[r.slot] for r in g.registers if r.slot in node_at} for g in groups}
     reads = {g: {fanin for node in g.nodes for fanin in graph.fanins[node]} for g in groups + last}
+    node_at = {circuit.slots[n]: n for nodes in reads.values() for n in nodes if n in circuit.slots}
+    changes = {g: {node_at[r.slot] for r in g.registers if r.slot in node_at} for g in groups}
 
     copies: dict[int, int] = {}
     changed: set[int] = set()
@@ -100,19 +108,21 @@ def _schedule(circuit: Circuit, groups: list[_Group], last: list[_Group]) -> Pro
         stale = reads[group] & changed
         for node in sorted(stale - copies.keys()):
             copies[node] = graph.add(A, (node,))
-        steps = _steps(circuit, group, {node: copies[node] for node in stale}, node_at)
-        sections.append(Block(group.enable, steps))
+        for tests, stores in group.versions.items():
+            own = set(group.nodes)
+            needed = [*stores.values(), *(n for write in group.writes for n in graph.fanins[write])]
+            nodes = [*graph.cone(needed, within=own), *group.writes]
+            computes = _computes(circuit, nodes, {node: copies[node] for node in stale})
+            sections.append(Block(tests, _with_stores(computes, stores, node_at)))
         changed |= changes.get(group, set())
-    shared.nodes += copies.values()
-    sections.insert(0, Block(None, _steps(circuit, shared, {}, node_at)))
-    blocks = list(_split(sections))
-    return Program(blocks, _place(circuit, blocks))
+    first = _computes(circuit, [*shared.nodes, *copies.values()], {})
+    return list(_split([Block(_ALWAYS, [*first]), *sections]))
 
 
 def _share_out(circuit: Circuit, groups: list[_Group]) -> _Group:
     """Give each group the nodes that it alone needs, and return a group of all the others."""
     graph, shared = circuit.graph, _Group()
-    enables = [group.enable for group in groups if group.enable is not None]
+    enables = [n for group in groups for n in (group.enable, group.unusual) if n is not None]
     owners = dict.fromkeys(enables, shared)
     for group in groups:
         for node in group.roots:
@@ -122,12 +132,9 @@ def _share_out(circuit: Circuit, groups: list[_Group]) -> _Group:
         owner = owners[node]
         for fanin in graph.fanins[node]:
             owners[fanin] = owner if owners.get(fanin, owner) is owner else shared
-    writes = set(circuit.writes)
     for node in order:
-        if node not in circuit.slots and node not in writes:
+        if node not in circuit.slots or graph.fanins[node]:
             owners[node].nodes.append(node)
-    for group in groups:
-        group.nodes += group.writes
     return shared
 
 
@@ -146,21 +153,26 @@ def _fewest_copies(
     return order
 
 
-def _steps(
-    circuit: Circuit, group: _Group, copies: dict[int, int], node_at: dict[int, int]
-) -> list[Compute | Store]:
-    """A group's gates, each register being stored once its old value has had its last use."""
+def _computes(circuit: Circuit, nodes: list[int], copies: dict[int, int]) -> list[Compute]:
     graph = circuit.graph
-    computes = [Compute(node, graph.tables[node], graph.fanins[node]) for node in group.nodes]
+    computes = [
+        Compute(n, graph.tables[n], graph.fanins[n]) for n in nodes if n not in circuit.slots
+    ]
     if copies:
         computes = [c._replace(fanins=tuple(copies.get(f, f) for f in c.fanins)) for c in computes]
+    return computes
+
+
+def _with_stores(
+    computes: list[Compute], values: dict[int, int], node_at: dict[int, int]
+) -> list[Compute | Store]:
+    """`computes`, and a store of each slot's new value once its old one has had its last use."""
     made = {compute.node: k for k, compute in enumerate(computes)}
     last_read = {fanin: k for k, compute in enumerate(computes) for fanin in compute.fanins}
     stores: dict[int, list[Store]] = defaultdict(list)
-    for register in group.registers:
-        old = node_at.get(register.slot, -1)
-        position = max(made.get(register.next, -1), last_read.get(old, -1))
-        stores[position].append(Store(register.slot, (register.next,)))
+    for slot, node in values.items():
+        position = max(made.get(node, -1), last_read.get(node_at.get(slot, -1), -1))
+        stores[position].append(Store(slot, (node,)))
     steps: list[Compute | Store] = [*stores[-1]]
     for k, compute in enumerate(computes):
         steps += (compute, *stores.get(k, ()))
@@ -171,29 +183,10 @@ def _split(sections: list[Block]) -> Iterator[Block]:
     """Blocks of at most `BLOCK_SIZE` steps, with unconditional neighbours joined."""
     joined: list[Block] = []
     for section in sections:
-        if joined and section.enable is None and joined[-1].enable is None:
+        if joined and section.tests == joined[-1].tests == _ALWAYS:
             joined[-1].steps.extend(section.steps)
         elif section.steps:
             joined.append(section)
     for section in joined:
         for start in range(0, len(section.steps), BLOCK_SIZE):
-            yield Block(section.enable, section.steps[start : start + BLOCK_SIZE])
-
-
-def _place(circuit: Circuit, blocks: list[Block]) -> dict[int, int]:
-    """Slots for the values that outlive their block, reused so as to stay in the CPU's cache."""
-    last_use: dict[int, int] = {}
-    for index, block in enumerate(blocks):
-        last_use.update((fanin, index) for step in block.steps for fanin in step.fanins)
-        if block.enable is not None:
-            last_use[block.enable] = index
-    slots = dict(circuit.slots)
-    free: list[int] = []
-    expiring: dict[int, list[int]] = defaultdict(list)
-    for index, block in enumerate(blocks):
-        for step in block.steps:
-            if isinstance(step, Compute) and last_use.get(step.node, index) > index:
-                slots[step.node] = free.pop() if free else circuit.allocate(1).start
-                expiring[last_use[step.node]].append(slots[step.node])
-        free += expiring.pop(index, ())
-    return slots
+            yield Block(section.tests, section.steps[start : start + BLOCK_SIZE])

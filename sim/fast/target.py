@@ -1,7 +1,8 @@
-"""The vector instructions that kernels are compiled for."""
+"""The vector instructions that kernels are compiled for, and LLVM, which compiles them."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -16,19 +17,47 @@ class Target:
     name: str
     feature: str
     lanes: int
+    triple: str = field(default_factory=llvm.get_process_triple)
 
     @property
     def has_ternary_logic(self) -> bool:
         """Whether any three-input gate is one instruction."""
         return self.name == "avx512"
 
-    def machine(self, triple: str | None = None) -> llvm.TargetMachine:
-        """LLVM's code generator for this instruction set, on this host unless told."""
+    def machine(self) -> llvm.TargetMachine:
+        """LLVM's code generator for this instruction set."""
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         features = f"+{self.feature}" if self.feature else ""
-        target = llvm.Target.from_triple(triple or llvm.get_process_triple())
+        target = llvm.Target.from_triple(self.triple)
         return target.create_target_machine(features=features, opt=1, jit=True)
+
+    def compile(self, text: str, *, tidy: bool = False) -> bytes:
+        """The object file of a module. With `tidy`, it is simplified first."""
+        machine, module = self.machine(), llvm.parse_assembly(text)
+        module.triple, module.data_layout = self.triple, str(machine.target_data)
+        if tidy:
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            options = llvm.create_pipeline_tuning_options()
+            passes.run(module, llvm.create_pass_builder(machine, options))
+        return bytes(machine.emit_object(module))
+
+
+class Library:
+    """Object files, linked and loaded for as long as this lives."""
+
+    def __init__(self, target: Target, objects: Sequence[bytes]) -> None:
+        self.objects = objects
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
+        for code in objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        """Where a function is."""
+        return int(self._engine.get_function_address(name))
 
 
 TARGETS = (

@@ -50,8 +50,11 @@ class Port:
     def _dtype(self) -> type:
         return np.int64 if self.element_width < 64 else object
 
-    def checked(self, values: ArrayLike) -> Values:
-        """`values` as an array, refused unless the port can carry every one of them."""
+    def checked(self, values: ArrayLike, *, compact: bool = False) -> Values:
+        """`values` as an array, refused unless the port can carry every one of them.
+
+        With `compact`, an array of bytes or booleans stays one.
+        """
         array = np.asarray(values, dtype=object if self._dtype is object else None)
         if array.size and array.dtype.kind not in "biuO":
             raise ParameterError(f"{self.name} must be whole numbers, not {array.dtype}")
@@ -64,7 +67,8 @@ class Port:
                 raise ParameterError(
                     f"{self.name} must be from {low:,} to {high:,}, not {extreme:,}"
                 )
-        return array.astype(self._dtype, copy=False)
+        small = compact and array.dtype in (np.uint8, np.bool_)
+        return array if small else array.astype(self._dtype, copy=False)
 
     def to_bits(self, values: Values) -> Bits:
         """Checked values as 0s and 1s, with the wires along a new first axis, lowest first."""

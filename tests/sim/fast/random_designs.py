@@ -37,8 +37,9 @@ BINARY = {
     **{name: getattr(operator, name) for name in _PLAIN + _COMPARISONS},
     "lshift": lambda a, b: a << b[:3],
     "rshift": lambda a, b: a >> b.as_unsigned(),
-    "bit_select": lambda a, b: a.bit_select(b.as_unsigned() + 0, 3),
-    "word_select": lambda a, b: a.word_select(b.as_unsigned() + 0, 2),
+    # Without the additions, Amaranth's simulator selects bits beyond the end of a value like ~x.
+    "bit_select": lambda a, b: (a + 0).bit_select(b.as_unsigned() + 0, 3),
+    "word_select": lambda a, b: (a + 0).word_select(b.as_unsigned() + 0, 2),
     "cat": Cat,
     "mux": lambda a, b: Mux(a ^ b, a, b),
     "array": lambda a, b: Array([a, b, ~a])[b[:2]].as_value(),
@@ -63,7 +64,7 @@ def _shape(rng):
 
 
 def _init(rng, shape):
-    return Const(rng.getrandbits(16), shape).value
+    return Const(rng.getrandbits(80), shape).value
 
 
 class _Writer:
@@ -126,7 +127,8 @@ class _Writer:
 
     def memory(self):
         m, rng = self.m, self.rng
-        shape, depth = rng.choice([Shape(4), Shape(6), Shape(3, True)]), rng.choice([1, 2, 5, 8])
+        shape = rng.choice([Shape(4), Shape(10), Shape(3, True), Shape(70)])
+        depth = rng.choice([1, 2, 5, 8])
         init = [_init(rng, shape) for _ in range(rng.randint(0, depth))]
         m.submodules += (ram := memory.Memory(shape=shape, depth=depth, init=init))
         writes = [
@@ -141,9 +143,10 @@ class _Writer:
         m.d.comb += reads[1].en.eq(self.value(1) | ResetSignal())
         for port in reads:
             m.d.comb += port.addr.eq(self.value(1))
-            self.pool.append(port.data)
+            self.pool += [port.data[:9], port.data[-9:]] if shape.width > 9 else [port.data]
         for port in writes:
-            m.d.comb += [signal.eq(self.value(1)) for signal in (port.addr, port.data, port.en)]
+            m.d.comb += [signal.eq(self.value(1)) for signal in (port.addr, port.en)]
+            m.d.comb += port.data.eq(self.value(1).replicate(shape.width))
         # Two writes to one row in one clock are undefined.
         if len(writes) == 2:
             with m.If(writes[0].addr == writes[1].addr):

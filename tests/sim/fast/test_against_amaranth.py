@@ -7,7 +7,8 @@ from amaranth.lib.wiring import In, Out
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from bitneuron.sim.fast import Kernel, Machine, schedule, target
+from bitneuron.sim.fast import Kernel, Machine, target
+from tests.sim.fast.engines import ENGINES, running_on
 from tests.sim.fast.random_designs import (
     BINARY,
     UNARY,
@@ -24,7 +25,8 @@ SEEDS = st.integers(0, 2**32)
     ("a", "b"),
     [*product([unsigned(1), unsigned(4), signed(4)], [signed(1), unsigned(3), signed(3)])],
 )
-def test_every_operator_on_every_pair_of_values(a, b):
+@pytest.mark.parametrize("engine", ["interpreter", "words"])
+def test_every_operator_on_every_pair_of_values(a, b, engine):
     def describe(self, m):
         results = [f(self.a) for f in UNARY.values()] + [f(self.a, self.b) for f in BINARY.values()]
         assert len(Cat(results)) <= len(self.o)
@@ -36,21 +38,23 @@ def test_every_operator_on_every_pair_of_values(a, b):
     machine = Machine(Kernel(component), len(inputs["a"]))
     for name, values in inputs.items():
         machine.set(name, values)
+    with running_on(engine):
+        machine.step()
     assert machine.get("o").tolist() == reference(component, inputs)
 
 
-@settings(max_examples=80, phases=[Phase.generate])
+@pytest.mark.parametrize("engine", ENGINES)
+@settings(max_examples=20, phases=[Phase.generate])
 @given(SEEDS, st.sampled_from([1, 2, 515]))
-def test_random_designs(seed, lanes):
+def test_random_designs(engine, seed, lanes):
     """With few lanes, groups of registers are often skipped. With many, addresses differ."""
-    assert_same_as_amaranth(random_design(seed), lanes)
+    with running_on(engine):
+        assert_same_as_amaranth(random_design(f"{seed} {engine}"), lanes)
 
 
 @pytest.mark.parametrize("name", target.available())
-@settings(max_examples=8, phases=[Phase.generate])
-@given(seed=SEEDS)
-def test_random_designs_on_every_target_in_small_blocks(name, seed):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BITNEURON_VECTOR", name)
-        patch.setattr(schedule, "BLOCK_SIZE", 7)
-        assert_same_as_amaranth(random_design(-seed - 1), lanes=3)
+@settings(max_examples=6, phases=[Phase.generate])
+@given(SEEDS, st.sampled_from([1, 3, 600]))
+def test_random_designs_on_every_target_in_small_pieces(name, seed, lanes):
+    with running_on("slices", small=True, BITNEURON_VECTOR=name):
+        assert_same_as_amaranth(random_design(f"{seed} small"), lanes)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from amaranth import (
@@ -13,11 +15,11 @@ from amaranth import (
 from amaranth.lib import data, memory
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.sim.fast import Kernel, Machine, Unsupported, target
-from bitneuron.sim.fast.compiler import compile_logic
+from bitneuron.sim.fast import Kernel, Machine, Unsupported, emit, runtime, target
+from bitneuron.sim.fast.compiler import slice_logic
 from bitneuron.sim.fast.netlist import Netlist
+from bitneuron.sim.fast.scalar import Scalar
 from bitneuron.support.errors import BitneuronError, ParameterError
-from bitneuron.support.progress import quiet
 from tests.sim.fast.random_designs import Circuit, random_design
 
 
@@ -40,7 +42,8 @@ def test_state_is_kept_between_calls(lanes):
     assert (machine.get("o") == totals[-1]).all()
 
 
-def test_long_streams_are_cut_into_slices_without_a_seam():
+def test_long_streams_are_cut_into_slices_without_a_seam(monkeypatch):
+    monkeypatch.setattr("bitneuron.sim.fast.machine._STEPS_PER_SLICE", 10**6)
     inputs = np.random.default_rng(0).integers(-8, 8, (3000, 1, 2))
     machine = Machine(Kernel(accumulator(), streamed=["i"], recorded=["o"]))
     reports = []
@@ -130,6 +133,12 @@ def test_what_cannot_be_simulated_is_refused_by_name(describe, name):
 
 def test_kernels_compile_for_neon():
     (neon,) = (each for each in target.TARGETS if each.name == "neon")
-    netlist = Netlist(random_design(5), {}, reset=True)
-    compiled = compile_logic(netlist.logic(), ["i0"], ["o"], neon, quiet, "aarch64-linux-gnu")
-    assert {code[18] for code in compiled["objects"]} == {183}  # ELF's number for AArch64
+    neon = replace(neon, triple="aarch64-linux-gnu")
+    logic = Netlist(random_design(5), {}, reset=True).logic()
+    design, state = slice_logic(logic, ["o"], neon.lanes)
+    texts = [
+        runtime.text(neon),
+        Scalar(logic, state, ["o"], neon).text,
+        *emit.modules(design, neon),
+    ]
+    assert {neon.compile(text)[18] for text in texts} == {183}  # ELF's number for AArch64

@@ -9,6 +9,7 @@ from amaranth.sim import Simulator
 
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.support.errors import BitneuronError
+from tests.sim.fast.engines import ENGINES, running_on
 from tests.sim.fast.random_designs import Circuit
 
 
@@ -44,6 +45,17 @@ def test_every_state_bit_has_a_name():
     assert bits[state.columns("ram[1][2]")] == bits[state.columns("total[0]")] == 1
     assert state.columns("walker.*").tolist() == state["walker.place"].columns.tolist()
     assert sorted(state.columns("*")) == list(range(len(bits)))
+
+
+def test_a_register_keeps_its_name_beside_a_wire_of_that_name():
+    def describe(self, m):
+        first, second = Signal(name="o"), Signal(name="o")
+        m.d.sync += [first.eq(self.i), second.eq(first)]
+        m.d.comb += self.o.eq(~second)
+
+    state = Kernel(Circuit({"i": In(1), "o": Out(1)}, describe), flippable=["o"]).state
+    kinds = {name: part.kind for name, part in state.items()}
+    assert kinds == {"o": "register", "o$1": "register", "o$wire": "flip"}
 
 
 @pytest.mark.parametrize(
@@ -92,12 +104,15 @@ def forced(name, bit, moment, clocks):
 
 
 @pytest.mark.parametrize("name", ["ram", "walker.place", "total"])
-def test_a_different_flip_in_each_lane_is_as_in_amaranth(name):
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_different_flip_in_each_lane_is_as_in_amaranth(name, engine):
     kernel, rng, lanes = Kernel(mixer(), recorded=["o"]), np.random.default_rng(0), 700
     part, machine = kernel.state[name], Machine(kernel, lanes)
     struck, moments = rng.integers(0, len(part.bits), lanes), rng.integers(0, 12, lanes)
     machine.flip(part.columns[struck], np.arange(lanes), moments)
-    seen = np.concatenate([machine.step(clocks)["o"] for clocks in (5, 1, 14)])
+    first = machine.step(5)["o"]
+    with running_on(engine):
+        seen = np.concatenate([first, machine.step(1)["o"], machine.step(14)["o"]])
     for lane in range(0, lanes, 63):
         bit = int(part.bits[struck[lane]])
         assert seen[:, lane].tolist() == forced(name.split(".")[-1], bit, moments[lane], 20)

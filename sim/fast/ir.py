@@ -1,0 +1,230 @@
+"""A small builder of LLVM's assembly, in which Python's operators write instructions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partialmethod
+from itertools import count, product
+
+from bitneuron.sim.fast.gates import INPUT_TABLES, ONES
+from bitneuron.sim.fast.target import Target
+
+
+class Value:
+    """A number, a vector or a pointer. Arithmetic is unsigned, and a pointer counts bytes."""
+
+    __slots__ = ("f", "name", "type")
+
+    def __init__(self, f: "Function", type: str, name: str) -> None:
+        self.f, self.type, self.name = f, type, name
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def apply(self, operation: str, other: "Value | int") -> "Value":
+        """Any instruction with two operands of one type."""
+        result = "i1" if operation.startswith("icmp") else self.type
+        return self.f.value(result, f"{operation} {self}, {self.f.of(other, self.type).name}")
+
+    def __add__(self, other: "Value | int") -> "Value":
+        if self.type == "ptr":
+            return self.f.value("ptr", f"getelementptr i8, {self}, {self.f.of(other)}")
+        return self.apply("add", other)
+
+    __sub__ = partialmethod(apply, "sub")
+    __mul__ = partialmethod(apply, "mul")
+    __and__ = partialmethod(apply, "and")
+    __or__ = partialmethod(apply, "or")
+    __xor__ = partialmethod(apply, "xor")
+    __lshift__ = partialmethod(apply, "shl")
+    __rshift__ = partialmethod(apply, "lshr")
+    __lt__ = partialmethod(apply, "icmp ult")
+    equals = partialmethod(apply, "icmp eq")
+    differs = partialmethod(apply, "icmp ne")
+
+    def __invert__(self) -> "Value":
+        return self ^ -1
+
+    def cast(self, how: str, type: str) -> "Value":
+        """The value as another type."""
+        return self.f.value(type, f"{how} {self} to {type}")
+
+    def sized(self, width: int, *, signed: bool = False) -> "Value":
+        """A number, cut or extended to `width` bits."""
+        if (own := int(self.type[1:])) == width:
+            return self
+        return self.cast("trunc" if width < own else "sext" if signed else "zext", f"i{width}")
+
+    def choose(self, one: "Value", zero: "Value | int") -> "Value":
+        """`one` if this condition holds, else `zero`."""
+        return self.f.value(one.type, f"select {self}, {one}, {self.f.of(zero, one.type)}")
+
+    def least(self, other: "Value") -> "Value":
+        """The smaller of two numbers."""
+        return (self < other).choose(self, other)
+
+    def splat(self) -> "Value":
+        """A vector of copies of a 64-bit number."""
+        f, v = self.f, self.f.vector
+        first = f.value(v, f"insertelement {v} poison, {self}, i64 0")
+        return f.value(v, f"shufflevector {first}, {v} poison, {v[:-3]}32> zeroinitializer")
+
+    def any(self) -> "Value":
+        """Whether a vector has a 1 in it."""
+        return self.cast("bitcast", f"i{self.f.target.lanes}").differs(0)
+
+    def load(self, type: str = "i64") -> "Value":
+        """What a pointer points at. Only vectors must be aligned."""
+        return self.f.value(type, f"load {type}, {self}{', align 1' * (type != self.f.vector)}")
+
+    def store(self, value: "Value | int") -> None:
+        """Write where a pointer points."""
+        value = self.f.of(value)
+        self.f.lines.append(f"store {value}, {self}{', align 1' * (value.type != self.f.vector)}")
+
+    def slot(self, index: "Value | int") -> "Value":
+        """A pointer `index` vectors further on."""
+        return self + index * (self.f.target.lanes // 8)
+
+    def __getitem__(self, index: "Value | int") -> "Value":
+        return self.slot(index).load(self.f.vector)
+
+    def __setitem__(self, index: "Value | int", value: "Value | int") -> None:
+        self.slot(index).store(self.f.of(value, self.f.vector))
+
+
+@cache
+def _formulas() -> dict[int, tuple[str, int, int]]:
+    """For each truth table, the last operation of its cheapest formula of two-input gates."""
+    formulas: dict[int, tuple[str, int, int]] = {}
+    known = {*INPUT_TABLES, 0, ONES}
+    by_cost = [sorted(known)]
+    while len(known) < 256:
+        found = []
+        for left, right in zip(by_cost, by_cost[::-1], strict=True):
+            for a, b in product(left, right):
+                options = ("and", a & b), ("or", a | b), ("xor", a ^ b), ("andnot", a & ~b)
+                for operation, table in options:
+                    if table not in known:
+                        known.add(table)
+                        found.append(table)
+                        formulas[table] = operation, a, b
+        by_cost.append(found)
+    return formulas
+
+
+class Function:
+    """A function of `parameters`, which are types. `result`, if it is set, is returned."""
+
+    def __init__(self, target: Target, name: str, *parameters: str) -> None:
+        self.target, self.name = target, name
+        self.vector = f"<{target.lanes // 64} x i64>"
+        self.parameters = [Value(self, type, f"%p{k}") for k, type in enumerate(parameters)]
+        self.result: Value | None = None
+        self.lines: list[str] = []
+        self.callees: dict[str, str] = {}
+        self._numbers = count()
+
+    def value(self, type: str, instruction: str) -> Value:
+        """The result of an instruction."""
+        name = f"%v{next(self._numbers)}"
+        self.lines.append(f"{name} = {instruction}")
+        return Value(self, type, name)
+
+    def of(self, value: Value | int, type: str = "i64") -> Value:
+        """`value`, or if it is a Python number, a constant of `type`."""
+        if isinstance(value, Value):
+            return value
+        return Value(self, type, f"splat (i64 {value})" if type == self.vector else str(value))
+
+    def room(self, type: str, count: int = 1) -> Value:
+        """A pointer to space on the stack."""
+        pointer = self.value("ptr", f"alloca {type}, i64 {count}")
+        self.lines.insert(0, self.lines.pop())
+        return pointer
+
+    def variable(self, initial: Value | int) -> Value:
+        """A pointer to a variable."""
+        pointer = self.room(self.of(initial).type)
+        pointer.store(initial)
+        return pointer
+
+    def call(self, callee: Value | str, *arguments: Value | int, returns: str = "void") -> Value:
+        """Call a function by its name or through a pointer."""
+        values = list(map(self.of, arguments))
+        if isinstance(callee, str):
+            types = ", ".join(value.type for value in values)
+            self.callees[callee] = f"declare {returns} @{callee}({types})\n"
+        name = f"@{callee}" if isinstance(callee, str) else callee.name
+        instruction = f"call {returns} {name}({', '.join(map(str, values))})"
+        if returns != "void":
+            return self.value(returns, instruction)
+        self.lines.append(instruction)
+        return self.of(0)
+
+    @contextmanager
+    def when(self, condition: Value, *, then: str = "") -> Iterator[None]:
+        """Run the body if `condition` holds, and leave it by the instruction `then`, if given."""
+        label = f"if{next(self._numbers)}"
+        self.lines += [f"br {condition}, label %{label}, label %{label}.end", f"{label}:"]
+        yield
+        self.lines += [then or f"br label %{label}.end", f"{label}.end:"]
+
+    def label(self) -> str:
+        """Mark this place, and return the instruction that comes back to it."""
+        label = f"loop{next(self._numbers)}"
+        self.lines += [f"br label %{label}", f"{label}:"]
+        return f"br label %{label}"
+
+    @contextmanager
+    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+        """Run the body for each number of a range."""
+        counter, again = self.variable(start), self.label()
+        index = counter.load()
+        with self.when(index < stop, then=again):
+            yield index
+            counter.store(index + step)
+
+    @contextmanager
+    def ones(self, number: Value) -> Iterator[Value]:
+        """Run the body for the place of each 1 in a 64-bit number."""
+        rest, again = self.variable(number), self.label()
+        bits = rest.load()
+        with self.when(bits.differs(0), then=again):
+            yield self.call("llvm.cttz.i64", bits, self.of(1, "i1"), returns="i64")
+            rest.store(bits & bits - 1)
+
+    def gate(self, table: int, *operands: Value) -> Value:
+        """A function of up to three vectors, by its truth table."""
+        zero = self.of(0, self.vector)
+        # A table that ignores an input may still mention it in its cheapest formula.
+        values = {0: zero, ONES: self.of(-1, self.vector)}
+        values.update(zip(INPUT_TABLES, (*operands, zero, zero, zero), strict=False))
+        if self.target.has_ternary_logic and len(operands) == 3:
+            name, constant = "llvm.x86.avx512.pternlog.q.512", self.of(table, "i32")
+            return self.call(name, *operands[::-1], constant, returns=self.vector)
+
+        def formula(table: int) -> Value:
+            if table not in values:
+                operation, left, right = _formulas()[table]
+                a, b = formula(left), formula(right)
+                values[table] = a & ~b if operation == "andnot" else a.apply(operation, b)
+            return values[table]
+
+        return formula(table)
+
+    def __str__(self) -> str:
+        returns = self.result.type if self.result else "void"
+        heading = f"define {returns} @{self.name}({', '.join(map(str, self.parameters))}) nounwind"
+        return "\n".join([heading + " {", *self.lines, f"ret {self.result or 'void'}", "}\n"])
+
+
+def module(functions: Sequence[Function], constants: dict[str, bytes] | None = None) -> str:
+    """The text of a module, with arrays of `constants`."""
+    defined = {f.name for f in functions}
+    declared = {k: text for f in functions for k, text in f.callees.items() if k not in defined}
+    escape = "\\"
+    arrays = [
+        f'@{name} = private constant [{len(data)} x i8] c"{escape}{data.hex(escape)}", align 8\n'
+        for name, data in (constants or {}).items()
+    ]
+    return "".join([*declared.values(), *arrays, *map(str, functions)])

@@ -1,0 +1,123 @@
+"""What the compiler hands to the runtime: programs, and where each bit lies in memory.
+
+A batch is the memory of the lanes that run together. Sliced, it is an array of slots, each a vector
+with one bit of every lane. Of a vector's n 64-bit words, lane k has bit k // n of word k % n, so
+that transposing the bits of 64 slots leaves the lanes' numbers in order.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitneuron.sim.runners.ports import Port
+
+Numbers = NDArray[np.int64]
+
+IN_USE, ZERO, OPERANDS = range(3)
+"""Slots: the lanes in use, a constant, and the first of those that go to a memory port."""
+LIMB = 62
+"""The most bits of a pin that pass in one number."""
+
+
+class Op(IntEnum):
+    """A row of a program is `op, d, a, b, c, kept`. Below 256, `op` is a gate's truth table.
+
+    A gate sets slot `d` from the slots `a`, `b` and `c`, and `kept` says whether another block
+    reads it. `BLOCK` skips `d` rows unless some lane has a 1 in `a`, some in `b` and none in `c`.
+    A port is described by the `Access` at byte `a` of the shared data, and reads into slot `d` on.
+    """
+
+    BLOCK = 256
+    READ_SLICES = 257
+    WRITE_SLICES = 258
+    READ_WORDS = 259
+    WRITE_WORDS = 260
+    END = 261
+
+
+PORTS = Op.READ_SLICES, Op.WRITE_SLICES, Op.READ_WORDS, Op.WRITE_WORDS
+
+
+class Access(NamedTuple):
+    """A port on `width` bits of each row, from `low` on. `first` is the byte of row 0 in lane 0.
+
+    Its operands are the lanes that take part, the address and, if it writes, the data. Words with
+    no `lane_bytes` are a ROM, which lies in the shared data.
+    """
+
+    first: int
+    row_bytes: int
+    lane_bytes: int
+    low: int
+    width: int
+    address_width: int
+
+
+class Field(NamedTuple):
+    """A number of a pin, at byte `first` of a batch, and an array that it comes from or goes to."""
+
+    first: int
+    width: int
+    sign: int
+    array: int
+    clock_bytes: int
+    lane_bytes: int
+    item_bytes: int
+
+
+def limbs(port: Port) -> list[tuple[int, int, int]]:
+    """The first wire, the width and the sign bit's weight, or 0, of each number of a port."""
+    size, found = port.element_width, []
+    for element in range(1 if port.length is None else port.length):
+        for low in range(0, size, LIMB) if size > 63 else [0]:
+            width = min(LIMB, size - low) if size > 63 else size
+            sign = 1 << width - 1 if port.signed and low + width == size else 0
+            found.append((element * size + low, width, sign))
+    return found
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A batch of `lanes` in `size` bytes. `pins` and `records` give each limb's first byte.
+
+    Each column of the state has the bit `addresses` of its lane 0, and `strides` bits from lane to
+    lane unless it is sliced. `stages` gives the stage that it belongs to.
+    """
+
+    lanes: int
+    size: int
+    pins: dict[str, list[int]]
+    records: dict[str, list[int]]
+    addresses: Numbers
+    strides: Numbers
+    stages: Numbers
+
+    def locate(self, columns: Numbers, lanes: Numbers) -> Numbers:
+        """The place of state bits, in bits from the start of the first batch."""
+        batch, lane = np.divmod(lanes, self.lanes)
+        bit, word = np.divmod(lane, max(1, self.lanes // 64))
+        strides = self.strides[columns]
+        within = np.where(strides, strides * lane, 64 * word + bit)
+        return np.asarray(8 * self.size * batch + self.addresses[columns] + within)
+
+
+@dataclass(frozen=True)
+class Sliced:
+    """A design as programs on slots. The `stages` of a clock pass values on in the slots `wires`.
+
+    At power-on each slot is all its value in `init`, and then every lane of each memory that is
+    kept in words gets its row of `images`: its first byte, and one lane's bytes.
+    """
+
+    layout: Layout
+    stages: list[NDArray[np.int32]]
+    settle: NDArray[np.int32]
+    wires: range
+    shared: NDArray[np.uint8]
+    init: NDArray[np.uint8]
+    images: list[tuple[int, bytes]]
+    port_steps: int
+    """About the most steps that a clock's memory ports take for each lane."""

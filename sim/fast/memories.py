@@ -1,0 +1,162 @@
+"""The runtime's memory ports, and the transposition between slots and one number for each lane.
+
+Each lane has its own address. A memory kept in slices is served in rounds, one for each address
+that occurs, which is quickest when there are few. One kept in words is served lane by lane.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bitneuron.sim.fast.gates import MUX
+from bitneuron.sim.fast.ir import Function, Value
+from bitneuron.sim.fast.layout import IN_USE, OPERANDS, PORTS, Access, Op
+from bitneuron.sim.fast.target import Target
+
+
+def _swap(f: Function, source: Value, into: Value, unit: int) -> None:
+    """Transpose 8 x 8 fields of `unit` bits, in each word of 8 vectors that lie `unit` apart."""
+    rows = [source[k * unit] for k in range(8)]
+    for distance in (4, 2, 1):
+        shift = distance * unit
+        low = f.of(sum(1 << bit for bit in range(64) if not bit & shift), f.vector)
+        for k in (k for k in range(8) if not k & distance):
+            a, b = rows[k], rows[k + distance]
+            rows[k] = f.gate(MUX, low, a, b << shift)
+            rows[k + distance] = f.gate(MUX, low, a >> shift, b)
+    for k, row in enumerate(rows):
+        into[k * unit] = row
+
+
+def _transpositions(target: Target) -> Iterator[Function]:
+    """`to_words(slots, width, numbers)`, whose numbers have rubbish above `width`, and back."""
+    yield (f := Function(target, "swap_bits", "ptr", "i64", "ptr"))
+    source, width, numbers = f.parameters
+    with f.loop(0, width, 8) as k:
+        _swap(f, source.slot(k), numbers.slot(k), 1)
+
+    yield (f := Function(target, "swap_bytes", "ptr"))
+    with f.loop(0, 8) as k:
+        _swap(f, place := f.parameters[0].slot(k), place, 8)
+
+    yield (f := Function(target, "to_words", "ptr", "i64", "ptr"))
+    f.call("swap_bits", *f.parameters)
+    f.call("swap_bytes", f.parameters[2])
+
+    yield (f := Function(target, "to_slots", "ptr", "i64", "ptr"))
+    slots, width, numbers = f.parameters
+    f.call("swap_bytes", numbers)
+    f.call("swap_bits", numbers, width, numbers)
+    with f.loop(0, width) as k:
+        slots[k] = numbers[k]
+
+    yield (f := Function(target, "broadcast", "ptr", "i64", "i64"))
+    slots, width, number = f.parameters
+    with f.loop(0, width) as k:
+        slots[k] = (f.of(0) - (number >> k & 1)).splat()
+
+
+class _Port:
+    """The start of a port's function of `slots, shared, access, data`."""
+
+    def __init__(self, target: Target, op: Op) -> None:
+        self.f = f = Function(target, op.name.lower(), "ptr", "ptr", "i64", "i64")
+        self.slots, self.shared, at, data = f.parameters
+        fields = [(self.shared + at + 8 * k).load() for k in range(len(Access._fields))]
+        self.first, self.row_bytes, self.lane_bytes, self.low, self.width = fields[:-1]
+        self.address, self.address_width = self.slots.slot(OPERANDS + 1), fields[-1]
+        reads = op in (Op.READ_SLICES, Op.READ_WORDS)
+        self.data = self.slots.slot(data) if reads else self.address.slot(self.address_width)
+        self.lanes = self.slots[OPERANDS] & self.slots[IN_USE]
+        with f.when(~self.lanes.any(), then="ret void"):
+            pass
+
+    def common(self) -> tuple[Value, Value]:
+        """The address bits that are 1 in every lane, and those in which the lanes differ."""
+        f = self.f
+        ones, zeros = f.variable(0), f.variable(0)
+        with f.loop(0, self.address_width) as k:
+            for seen, wire in (ones, self.address[k]), (zeros, ~self.address[k]):
+                seen.store(seen.load() | (wire & self.lanes).any().sized(64) << k)
+        return ones.load() & ~zeros.load(), ones.load() & zeros.load()
+
+    def rounds(self) -> tuple[Value, Value, Value]:
+        """How many addresses occur, and arrays of each one's lanes and of its row's pointer."""
+        f, most = self.f, self.f.target.lanes + 1
+        masks, rows, count = f.room(f.vector, most), f.room("ptr", most), f.variable(1)
+        ones, mixed = self.common()
+        masks[0] = self.lanes
+        rows.store((self.slots + self.first + ones * self.row_bytes).slot(self.low))
+        with f.ones(mixed) as bit:
+            wire, distance = self.address[bit], self.row_bytes << bit
+            with f.loop(0, count.load()) as k:
+                high, low, row = masks[k] & wire, masks[k] & ~wire, (rows + k * 8).load("ptr")
+                some_low, end = low.any(), count.load()
+                masks[k] = low
+                # Without a branch: the high lanes take this round's place, or go to the end.
+                place = some_low.choose(end, k)
+                masks[place] = high
+                (rows + place * 8).store(row + distance)
+                count.store(end + (some_low & high.any()).sized(64))
+        return count.load(), masks, rows
+
+    @contextmanager
+    def each_lane(self, first: Value) -> Iterator[tuple[Value, Value]]:
+        """Run the body for each lane: 8 times its number, and a pointer to its row."""
+        f, words = self.f, self.f.target.lanes // 64
+        addresses, lanes = f.room(f.vector, 64), f.variable(self.lanes)
+        f.call("to_words", self.address, self.address_width, addresses)
+        mask = (f.of(1) << self.address_width) - 1
+        with f.loop(0, words) as word, f.ones((lanes + word * 8).load()) as bit:
+            lane = bit * words + word
+            row = (addresses + lane * 8).load() & mask
+            yield lane * 8, first + (lane * self.lane_bytes + row * self.row_bytes)
+
+    def read_slices(self) -> None:
+        """Eight bits at a time, so it fills up to seven slots too many."""
+        f, (count, masks, rows) = self.f, self.rounds()
+        with f.loop(0, self.width, 8) as first:
+            found = [f.variable(f.of(0, f.vector)) for _ in range(8)]
+            with f.loop(0, count) as k:
+                row, mask = (rows + k * 8).load("ptr").slot(first), masks[k]
+                for bit, total in enumerate(found):
+                    total[0] = f.gate(MUX, mask, row[bit], total[0])
+            for bit, total in enumerate(found):
+                self.data[first + bit] = total[0]
+
+    def write_slices(self) -> None:
+        f, (count, masks, rows) = self.f, self.rounds()
+        with f.loop(0, count) as k:
+            row, mask = (rows + k * 8).load("ptr"), masks[k]
+            with f.loop(0, self.width) as bit:
+                row[bit] = f.gate(MUX, mask, self.data[bit], row[bit])
+
+    def read_words(self) -> None:
+        f, rom = self.f, self.lane_bytes.equals(0)
+        with f.when(rom):
+            ones, mixed = self.common()
+            with f.when(mixed.equals(0), then="ret void"):
+                row = self.shared + self.first + ones * self.row_bytes
+                f.call("broadcast", self.data, self.width, row.load())
+        numbers = f.room(f.vector, 64)
+        with self.each_lane(rom.choose(self.shared, self.slots) + self.first) as (lane, row):
+            (numbers + lane).store(row.load())
+        f.call("to_slots", self.data, self.width, numbers)
+
+    def write_words(self) -> None:
+        f = self.f
+        numbers, mask = f.room(f.vector, 64), f.of(-1) >> f.of(64) - self.width << self.low
+        f.call("to_words", self.data, self.width, numbers)
+        with self.each_lane(self.slots + self.first) as (lane, row):
+            row.store(row.load() & ~mask | (numbers + lane).load() << self.low & mask)
+
+
+def functions(target: Target) -> Iterator[Function]:
+    """A function for each port in `Op`, and the transpositions.
+
+    What a read gives to the lanes that take no part in it is rubbish.
+    """
+    yield from _transpositions(target)
+    for op in PORTS:
+        port = _Port(target, op)
+        getattr(port, port.f.name)()
+        yield port.f

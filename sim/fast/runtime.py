@@ -1,0 +1,177 @@
+"""The machine code that all designs share: a driver, an interpreter and the memory ports.
+
+A stage, compiled or interpreted, is a function of `batch, shared, wires, program`.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bitneuron.sim.fast import memories
+from bitneuron.sim.fast.gates import MUX
+from bitneuron.sim.fast.ir import Function, Value, module
+from bitneuron.sim.fast.layout import IN_USE, PORTS, Field, Op
+from bitneuron.sim.fast.target import Target
+
+STAGE = ("ptr", "ptr", "ptr", "ptr")
+
+
+class Job(NamedTuple):
+    """The arguments of `drive`, which runs the batches from `first` to `end` for `clocks`.
+
+    On each clock it takes the fields `ins`, runs the `stages` and gives the fields `outs`. A stage
+    runs `tile` clocks before the next one does, with `wire_bytes` of `wires` for each.
+
+    `flips` has rows of a time, a bit's address and its stage, in order, and then a time of -1. The
+    time of clock t in batch b is b `clocks` + t, and the bit is inverted after that clock.
+    """
+
+    memory: int
+    batch_bytes: int
+    batch_lanes: int
+    lanes: int
+    first: int
+    end: int
+    clocks: int
+    tile: int
+    stages: int
+    stage_count: int
+    shared: int
+    wires: int
+    wire_bytes: int
+    program: int
+    ins: int
+    in_count: int
+    outs: int
+    out_count: int
+    flips: int
+
+
+def _numbers(pointer: Value, names: tuple[str, ...]) -> dict[str, Value]:
+    return {name: (pointer + 8 * k).load() for k, name in enumerate(names)}
+
+
+def _pointer(number: Value) -> Value:
+    return number.cast("inttoptr", "ptr")
+
+
+def _mover(target: Target, name: str) -> tuple[Function, dict[str, Value], Value, Value]:
+    """A function of `field, batch, batch_lanes, lanes, lane, clock`, and both ends of its move."""
+    f = Function(target, name, "ptr", "ptr", "i64", "i64", "i64", "i64")
+    at, batch, _, _, lane, clock = f.parameters
+    field = _numbers(at, Field._fields)
+    array = _pointer(field["array"]) + (lane * field["lane_bytes"] + clock * field["clock_bytes"])
+    return f, field, batch + field["first"], array
+
+
+def _take(target: Target) -> Function:
+    f, field, slots, array = _mover(target, "take")
+    batch_lanes, lanes = f.parameters[2:4]
+    numbers, alike = f.room(f.vector, 64), field["lane_bytes"].equals(0) | lanes.equals(1)
+    for size in (1, 8):
+        with f.when(field["item_bytes"].equals(size)), f.loop(0, alike.choose(f.of(1), lanes)) as k:
+            (numbers + k * 8).store(
+                (array + k * field["lane_bytes"]).load(f"i{8 * size}").sized(64)
+            )
+    with f.when(batch_lanes.equals(1), then="ret void"):
+        slots.store(numbers.load())
+    with f.when(alike, then="ret void"):
+        f.call("broadcast", slots, field["width"], numbers.load())
+    f.call("to_slots", slots, field["width"], numbers)
+    return f
+
+
+def _give(target: Target) -> Function:
+    f, field, slots, array = _mover(target, "give")
+    batch_lanes, lanes = f.parameters[2:4]
+    mask, sign = (f.of(1) << field["width"]) - 1, field["sign"]
+    with f.when(batch_lanes.equals(1), then="ret void"):
+        array.store((slots.load() & mask ^ sign) - sign)
+    with f.when(lanes.equals(1), then="ret void"):
+        number = f.variable(0)
+        with f.loop(0, field["width"]) as k:
+            number.store(number.load() | (slots.slot(k).load() & 1) << k)
+        array.store((number.load() ^ sign) - sign)
+    numbers = f.room(f.vector, 64)
+    f.call("to_words", slots, field["width"], numbers)
+    masks, signs = mask.splat(), sign.splat()
+    with f.loop(0, 64) as k:
+        numbers[k] = (numbers[k] & masks ^ signs) - signs
+    f.call("llvm.memcpy.p0.p0.i64", array, numbers, lanes * 8, f.of(0, "i1"))
+    return f
+
+
+def _drive(target: Target) -> Function:
+    f = Function(target, "drive", "ptr")
+    job = _numbers(f.parameters[0], Job._fields)
+    memory, shared, wires, program = (
+        _pointer(job[name]) for name in ("memory", "shared", "wires", "program")
+    )
+    flips = f.variable(_pointer(job["flips"]))
+    with f.loop(job["first"], job["end"]) as number:
+        batch, lane = memory + number * job["batch_bytes"], number * job["batch_lanes"]
+        lanes, epoch = job["batch_lanes"].least(job["lanes"] - lane), number * job["clocks"]
+
+        def move(mover: str, way: str, clock: Value) -> None:
+            with f.loop(0, job[f"{way}_count"]) as k:
+                field = _pointer(job[f"{way}s"]) + k * (8 * len(Field._fields))
+                f.call(mover, field, batch, job["batch_lanes"], lanes, lane, clock)
+
+        with f.loop(0, job["clocks"], job["tile"]) as start:
+            move("take", "in", start)
+            due = flips.load("ptr")
+            with f.loop(0, job["stage_count"]) as stage:
+                run = (_pointer(job["stages"]) + stage * 8).load("ptr")
+                flips.store(due)
+                with f.loop(0, job["tile"].least(job["clocks"] - start)) as clock:
+                    f.call(run, batch, shared, wires + clock * job["wire_bytes"], program)
+                    again = f.label()
+                    flip = flips.load("ptr")
+                    with f.when(flip.load().equals(epoch + start + clock), then=again):
+                        bit, own = (flip + 8).load(), (flip + 16).load().equals(stage)
+                        word = memory + (bit >> 6 << 3)
+                        word.store(word.load() ^ own.sized(64) << (bit & 63))
+                        flips.store(flip + 24)
+            move("give", "out", start)
+    return f
+
+
+def runs(slots: Value, some: list[Value], none: list[Value]) -> Value:
+    """Whether a block runs: a lane in use has a 1 in each vector of `some`, and none in `none`."""
+    result, used = slots.f.of(1, "i1"), slots[IN_USE]
+    for vector in some:
+        result &= (vector & used).any()
+    for vector in none:
+        result &= ~(vector & used).any()
+    return result
+
+
+def _interpret(target: Target) -> Function:
+    f = Function(target, "interpret", *STAGE)
+    slots, shared, _, program = f.parameters
+    counter, again = f.variable(program), f.label()
+    row = counter.load("ptr")
+    op, d, a, b, c = ((row + 4 * k).load("i32").sized(64) for k in range(5))
+    counter.store(row + 24)
+    with f.when(op < Op.BLOCK, then=again):
+        table = Value(f, "ptr", "@tables") + op * 64
+        values = [(table + 8 * k).load().splat() for k in range(8)]
+        for select in slots[a], slots[b], slots[c]:
+            pairs = zip(values[1::2], values[::2], strict=True)
+            values = [f.gate(MUX, select, one, zero) for one, zero in pairs]
+        slots[d] = values[0]
+    with f.when(op.equals(Op.BLOCK), then=again):
+        with f.when(~runs(slots, [slots[a], slots[b]], [slots[c]])):
+            counter.store(row + (d + 1) * 24)
+    for port in PORTS:
+        with f.when(op.equals(port), then=again):
+            f.call(port.name.lower(), slots, shared, a, d)
+    return f
+
+
+def text(target: Target) -> str:
+    """The runtime's module."""
+    own: Iterator[Function] = (make(target) for make in (_take, _give, _drive, _interpret))
+    tables = -(np.arange(256, dtype=np.int64)[:, np.newaxis] >> np.arange(8) & 1)
+    return module([*memories.functions(target), *own], {"tables": tables.tobytes()})

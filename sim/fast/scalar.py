@@ -1,0 +1,235 @@
+"""Logic as code for one lane, in whole words. For few lanes of wide logic it beats slices."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from bitneuron.sim.fast.ir import Function, Value, module
+from bitneuron.sim.fast.layout import Layout, Numbers, limbs
+from bitneuron.sim.fast.logic import PLACE, REGISTERS, Cell, Logic, Nets, reached
+from bitneuron.sim.fast.runtime import STAGE
+from bitneuron.sim.fast.target import Target
+
+_PLAIN = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor"}
+_COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", ">": "gt", "<=": "le", ">=": "ge"}
+
+
+def _runs(nets: Nets) -> Iterator[tuple[int, int, int, int]]:
+    """Neighbouring outputs of a cell: their place, first net and number, and copies of the last."""
+    place = 0
+    while place < len(nets):
+        start, place = place, place + 1
+        if nets[start] > 1:
+            while place < len(nets) and nets[place] == nets[place - 1] + 1:
+                place += 1
+            end = place
+            while place < len(nets) and nets[place] == nets[end - 1]:
+                place += 1
+            yield start, nets[start], end - start, place - end
+
+
+def _order(cells: Sequence[Cell], roots: list[Nets]) -> list[int]:
+    """The cells that `roots` follow within a clock, each after its inputs."""
+    needs = {
+        index: {net >> 16 for nets in cells[index].inputs for net in nets}
+        for index in reached(cells, roots, within_clock=True)
+    }
+    needs |= {index: set() for index in needs if cells[index].op in REGISTERS}
+    return [index for index in TopologicalSorter(needs).static_order() if index]
+
+
+def cost(logic: Logic) -> int | None:
+    """About how many instructions a clock takes, or None if the cells are not fit for words."""
+    cells, total = logic.cells, 0
+    for cell in cells:
+        words = 1 + max(map(len, cell.inputs), default=0) // 64
+        if words > 1 and cell.op[1:] in ("//", "%"):
+            return None
+        total += words * (1 + sum(2 * len(list(_runs(nets))) - 1 for nets in cell.inputs if nets))
+    with suppress(CycleError):  # A word may feed itself, so long as no bit does.
+        _order(cells, [nets for cell in cells for nets in cell.inputs])
+        return total
+    return None
+
+
+class Scalar:
+    """The `layout` of one lane, and the `text` of a module with `stage0` and `settle`.
+
+    `state` gives the bits of each cell that holds state, in the order of the state's columns.
+    """
+
+    def __init__(
+        self, logic: Logic, state: Mapping[int, Numbers], recorded: Sequence[str], target: Target
+    ) -> None:
+        self.logic, self.cells, self._size = logic, logic.cells, 0
+        self._pins = pins = logic.inputs | logic.outputs
+        self._places = {name: self._limbs(name) for name in pins}
+        self._roms: dict[str, bytes] = {}
+        records = {name: self._limbs(name) for name in recorded}
+        self._state, addresses = {}, [np.empty(0, np.int64)]
+        for index, bits in state.items():
+            cell = self.cells[index]
+            rows, row_bytes = len(cell.detail) if cell.op == "memory" else 1, _row_bytes(cell)
+            self._state[index] = self._allocate((rows + 1) * row_bytes)
+            row, bit = np.divmod(bits, cell.width)
+            addresses.append(8 * (self._state[index] + row * row_bytes) + bit)
+        zeros = np.zeros(sum(map(len, addresses)), np.int64)
+        size = -(-self._size // 64) * 64
+        self.layout = Layout(
+            1, size, self._places, records, np.concatenate(addresses), zeros, zeros
+        )
+
+        outputs = {name: self._places[name] for name in logic.outputs}
+        settle = self._function(Function(target, "settle", *STAGE), outputs, {})
+        updates = {k: self.cells[k] for k in state if self.cells[k].op in REGISTERS}
+        updates |= {k: cell for k, cell in enumerate(self.cells) if cell.op == "write"}
+        clock = self._function(Function(target, "stage0", *STAGE), records, updates)
+        self.text = module([settle, clock], self._roms)
+
+    def _allocate(self, size: int) -> int:
+        first, self._size = self._size, self._size + -(-size // 8) * 8
+        return first
+
+    def _limbs(self, name: str) -> list[int]:
+        return [self._allocate(8) for _ in limbs(self._pins[name].port)]
+
+    def _function(
+        self, f: Function, pins: dict[str, list[int]], updates: dict[int, Cell]
+    ) -> Function:
+        """Save `pins`, and then make `updates`, all from the state as it was."""
+        self.f, self._memory = f, f.parameters[0]
+        self._values: dict[int, Value] = {}
+        self._inputs: dict[int, tuple[Value, int]] = {}
+        for name, pin in self.logic.inputs.items():
+            for (low, width, _), place in zip(limbs(pin.port), self._places[name], strict=True):
+                value = (self._memory + place).load()
+                self._inputs.update((pin.nets[low + k], (value, k)) for k in range(width))
+        roots = [self._pins[name].nets for name in pins]
+        for index in _order(self.cells, roots + [n for c in updates.values() for n in c.inputs]):
+            self._values[index] = self._cell(index)
+        for name, places in pins.items():
+            pin = self._pins[name]
+            for (low, width, _), place in zip(limbs(pin.port), places, strict=True):
+                (self._memory + place).store(self._word(pin.nets[low : low + width], 64))
+        for index, cell in updates.items():
+            if cell.op != "write":
+                width = 8 * _row_bytes(cell)
+                (self._memory + self._state[index]).store(self._word(cell.inputs[0], width))
+            elif cell.inputs[1]:
+                row, width = self._row(cell), 8 * _row_bytes(self.cells[cell.detail])
+                data, enable = (self._word(nets, width) for nets in cell.inputs[1:])
+                exists = self._word(cell.inputs[0], 64) < len(self.cells[cell.detail].detail)
+                with f.when(enable.differs(0) & exists):
+                    row.store(row.load(data.type) & ~enable | data & enable)
+        return f
+
+    def _word(self, nets: Nets, width: int = 0) -> Value:
+        """The number on `nets`, in `width` bits if that is given."""
+        width = width or max(1, len(nets))
+        word = self.f.of(sum(1 << k for k, net in enumerate(nets) if net == 1), f"i{width}")
+        for place, net, length, copies in _runs(nets):
+            while length:
+                source, low = self._inputs.get(net) or (self._values[net >> 16], net & PLACE)
+                # A run of inputs may go on into another limb.
+                size = length
+                while self._inputs.get(net + size - 1, (source,))[0] is not source:
+                    size -= 1
+                part = (source >> low if low else source).sized(size)
+                part = part.sized(size + copies * (size == length), signed=True).sized(width)
+                word |= part << place if place else part
+                place, net, length = place + size, net + size, length - size
+        return word
+
+    def _row(self, port: Cell) -> Value:
+        """A pointer to a port's row, or past the last to one that is 0."""
+        memory, address = self.cells[port.detail], self._word(port.inputs[0], 64)
+        size, rows = _row_bytes(memory), memory.detail
+        if port.detail in self._state:
+            first = self._memory + self._state[port.detail]
+        else:
+            kept = (row & (1 << memory.width) - 1 for row in (*rows, 0))
+            self._roms[f"rom{port.detail}"] = b"".join(row.to_bytes(size, "little") for row in kept)
+            first = Value(self.f, "ptr", f"@rom{port.detail}")
+        return first + address.least(self.f.of(len(rows))) * size
+
+    def _cell(self, index: int) -> Value:
+        f, cell = self.f, self.cells[index]
+        if cell.op == "clock" or (cell.op in REGISTERS and index not in self._state):
+            return f.of(0, f"i{cell.width}")  # None of its bits reaches a pin.
+        if cell.op == "read" or cell.op in REGISTERS:
+            place = self._row(cell) if cell.op == "read" else self._memory + self._state[index]
+            return place.load(f"i{8 * _row_bytes(cell)}").sized(cell.width)
+        if cell.op == "assign":
+            value = self._word(cell.inputs[0])
+            for test, nets, low in zip(cell.inputs[1], cell.inputs[2:], cell.detail, strict=True):
+                kept = value & (1 << cell.width) - 1 - ((1 << len(nets)) - 1 << low)
+                value = self._word((test,)).choose(
+                    kept | self._word((0,) * low + nets, cell.width), value
+                )
+            return value
+        a, *others = map(self._word, cell.inputs)
+        match cell.op:
+            case "m":
+                return a.choose(*others)
+            case "first":
+                return a.choose(others[0] & f.of(0, others[0].type) - others[0], 0)
+            case "matches":
+                found = f.of(0, "i1")
+                for pattern in cell.detail:
+                    mask = int("0" + pattern.replace("0", "1").replace("-", "0"), 2)
+                    found |= (a & mask).equals(int("0" + pattern.replace("-", "0"), 2))
+                return found
+            case "part":
+                stride, signed = cell.detail
+                value = a.sized(max(len(cell.inputs[0]), cell.width), signed=signed)
+                offset = others[0].sized(len(cell.inputs[1]) + stride.bit_length()) * stride
+                return _shift("s>>" if signed else "u>>", value, offset).sized(cell.width)
+        return _binary(cell.op, a, *others) if others else _unary(cell.op, a, len(cell.inputs[0]))
+
+
+def _row_bytes(cell: Cell) -> int:
+    """A power of two up to 8, and beyond that a multiple of 8."""
+    size = -(-cell.width // 8)
+    return 1 << max(0, size - 1).bit_length() if size < 8 else -(-size // 8) * 8
+
+
+def _unary(op: str, a: Value, width: int) -> Value:
+    match op:
+        case "~":
+            return ~a
+        case "-":
+            return ~a + 1
+        case "r&":
+            return a.equals((1 << width) - 1)
+        case "r^":
+            return a.f.call(f"llvm.ctpop.{a.type}", a, returns=a.type).sized(1)
+    return a.differs(0)
+
+
+def _binary(op: str, a: Value, b: Value) -> Value:
+    if op in _PLAIN:
+        return a.apply(_PLAIN[op], b)
+    if op.endswith(("<<", ">>")):
+        return _shift(op, a, b)
+    if (plain := op.lstrip("su")) in _COMPARISONS:
+        return a.apply(f"icmp {op.removesuffix(plain)}{_COMPARISONS[plain]}", b)
+    # Rounded down as in Python, and 0 for a divisor of 0. In 64 bits nothing overflows.
+    width, (a, b) = int(a.type[1:]), (x.sized(64, signed=op[0] == "s") for x in (a, b))
+    divisor = b.differs(0).choose(b, 1)
+    quotient, rest = a.apply("sdiv", divisor), a.apply("srem", divisor)
+    inexact = rest.differs(0) & (rest ^ b).apply("icmp slt", 0)
+    result = rest + inexact.choose(b, 0) if plain == "%" else quotient - inexact.sized(64)
+    return b.differs(0).choose(result, 0).sized(width)
+
+
+def _shift(op: str, a: Value, amount: Value) -> Value:
+    """A shift by any amount, which LLVM's own are not."""
+    width = int(a.type[1:])
+    amount = amount.sized(max(int(amount.type[1:]), width.bit_length()))
+    within = amount < width
+    amount = within.choose(amount, width - 1).sized(width)
+    if op == "s>>":
+        return a.apply("ashr", amount)
+    return within.choose(a << amount if op == "<<" else a >> amount, 0)

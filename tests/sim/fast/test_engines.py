@@ -1,0 +1,68 @@
+"""Compiled code against the interpreter, which the tests beside this hold against Amaranth."""
+
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from benchmarks.ordinary import CpuRig
+from bitneuron.hdl.rigs.neuron import NeuronRig
+from bitneuron.sim.fast import FastRunner, Kernel, Machine
+from bitneuron.sim.runners.reference import AmaranthRunner
+from tests.sim.fast.engines import ENGINES, running_on
+from tests.sim.fast.random_designs import random_design
+
+
+def struck(kernel, lanes):
+    """The state after each of a few steps, with random inputs held and many flips under way."""
+    rng, machine = np.random.default_rng(0), Machine(kernel, lanes, threads=2)
+    count, states = 3 * lanes, []
+    columns = rng.integers(0, machine.state.shape[1], count)
+    machine.flip(columns, rng.integers(0, lanes, count), rng.integers(0, 70, count))
+    for clocks in (37, 1, 20, 5):
+        for name in kernel.inputs:
+            port = kernel.ports[name]
+            machine.set(name, port.from_bits(rng.integers(0, 2, (port.width, lanes), np.uint8)))
+        machine.step(clocks)
+        states.append(machine.state)
+    return np.array(states)
+
+
+def assert_stages_change_nothing(make, lanes):
+    with running_on("interpreter"):
+        expected = struck(Kernel(make(), flippable=["*"]), lanes)
+    with running_on("slices", small=True), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bitneuron.sim.fast.machine._STEPS_WORTH_A_THREAD", 0)
+        kernel = Kernel(make(), flippable=["*"])
+        assert len(kernel.sliced.stages) > 1
+        np.testing.assert_array_equal(struck(kernel, lanes), expected)
+
+
+@settings(max_examples=6, phases=[Phase.generate])
+@given(st.integers(0, 2**32), st.sampled_from([2, 1100]))
+def test_stages_of_random_designs_may_run_ahead(seed, lanes):
+    assert_stages_change_nothing(lambda: random_design(seed), lanes)
+
+
+def test_stages_of_a_rig_may_run_ahead():
+    assert_stages_change_nothing(NeuronRig, 600)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_cpu_whose_lanes_branch_apart(engine):
+    seeds = np.random.default_rng(0).integers(0, 2**32, 600)
+    with running_on(engine):
+        totals = FastRunner(CpuRig()).run({"seed": seeds, "bits": 400})["total"]
+    expected = AmaranthRunner(CpuRig()).run({"seed": seeds[::599], "bits": 400})["total"]
+    assert totals[::599].tolist() == expected.tolist()
+    assert len(set(totals.tolist())) == len(seeds)
+
+
+def test_a_long_run_is_compiled_and_a_short_one_is_not(monkeypatch, tmp_path):
+    monkeypatch.setenv("BITNEURON_CACHE", str(tmp_path))
+    kernel = Kernel(CpuRig())
+    assert kernel.code(512, 2000) is kernel.interpreted
+    assert kernel.code(512, 10**6).layout is kernel.sliced.layout
+    assert kernel.code(1, 10**6).layout.lanes == 1
+    warm = Kernel(CpuRig())
+    assert warm.code(512, 2000) is not warm.interpreted
