@@ -7,13 +7,15 @@ from itertools import chain
 from typing import Any, Unpack
 
 from bitneuron.api.runners import open_runner
+from bitneuron.boards.board import Board, find_board
 from bitneuron.networks import doubts
 from bitneuron.networks.backends.network import Network
-from bitneuron.networks.calibration import Calibration, at_lengths, choose
+from bitneuron.networks.calibration import Calibration, choose
 from bitneuron.networks.classify import Classification, batches_for, run_network
-from bitneuron.networks.compiler import prepare, rate_network
+from bitneuron.networks.compiler import candidates, prepare
 from bitneuron.networks.data.ranges import Ranges
 from bitneuron.networks.data.samples import Data, Label
+from bitneuron.networks.fit import Fit
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import load_network, save_network
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
@@ -29,6 +31,9 @@ def compile_network(
     label: Label = None,
     *,
     output: PathLike | None = None,
+    board: Board | str | None = None,
+    architecture: str | None = None,
+    bits: int | None = None,
     classes: Sequence[object] | None = None,
     ranges: Ranges | None = None,
     anyway: bool = False,
@@ -46,8 +51,13 @@ def compile_network(
 
     Unless the model, the labels or `classes` show that it is a classifier, it keeps its values.
     The result's `network` has the shortest stream length that keeps the model's answers. If none
-    does, its `warning` says so.
+    does, or if `bits` is given and does not, its `warning` says so.
+
+    `architecture` is "rate", which is unrolled, or "folded". Unless it is given, a model of dense
+    layers is unrolled if that fits `board`, or with no `board`, if it fits any. A folded network
+    is as wide as suits `board`. One that cannot fit `board` is refused.
     """
+    chosen = None if board is None else find_board(board)
     require_writable(output, inputs=[model, data])
     if isinstance(model, str | os.PathLike):
         from bitneuron.networks.readers.onnx_file import side_files
@@ -55,11 +65,25 @@ def compile_network(
         require_writable(output, inputs=side_files(model))
     found, samples = read_model(model, Source(data, **reading), label)
     job = prepare(found, samples, classes=classes, ranges=ranges, anyway=anyway)
-    candidates = at_lengths(rate_network(job))
-    calibration = choose(candidates, job.gates, samples, open_runner, seed=seed, progress=progress)
+    networks = candidates(job, chosen, architecture, bits, progress)
+    calibration = choose(
+        networks,
+        job.gates,
+        samples,
+        open_runner,
+        confirm=len(networks) > 1,
+        seed=seed,
+        progress=progress,
+    )
+    fits = Fit.of(calibration.network, chosen)
+    if chosen and fits[0].lack:
+        raise BitneuronError(
+            f"the network does not fit {chosen.name}: with streams of "
+            f"{calibration.network.bits:,} bits it would take {fits[0].lack}"
+        )
     if output is not None:
         save_network(calibration.network, output)
-    return replace(calibration, doubt=job.doubt)
+    return replace(calibration, doubt=job.doubt, fits=fits)
 
 
 def classify(

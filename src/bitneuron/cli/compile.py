@@ -59,6 +59,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="training rows, with the features in the model's order",
     )
     parser.add_argument("--label", metavar="COLUMN", help="the column of true classes")
+    parser.add_argument("--board", help="the board that it must fit, and is made as wide as suits")
+    parser.add_argument(
+        "--architecture",
+        choices=["rate", "folded"],
+        help="unrolled, with logic for each weight, or with the weights in RAM "
+        "(default: rate, for dense layers that fit)",
+    )
+    parser.add_argument(
+        "--bits",
+        type=int,
+        help="the stream length (default: the shortest that keeps the model's answers)",
+    )
     add_calibrating(parser)
 
 
@@ -74,6 +86,15 @@ def warn(*warnings: str | None) -> None:
     """Print those `warnings` that there are."""
     for warning in filter(None, warnings):
         print(f"bitneuron: WARNING: {warning}", file=sys.stderr)
+
+
+def _size(calibration: "Calibration") -> list[str]:
+    network, fitting = calibration.network, calibration.fitting
+    kind = "Unrolled"
+    if network.architecture == "folded":
+        kind = "Folded onto {taps} by {lanes} stream multipliers".format(**network.parameters)
+    names = ", ".join(fit.board.name for fit in fitting)
+    return [f"{kind}: {(fitting or calibration.fits)[0]}", f"It fits {names or 'no board'}"]
 
 
 def show(calibration: "Calibration", args: argparse.Namespace) -> int:
@@ -94,6 +115,8 @@ def show(calibration: "Calibration", args: argparse.Namespace) -> int:
             print("", calibration.table(), sep="\n")
         if calibration.saturating:
             print(f"\nValues out of range, which saturate: {saturation(calibration.saturating)}")
+        if calibration.fits:
+            print("", *_size(calibration), sep="\n")
         print(f"\nWrote {args.output}, with streams of {calibration.network.bits:,} bits")
     warn(calibration.doubt, calibration.warning)
     return 1 if calibration.warning else 0
@@ -102,8 +125,9 @@ def show(calibration: "Calibration", args: argparse.Namespace) -> int:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.networks import compile_network
 
+    keywords = calibrating(args) | options.given(args, "board", "architecture", "bits")
     with progress_bar() as progress:
         calibration = compile_network(
-            args.model, args.data, args.label, **calibrating(args), progress=progress
+            args.model, args.data, args.label, **keywords, progress=progress
         )
     return show(calibration, args)

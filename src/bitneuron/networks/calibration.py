@@ -12,6 +12,7 @@ from bitneuron.networks.classify import Classification
 from bitneuron.networks.data.features import Integers, in_chunks
 from bitneuron.networks.data.gates import Figures, Gates
 from bitneuron.networks.data.samples import Samples
+from bitneuron.networks.fit import Fit
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import RunnerFactory
 from bitneuron.support.progress import Progress, quiet
@@ -55,6 +56,7 @@ class Calibration:
     `checked` is what a classifier gave on the calibration `rows` that they ran. `saturating`
     counts each feature's values that were left out of range. `warning` is None unless no length
     keeps the float model's answers, and `doubt` unless the data seems not to be the model's.
+    `fits` says what it would take of the board that it was made for, or else of every board.
     """
 
     network: Network
@@ -64,6 +66,12 @@ class Calibration:
     saturating: dict[str, int]
     warning: str | None = None
     doubt: str | None = None
+    fits: Sequence[Fit] = ()
+
+    @property
+    def fitting(self) -> list[Fit]:
+        """Those of `fits` for which there is room."""
+        return [fit for fit in self.fits if not fit.lack]
 
     @property
     def saturated(self) -> int:
@@ -91,6 +99,9 @@ class Calibration:
         """What `--json` prints."""
         return {
             "architecture": self.network.architecture,
+            "parameters": self.network.parameters,
+            "estimate": next((fit.as_json() for fit in (*self.fitting, *self.fits)), None),
+            "boards": [fit.board.name for fit in self.fitting],
             "bits": self.network.bits,
             "labels": self.network.labels,
             "classes": self.network.labels,

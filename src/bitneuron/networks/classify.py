@@ -143,6 +143,7 @@ def run_network(
 ) -> Classification:
     """Classify `samples`, which may come in batches, on `runner`, which holds the network's rig."""
     bits = network.bits if bits is None else bits
+    network.require_length(bits)
     require_range("bits", bits, 1, runner.rig.max_bits)
     features, classes = network.features, len(network.labels)
     counts, expected, truths = [], [], []

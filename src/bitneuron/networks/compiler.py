@@ -3,20 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from bitneuron.boards.board import Board
+from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks import doubts
+from bitneuron.networks.backends.network import Network
 from bitneuron.networks.backends.quantise import WIDTHS, quantise
 from bitneuron.networks.backends.rate import RateNetwork, as_chain
+from bitneuron.networks.calibration import LENGTHS, at_lengths
 from bitneuron.networks.classes import given_names, inferred_names, labels_show_classes
 from bitneuron.networks.data.features import Features, Integers, answers_of
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.data.ranges import HEADROOM, Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
+from bitneuron.networks.fit import Fit
+from bitneuron.networks.folded.network import fold
+from bitneuron.networks.folded.sizing import choices
+from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.model import Model
-from bitneuron.support.errors import BitneuronError
+from bitneuron.support.errors import BitneuronError, require_choice, require_range
+from bitneuron.support.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +92,41 @@ def _named(
     truth = samples.classes(labels)
     strange = doubts.strange_labels(doubts.first_unknown(samples, truth), truth, labels)
     return labels, truth, strange or doubts.guessing(answers, truth, outputs) or unpaired
+
+
+def candidates(
+    job: Job, board: Board | None, architecture: str | None, bits: int | None, progress: Progress
+) -> list[Network]:
+    """The networks for `choose` to measure: unrolled if that suits `board`, or else folded."""
+    if architecture is not None:
+        require_choice("architecture", architecture, ("rate", "folded"))
+    rate = rate_network(job) if architecture == "rate" else None
+    if architecture is None:
+        rate = _unrolled_for(job, board)
+    if rate:
+        if bits is not None:
+            require_range("bits", bits, 1, 2**LENGTH_WIDTH - 1)
+        return at_lengths(rate, LENGTHS if bits is None else [bits])
+    with np.errstate(all="ignore"):
+        graph = job.model.graph
+        folded = fold(graph, job.features, job.gates, bits=bits, progress=progress, **job.shared)
+    return [folded.sized_for(board)]
+
+
+def _unrolled_for(job: Job, board: Board | None) -> RateNetwork | None:
+    """The model unrolled, if it has no convolution or pool, and fits `board` or else any board."""
+    graph, boards = job.model.graph, choices(board)
+    if any(prod(shape[1:]) > 1 for shape in graph.shapes[1:]):
+        return None
+    # Every weight takes a LUT at least, which rules out a large model before it is quantised.
+    weights = sum(np.count_nonzero(x.weights) for x in graph.layers if isinstance(x, Dense))
+    if all(each.capacity and weights > each.capacity.luts for each in boards):
+        return None
+    try:
+        network = rate_network(job)
+    except BitneuronError:
+        return None
+    return network if not all(fit.lack for fit in Fit.of(network, board)) else None
 
 
 def rate_network(job: Job) -> RateNetwork:

@@ -24,6 +24,7 @@ VERSION = 2
 ARCHITECTURES = {
     "rate": "bitneuron.networks.backends.rate:RateNetwork",
     "counter": "bitneuron.networks.backends.counter:CounterNetwork",
+    "folded": "bitneuron.networks.folded.network:FoldedNetwork",
 }
 """The subclass of `Network` for each value of the field `architecture`."""
 

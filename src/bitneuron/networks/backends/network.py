@@ -15,6 +15,7 @@ from bitneuron.networks.graph.functions import Function, X
 from bitneuron.sim.designs.design import FIXED, Design, Quantity
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.runners.runner import Runner, RunnerFactory, Table
+from bitneuron.support.errors import ParameterError
 from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require_array
 
@@ -48,6 +49,8 @@ class Network(Design):
 
     name = "network"
     architecture: ClassVar[str]
+    fixed_length: ClassVar[bool] = False
+    """Whether `bits` was built in, so that no other length can be asked for."""
 
     features: Features = field(metadata=FIXED)
     labels: tuple[str, ...] = field(metadata=FIXED)
@@ -93,7 +96,16 @@ class Network(Design):
         """The settings nearest to rows of features. A value outside its range saturates."""
         return {"features": self.features.codes(rows)}
 
+    def require_length(self, bits: int) -> None:
+        """Refuse a stream length that the rig would not heed."""
+        if self.fixed_length and bits != self.bits:
+            raise ParameterError(
+                f"{self.title} is {self.architecture}, so its streams have {self.bits:,} bits "
+                f"built in: for {bits:,}, compile it again with --bits"
+            )
+
     def decode(self, results: Table, bits: int) -> Floats:
+        self.require_length(bits)
         rates = results["counts"] / bits
         return self.relative(self.scale(rates)) if self.scale else rates
 
