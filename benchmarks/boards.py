@@ -4,30 +4,16 @@ import argparse
 import sys
 import tempfile
 
-from bitneuron import BitneuronError, load_design
+from bitneuron import BitneuronError
 from bitneuron.api.boards import build
-from bitneuron.boards.host.timing import link_cost
-from bitneuron.sim.designs.stream import POINTS
 
-DESIGNS = ("neuron", "relu-mux", "relu-apc", "relu-accumulator", "relu-feedback")
-BOARDS = (
-    "icebreaker",
-    "icestick",
-    "tangnano9k",
-    "ulx3s-12f",
-    "ulx3s-25f",
-    "ulx3s-45f",
-    "ulx3s-85f",
-)
-HEADERS = ("design", "board", "copies", "MHz", "Fmax", "LUTs", "FFs", "full", "Mbit/s", "link")
-SWEEP_BITS = 100_000
+DESIGNS = ("neuron", "relu-feedback")
+BOARDS = ("icebreaker", "icestick", "tangnano9k", "ulx3s")
+HEADERS = ("design", "board", "copies", "MHz", "Fmax", "LUTs", "full", "Mbit/s")
 
 
 def row(name: str, board: str, folder: str) -> list[str]:
-    design = load_design(name)
-    made = build(design, board, out=folder)
-    points = POINTS * len(design.curves())
-    cost = link_cost(design.rig(), made.identity, rows=points, bits=SWEEP_BITS)
+    made = build(name, board, out=folder)
     return [
         name,
         board,
@@ -35,10 +21,8 @@ def row(name: str, board: str, folder: str) -> list[str]:
         f"{made.identity.clock_mhz}",
         f"{made.fmax_mhz:.1f}",
         f"{made.luts:,}",
-        f"{made.ffs:,}",
         f"{made.cells / made.capacity:.0%}",
         f"{made.bits_per_second / 1e6:g}",
-        f"{cost.share:.1%} of {cost.seconds:.2f} s",
     ]
 
 

@@ -16,6 +16,7 @@ from bitneuron.boards.protocol import CLOCKS_MHZ, SHORTEST_QUEUE, queue_bytes
 from bitneuron.support.errors import require_choice
 
 DEFAULT_BOARD = "icebreaker"
+_LOADER_LUTS = 25
 
 
 @dataclass(frozen=True)
@@ -115,9 +116,9 @@ class Board:
         """
         queue = queue_bytes(held + loaded)
         in_luts = not self.queue_in_block_ram(held=held, loaded=loaded)
-        registers = results + held * self.family.shared_cells
+        ports = results + held * self.family.shared_cells + (_LOADER_LUTS if loaded else 0)
         return Size(
-            self.family.link_luts + registers + in_luts * self.family.queue_luts,
+            self.family.link_luts + ports + in_luts * self.family.queue_luts,
             0 if in_luts else -(-8 * queue // self.family.block_bits),
         )
 

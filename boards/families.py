@@ -80,8 +80,8 @@ class Ecp5(Family):
     lut_cells: ClassVar = {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6}
     ram_cells = ("DP16KD", "PDPW16KD")
     block_bits = 18432
-    link_luts = 330
-    queue_luts = 620
+    link_luts = 300
+    queue_luts = 610
     options: ClassVar = _PLAIN_LUTS
     # The default placer leaves a network so congested that routing may never end.
     large_design = ("--placer", "static")
@@ -142,8 +142,8 @@ class Gowin(Family):
     lut_cells: ClassVar = {"LUT1": 1, "LUT2": 1, "LUT3": 1, "LUT4": 1, "ALU": 1, "RAM16SDP4": 6}
     ram_cells = ("DP", "SDP", "SP", "pROM")
     block_bits = 18432
-    link_luts = 380
-    queue_luts = 620
+    link_luts = 300
+    queue_luts = 770
     options: ClassVar = _PLAIN_LUTS
 
     def dividers(self, input_mhz: float, output_mhz: int) -> dict[str, Any] | None:

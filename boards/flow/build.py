@@ -15,6 +15,7 @@ from bitneuron.boards.host.fingerprint import design_hash
 from bitneuron.boards.host.timing import pace
 from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.sim.designs.design import Design
+from bitneuron.sim.fast.recipes import sources
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress
 
@@ -108,14 +109,15 @@ def build_bitstream(
             block_ram=board.queue_in_block_ram(held=ports.held_width, loaded=ports.loaded_width),
         )
         return toolchain.route(
-            board,
-            gateware,
-            work,
-            lambda stage, done: progress(f"{layout}: {stage}", done),
-            guess=layout == search.first and clock_mhz is None,
+            board, gateware, work, lambda stage, done: progress(f"{layout}: {stage}", done)
         )
 
-    layout, outcome = search.run(attempt, name)
+    key: list[str | bytes] = [
+        fingerprint,
+        *toolchain.versions(board),
+        sources(Path(__file__).parents[1]),
+    ]
+    layout, outcome = search.recall(attempt, name, key)
     assert outcome.fmax_mhz is not None
     packed = toolchain.pack(board, work)
     folder = make_folder(builds / hashlib.sha256(packed).hexdigest()[:10])

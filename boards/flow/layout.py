@@ -1,13 +1,16 @@
 """Chooses the clock and the number of copies, by trying them on the chip."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cache
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow.toolchain import Outcome
 from bitneuron.boards.protocol import MAX_COPIES, RegisterMap
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.designs.design import Design, Estimate
+from bitneuron.support.cache import cached
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 
 SMALL_RIG = 1000
@@ -31,6 +34,9 @@ class Layout:
 
     def __str__(self) -> str:
         return f"{self.copies} {'copy' if self.copies == 1 else 'copies'} at {self.clock_mhz} MHz"
+
+
+Attempt = Callable[[Layout], Outcome]
 
 
 def require_room(board: Board, design: Design, rig: Rig, copies: int) -> None:
@@ -78,12 +84,12 @@ class Search:
                     f"choose from {', '.join(map(str, self.clocks))}"
                 )
             self.clocks = [clock_mhz]
-        self.first = self._at_rate(copies or 1, self.clocks) or Layout(copies or 1, self.clocks[-1])
 
-    def run(self, attempt: Callable[[Layout], Outcome], title: str) -> tuple[Layout, Outcome]:
+    def run(self, attempt: Attempt, title: str) -> tuple[Layout, Outcome]:
         """The chosen layout, which is the last one attempted, and its outcome."""
         fewest = most = self.copies or 1
-        layout, outcome = self.first, attempt(self.first)
+        layout = self._at_rate(fewest, self.clocks) or Layout(fewest, self.clocks[-1])
+        outcome = attempt(layout)
         if self.copies is None:
             most = self._room(outcome)
         clocks, fmax = self.clocks, 0.0
@@ -110,6 +116,22 @@ class Search:
                 return layout, outcome
             layout = self._next(range(fewest, most + 1), clocks, fmax, quick=outcome.quick)
             outcome = attempt(layout)
+
+    def recall(
+        self, attempt: Attempt, title: str, key: list[str | bytes]
+    ) -> tuple[Layout, Outcome]:
+        """`run`, but a search that has been made before attempts only the layout that it found.
+
+        `key` is all that the outcomes depend on.
+        """
+        attempt = cache(attempt)
+
+        def search() -> bytes:
+            return json.dumps(astuple(self.run(attempt, title)[0])).encode()
+
+        asked = repr((self.board.name, self.copies, self.clocks, self.needed_mhz, title))
+        copies, clock_mhz = json.loads(cached("layout", [asked, *key], search))
+        return Search(self.board, 1, copies, clock_mhz).run(attempt, title)
 
     def _next(self, counts: range, clocks: list[int], fmax: float, *, quick: bool) -> Layout:
         margin = _MARGIN if quick or len(counts) > 1 else _CLOSE_MARGIN

@@ -76,3 +76,15 @@ def test_the_search_ends_on_a_layout_that_works_or_says_why(
         assert outcome.fmax_mhz >= layout.clock_mhz
         assert layout.copies == (copies or 1) or (copies is None and size <= SMALL_RIG)
         assert len(tried) <= 5
+
+
+def test_a_large_design_is_routed_twice_to_end_near_its_fmax_and_once_thereafter():
+    board, tried = BOARDS["icebreaker"], []
+
+    def attempt(layout):
+        tried.append(layout.clock_mhz)
+        return Outcome(4000, 4000, {board.family.logic: (4000, 5280)}, 44.0)
+
+    for _ in range(2):
+        Search(board, 1, None, None).recall(attempt, "it", ["a large design"])
+    assert tried == [90, 42, 42]
