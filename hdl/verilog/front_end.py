@@ -23,7 +23,7 @@ Parameter: TypeAlias = int | float | str
 _READ = (
     "read_slang -j 1 --single-unit --libraries-inherit-macros --allow-use-before-declare "
     "--relax-enum-conversions --ignore-timing --ignore-assertions --timescale 1ns/1ps "
-    f"--unroll-limit 100000 --dump-ast --diag-json messages.json -y {LIBRARY}"
+    f"--unroll-limit 100000 --dump-ast --diag-json messages.json -I . -y {LIBRARY}"
 )
 _LOWER = "proc; dffunmap; memory_collect"
 _SYNTAX = re.compile("Expected|NotAllowedIn|ImplicitNotAllowed|Unterminated|Unexpected|Missing")

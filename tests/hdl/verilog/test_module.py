@@ -80,7 +80,8 @@ def test_a_restart_restores_every_register_and_memory(written):
 
 
 def test_registers_keep_their_names_and_hierarchy(written):
-    written(COUNTER, "counter.v")
+    written(COUNTER, "body.vh")
+    written('`include "body.vh"', "counter.v")
     path = written("""module top(input clk, rst, output o);
       reg [1:0] q [0:1]; wire [3:0] rand;
       genvar k; for (k = 0; k < 2; k = k + 1) begin : lane
