@@ -9,7 +9,7 @@ from bitneuron.sim.fast import target
 from bitneuron.sim.fast.machine import cores
 
 USUAL = ("peer", "features", "networks")
-SUITES = (*USUAL, "designer", "blocks", "false_alarms", "boards", "link")
+SUITES = (*USUAL, "designer", "blocks", "false_alarms", "boards", "link", "verilog")
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument(

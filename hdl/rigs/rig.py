@@ -86,9 +86,8 @@ class Rig(Block):
         )
 
     def shorten(self, bits: int) -> None:
-        """Promise that no run is longer than `bits`, so that the counters can be narrower."""
+        """Promise that no run is longer than `bits`, so that counters made later are narrower."""
         self.max_bits = bits
-        self.__dict__.pop("sequencer", None)
 
     def overlapped(self, bits: int) -> Overlapped | None:
         """Gateware with the same results for runs of `bits`, at a higher rate, if there is any."""

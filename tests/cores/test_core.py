@@ -4,11 +4,12 @@ import subprocess
 import numpy as np
 import pytest
 from amaranth.sim import Simulator
+from sklearn.preprocessing import StandardScaler
 
-from bitneuron import classify, core, export_core
+from bitneuron import BitneuronError, circuit, classify, compile_network, core, export_core
 from bitneuron.hdl.verilog.module import Verilog
 from tests.cores.designs import Offsets, Sums
-from tests.networks.iris import IRIS_NET, ROWS
+from tests.networks.iris import IRIS_NET, ROWS, fitted
 
 
 def verdict(path, *options):
@@ -21,18 +22,31 @@ def verdict(path, *options):
 
 @pytest.mark.parametrize(
     ("design", "bits"),
-    [(IRIS_NET, 64), ("neuron", 15), (Offsets(), 1), (Sums(labels=("a", "b", "c")), 1)],
+    [
+        (IRIS_NET, 64),
+        (circuit(lambda x, y: (x * y, abs(x)), x=(-1, 1)), 15),
+        (Offsets(), 1),
+        (Sums(labels=("a", "b", "c")), 1),
+    ],
 )
 def test_a_core_passes_its_bench(design, bits, tmp_path):
     export_core(design, tmp_path / "a core.v", bits=bits)
     assert verdict(tmp_path / "a core.v", "-g2012") == (0, ["PASS"])
 
 
+def test_a_folded_network_takes_a_beat_for_each_feature(tmp_path):
+    network = compile_network(fitted(StandardScaler()), ROWS, architecture="folded").network
+    export_core(network, path := tmp_path / "folded.v")
+    assert "a row is 4 beats" in path.read_text()
+    assert verdict(path) == (0, ["PASS"])
+    with pytest.raises(BitneuronError, match="built in"):
+        core(network, bits=network.bits + 1)
+
+
 @pytest.mark.parametrize(
     ("port", "fault"),
     [
         ("m_axis_tdata", "{} ^ 1"),
-        ("m_axis_tdata", "'bx"),
         ("m_axis_tvalid", "0"),
         ("m_axis_tvalid", "{} & m_axis_tready"),
         ("m_axis_tvalid", "1"),

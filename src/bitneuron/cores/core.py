@@ -11,6 +11,7 @@ from bitneuron.cores.beats import Frame, Intake, Outlet
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.networks.backends.network import Network
 from bitneuron.sim.designs.design import Design, Quantity
 from bitneuron.sim.designs.own import OwnRig
 from bitneuron.sim.runners.ports import Port
@@ -36,8 +37,12 @@ class Core(Block):
             raise BitneuronError(f"{design.title} needs inputs and outputs to be a core")
         self.design, self.bits, self.seed, self.labels = design, bits, seed, tuple(labels)
         rig = design.rig()
+        if isinstance(design, Network):
+            design.require_length(bits)
         require_range("bits", bits, 1, rig.max_bits)
-        rig.shorten(bits)
+        # A user's own rig may be the only instance of it, and its results need not be counts.
+        if ours := not isinstance(design, OwnRig):
+            rig.shorten(bits)
         self._loaded, self._engine = rig.loaded, rig.overlapped(bits) or rig
         ports = list(dict.fromkeys(each.port for each in design.takes))
         self.takes = sorted(design.takes, key=lambda each: ports.index(each.port))
@@ -46,8 +51,7 @@ class Core(Block):
         self.input_widths = [settings[each.port].element_width for each in self.takes]
 
         self.output_shapes = [self._result(each).shape() for each in self.gives]
-        if self._engine is rig and not isinstance(design, OwnRig):
-            # A count grows with the length. A result of a user's own rig may be anything.
+        if self._engine is rig and ours:
             spare = len(rig.bits) - bits.bit_length()
             self.output_shapes = [
                 Shape(shape.width - spare * (shape.width >= len(rig.bits)), shape.signed)
