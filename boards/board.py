@@ -30,6 +30,7 @@ class Size:
 class Family(ABC):
     """A family of chips: its PLL, and how to read what its tools report."""
 
+    name: ClassVar[str]
     package: ClassVar[str]
     """What pip calls the family's tools."""
     suffix: ClassVar[str]
@@ -50,8 +51,10 @@ class Family(ABC):
     """Whether a flip-flop uses that up too, even with no LUT before it."""
     link_luts: ClassVar[int]
     """About how much goes to the link, less its queue and the registers of the rig's ports."""
+    link_ffs: ClassVar[int] = 0
+    """How much of that holds a flip-flop alone."""
     queue_luts: ClassVar[int] = 0
-    """The same for the shortest queue, unless that is in block RAM."""
+    """How much goes to the shortest queue, unless that is in block RAM."""
     options: ClassVar[Mapping[str, str]]
     """Overrides for Amaranth's toolchain."""
     large_design: ClassVar[tuple[str, ...]] = ()

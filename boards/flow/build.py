@@ -37,6 +37,7 @@ class Build:
     folder: Path
     luts: int
     ffs: int
+    ram_bits: int
     cells: int
     capacity: int
     fmax_mhz: float
@@ -52,7 +53,7 @@ class Build:
 
     def as_json(self) -> dict[str, Any]:
         """The build in plain types, as `bitneuron build --json` prints it."""
-        sizes = ("luts", "ffs", "cells", "capacity", "fmax_mhz")
+        sizes = ("luts", "ffs", "ram_bits", "cells", "capacity", "fmax_mhz")
         rates = ("bits_per_second", "rows_per_second", "link_rows_per_second", "bits")
         return {
             "design": self.identity.name,
@@ -134,6 +135,7 @@ def build_bitstream(
         folder,
         outcome.luts,
         outcome.ffs,
+        outcome.ram_blocks * board.family.block_bits,
         *outcome.usage[board.family.logic],
         outcome.fmax_mhz,
         layout.copies * layout.clock_mhz * 1_000_000 // rig.clocks_per_bit,

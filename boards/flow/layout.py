@@ -39,27 +39,36 @@ class Layout:
 Attempt = Callable[[Layout], Outcome]
 
 
+def whole_chip(board: Board, design: Design, rig: Rig, copies: int = 1) -> Estimate:
+    """What `copies` of a design's `rig` take with the link. With no estimate, the link alone."""
+    family, ports = board.family, RegisterMap(rig, copies)
+    own = design.estimate(family.name) or Estimate(0, 0, rig.clocks(design.length))
+    link = board.link_size(
+        held=ports.held_width, loaded=ports.loaded_width, results=ports.results_width
+    )
+    lone_ffs = family.link_ffs + ports.held_width * family.shared_cells
+    return Estimate(
+        copies * own.luts + link.luts - lone_ffs,
+        copies * own.ram_bits + link.ram_blocks * family.block_bits,
+        own.clocks_per_row,
+        copies * max(own.cells, own.luts) + link.luts,
+    )
+
+
 def require_room(board: Board, design: Design, rig: Rig, copies: int) -> None:
     """Refuse a design that cannot fit, by its own estimate or by the size of its ports alone."""
     if board.capacity is None:
         return
-    ports, estimate = RegisterMap(rig, copies), design.estimate() or Estimate(0, 0, 0)
-    link = board.link_size(
-        held=ports.held_width, loaded=ports.loaded_width, results=ports.results_width
-    )
-    block = board.family.block_bits
+    whole, room = whole_chip(board, design, rig, copies), board.capacity
     for what, needed, there in (
-        ("logic cells", copies * estimate.luts + link.luts, board.capacity.luts),
-        (
-            "bits of RAM",
-            copies * estimate.ram_bits + link.ram_blocks * block,
-            board.capacity.ram_blocks * block,
-        ),
+        ("logic cells", whole.cells, room.luts),
+        ("bits of RAM", whole.ram_bits, room.ram_blocks * board.family.block_bits),
     ):
         if needed > _ESTIMATE_ERROR * there:
+            about = "about" if design.estimate(board.family.name) else "over"
             raise BitneuronError(
-                f"{design.full_title} does not fit {board.name}: it would take "
-                f"{'about' if estimate.luts else 'over'} {needed:,} of its {there:,} {what}"
+                f"{design.full_title} does not fit {board.name}: "
+                f"it would take {about} {needed:,} of its {there:,} {what}"
             )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -42,6 +42,7 @@ class Outcome:
     usage: dict[str, tuple[int, int]]
     fmax_mhz: float | None
     holds: bool = True
+    ram_blocks: int = 0
 
     @property
     def quick(self) -> bool:
@@ -108,7 +109,8 @@ def place(
     options += board.family.large_design if len(cells) > _LARGE_CELLS else ()
     # nextpnr never gives up on a design that it cannot route.
     failure = run_tool([*_commands(folder)[1], *options], folder, 300 + 0.06 * len(cells))
-    return _read_log(log, board.family, flip_flops(cells), failure)
+    outcome = _read_log(log, board.family, flip_flops(cells), failure)
+    return replace(outcome, ram_blocks=sum(c.startswith(board.family.ram_cells) for c in cells))
 
 
 def route(board: Board, gateware: Gateware, folder: Path, progress: Progress) -> Outcome:
@@ -118,7 +120,9 @@ def route(board: Board, gateware: Gateware, folder: Path, progress: Progress) ->
     for placement in range(1, _PLACEMENTS + 1):
         outcome = place(board, modules, folder, progress, "--seed", str(placement))
         near_miss = _NEAR * clock_mhz < (outcome.fmax_mhz or 0) < clock_mhz
-        if outcome.holds and not (near_miss and outcome.quick):
+        used, total = outcome.usage[board.family.logic]
+        stuck = outcome.fmax_mhz is None and used < _NEAR * total
+        if outcome.holds and not ((near_miss or stuck) and outcome.quick):
             break
     return outcome
 

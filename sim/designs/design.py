@@ -64,11 +64,16 @@ def on_ports(columns: Mapping[Quantity, Counts]) -> Table:
 
 @dataclass(frozen=True)
 class Estimate:
-    """What a design's rig takes without the link, worked out with no synthesis."""
+    """What a design's rig takes without the link, worked out with no synthesis.
+
+    `ram_bits` are those of whole blocks. `cells` are logic cells, where lone flip-flops make them
+    more than the `luts`, as on an iCE40.
+    """
 
     luts: int
     ram_bits: int
     clocks_per_row: int
+    cells: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,8 +125,8 @@ class Design(ABC):
         """The stream length of a `run`, unless it is told another."""
         return 256
 
-    def estimate(self) -> Estimate | None:
-        """What the rig takes of a chip, if that is known."""
+    def estimate(self, family: str) -> Estimate | None:
+        """What the rig takes of an `"ice40"`, an `"ecp5"` or a `"gowin"`, if that is known."""
         return None
 
     @property

@@ -42,6 +42,7 @@ def test_flash_hands_the_programmer_a_fresh_bitstream(cli, programs):
     assert (made["copies"], made["clock_mhz"], made["bits_per_second"]) == (1, 18, 3_600_000)
     assert max(made["luts"], made["ffs"]) <= made["cells"] < made["luts"] + made["ffs"]
     assert made["fmax_mhz"] > 18
+    assert made["ram_bits"] == 4096
     assert made["rows_per_second"] == pytest.approx(3_600_000 / made["bits"], rel=0.1)
     assert 0.8 < made["link_rows_per_second"] / made["rows_per_second"] < 1
 
@@ -55,7 +56,7 @@ def test_flash_hands_the_programmer_a_fresh_bitstream(cli, programs):
     ],
 )
 def test_what_cannot_fit_is_refused_before_synthesis(estimate, copies, message, monkeypatch):
-    monkeypatch.setattr(Table, "estimate", lambda design: estimate)
+    monkeypatch.setattr(Table, "estimate", lambda design, family: estimate)
     with pytest.raises(BitneuronError, match=f"table does not fit icebreaker: .* {message}"):
         build(Table(), copies=copies)
     assert not Path("build").exists()

@@ -4,24 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from bitneuron.boards.board import Board
-from bitneuron.boards.protocol import RegisterMap
-from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.boards.flow.layout import whole_chip
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.folded.sizing import choices
 from bitneuron.sim.designs.design import Estimate
 
 FULLEST = 0.9
 """A chip with more of its logic cells in use may not route."""
-
-
-def whole_chip(board: Board, network: Network, rig: Rig) -> Estimate:
-    """The rig's estimate, and the link's."""
-    ports, own = RegisterMap(rig, 1), network.estimate() or Estimate(0, 0, rig.clocks(network.bits))
-    link = board.link_size(
-        held=ports.held_width, loaded=ports.loaded_width, results=ports.results_width
-    )
-    ram_bits = own.ram_bits + link.ram_blocks * board.family.block_bits
-    return Estimate(own.luts + link.luts, ram_bits, own.clocks_per_row)
 
 
 @dataclass(frozen=True)
@@ -43,8 +32,8 @@ class Fit:
         room, block = self.board.capacity, self.board.family.block_bits
         if room and self.estimate.ram_bits > room.ram_blocks * block:
             return f"{self.estimate.ram_bits // block:,} of its {room.ram_blocks} blocks of RAM"
-        if room and self.estimate.luts > FULLEST * room.luts:
-            return f"about {self.estimate.luts:,} of its {room.luts:,} logic cells"
+        if room and self.estimate.cells > FULLEST * room.luts:
+            return f"about {self.estimate.cells:,} of its {room.luts:,} logic cells"
         return None
 
     def as_json(self) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class FoldedNetwork(Network):
     def reference(self, rows: Floats) -> Floats:
         return self.relative(self.model(rows))
 
-    def estimate(self, family: str = "ice40") -> Estimate:
+    def estimate(self, family: str) -> Estimate:
         used = usage(self.schedule, family)
         ram_bits = used.ram_blocks * CHIPS[family].block_bits
         return Estimate(used.luts, ram_bits, self.schedule.clocks + 1)
