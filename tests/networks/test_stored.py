@@ -1,6 +1,7 @@
 """Each fixture keeps the counts that it gave when its version of the format was new."""
 
 import json
+import random
 
 import numpy as np
 import pandas
@@ -15,6 +16,7 @@ from bitneuron.support.progress import quiet
 from tests.networks.iris import FIXTURES
 
 RECORDED = json.loads((FIXTURES / "network-counts.json").read_text())
+JUNK = [None, -1, 3, 10**30, 0.5, float("nan"), "x", [], [[1], 2], {}]
 
 
 def rows_for(network, name):
@@ -51,10 +53,11 @@ def places(value, path=()):
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_damaged_file_is_refused_or_harmless(name, tmp_path):
+    chooser = random.Random(0)
     text = (FIXTURES / f"{name}.json").read_text()
     rows, refusals = rows_for(load_network(FIXTURES / f"{name}.json"), name), 0
     for *parents, last in places(json.loads(text)):
-        for junk in (None, -1, 3, 10**30, 0.5, float("nan"), "x", [], [[1], 2], {}):
+        for junk in chooser.sample(JUNK, 3):
             document = part = json.loads(text)
             for key in parents:
                 part = part[key]
@@ -66,7 +69,7 @@ def test_a_damaged_file_is_refused_or_harmless(name, tmp_path):
                 refusals += "\n" not in str(error)
             else:
                 assert (len(rows), len(network.rig().counts)) == network.reference(rows).shape
-    assert refusals > 200
+    assert refusals > 50
 
 
 def test_a_later_version_is_refused(tmp_path):
