@@ -7,7 +7,7 @@ import tempfile
 from bitneuron import BitneuronError
 from bitneuron.api.boards import build
 
-DESIGNS = ("neuron", "relu-feedback")
+DESIGNS = ("neuron",)
 BOARDS = ("icebreaker", "icestick", "tangnano9k", "ulx3s")
 HEADERS = ("design", "board", "copies", "MHz", "Fmax", "LUTs", "full", "Mbit/s")
 
