@@ -9,7 +9,17 @@ from bitneuron.sim.fast import target
 from bitneuron.sim.fast.machine import cores
 
 USUAL = ("peer", "features", "networks")
-SUITES = (*USUAL, "designer", "blocks", "false_alarms", "boards", "link", "verilog")
+SUITES = (
+    *USUAL,
+    "designer",
+    "blocks",
+    "false_alarms",
+    "boards",
+    "link",
+    "verilog",
+    "circuits",
+    "formulas",
+)
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument(

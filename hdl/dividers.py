@@ -1,6 +1,6 @@
 """Dividers of unipolar streams."""
 
-from math import ceil
+from math import ceil, pi, sqrt
 
 from amaranth import Module, Mux
 
@@ -28,6 +28,8 @@ class GainesDivider(_Divider):
 
     def __init__(self, *, sources: Sources, precision: int = 5) -> None:
         self.estimate = Estimate(sources=sources, precision=precision)
+        # At x = y the counter lies below its top by half of a normal distribution.
+        self.tolerance = sqrt(2 / pi / 2**precision)
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:

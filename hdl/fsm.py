@@ -83,6 +83,7 @@ class Exp(LinearFsm):
         super().__init__(states=states, least=2, register=register)
         require_range(f"gain (G, with {states} states)", gain, 1, states - 1)
         self.gain = gain
+        self.tolerance = (gain + 1) / states  # At the corner, x = 0, it is G / N short.
 
     def ideal(self, p: ArrayLike) -> ArrayLike:
         return np.exp(-2 * self.gain * np.maximum(np.multiply(2, p) - 1, 0))

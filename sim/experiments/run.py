@@ -27,6 +27,15 @@ def arrays(quantities: Sequence[Quantity]) -> dict[str, slice | int]:
     return found
 
 
+def shape_of(quantities: Sequence[Quantity], columns: slice | int) -> tuple[int, ...]:
+    """The shape of one of `arrays`. With several axes, its last element is named as `x[1,2]`."""
+    if isinstance(columns, int):
+        return ()
+    last = quantities[columns.stop - 1].name.partition("[")[2][:-1].split(",")
+    is_grid = len(last) > 1 and all(map(str.isdecimal, last))
+    return tuple(int(k) + 1 for k in last) if is_grid else (columns.stop - columns.start,)
+
+
 def _array(name: str) -> str:
     stem, _, index = name.partition("[")
     return stem if index[:1].isdigit() and name.endswith("]") else name

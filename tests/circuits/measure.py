@@ -26,6 +26,7 @@ FORMULAS = {
     "np.clip(x, 2, 3) * y": {},
     "1 / (1 + np.exp(-4 * x * y))": SIGNED,
     "special.erf(x) * np.cos(3 * y)": SIGNED,
+    "np.interp(x, [0, 0.3, 1], [0, 1, 0.5]) + np.sinc(y)": {},
     "np.hypot(x, y)": SIGNED,
     "np.sqrt(1 - x * x) + y ** 20": {},
 }

@@ -3,7 +3,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
-from bitneuron import BitneuronError, circuit, load_design
+from bitneuron import BitneuronError, circuit, load_design, run
 from tests.circuits.measure import FORMULAS, compiled, outputs, rms, rows_for
 
 
@@ -66,9 +66,15 @@ def test_results_are_named_by_what_is_returned():
         np.testing.assert_equal(outputs(design, rows, 64)[0], design.reference(rows))
 
 
-def test_inputs_may_have_the_names_of_a_rigs_own_ports():
-    design = circuit(lambda bits, seed, start, filled: {"done": bits * seed * start * filled})
+def test_inputs_may_have_any_names():
+    design = circuit(lambda bits, start, θ, _x: {"done": bits * start * θ * _x})
     assert outputs(design, np.array([[0.5, 0.5, 1, 1]]), 64)[0] == 0.25
+
+
+def test_run_keeps_the_shapes_of_arrays():
+    design = circuit(lambda x, taps=np.ones(2): x.T * taps, x=np.full((2, 3, 2), (0, 1)))  # noqa: B008
+    images = np.arange(24).reshape(4, 2, 3) / 32
+    np.testing.assert_equal(run(design, x=images), images.transpose(0, 2, 1))
 
 
 def test_an_argument_with_a_default_is_a_parameter():

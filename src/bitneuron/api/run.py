@@ -5,7 +5,7 @@ from typing import Any
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.api.rows import read_rows, stack_rows
 from bitneuron.api.runners import open_runner
-from bitneuron.sim.experiments.run import arrays, run_rows
+from bitneuron.sim.experiments.run import arrays, run_rows, shape_of
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import Data, Reading, Source
@@ -48,5 +48,8 @@ def run(
             seed=seed,
             progress=progress,
         ).reshape(*rows.shape[:-1], len(found.gives))
-    named = {name: outputs[..., columns] for name, columns in arrays(found.gives).items()}
+    named = {
+        name: outputs[..., columns].reshape(rows.shape[:-1] + shape_of(found.gives, columns))
+        for name, columns in arrays(found.gives).items()
+    }
     return named if len(named) > 1 else named.popitem()[1]

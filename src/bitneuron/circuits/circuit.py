@@ -55,7 +55,11 @@ class Circuit(StreamDesign):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {**super().parameters, **self.constants}
+        return super().parameters | {
+            name: value
+            for name, value in self.constants.items()
+            if isinstance(value, int | float | str)
+        }
 
     def with_parameters(self, **changes: Any) -> Self:
         own = {name: changes.pop(name) for name in self.constants if name in changes}
@@ -147,7 +151,7 @@ def circuit(function: Callable[..., Any] | None = None, /, **ranges: ArrayLike) 
             for name, argument in arguments.items()
             if argument.default is not argument.empty and name not in ranges
         }
-        if taken := constants.keys() & {f.name for f in fields(Circuit) if f.metadata != FIXED}:
+        if taken := arguments.keys() & {f.name for f in fields(Circuit) if f.metadata != FIXED}:
             raise BitneuronError(f"every circuit has a parameter {min(taken)}: rename this one")
         inputs = {k: _checked(k, ranges.get(k, (0, 1))) for k in arguments if k not in constants}
         if not 0 < sum(ends.size // 2 for ends in inputs.values()) <= MAX_VALUES:

@@ -143,7 +143,7 @@ class Function(Node):
     """A NumPy function of one operand. A None in `arguments` is that operand's place."""
 
     function: Callable[..., Floats]
-    arguments: tuple[float | None, ...]
+    arguments: tuple[object, ...]
 
     def value(self, *operands: Floats) -> Floats:
         return self.function(*(operands[0] if a is None else a for a in self.arguments))

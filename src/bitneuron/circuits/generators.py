@@ -6,6 +6,7 @@ from amaranth import Value
 
 from bitneuron.circuits.formula import Input
 from bitneuron.circuits.parts import Pace, Parts, Wire
+from bitneuron.circuits.ports import plain
 from bitneuron.hdl.even import RANDOM_UNEVENNESS, DeltaSigma, VanDerCorput
 from bitneuron.hdl.modulator import Comparator
 from bitneuron.hdl.sources import Sources
@@ -61,4 +62,4 @@ class Generators:
 
 
 def _name(node: Input) -> str:
-    return node.argument + "_".join(map(str, node.place))
+    return plain(node.argument) + "_".join(map(str, node.place))

@@ -141,9 +141,9 @@ class Operations:
                 return self.clip(other, bound, inf) if larger else self.clip(other, -inf, bound)
         return a if a is b else self.node(Extreme, self._pair(a, b), larger)
 
-    def function(self, function: Callable[..., Floats], a: Node) -> Node:
-        """A NumPy function of one value."""
-        return self.node(Function, (a,), function, (None,))
+    def function(self, function: Callable[..., Floats], a: Node, *rest: Any) -> Node:
+        """A NumPy function of one value, and of any further arguments that are constant."""
+        return self.node(Function, (a,), function, (None, *rest))
 
     def ufunc(self, ufunc: np.ufunc, *x: Node) -> Node:
         """What one of NumPy's elementwise functions gives."""

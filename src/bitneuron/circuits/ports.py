@@ -10,6 +10,12 @@ from amaranth.lib.wiring import Component, Flow, Member
 from bitneuron.sim.designs.design import Quantity
 
 
+def plain(name: str) -> str:
+    """A Python name as one that Amaranth and Verilog take."""
+    spelt = name.encode("ascii", "backslashreplace").decode().replace("\\", "")
+    return "u" * spelt.startswith("_") + spelt
+
+
 def quantities(
     values: Sequence[tuple[str, tuple[int, ...], float, float, float]], suffix: str
 ) -> tuple[Quantity, ...]:
@@ -18,7 +24,9 @@ def quantities(
     for name, place, low, high, full in values:
         label = f"{name}[{','.join(map(str, place))}]" if place else name
         found.append(
-            Quantity(label, f"{name}_{suffix}", seen[name] if place else None, low, high, full)
+            Quantity(
+                label, f"{plain(name)}_{suffix}", seen[name] if place else None, low, high, full
+            )
         )
         seen[name] += 1
     return tuple(found)

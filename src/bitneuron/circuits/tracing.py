@@ -17,6 +17,8 @@ MAX_VALUES = 1024
 """The most inputs, and the most results."""
 MAX_OPERATIONS = 4096
 MAX_DEPTH = 100
+_OF_ONE_VALUE = (np.interp, np.sinc, np.i0)
+"""NumPy's functions of one value that are not ufuncs."""
 
 
 class _Traced:
@@ -38,6 +40,13 @@ class _Traced:
         return out
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if (
+            function in _OF_ONE_VALUE
+            and not keywords
+            and not any(map(_holds_streams, arguments[1:]))
+        ):
+            rest = [tuple(np.ravel(x).tolist()) if np.ndim(x) else x for x in arguments[1:]]
+            return elementwise(lambda x: _of_one_value(function, x, rest), arguments[:1], 1)
         arrays = [_wrapped(_bare(a)) if isinstance(a, Stream) else a for a in arguments]
         try:
             return _wrapped(np.empty(0).__array_function__(function, (), tuple(arrays), keywords))
@@ -103,13 +112,22 @@ def _wrapped(value: Any) -> Any:
     return value.view(Streams) if is_ours else value
 
 
+def _holds_streams(value: Any) -> bool:
+    return any(isinstance(element, Stream) for element in np.ravel(_bare(value)))
+
+
+def _of_one_value(function: Callable[..., Any], x: Any, rest: list[Any]) -> Any:
+    if not isinstance(x, Stream):
+        return function(x, *rest)
+    return Stream(x.operations, x.operations.function(function, x.node, *rest))
+
+
 def elementwise(function: Callable[..., Any], inputs: tuple[Any, ...], outputs: int) -> Any:
     """What a function of single values gives on arrays: streams if any is one, else floats."""
     results = np.frompyfunc(function, len(inputs), outputs)(*_bare(inputs))
 
     def typed(result: Any) -> Any:
-        traced = any(isinstance(element, Stream) for element in np.ravel(_bare(result)))
-        return _wrapped(result) if traced else np.asarray(result, float)[()]
+        return _wrapped(result) if _holds_streams(result) else np.asarray(result, float)[()]
 
     return tuple(map(typed, results)) if outputs > 1 else typed(results)
 
