@@ -17,7 +17,7 @@ class Select(Layer, frozen=True):
     """Element e is `gain[e]` times element `pick[e]` of tensor `source[e]`, plus `offset[e]`.
 
     All four have the output's shape. It stands for any reshaping, joining or scaling, and
-    the passes leave none of it.
+    the passes leave none of it, so it is never evaluated.
     """
 
     source: Integers
@@ -30,13 +30,6 @@ class Select(Layer, frozen=True):
         """From arrays that broadcast together."""
         source, pick, gain, offset = np.broadcast_arrays(source, pick, gain, offset)
         return cls(source, pick, gain, offset, inputs=tuple(np.unique(source).tolist()), name=name)
-
-    def __call__(self, *tensors: Floats) -> Floats:
-        picked = np.empty((len(tensors[0]), *self.pick.shape))
-        for number, tensor in zip(self.inputs, tensors, strict=True):
-            own = self.source == number
-            picked[:, own] = tensor.reshape(len(tensor), -1)[:, self.pick[own]]
-        return picked * self.gain + self.offset
 
     def shape(self, *shapes: Shape) -> Shape:
         channels, height, width = self.pick.shape

@@ -22,7 +22,7 @@ def on_logits(model: Model) -> Model:
     if not (ending == SIGMOID and isinstance(last, Dense) and last.weights.shape == (1, 2)):
         return model
     slope = np.diff(last.weights[0])[0]
-    threshold = -np.diff(last.biases)[0] / slope
+    threshold = -np.diff(last.biases)[0] / (slope or np.inf)
     if not 0 < threshold < 1:
         return model
     sign = np.array([0, np.sign(slope)])
