@@ -19,6 +19,7 @@ SUITES = (
     "verilog",
     "circuits",
     "formulas",
+    "costs",
 )
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)

@@ -27,7 +27,7 @@ FLOORS = [
     ["networks/backends"],
     ["networks/folded"],
     ["networks"],
-    ["cost", "cores"],
+    ["costs", "cores"],
     ["papers/report"],
     ["papers/van_daalen", "papers/yoshioka"],
     ["papers"],

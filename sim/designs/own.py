@@ -76,8 +76,17 @@ class _Own(StreamDesign):
         }
 
     @property
+    def keywords(self) -> dict[str, Any]:
+        """The parameters that are the user's own."""
+        return {**self._keywords, **self.arguments}
+
+    @property
     def parameters(self) -> dict[str, Any]:
-        return {**super().parameters, **self._keywords, **self.arguments}
+        return {**super().parameters, **self.keywords}
+
+    def component(self) -> Any:
+        """A new one as the user wrote it, whatever its ports carry."""
+        return self.make(**self.arguments)
 
     def with_parameters(self, **changes: Any) -> Self:
         own = {name: changes.pop(name) for name in self._keywords if name in changes}

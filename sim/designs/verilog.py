@@ -43,6 +43,9 @@ class VerilogBlock(OwnBlock):
     def _keywords(self) -> dict[str, Any]:
         return self.make.defaults
 
+    def component(self) -> Verilog:
+        return Verilog(self.make.path, self.make.__name__, **self.arguments)
+
     @property
     def files(self) -> set[str]:
         """The sources of its modules, which an export must not replace."""

@@ -1,6 +1,7 @@
 from .api.boards import build as build
 from .api.boards import flash as flash
 from .api.comparison import compare as compare
+from .api.cost import cost as cost
 from .api.designs import load_design as load_design
 from .api.faults import faults as faults
 from .api.networks import classify as classify

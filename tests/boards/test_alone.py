@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.boards.board import find_board
 from bitneuron.boards.flow import toolchain
-from bitneuron.boards.flow.alone import footprint
+from bitneuron.boards.flow.alone import Alone
 from bitneuron.hdl.block import Block
 
 
@@ -41,14 +41,14 @@ class Product(Block):
     ("board", "block"), [("icestick", 4096), ("ulx3s-12f", 18432), ("tangnano9k", 18432)]
 )
 def test_only_the_components_own_cells_are_counted(board, block, monkeypatch):
-    found = footprint(Wide(), find_board(board))
-    assert 100 <= found.luts <= 110
-    assert (found.ffs, found.ram_bits) == (100, block)
+    found = Alone.of(Wide(), find_board(board)).footprint()
+    assert 100 <= found.total.luts <= 110
+    assert (found.total.ffs, found.total.ram_bits) == (100, block)
     monkeypatch.delattr(toolchain, "run_tool")
-    assert footprint(Wide(), find_board(board)) == found
+    assert Alone.of(Wide(), find_board(board)).footprint() == found
 
 
 def test_logic_between_the_ports_sets_the_speed():
-    narrow, wide = (footprint(Product(width), find_board("icestick")) for width in (2, 8))
-    assert wide.luts > narrow.luts > narrow.ffs == wide.ffs == 0
+    narrow, wide = (Alone.of(Product(k), find_board("icestick")).footprint() for k in (2, 8))
+    assert wide.total.luts > narrow.total.luts > narrow.total.ffs == wide.total.ffs == 0
     assert narrow.fmax_mhz > 2 * wide.fmax_mhz

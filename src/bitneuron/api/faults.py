@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from bitneuron.api.designs import DesignLike, load_design
-from bitneuron.api.rows import sample_rows
+from bitneuron.api.rows import sample_rows, trial_for
+from bitneuron.costs.twins import as_accurate
 from bitneuron.sim.experiments.fault_report import FaultReport
 from bitneuron.sim.experiments.faults import MAX_PAIRS, Campaign
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
@@ -25,6 +26,7 @@ def faults(
     rate: float | Sequence[float] | None = None,
     at: str | Sequence[str] = (),
     harness: bool = False,
+    binary: bool = False,
     runs: int | None = None,
     bits: int | None = None,
     seed: int = DEFAULT_SEED,
@@ -34,15 +36,19 @@ def faults(
     """Flip each state bit in `runs` runs, or flip them all at random at each `rate` a clock.
 
     One rate stands for a ladder that ends there. `at` picks registers or wires by pattern. The
-    inputs are rows of `data`, or else drawn evenly. Other keywords are the design's parameters.
+    inputs are rows of `data`, or else drawn evenly. With `binary`, the faults strike the narrowest
+    binary twin that is as accurate. Other keywords are the design's parameters.
     """
     found = load_design(design, **parameters)
     runs = (PAIRS if rate is None else RUNS_AT_A_RATE) if runs is None else runs
     require_range("runs", runs, 1, MAX_PAIRS)
     bits = found.length if bits is None else bits
+    rows = sample_rows(found, data, runs, seed)
+    if binary:
+        found, bits = as_accurate(found, trial_for(found, data, None, seed), bits), 1
     campaign = Campaign(
         found,
-        sample_rows(found, data, runs, seed),
+        rows,
         bits=bits,
         seed=seed,
         at=[at] if isinstance(at, str) else at,

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from bitneuron.costs.accuracy import FEWEST_ROWS, Trial, shuffled
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classify import batches_for, range_doubt
-from bitneuron.networks.doubts import settled
+from bitneuron.networks.data.samples import Label
+from bitneuron.networks.doubts import first_unknown, settled, strange_labels
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.run import arrays, typical_rows
 from bitneuron.sim.experiments.sweep import point_seed
@@ -80,3 +82,25 @@ def sample_rows(design: Design, data: "Data | None", count: int, seed: int) -> F
     rows = rows.reshape(-1, rows.shape[-1])
     order = np.random.default_rng(point_seed(seed, "sample")).permutation(len(rows))
     return rows[np.resize(order, count)]
+
+
+def trial_for(design: Design, data: "Data | None", label: Label, seed: int) -> Trial:
+    """The rows of `data`, or typical ones, to measure an error on. `label` has the true classes."""
+    labels, truth = getattr(design, "labels", ()), None
+    if label is not None and (data is None or not labels):
+        raise BitneuronError("labels need a classifier, and its data")
+    if data is None:
+        rows = typical_rows(design, FEWEST_ROWS, seed)
+        return Trial(rows, design.reference(rows), seed, bool(labels))
+    if isinstance(design, Network) and label is not None:
+        batches = list(batches_for(design, data, label))
+        rows = _in_range(design, np.concatenate([batch.rows for batch in batches]), False)
+        classes = [np.asarray(batch.classes(labels)) for batch in batches]
+        stranger = next(filter(None, map(first_unknown, batches, classes)), None)
+        settled(strange_labels(stranger, truth := np.concatenate(classes), labels), anyway=False)
+    else:
+        rows = read_rows(design, data)
+    rows = rows.reshape(-1, rows.shape[-1])
+    order = shuffled(len(rows), point_seed(seed, "sample"))
+    truth = None if truth is None else truth[order]
+    return Trial(rows[order], design.reference(rows[order]), seed, bool(labels), truth)

@@ -21,6 +21,7 @@ COMMANDS = (
     "reproduce",
     "sweep",
     "run",
+    "cost",
     "faults",
     "live",
     "verilog",

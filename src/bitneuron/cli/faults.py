@@ -26,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--at", action="append", metavar="PATTERN", help="registers or wires, such as 'block.*'"
     )
     parser.add_argument("--harness", action="store_true", help="strike generators and counters too")
+    parser.add_argument(
+        "--binary", action="store_true", help="strike the narrowest binary twin that is as accurate"
+    )
     parser.add_argument("--data", metavar="DATA", help="rows of inputs (default: drawn evenly)")
     parser.add_argument("--runs", type=int, metavar="N", help="runs for each bit, or for each rate")
     parser.add_argument("--bits", type=int, metavar="N", help="the stream length")
@@ -46,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         from bitneuron.sim.plot import plot_format, write_faults_plot
 
         plot_format(args.plot)
-    keywords = options.given(args, "rate", "at", "harness", "runs", "bits", "seed")
+    keywords = options.given(args, "rate", "at", "harness", "binary", "runs", "bits", "seed")
     data = Source(args.data, **options.reading(args)) if args.data else None
     with progress_bar() as progress:
         report = faults(options.design(args), data=data, **keywords, progress=progress)

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from bitneuron.sim.designs.design import Design
 
 
-def _parameter(text: str) -> tuple[str, str]:
+def parameter(text: str) -> tuple[str, str]:
+    """The two sides of `KEY=VALUE`."""
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
@@ -23,7 +24,7 @@ def _parameter(text: str) -> tuple[str, str]:
 def add_parameters(parser: argparse.ArgumentParser, meaning: str) -> None:
     """`--set`, which gathers pairs of text in `args.set`."""
     parser.add_argument(
-        "--set", type=_parameter, action="append", default=[], metavar="KEY=VALUE", help=meaning
+        "--set", type=parameter, action="append", default=[], metavar="KEY=VALUE", help=meaning
     )
 
 
@@ -39,11 +40,12 @@ def whole_numbers(args: argparse.Namespace, *names: str, lists: Collection[str] 
     return keywords
 
 
-def add_design(parser: argparse.ArgumentParser) -> None:
+def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     """`DESIGN`, `--set` and `--upset-every`, which `design` reads."""
     parser.add_argument(
         "design",
         metavar="DESIGN",
+        nargs="+" if several else None,
         help=f"{', '.join(BUILT_IN)}; a file from compile, train or shape; file.py:Name; "
         "or file.v:module",
     )
@@ -65,9 +67,9 @@ def design(args: argparse.Namespace) -> "Design":
 
 def require_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
     """Refuse outputs that cannot be written, or that would replace the design's own file."""
-    inputs = (
-        [] if args.design in BUILT_IN else [args.design, args.design.rpartition(":")[0] or None]
-    )
+    named = [args.design] if isinstance(args.design, str) else args.design
+    own = [x for x in (*named, *(getattr(args, "baseline", None) or ())) if x not in BUILT_IN]
+    inputs = [*own, *(name.rpartition(":")[0] or None for name in own)]
     require_writable(*outputs, inputs=inputs)
     for output in filter(None, outputs):
         # A block's file may import any other.

@@ -30,7 +30,8 @@ _NEIGHBOURS: dict[str, dict[str, ModuleType]] = {}
 """For each folder that a file was run from, the modules that were imported from it."""
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
+    """Whether this is a file, and belongs neither to Python, nor a library, nor bitneuron."""
     path = Path(file).resolve()
     return path.is_file() and not any(map(path.is_relative_to, _LIBRARIES))
 
@@ -47,7 +48,7 @@ def _beside(file: str) -> Iterator[None]:
     def take_out() -> dict[str, ModuleType]:
         alike = [name for name in sys.modules if name.partition(".")[0] in names]
         users = [
-            name for name in alike if _is_users(getattr(sys.modules[name], "__file__", "") or "")
+            name for name in alike if is_users(getattr(sys.modules[name], "__file__", "") or "")
         ]
         return {name: sys.modules.pop(name) for name in users}
 
@@ -77,7 +78,7 @@ def blaming(where: tuple[str, int]) -> Iterator[None]:
             raise
         cause = str(error)
         for frame in traceback.extract_tb(error.__traceback__):
-            if _is_users(frame.filename):
+            if is_users(frame.filename):
                 where = frame.filename, frame.lineno or 1
         if isinstance(error, SyntaxError) and error.filename:
             where, cause = (error.filename, error.lineno or 1), error.msg

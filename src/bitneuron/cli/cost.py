@@ -1,0 +1,79 @@
+"""Tabulate error, area, speed and switching for each design, beside binary."""
+
+import argparse
+
+from bitneuron.cli import options
+from bitneuron.cli.bars import progress_bar
+from bitneuron.support.errors import ParameterError
+from bitneuron.support.files import require_writable, write_atomic
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_design(parser, several=True)
+    parser.add_argument(
+        "--vary",
+        type=options.parameter,
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="a row for each of these values of a parameter, or of bits; may be repeated",
+    )
+    parser.add_argument("--bits", type=int, metavar="N", help="the stream length")
+    parser.add_argument(
+        "--binary", action="store_true", help="add the narrowest binary twin that is as accurate"
+    )
+    parser.add_argument(
+        "--baseline",
+        action="append",
+        metavar="MODULE",
+        help="add file.v:module or file.py:Name, which does the first design's job on binary words",
+    )
+    parser.add_argument("--board", metavar="BOARD", help="whose chip to use (default: icebreaker)")
+    parser.add_argument(
+        "--no-route", dest="route", action="store_false", help="no Fmax, and no need for nextpnr"
+    )
+    parser.add_argument("--data", metavar="DATA", help="rows of inputs (default: drawn evenly)")
+    parser.add_argument("--label", metavar="COLUMN", help="the true classes, for an accuracy")
+    parser.add_argument("--csv", metavar="FILE", help="write every figure, unrounded")
+    parser.add_argument("--markdown", metavar="FILE", help="write the table as Markdown")
+    parser.add_argument("--latex", metavar="FILE", help="write the table as LaTeX")
+    parser.add_argument("--plot", metavar="FILE", help="draw the Pareto front: .png, .svg or .pdf")
+    options.add_reading(parser)
+    options.add_seed(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from bitneuron.api.cost import cost
+
+    outputs = args.csv, args.markdown, args.latex, args.plot
+    options.require_outputs(args, *outputs)
+    require_writable(*outputs, inputs=[args.data])
+    if args.plot:
+        from bitneuron.costs.plot import write_costs_plot
+        from bitneuron.sim.plot import plot_format
+
+        plot_format(args.plot)
+    vary = {name: [value] for name, value in args.set}
+    for name, values in args.vary:
+        if name in vary:
+            raise ParameterError(f"{name} is given twice: put all its values in one --vary")
+        vary[name] = values.split(",")
+    keywords = options.given(args, "bits", "binary", "baseline", "board", "route", "data", "label")
+    keywords |= options.given(args, "seed") | options.reading(args)
+    with progress_bar() as progress:
+        costs = cost(args.design, vary=vary, progress=progress, **keywords)
+    for path, text in (
+        (args.csv, costs.as_csv),
+        (args.markdown, costs.as_markdown),
+        (args.latex, costs.as_latex),
+    ):
+        if path:
+            write_atomic(path, text())
+    if args.plot:
+        write_costs_plot(costs, args.plot)
+    if args.json:
+        options.print_json(costs.as_json())
+    else:
+        print(costs)
+    return 0

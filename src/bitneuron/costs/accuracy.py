@@ -1,0 +1,64 @@
+"""How far a design's outputs are from the ideal."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bitneuron.sim.designs.design import Design
+from bitneuron.sim.designs.stream import StreamDesign
+from bitneuron.sim.experiments.run import run_rows
+from bitneuron.sim.experiments.sweep import pooled, run_sweeps
+from bitneuron.sim.fast import FastRunner
+from bitneuron.sim.theory.law import Counts, Floats
+
+FEWEST_ROWS, MOST_ROWS = 1 << 10, 1 << 14
+
+
+@dataclass(frozen=True)
+class Score:
+    """`error` is root-mean-square, or for a classifier the share of answers unlike float's."""
+
+    error: float | None
+    accuracy: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Rows of inputs, the outputs that are `wanted` if known, and any true classes."""
+
+    rows: Floats
+    wanted: Floats | None
+    seed: int
+    classifies: bool = False
+    truth: Counts | None = None
+
+    def score(self, design: Design, bits: int) -> Score:
+        """Run the RTL on the rows, each with its own seed, or with nothing wanted, sweep it."""
+        with FastRunner(design.rig()) as runner:
+            if self.wanted is not None:
+                outputs = run_rows(design, runner, self.rows, bits=bits, seed=self.seed)
+                return self.judge(outputs)
+            if not isinstance(design, StreamDesign) or not design.takes:
+                return Score(None)
+            known = (curve for curve in design.curves() if curve.ideal or curve.law)
+            if not (curves := [replace(c, law=None) if c.ideal else c for c in known]):
+                return Score(None)
+            (sweep,) = run_sweeps(design, runner, bits=bits, seeds=[self.seed], curves=curves)
+        distances = [trace.distance for trace in sweep.traces if trace.distance is not None]
+        return Score(pooled(distances) if distances else None)
+
+    def judge(self, outputs: Floats) -> Score:
+        """Hold `outputs` against those that are wanted."""
+        assert self.wanted is not None
+        if self.classifies:
+            answers = outputs.argmax(axis=1)
+            accuracy = None if self.truth is None else float(np.mean(answers == self.truth))
+            return Score(float(np.mean(answers != self.wanted.argmax(axis=1))), accuracy)
+        misses = (outputs - self.wanted)[np.isfinite(self.wanted)]
+        return Score(float(np.sqrt(np.mean(misses**2))) if len(misses) else None)
+
+
+def shuffled(count: int, seed: int) -> Counts:
+    """Which of `count` rows to try: each equally often, or of too many a random sample."""
+    order = np.random.default_rng(seed).permutation(count)
+    return np.tile(order, -(-FEWEST_ROWS // count))[:MOST_ROWS]
