@@ -83,10 +83,6 @@ class Word:
         offset = word.offset + top * word.unit
         return Word(~word.n, top - word.most, top - word.least, -word.unit, offset, word.ready)
 
-    def place(self, value: float) -> int:
-        """The n that is nearest to `value`."""
-        return round((value - self.offset) / self.unit)
-
     @property
     def bare(self) -> "Word":
         """n itself."""
@@ -170,10 +166,10 @@ class Datapath:
 
     def clip(self, word: Word, low: float, high: float) -> Word:
         """`word`, held within two numbers."""
-        ends = sorted(
-            np.clip((np.array([low, high]) - word.offset) / word.unit, word.least, word.most)
-        )
-        least, most = map(round, ends)
+        first, last = sorted((end - word.offset) / word.unit for end in (low, high))
+        if first > word.most or last < word.least:
+            return Word.constant(min(max(word.offset + word.unit * word.least, low), high))
+        least, most = round(max(first, word.least)), round(min(last, word.most))
         if (least, most) == (word.least, word.most):
             return word
         n = Mux(word.n > most, most, word.n) if most < word.most else word.n
@@ -183,7 +179,7 @@ class Datapath:
     def from_zero(self, word: Word) -> Word:
         """The same value with a positive unit and no offset."""
         word = word.rising()
-        if not (zero := word.place(0)):
+        if not (zero := round(-word.offset / word.unit)):
             return replace(word, offset=0.0)
         ints = word.n - zero, word.least - zero, word.most - zero
         return self.held(Word(*ints, word.unit, 0.0, word.ready))
