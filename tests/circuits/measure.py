@@ -27,6 +27,8 @@ FORMULAS = {
     "1 / (1 + np.exp(-4 * x * y))": SIGNED,
     "special.erf(x) * np.cos(3 * y)": SIGNED,
     "np.interp(x, [0, 0.3, 1], [0, 1, 0.5]) + np.sinc(y)": {},
+    "np.clip(x**4, 0, 1) - x**4 + y": {},
+    "np.maximum(x, 3 * y + 2) + np.minimum(y, 2 * x - 3)": {},
     "np.hypot(x, y)": SIGNED,
     "np.sqrt(1 - x * x) + y ** 20": {},
 }

@@ -45,6 +45,7 @@ from bitneuron.support.user_code import blaming
 
 T = TypeVar("T")
 MAX_FINER = 6
+"""The most extra bits of precision that a quotient's operands get."""
 CURVE_SIZE = 10
 """About how many sums a curve is made of."""
 MAX_COPIED = 4 * CURVE_SIZE

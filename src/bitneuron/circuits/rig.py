@@ -74,7 +74,7 @@ class CircuitRig(Rig):
         m.submodules.core = ResetInserter(restart)(core)
         m.submodules.counters = counters
 
-        filled = Signal(self.latency)
+        filled = Signal(max(part.start for part in self.parts))
         has_taken = Cat(1, filled)
         with core.If(step):
             core.d.sync += filled.eq(has_taken)
@@ -92,7 +92,7 @@ class CircuitRig(Rig):
             m.d.comb += code.eq(ports.wires(self, quantity))
         for part in self.parts:
             room = generators if part.generator else core
-            enable = steps(part.pace) & has_taken[min(part.start, self.latency)]
+            enable = steps(part.pace) & has_taken[part.start]
             room.submodules[part.name] = EnableInserter(enable)(part.block)
             room.d.comb += [port.eq(wire.value) for port, wire in part.feeds]
         for quantity, wire in zip(self.gives, self.outputs, strict=True):
