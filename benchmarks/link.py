@@ -13,7 +13,7 @@ from bitneuron.boards.host.virtual import Rack, kernel_of
 from bitneuron.boards.protocol import BYTE_SECONDS
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.papers.yoshioka.iris_models import iris_splits
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.text import TextTable
 
 CLOCK_MHZ = 24

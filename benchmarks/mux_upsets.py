@@ -8,7 +8,7 @@ import numpy as np
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import LENGTHS, UPSET_EVERY, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import HIDDEN, iris_splits
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.text import TextTable
 
 STATES = (16, 32, 64, 128)

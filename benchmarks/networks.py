@@ -16,8 +16,8 @@ from bitneuron.boards.host.timing import link_cost
 from bitneuron.networks.classify import run_network
 from bitneuron.networks.data.samples import read_samples
 from bitneuron.papers.yoshioka.iris_models import iris_splits
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.text import TextTable
 
 LENGTHS = (16, 32, 64, 128, 256, 1024)

@@ -15,7 +15,6 @@ from amaranth.build import Platform, Resource
 from bitneuron.boards.protocol import CLOCKS_MHZ, SHORTEST_QUEUE, queue_bytes
 from bitneuron.support.errors import require_choice
 
-DEFAULT_BOARD = "icebreaker"
 _LOADER_LUTS = 25
 
 

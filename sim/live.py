@@ -3,13 +3,12 @@
 import numpy as np
 
 from bitneuron.sim.designs.stream import POINTS, StreamDesign
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED, run_sweeps
+from bitneuron.sim.experiments.sweep import run_sweeps
 from bitneuron.sim.runners.runner import Runner
 from bitneuron.sim.theory.law import Floats
+from bitneuron.support.defaults import DEFAULT_SEED, LIVE_BITS
 from bitneuron.support.errors import require_choice, require_range
 from bitneuron.support.progress import Progress, quiet
-
-DEFAULT_BITS = 128
 
 
 class Live:
@@ -25,7 +24,7 @@ class Live:
         design: StreamDesign,
         runner: Runner,
         *,
-        bits: int = DEFAULT_BITS,
+        bits: int = LIVE_BITS,
         seed: int = DEFAULT_SEED,
     ) -> None:
         self.design, self.runner, self.seed = design, runner, seed

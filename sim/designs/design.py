@@ -11,6 +11,7 @@ import numpy as np
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.runner import Table
 from bitneuron.sim.theory.law import Counts, Floats
+from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import ParameterError
 
 FIXED = {"fixed": True}
@@ -123,7 +124,7 @@ class Design(ABC):
     @property
     def length(self) -> int:
         """The stream length of a `run`, unless it is told another."""
-        return 256
+        return RUN_BITS
 
     def estimate(self, family: str) -> Estimate | None:
         """What the rig takes of an `"ice40"`, an `"ecp5"` or a `"gowin"`, if that is known."""

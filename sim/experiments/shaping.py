@@ -13,6 +13,7 @@ from bitneuron.hdl.threshold import FINE_WIDTH, MAX_INPUTS
 from bitneuron.sim.designs.shaped import ShapedNeuron, joined
 from bitneuron.sim.theory.law import Floats
 from bitneuron.sim.theory.neuron import sigmoid
+from bitneuron.support.defaults import SHAPED_INPUTS
 from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.tables import Data, Reading, Source, read_table
 
@@ -28,7 +29,9 @@ _MUST = 1e4
 """The weight, against the whole curve, of the equation that the chances add up to 1."""
 
 
-def shape(target: Target, *, inputs: int = 7, **reading: Unpack[Reading]) -> ShapedNeuron:
+def shape(
+    target: Target, *, inputs: int = SHAPED_INPUTS, **reading: Unpack[Reading]
+) -> ShapedNeuron:
     """The neuron of `inputs` inputs that is nearest to a rising curve, in probability.
 
     `target` is a function of p from 0 to 1, or a table of (p, output) that straight lines join.

@@ -18,11 +18,11 @@ from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.runners.runner import RunFailed, Runner, Table
 from bitneuron.sim.theory.law import Counts, Law, Repeated
 from bitneuron.sim.theory.verdict import Judge, Verdict
+from bitneuron.support.defaults import DEFAULT_SEED as DEFAULT_SEED
+from bitneuron.support.defaults import SWEEP_BITS
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet
 
-DEFAULT_BITS = 5000
-DEFAULT_SEED = 1995
 MAX_POINTS = 1 << 16
 MAX_SEEDS = 1000
 
@@ -90,7 +90,7 @@ def run_sweeps(
     design: StreamDesign,
     runner: Runner,
     *,
-    bits: int = DEFAULT_BITS,
+    bits: int = SWEEP_BITS,
     seeds: Sequence[int] = (DEFAULT_SEED,),
     values: Points = None,
     curves: Sequence[Curve] | None = None,

@@ -9,8 +9,8 @@ import pytest
 
 from bitneuron.networks.classify import batches_for
 from bitneuron.networks.stored import ARCHITECTURES, VERSION, load_network, save_network
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.progress import quiet
 from tests.networks.iris import FIXTURES

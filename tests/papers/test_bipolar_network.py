@@ -3,8 +3,8 @@ import numpy as np
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
+from bitneuron.support.defaults import DEFAULT_SEED
 
 
 def test_the_weighted_mux_gives_the_sum_without_dividing_it():

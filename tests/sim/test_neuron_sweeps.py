@@ -8,8 +8,9 @@ from bitneuron.hdl.threshold import ThresholdSource
 from bitneuron.papers.report.measure import repeated
 from bitneuron.papers.van_daalen.neuron import PUBLISHED
 from bitneuron.sim.designs.neuron import Neuron
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED, pooled, run_sweeps
+from bitneuron.sim.experiments.sweep import pooled, run_sweeps
 from bitneuron.sim.fast import FastRunner
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import quiet
 from tests.hdl.test_streams import plant, shared_tap
 

@@ -11,7 +11,7 @@ from bitneuron.hdl.relu import ApcRelu, MuxRelu
 from bitneuron.hdl.saturating import at_least
 from bitneuron.papers.yoshioka.relu_measure import error, fine_values, traces
 from bitneuron.sim.area import area
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import quiet
 
 MACHINES = [

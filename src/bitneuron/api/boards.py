@@ -3,10 +3,11 @@
 from typing import Any
 
 from bitneuron.api.designs import load_design
-from bitneuron.boards.board import DEFAULT_BOARD, Board, find_board
+from bitneuron.boards.board import Board, find_board
 from bitneuron.boards.flow.build import Build, build_bitstream
 from bitneuron.boards.flow.flash import Programmer
 from bitneuron.sim.designs.design import Design
+from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_FOLDER
 from bitneuron.support.files import PathLike
 from bitneuron.support.progress import Progress, quiet
 
@@ -18,7 +19,7 @@ def build(
     *,
     copies: int | None = None,
     clock_mhz: int | None = None,
-    out: PathLike = "build",
+    out: PathLike = DEFAULT_FOLDER,
     progress: Progress = quiet,
     **parameters: Any,
 ) -> Build:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from bitneuron.api.designs import load_design
 from bitneuron.api.rows import trial_for
-from bitneuron.boards.board import DEFAULT_BOARD, find_board
+from bitneuron.boards.board import find_board
 from bitneuron.boards.flow.toolchain import require_tools
 from bitneuron.costs.rows import Row
 from bitneuron.costs.search import Pending, Search
 from bitneuron.costs.twins import no_twin, twin_of
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.designs.own import OwnBlock
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast.machine import cores
+from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range, whole_number
 from bitneuron.support.progress import Progress
 from bitneuron.support.tables import Source

@@ -10,7 +10,7 @@ from bitneuron.api.rows import sample_rows, trial_for
 from bitneuron.costs.twins import as_accurate
 from bitneuron.sim.experiments.fault_report import FaultReport
 from bitneuron.sim.experiments.faults import MAX_PAIRS, Campaign
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import Data

@@ -18,7 +18,7 @@ from bitneuron.networks.data.samples import Data, Label
 from bitneuron.networks.fit import Fit
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import load_network, save_network
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable
 from bitneuron.support.progress import Progress, quiet
@@ -93,7 +93,7 @@ def classify(
     *,
     bits: int | None = None,
     seed: int = DEFAULT_SEED,
-    on: str = "fast",
+    on: str = DEFAULT_RUNNER,
     anyway: bool = False,
     progress: Progress = quiet,
     **reading: Unpack[Reading],

@@ -6,7 +6,7 @@ from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.api.rows import read_rows, stack_rows
 from bitneuron.api.runners import open_runner
 from bitneuron.sim.experiments.run import arrays, run_rows, shape_of
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import Data, Reading, Source
 
@@ -18,7 +18,7 @@ def run(
     *,
     bits: int | None = None,
     seed: int = DEFAULT_SEED,
-    on: str = "fast",
+    on: str = DEFAULT_RUNNER,
     anyway: bool = False,
     progress: Progress = quiet,
     **keywords: Any,

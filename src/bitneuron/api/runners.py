@@ -2,12 +2,13 @@
 
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.runner import Runner
+from bitneuron.support.defaults import DEFAULT_RUNNER
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
 
 
 def open_runner(
-    rig: Rig, on: str = "fast", *, vcd: PathLike | None = None, title: str | None = None
+    rig: Rig, on: str = DEFAULT_RUNNER, *, vcd: PathLike | None = None, title: str | None = None
 ) -> Runner:
     """A runner for `rig`: `"fast"`, `"amaranth"`, `"virtual"`, `"board"` or a serial port's name.
 

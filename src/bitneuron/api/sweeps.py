@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from bitneuron.api.designs import DesignLike, load_design, load_stream_design
 from bitneuron.api.runners import open_runner
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.experiments.sweep import DEFAULT_BITS, DEFAULT_SEED, Points, Sweep, run_sweep
+from bitneuron.sim.experiments.sweep import Points, Sweep, run_sweep
 from bitneuron.sim.experiments.transfer import Transfer, transfers
 from bitneuron.sim.runners.runner import Table
+from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED, SWEEP_BITS
 from bitneuron.support.files import PathLike
 from bitneuron.support.progress import Progress, quiet
 
@@ -19,12 +20,12 @@ def sweep(
     design: DesignLike,
     /,
     *,
-    bits: int = DEFAULT_BITS,
+    bits: int = SWEEP_BITS,
     values: Points = None,
     seed: int = DEFAULT_SEED,
     seeds: int = 1,
     lengths: bool = False,
-    on: str = "fast",
+    on: str = DEFAULT_RUNNER,
     vcd: PathLike | None = None,
     progress: Progress = quiet,
     **parameters: Any,
@@ -60,7 +61,7 @@ def record(
     design: DesignLike,
     signals: str | Sequence[str],
     *,
-    bits: int = DEFAULT_BITS,
+    bits: int = SWEEP_BITS,
     seed: int = DEFAULT_SEED,
     every_clock: bool = False,
     **settings: ArrayLike,

@@ -12,8 +12,8 @@ from bitneuron.networks.data.ranges import Ranges
 from bitneuron.networks.data.samples import Data, Label, read_samples
 from bitneuron.networks.stored import save_network
 from bitneuron.networks.training import STEPS, fit
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable
 from bitneuron.support.progress import Progress, quiet

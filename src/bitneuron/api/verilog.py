@@ -8,7 +8,8 @@ from bitneuron.cores.bench import bench, is_bench
 from bitneuron.cores.core import AxiCore, Core
 from bitneuron.cores.header import header
 from bitneuron.hdl.verilog.export import module_name, to_verilog
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED, point_seed
+from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable, write_atomic
 from bitneuron.support.progress import Progress, quiet

@@ -45,7 +45,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="bitneuron",
         description="Stochastic-computing neural hardware: simulate it, check it, build it.",
-        epilog="Exit status: 0 fine, 1 the verdict is fail, 2 something to mend.",
+        epilog="Exit status: 0 for success, 1 if a check failed, 2 for an error in the input.",
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:

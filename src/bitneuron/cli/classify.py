@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("network", metavar="NET", help="a file from compile or train")
     parser.add_argument("data", metavar="DATA.csv", help="a row for each sample")
     parser.add_argument("--label", metavar="COLUMN", help="the true classes, to measure accuracy")
-    parser.add_argument("--bits", type=int, metavar="N", help="the stream length (default: NET's)")
+    options.add_bits(parser, "the network's own")
     options.add_reading(parser)
     options.add_anyway(parser)
     options.add_seed(parser)

@@ -22,7 +22,7 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
 
 
 def add_calibrating(parser: argparse.ArgumentParser) -> None:
-    """What `compile` and `train` share, which `calibrating` reads."""
+    """The options that `compile` and `train` share."""
     parser.add_argument("-o", "--output", required=True, metavar="NET", help="the file to write")
     parser.add_argument(
         "--classes",
@@ -45,7 +45,7 @@ def add_calibrating(parser: argparse.ArgumentParser) -> None:
 
 
 def calibrating(args: argparse.Namespace) -> dict[str, Any]:
-    """Those options as keywords."""
+    """The options of `add_calibrating`, as keywords."""
     keywords = options.given(args, "output", "classes", "anyway", "seed") | options.reading(args)
     return keywords | {"ranges": dict(args.range)}
 
@@ -59,18 +59,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="training rows, with the features in the model's order",
     )
     parser.add_argument("--label", metavar="COLUMN", help="the column of true classes")
-    parser.add_argument("--board", help="the board that it must fit, and is made as wide as suits")
+    parser.add_argument("--board", help="the board that the network is sized for, and must fit")
     parser.add_argument(
         "--architecture",
         choices=["rate", "folded"],
-        help="unrolled, with logic for each weight, or with the weights in RAM "
-        "(default: rate, for dense layers that fit)",
+        help="rate has logic for each weight, and folded keeps the weights in RAM "
+        "(default: rate if the model has only dense layers and fits, or else folded)",
     )
-    parser.add_argument(
-        "--bits",
-        type=int,
-        help="the stream length (default: the shortest that keeps the model's answers)",
-    )
+    options.add_bits(parser, "the shortest that keeps the model's answers")
     add_calibrating(parser)
 
 
@@ -83,7 +79,7 @@ def saturation(saturating: dict[str, int]) -> str:
 
 
 def warn(*warnings: str | None) -> None:
-    """Print those `warnings` that there are."""
+    """Print each of `warnings` that is not None."""
     for warning in filter(None, warnings):
         print(f"bitneuron: WARNING: {warning}", file=sys.stderr)
 

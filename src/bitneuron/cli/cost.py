@@ -4,8 +4,9 @@ import argparse
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
+from bitneuron.support.defaults import DEFAULT_BOARD
 from bitneuron.support.errors import ParameterError
-from bitneuron.support.files import require_writable, write_atomic
+from bitneuron.support.files import write_atomic
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=A,B",
         help="a row for each of these values of a parameter, or of bits; may be repeated",
     )
-    parser.add_argument("--bits", type=int, metavar="N", help="the stream length")
+    options.add_bits(parser)
     parser.add_argument(
         "--binary", action="store_true", help="add the narrowest binary twin that is as accurate"
     )
@@ -28,11 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODULE",
         help="add file.v:module or file.py:Name, which does the first design's job on binary words",
     )
-    parser.add_argument("--board", metavar="BOARD", help="whose chip to use (default: icebreaker)")
+    parser.add_argument("--board", help=f"the board to synthesise for (default: {DEFAULT_BOARD})")
     parser.add_argument(
-        "--no-route", dest="route", action="store_false", help="no Fmax, and no need for nextpnr"
+        "--no-route", dest="route", action="store_false", help="skip nextpnr, and give no Fmax"
     )
-    parser.add_argument("--data", metavar="DATA", help="rows of inputs (default: drawn evenly)")
+    parser.add_argument("--data", metavar="DATA", help="rows of inputs (default: random ones)")
     parser.add_argument("--label", metavar="COLUMN", help="the true classes, for an accuracy")
     parser.add_argument("--csv", metavar="FILE", help="write every figure, unrounded")
     parser.add_argument("--markdown", metavar="FILE", help="write the table as Markdown")
@@ -46,14 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.cost import cost
 
-    outputs = args.csv, args.markdown, args.latex, args.plot
-    options.require_outputs(args, *outputs)
-    require_writable(*outputs, inputs=[args.data])
-    if args.plot:
-        from bitneuron.costs.plot import write_costs_plot
-        from bitneuron.sim.plot import plot_format
-
-        plot_format(args.plot)
+    options.require_outputs(args, args.csv, args.markdown, args.latex, args.plot)
     vary = {name: [value] for name, value in args.set}
     for name, values in args.vary:
         if name in vary:
@@ -71,9 +65,8 @@ def run(args: argparse.Namespace) -> int:
         if path:
             write_atomic(path, text())
     if args.plot:
+        from bitneuron.costs.plot import write_costs_plot
+
         write_costs_plot(costs, args.plot)
-    if args.json:
-        options.print_json(costs.as_json())
-    else:
-        print(costs)
+    options.show(costs, args)
     return 0

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
+from bitneuron.support.defaults import LIVE_BITS
 from bitneuron.support.errors import BitneuronError, require_range
 
 if TYPE_CHECKING:
@@ -22,8 +23,8 @@ _FRAME_SECONDS = 0.05
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_design(parser)
-    parser.add_argument("--bits", type=int, metavar="N", help="bits per run (default: 128)")
-    parser.add_argument("--curve", metavar="NAME", help="measure only this one, such as t=3")
+    options.add_bits(parser, LIVE_BITS)
+    parser.add_argument("--curve", metavar="NAME", help="measure only this curve, such as t=3")
     parser.add_argument(
         "--passes",
         type=int,

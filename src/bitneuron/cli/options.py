@@ -2,10 +2,11 @@
 
 import argparse
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from bitneuron.api.designs import BUILT_IN, load_design
+from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED, RUN_BITS
 from bitneuron.support.errors import BitneuronError, require_choice, whole_number
 from bitneuron.support.files import require_writable
 
@@ -19,6 +20,18 @@ def parameter(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
     return name.replace("-", "_"), value
+
+
+def comma_list(kind: Callable[[str], float], example: str) -> Callable[[str], list[float]]:
+    """The `type` of an option that takes numbers with commas between them."""
+
+    def parse(text: str) -> list[float]:
+        try:
+            return [kind(part) for part in text.split(",")]
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"expected {example}, not {text!r}") from None
+
+    return parse
 
 
 def add_parameters(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -66,15 +79,19 @@ def design(args: argparse.Namespace) -> "Design":
 
 
 def require_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
-    """Refuse outputs that cannot be written, or that would replace the design's own file."""
+    """Refuse outputs that cannot be written, or that would replace the design or the data."""
     named = [args.design] if isinstance(args.design, str) else args.design
     own = [x for x in (*named, *(getattr(args, "baseline", None) or ())) if x not in BUILT_IN]
-    inputs = [*own, *(name.rpartition(":")[0] or None for name in own)]
-    require_writable(*outputs, inputs=inputs)
+    files = (name.rpartition(":")[0] or None for name in own)
+    require_writable(*outputs, inputs=[*own, *files, getattr(args, "data", None)])
     for output in filter(None, outputs):
-        # A block's file may import any other.
+        # Any Python file might be one that the user's design imports.
         if output.endswith(".py"):
             raise BitneuronError(f"cannot write {output}: that is a name for Python source")
+    if getattr(args, "plot", None):
+        from bitneuron.sim.plot import plot_format
+
+        plot_format(args.plot)
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -109,13 +126,22 @@ def add_runner(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--on",
         metavar="RUNNER",
-        help="fast (the default), amaranth, virtual, board, or a serial port",
+        help=f"fast, amaranth, virtual, board, or a serial port (default: {DEFAULT_RUNNER})",
     )
 
 
 def add_seed(parser: argparse.ArgumentParser) -> None:
     """`--seed`."""
-    parser.add_argument("--seed", type=int, metavar="S", help="any whole number (default: 1995)")
+    meaning = f"any whole number (default: {DEFAULT_SEED})"
+    parser.add_argument("--seed", type=int, metavar="S", help=meaning)
+
+
+def add_bits(
+    parser: argparse.ArgumentParser, default: object = f"a network's own, or else {RUN_BITS}"
+) -> None:
+    """`--bits`."""
+    meaning = f"the stream length (default: {default})"
+    parser.add_argument("--bits", type=int, metavar="N", help=meaning)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -131,3 +157,11 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 def print_json(result: object) -> None:
     """Print `result` as strict JSON."""
     print(json.dumps(result, allow_nan=False))
+
+
+def show(result: Any, args: argparse.Namespace) -> None:
+    """Print `result`, or with `--json` what its method `as_json` gives."""
+    if args.json:
+        print_json(result.as_json())
+    else:
+        print(result)

@@ -4,10 +4,11 @@ import argparse
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
+from bitneuron.support.defaults import DEFAULT_FOLDER
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", help="the report's folder (default: build)")
+    parser.add_argument("--out", metavar="DIR", help=f"where to write (default: {DEFAULT_FOLDER})")
     options.add_seed(parser)
 
 

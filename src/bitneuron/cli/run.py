@@ -6,7 +6,7 @@ from typing import Any
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
-from bitneuron.support.files import replacing, require_writable, write_atomic
+from bitneuron.support.files import replacing, write_atomic
 from bitneuron.support.text import csv_text
 
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_design(parser)
     parser.add_argument("data", metavar="DATA", help="CSV, .npy or .npz, with the inputs by name")
     parser.add_argument("-o", "--output", metavar="FILE", help="write CSV, .npy or .npz")
-    parser.add_argument("--bits", type=int, metavar="N", help="the stream length")
+    options.add_bits(parser)
     options.add_reading(parser)
     options.add_anyway(parser)
     options.add_seed(parser)
@@ -29,7 +29,6 @@ def run(args: argparse.Namespace) -> int:
     from bitneuron.sim.experiments.run import arrays
 
     options.require_outputs(args, args.output)
-    require_writable(args.output, inputs=[args.data])
     design = options.design(args)
     keywords: dict[str, Any] = {"bits": design.length} | options.given(
         args, "bits", "seed", "on", "anyway"

@@ -3,13 +3,14 @@
 import argparse
 
 from bitneuron.cli import options
+from bitneuron.support.defaults import SHAPED_INPUTS
 from bitneuron.support.files import require_writable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TARGET", help="rows of input and output probability")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the design to write")
-    options.add_parameters(parser, "inputs=N, the fan-in (default: 7)")
+    options.add_parameters(parser, f"inputs=N, the fan-in (default: {SHAPED_INPUTS})")
     options.add_reading(parser)
     options.add_json(parser)
 

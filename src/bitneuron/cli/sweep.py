@@ -6,29 +6,23 @@ from typing import TYPE_CHECKING, TypeVar
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
+from bitneuron.support.defaults import SWEEP_BITS
 
 if TYPE_CHECKING:
     from bitneuron.sim.experiments.sweep import Sweep
 
-Result = TypeVar("Result")
-
-
-def _values(text: str) -> list[int]:
-    try:
-        return [int(value) for value in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected numbers like 0,64,127, not {text!r}") from None
+Measured = TypeVar("Measured")
 
 
 def add_points(parser: argparse.ArgumentParser) -> None:
-    """What to measure and where to put it, which `measure` and `write_files` read."""
+    """The options that `sweep` and `compare` share."""
     options.add_design(parser)
-    parser.add_argument("--bits", type=int, metavar="N", help="bits per point (default: 5000)")
+    options.add_bits(parser, SWEEP_BITS)
     parser.add_argument(
         "--values",
-        type=_values,
+        type=options.comma_list(int, "numbers like 0,64,127"),
         metavar="V,V",
-        help="the codes that each input takes, in 2^widths (default: spread over its range)",
+        help="input codes, where V is the probability V / 2^width (default: the whole range)",
     )
     options.add_seed(parser)
     parser.add_argument(
@@ -52,15 +46,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--vcd", metavar="FILE", help="write waveforms, from the amaranth runner")
 
 
-def measure(job: Callable[..., Result], args: argparse.Namespace, vcd: str | None = None) -> Result:
+def measure(
+    job: Callable[..., Measured], args: argparse.Namespace, vcd: str | None = None
+) -> Measured:
     """Call `sweep` or `compare`. If the runner breaks off, give out the points so far."""
     from bitneuron.sim.experiments.sweep import SweepFailed
 
     options.require_outputs(args, args.csv, args.plot, vcd)
-    if args.plot:
-        from bitneuron.sim.plot import plot_format
-
-        plot_format(args.plot)
     keywords = options.given(args, "bits", "values", "seed", "seeds", "lengths", "on")
     try:
         with progress_bar() as progress:

@@ -13,9 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--core",
         action="store_true",
-        help="write a core with AXI4-Stream ports, and beside NAME.v its test bench NAME_tb.v",
+        help="write a core with AXI4-Stream ports and with --bits and --seed built in, "
+        "and its test bench NAME_tb.v beside NAME.v",
     )
-    parser.add_argument("--bits", type=int, help="a core's stream length (default: as for run)")
+    options.add_bits(parser)
     options.add_seed(parser)
 
 

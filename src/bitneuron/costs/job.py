@@ -15,7 +15,7 @@ import numpy as np
 from amaranth.hdl import ShapeLike
 from amaranth.lib.wiring import In
 
-from bitneuron.boards.board import DEFAULT_BOARD, Board, find_board
+from bitneuron.boards.board import Board, find_board
 from bitneuron.boards.families import Ice40
 from bitneuron.boards.flow.alone import Alone, Mapped
 from bitneuron.costs import switching
@@ -23,6 +23,7 @@ from bitneuron.costs.driving import INSIDE, Driven, Phase
 from bitneuron.costs.rows import PARTS
 from bitneuron.hdl.rigs import rig
 from bitneuron.support.cache import cached
+from bitneuron.support.defaults import DEFAULT_BOARD
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from bitneuron.networks.data.features import Integers, in_chunks
 from bitneuron.networks.data.gates import Figures, Gates
 from bitneuron.networks.data.samples import Samples
 from bitneuron.networks.fit import Fit
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import RunnerFactory
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
 

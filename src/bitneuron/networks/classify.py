@@ -12,8 +12,8 @@ from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classes import confusion
 from bitneuron.networks.data.features import Floats, Integers, in_chunks
 from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import Runner
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, printable

@@ -15,7 +15,8 @@ from bitneuron.networks.backends.counter import LEVELS, CounterNetwork, layer_la
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.data.ranges import Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED, point_seed
+from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import shown

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from bitneuron.papers.report.content import Finding, Section, summary
 from bitneuron.papers.report.files import files, to_csv
 from bitneuron.papers.report.page import to_html
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
+from bitneuron.support.defaults import DEFAULT_FOLDER, DEFAULT_SEED
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable
@@ -48,7 +48,7 @@ class Report:
 
 
 def reproduce(
-    out: PathLike = "build",
+    out: PathLike = DEFAULT_FOLDER,
     *,
     seed: int = DEFAULT_SEED,
     progress: Progress = quiet,

@@ -15,6 +15,7 @@ from bitneuron.networks.graph.functions import Function, X
 from bitneuron.sim.designs.design import FIXED, Design, Quantity
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.runners.runner import Runner, RunnerFactory, Table
+from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import ParameterError
 from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require_array
@@ -55,7 +56,7 @@ class Network(Design):
     features: Features = field(metadata=FIXED)
     labels: tuple[str, ...] = field(metadata=FIXED)
     scale: Scale | None = field(default=None, metadata=FIXED)
-    bits: int = field(default=256, metadata=FIXED)
+    bits: int = field(default=RUN_BITS, metadata=FIXED)
     label_column: str | None = field(default=None, metadata=FIXED)
     encoding: Encoding | None = field(default=None, metadata=FIXED)
     stem: str = field(default="network", metadata=FIXED)

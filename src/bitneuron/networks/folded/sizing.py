@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from itertools import product, starmap
 from math import inf, prod
 
-from bitneuron.boards.board import DEFAULT_BOARD, Board, known_boards
+from bitneuron.boards.board import Board, known_boards
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, Array
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.networks.folded.schedule import Schedule
 from bitneuron.networks.folded.stages import Stages
+from bitneuron.support.defaults import DEFAULT_BOARD
 
 TAPS = (2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 25, 28, 32, 40, 50, 64)
 LANES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
