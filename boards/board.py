@@ -56,8 +56,10 @@ class Family(ABC):
     """How much goes to the shortest queue, unless that is in block RAM."""
     options: ClassVar[Mapping[str, str]]
     """Overrides for Amaranth's toolchain."""
-    large_design: ClassVar[tuple[str, ...]] = ()
-    """More arguments for nextpnr, for a design of many thousand cells."""
+
+    def nextpnr_options(self, cells: int) -> tuple[str, ...]:
+        """More arguments for nextpnr, for a netlist of this size."""
+        return ()
 
     @abstractmethod
     def dividers(self, input_mhz: float, output_mhz: int) -> dict[str, Any] | None:

@@ -86,8 +86,13 @@ class Ecp5(Family):
     link_luts = 300
     queue_luts = 610
     options: ClassVar = _PLAIN_LUTS
-    # The default placer leaves a network so congested that routing may never end.
-    large_design = ("--placer", "static")
+
+    def nextpnr_options(self, cells: int) -> tuple[str, ...]:
+        # The default placer leaves a network so congested that routing may never end. The largest
+        # defeat the default router after any placer, and are spread over more of the chip.
+        if cells > 25_000:
+            return "--placer-heap-beta", "0.4", "--router", "router2"
+        return ("--placer", "static") if cells > 8000 else ()
 
     def dividers(self, input_mhz: float, output_mhz: int) -> dict[str, Any] | None:
         # The phase detector runs at the input's rate, and the VCO nearest the middle of its range.

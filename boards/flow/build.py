@@ -9,7 +9,7 @@ from typing import Any
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow import toolchain
-from bitneuron.boards.flow.layout import Layout, Search, require_room
+from bitneuron.boards.flow.layout import Layout, Search, require_room, whole_chip
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
 from bitneuron.boards.host.timing import pace
@@ -89,7 +89,8 @@ def build_bitstream(
 ) -> Build:
     """Make a design's bitstream in the folder `out`. A `None` is chosen to suit."""
     rig, name = design.rig(), design.full_title
-    search = Search(board, rig.clocks_per_bit, copies, clock_mhz)
+    luts = whole_chip(board, design, rig).luts
+    search = Search(board, rig.clocks_per_bit, copies, clock_mhz, luts)
     require_room(board, design, rig, copies or 1)
     toolchain.require_tools(board)
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", f"{design.title[:64]} {board.name}").lstrip("-")

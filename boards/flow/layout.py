@@ -21,6 +21,8 @@ _MARGIN = 0.9
 """More copies or another placement may lower Fmax by this factor."""
 _CLOSE_MARGIN = 0.96
 """The same for a large design in which nothing but the clock changes."""
+_HUGE_LUTS, _HUGE_CLOCK = 15_000, 0.4
+"""Such a design takes many minutes to route, so it gets only this part of the top clock."""
 _ESTIMATE_ERROR = 1.15
 """An estimate may be too high by this factor."""
 
@@ -76,11 +78,16 @@ class Search:
     """Looks for the fewest copies, and then the slowest clock, that give the board's rate.
 
     A rig that cannot reach the rate gets as near as it safely can. `copies` and `clock_mhz`, if
-    given, are not searched for.
+    given, are not searched for. `luts` is an estimate of the design's size, if there is one.
     """
 
     def __init__(
-        self, board: Board, clocks_per_bit: int, copies: int | None, clock_mhz: int | None
+        self,
+        board: Board,
+        clocks_per_bit: int,
+        copies: int | None,
+        clock_mhz: int | None,
+        luts: int = 0,
     ) -> None:
         self.board, self.copies, self.clocks = board, copies, board.clocks_mhz
         self.needed_mhz = board.bits_per_second * clocks_per_bit / 1e6
@@ -93,6 +100,9 @@ class Search:
                     f"choose from {', '.join(map(str, self.clocks))}"
                 )
             self.clocks = [clock_mhz]
+        elif luts > _HUGE_LUTS:
+            modest = [clock for clock in self.clocks if clock <= _HUGE_CLOCK * board.top_mhz]
+            self.clocks = modest or self.clocks
 
     def run(self, attempt: Attempt, title: str) -> tuple[Layout, Outcome]:
         """The chosen layout, which is the last one attempted, and its outcome."""

@@ -19,7 +19,6 @@ from bitneuron.support.tools import SYNTHESISING, installed, run_tool
 
 TOP = "top"
 _PLAN = f"build_{TOP}.json"
-_LARGE_CELLS = 8000
 _NO_ROOM = "(?i)unable to|failed to (expand|place|route|find)|routing design failed|did not finish"
 _PLACEMENTS, _NEAR, _QUICK_LUTS = 4, 0.88, 2000
 """Fmax varies by a tenth between placements, so a small design that just misses gets more."""
@@ -106,7 +105,7 @@ def place(
     progress("routing", 0.5)
     cells, log = list(chain(*modules.values())), folder / f"{TOP}.tim"
     write_atomic(log, "")
-    options += board.family.large_design if len(cells) > _LARGE_CELLS else ()
+    options += board.family.nextpnr_options(len(cells))
     # nextpnr never gives up on a design that it cannot route.
     failure = run_tool([*_commands(folder)[1], *options], folder, 300 + 0.06 * len(cells))
     outcome = _read_log(log, board.family, flip_flops(cells), failure)

@@ -88,3 +88,14 @@ def test_a_large_design_is_routed_twice_to_end_near_its_fmax_and_once_thereafter
     for _ in range(2):
         Search(board, 1, None, None).recall(attempt, "it", ["a large design"])
     assert tried == [90, 42, 42]
+
+
+def test_a_huge_design_is_routed_once_at_a_modest_clock():
+    board, tried = BOARDS["ulx3s"], []
+
+    def attempt(layout):
+        tried.append(layout)
+        return Outcome(22_000, 18_000, {board.family.logic: (22_000, 83_640)}, 70.0)
+
+    Search(board, 1, None, None, luts=22_000).run(attempt, "it")
+    assert tried == [Layout(1, 60)]
