@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from amaranth import Module, ResetInserter, Signal, Value
+from amaranth import Module, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
@@ -27,7 +27,11 @@ class Synapses(Block):
     from the input's rate multiplier, and its exponent the column in which neuron j counts that
     one wire. A negative weight's wire is inverted, and a constant makes up for it.
 
-    Raise `clear` on the step before the first input bits. They need not be independent.
+    A matrix `coarse` of the same kind adds to `weights`, on second wires. A power of two needs no
+    rounding, so a large weight errs far less as such a wire and a small remainder.
+
+    Raise `clear` on the step before the first input bits, which may be the step of an earlier
+    stream's last. They need not be independent.
     Latency: `latency_for(inputs)` steps.
     """
 
@@ -35,18 +39,23 @@ class Synapses(Block):
     clear: Signal
 
     def __init__(
-        self, *, weights: Sequence[Sequence[int]], biases: Sequence[int], precision: int
+        self,
+        *,
+        weights: Sequence[Sequence[int]],
+        biases: Sequence[int],
+        precision: int,
+        coarse: Sequence[Sequence[int]] = (),
     ) -> None:
         inputs = len(weights[0])
         self.latency = self.latency_for(inputs)
         # A bias's fraction is the weight of one more input, which is always 1.
         self.multipliers = RateMultipliers(count=inputs + 1, width=precision)
         self._wires, self.counters = [], []
-        for row, bias in zip(weights, biases, strict=True):
+        for row, bias, seconds in zip(weights, biases, coarse or [()] * len(weights), strict=True):
             whole, fraction = divmod(bias, 1 << precision)
             wires = sorted(
                 (*split(weight, precision), k, weight < 0)
-                for k, weight in enumerate([*row, fraction])
+                for k, weight in (*enumerate([*row, fraction]), *enumerate(seconds))
                 if weight
             )
             heights = [0] * (wires[-1][0] + 1 if wires else 0)
@@ -61,6 +70,16 @@ class Synapses(Block):
         super().__init__({"i": In(inputs), "clear": In(1), **sums})
         self.sums: list[Signal] = [getattr(self, name) for name in sums]
 
+    @property
+    def lift(self) -> int:
+        """What must be added to the sums for the lowest that any can take to be 0."""
+        return -min(counter.offset for counter in self.counters)
+
+    @property
+    def products(self) -> set[tuple[int, int]]:
+        """Each input and mantissa whose product some neuron counts."""
+        return {(k, mantissa) for wires in self._wires for _, mantissa, k, _ in wires}
+
     @staticmethod
     def latency_for(inputs: int) -> int:
         """The latency of a layer with `inputs` inputs, whatever its weights."""
@@ -69,8 +88,8 @@ class Synapses(Block):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         multipliers = self.multipliers
-        m.submodules.multipliers = ResetInserter(self.clear)(multipliers)
-        m.d.comb += multipliers.i.eq(self.i | 1 << len(self.i))
+        m.submodules.multipliers = multipliers
+        m.d.comb += [multipliers.i.eq(self.i | 1 << len(self.i)), multipliers.clear.eq(self.clear)]
 
         @cache
         def products(mantissa: int) -> Value:

@@ -3,18 +3,22 @@
 A counter's bit k rises once in 2^(k+1) counts, and never together with another. The OR of some
 of those pulses therefore has any binary fraction of the counter's rate, with an error that stays
 within a few pulses however long the stream is. None of these blocks needs independent inputs.
+
+Each has a `clear`, which lets the present step finish and starts the next from nothing, so that one
+stream can follow another with no gap.
 """
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
-from bitneuron.support.errors import require_range
+from bitneuron.hdl.saturating import MAX_STATES, Register, SaturatingCounter, StateRegister
+from bitneuron.support.errors import ParameterError, require_range
 
 MAX_WIDTH = 16
 HEADROOM = 4
+MAX_ROOM = MAX_STATES // 2
 
 
 def joined(parts: list[Value]) -> Value:
@@ -28,26 +32,30 @@ class RateEncoder(Block):
     """`count` streams `o` with the rates `values` / 2^`width`, from one counter.
 
     In the first 2^m steps after reset, `o[k]` has the whole number of ones that is nearest to its
-    rate, so it is exact from m = `width` on. Latency: 2 steps.
+    rate, so it is exact from m = `width` on. Latency: 2 steps from reset or `clear`, and `values`
+    are read from the first of them.
     """
 
     values: data.View
+    clear: Signal
     o: Signal
     latency = 2
 
     def __init__(self, *, count: int, width: int) -> None:
         require_range("width", width, 1, MAX_WIDTH)
         self.width = width
-        super().__init__({"values": In(data.ArrayLayout(width, count)), "o": Out(count)})
+        values = In(data.ArrayLayout(width, count))
+        super().__init__({"values": values, "clear": In(1), "o": Out(count)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        phase, pulse = Signal(self.width), Signal(self.width)
+        phase = Signal(self.width)
+        pulse = Signal(self.width)
         values = self.values.as_value()
         starts = range(0, len(values), self.width)
         m.d.sync += [
-            phase.eq(phase + 1),
-            pulse.eq((~phase & phase + 1)[: self.width][::-1]),
+            phase.eq(Mux(self.clear, 1, phase + 1)),
+            pulse.eq(Mux(self.clear, 1, ~phase & phase + 1)[: self.width][::-1]),
             self.o.eq(joined([(values[k : k + self.width] & pulse).any() for k in starts])),
         ]
         return m
@@ -62,13 +70,14 @@ class RateMultipliers(Block):
     """
 
     i: Signal
+    clear: Signal
     pulses: list[Signal]
     latency = 1
 
     def __init__(self, *, count: int, width: int) -> None:
         require_range("width", width, 1, MAX_WIDTH)
         self.width = width
-        super().__init__({"i": In(count), "pulses": Out(count).array(width + 1)})
+        super().__init__({"i": In(count), "clear": In(1), "pulses": Out(count).array(width + 1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -80,39 +89,82 @@ class RateMultipliers(Block):
             carry_out = Signal.like(self.i, name=f"carry{k}")
             m.d.comb += carry_out.eq(carry & digits)
             m.d.sync += [
-                digits.eq(digits ^ carry),
+                digits.eq(Mux(self.clear, 0, digits ^ carry)),
                 self.pulses[self.width - 1 - k].eq(carry & ~digits),
             ]
             carry = carry_out
         return m
 
 
-class RateNeuron(Block):
-    """A ReLU by feedback: the rate of `o` is clip(mean of `i` / `threshold`, 0, 1), unipolar.
+class _GuardedRegister(StateRegister):
+    """Holds its top `guarded` bits twice, once inverted. `broken` is high while they disagree."""
 
-    A saturating counter adds the signed number `i`, of at most `reach` either way. `o` is 1 while
-    it holds `threshold` or more, and each 1 takes `threshold` out again. It has room for bursts
-    of `HEADROOM` times `reach`, and no more, so that it forgets an upset. Latency: 1 step.
-    """
-
-    i: Signal
-    o: Signal
-    latency = 1
-
-    def __init__(self, *, reach: int, threshold: int, register: Register = StateRegister) -> None:
-        require_range("threshold", threshold, 1, 1 << 20)
-        self.threshold = threshold
-        half = HEADROOM << (reach + threshold).bit_length()
-        self.counter = SaturatingCounter(
-            states=2 * half, reach=reach + threshold, start=half - threshold, register=register
-        )
-        super().__init__({"i": In(range(-reach, reach + 1)), "o": Out(1)})
+    def __init__(self, width: int, init: int, *, guarded: int, register: Register) -> None:
+        super().__init__(width, init)
+        self.guarded, self.broken = guarded, Signal(name="broken")
+        copies = ~init >> width - guarded & (1 << guarded) - 1
+        self.inner = register(width + guarded, init | copies << width)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.counter = counter = self.counter
+        m.submodules.cells = inner = self.inner
         m.d.comb += [
-            self.o.eq(counter.state[-1]),
-            counter.step.eq(Mux(self.o, self.i - self.threshold, self.i)),
+            inner.d.eq(Cat(self.d, ~self.d[-self.guarded :])),
+            self.q.eq(inner.q),
+            self.broken.eq(self.q[-self.guarded :] != ~inner.q[-self.guarded :]),
         ]
+        return m
+
+
+class RateNeuron(Block):
+    """A ReLU by feedback: the rate of `o` is clip(mean of `i` / `threshold`, 0, 1), unipolar.
+
+    A saturating counter starts at -`debt` and adds the signed number `i`, of at most `reach` either
+    way. `o` is 1 while it holds 0 or more, and each 1 takes `threshold` out again. It has `room`,
+    a power of two, on either side of 0: enough for `HEADROOM` of the largest steps, unless given.
+
+    What an upset puts in the counter comes out as false pulses. So its top bit, and any other that
+    is worth four pulses or more, is held twice, and it starts again when the copies disagree.
+    Latency: 1 step.
+    """
+
+    i: Signal
+    clear: Signal
+    o: Signal
+    latency = 1
+
+    def __init__(
+        self,
+        *,
+        reach: int,
+        threshold: int,
+        room: int | None = None,
+        debt: int | None = None,
+        register: Register = StateRegister,
+    ) -> None:
+        require_range("threshold", threshold, 1, 1 << 20)
+        room = HEADROOM << (reach + threshold).bit_length() if room is None else room
+        debt = threshold if debt is None else debt
+        if room.bit_count() != 1:
+            raise ParameterError(f"room must be a power of two, not {room:,}")
+        require_range("debt", debt, 1, room)
+        self.threshold, guarded = threshold, max((room // threshold).bit_length() - 2, 1)
+        self.register = _GuardedRegister(
+            room.bit_length(), room - debt, guarded=guarded, register=register
+        )
+        self.counter = SaturatingCounter(
+            states=2 * room, reach=reach + threshold, register=lambda *_: self.register
+        )
+        super().__init__({"i": In(range(-reach, reach + 1)), "clear": In(1), "o": Out(1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        counter, register = self.counter, self.register
+        again = Signal()
+        m.submodules.counter = ResetInserter(again)(counter)
+        m.d.comb += [
+            again.eq(self.clear | register.broken),
+            counter.step.eq(Mux(counter.state[-1], self.i - self.threshold, self.i)),
+        ]
+        m.d.sync += self.o.eq(register.d[-1] & ~register.broken)
         return m

@@ -1,7 +1,8 @@
 """A pipelined parallel counter whose inputs are worth powers of two."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib.wiring import In, Out
@@ -37,9 +38,27 @@ class WeightedCounter(Block):
         self.most = sum(height << column for column, height in enumerate(heights))
         self.latency = stages + 1
         super().__init__(
-            {"i": In(sum(heights)), "total": Out(range(offset, offset + self.most + 1))}
+            {"i": In(sum(heights)), "total": Out(range(offset, max(offset + self.most, 1) + 1))}
         )
 
+    @property
+    def adders(self) -> int:
+        """The full and half adders in the tree."""
+        return sum(sum(adders) for _, adders in self._levels)
+
+    @property
+    def passed(self) -> int:
+        """The flip-flops that hold a wire which no adder has just made."""
+        made = [0, *(2 * sum(adders) for _, adders in self._levels)]
+        ends = pairwise(self._stage_ends)
+        return sum(sum(self._levels[end][0]) - made[end] * (first < end) for first, end in ends)
+
+    @property
+    def _stage_ends(self) -> list[int]:
+        """How many levels lie before each register, from 0 for none."""
+        return [-(-k * (len(self._levels) - 1) // self.stages) for k in range(self.stages + 1)]
+
+    @cached_property
     def _levels(self) -> list[tuple[list[int], list[int]]]:
         """For each level of the tree, its columns' heights and the adders in each."""
         width = self.most.bit_length()
@@ -59,10 +78,9 @@ class WeightedCounter(Block):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        *levels, (last, _) = self._levels()
+        *levels, (last, _) = self._levels
         wires = self.i
-        for stage in range(self.stages):
-            first, end = (-(-k * len(levels) // self.stages) for k in (stage, stage + 1))
+        for stage, (first, end) in enumerate(pairwise(self._stage_ends)):
             for level in range(first, end):
                 added = _add_level(m, wires, *levels[level], level)
                 wires = Signal(len(added), name=f"level{level}")

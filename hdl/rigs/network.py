@@ -1,43 +1,115 @@
 """A trained ReLU network as a rig."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from amaranth import Cat, Module, ResetInserter, Signal
+from amaranth import Cat, Module, ResetInserter, Signal, Value
 from amaranth.lib import data
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Member, Out
 
-from bitneuron.hdl.integrator import LENGTH_WIDTH
+from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
 from bitneuron.hdl.layer import Synapses
-from bitneuron.hdl.rate import RateEncoder, RateNeuron
+from bitneuron.hdl.rate import RateEncoder, RateNeuron, joined
+from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.saturating import Register, StateRegister
 from bitneuron.hdl.sources import Sources
 
 
 @dataclass(frozen=True)
 class RateLayer:
-    """A layer's whole numbers: `weights` and `biases` as in `Synapses`, with a row per neuron.
+    """A layer's whole numbers, with a row or an entry for each neuron.
 
-    `thresholds` are those of its `RateNeuron`s. The last layer has none.
+    `weights`, `biases` and `coarse` are as in `Synapses`. `thresholds`, `rooms` and `debts` are
+    those of its `RateNeuron`s, and the last layer has none.
     """
 
     weights: Sequence[Sequence[int]]
     biases: Sequence[int]
     thresholds: Sequence[int]
+    coarse: Sequence[Sequence[int]] = ()
+    rooms: Sequence[int] = ()
+    debts: Sequence[int] = ()
 
-    def lift(self, precision: int) -> int:
-        """What must be added to the sums for the lowest that any can take to be 0."""
-        synapses = Synapses(weights=self.weights, biases=self.biases, precision=precision)
-        return -min(counter.offset for counter in synapses.counters)
+    def synapses(self, precision: int) -> Synapses:
+        """The gateware of its sums."""
+        return Synapses(
+            weights=self.weights, biases=self.biases, precision=precision, coarse=self.coarse
+        )
+
+    def neurons(self, synapses: Synapses, register: Register) -> list[RateNeuron]:
+        """The gateware of its ReLUs."""
+        return [
+            RateNeuron(
+                reach=max(-counter.offset, counter.offset + counter.most),
+                threshold=self.thresholds[j],
+                room=self.rooms[j] if self.rooms else None,
+                debt=self.debts[j] if self.debts else None,
+                register=register,
+            )
+            for j, counter in enumerate(synapses.counters[: len(self.thresholds)])
+        ]
+
+
+class _Pipeline:
+    """The encoders and layers, which run freely. A row's first sums come `latency` clocks on."""
+
+    def __init__(self, layers: Sequence[RateLayer], width: int, precision: int) -> None:
+        self.hidden, self.width, self.precision = layers[:-1], width, precision
+        self.features, last = len(layers[0].weights[0]), layers[-1]
+        lift = last.synapses(precision).lift << precision
+        self.output = replace(last, biases=[b + lift for b in last.biases]).synapses(precision)
+        sums = sum(Synapses.latency_for(len(layer.weights[0])) for layer in layers)
+        self.latency = RateEncoder.latency + sums + RateNeuron.latency * len(self.hidden)
+
+    @cached_property
+    def most(self) -> int:
+        """The largest sum of one step."""
+        return max(counter.offset + counter.most for counter in self.output.counters)
+
+    def ports(self, count_width: int) -> dict[str, Member]:
+        return {
+            "features": In(data.ArrayLayout(self.width, self.features)),
+            "counts": Out(data.ArrayLayout(count_width, len(self.output.sums))),
+        }
+
+    def add(self, m: Module, start: Value, features: Value, bits: int, register: Register) -> Value:
+        """Add it to `m`, for runs of up to `bits`. Its result rises before the first sums."""
+        # A feature's lower bits have no pulse in so short a stream.
+        width = min(self.width, bits.bit_length())
+        m.submodules.encoder = encoder = RateEncoder(count=self.features, width=width)
+        if width < self.width:
+            ends = range(self.width, len(features) + 1, self.width)
+            features = joined([features[end - width : end] for end in ends])
+        # `start` travels just ahead of the first bits, so each counter begins as they reach it.
+        clears = Signal(self.latency - 1)
+        m.d.sync += clears.eq(Cat(start, clears))
+        m.d.comb += [encoder.values.eq(features), encoder.clear.eq(start)]
+        streams, depth = encoder.o, 0
+        for k, layer in enumerate([*self.hidden, None], 1):
+            synapses = layer.synapses(self.precision) if layer else self.output
+            m.submodules[f"layer{k}"] = synapses
+            m.d.comb += [synapses.i.eq(streams), synapses.clear.eq(clears[depth])]
+            depth += synapses.latency
+            if layer:
+                neurons = layer.neurons(synapses, register)
+                for j, neuron in enumerate(neurons):
+                    m.submodules[f"neuron{k}_{j}"] = neuron
+                    m.d.comb += [neuron.i.eq(synapses.sums[j]), neuron.clear.eq(clears[depth])]
+                streams = Signal(len(neurons), name=f"fired{k}")
+                m.d.comb += streams.eq(joined([neuron.o for neuron in neurons]))
+                depth += RateNeuron.latency
+        return clears[depth]
 
 
 class RateNetworkRig(Rig):
-    """Encoders, layers of `Synapses` and `RateNeuron`s, and an accumulator for each class.
+    """Encoders, layers of `Synapses` and `RateNeuron`s, and an accumulator for each output.
 
     Setting: `features`, each a rate times 2^`width`. Result: `counts`, the last layer's sums over
-    `bits` steps, all raised by the same `lift` a step so that none can fall. With `upset_every`,
-    every neuron's counter is overwritten that often, and only that depends on `seed`. One bit takes
-    one clock.
+    `bits` steps, all raised by the same `Synapses.lift` a step so that none can fall. With
+    `upset_every`, every neuron's counter is overwritten that often, and only that depends on
+    `seed`. One bit takes one clock.
     """
 
     features: data.View
@@ -46,57 +118,51 @@ class RateNetworkRig(Rig):
     def __init__(
         self, *, layers: Sequence[RateLayer], width: int, precision: int, upset_every: int = 0
     ) -> None:
-        self.layers, self.width, self.precision = layers, width, precision
-        self.upset_every = upset_every
-        self.output = self._synapses(layers[-1])
-        self.lift = -min(counter.offset for counter in self.output.counters)
-        self._step = range(max(c.offset + c.most for c in self.output.counters) + self.lift + 1)
-        latency = sum(Synapses.latency_for(len(layer.weights[0])) for layer in layers)
-        count_width = LENGTH_WIDTH + max(self._step[-1] - 1, 0).bit_length()
+        self._shape, self.upset_every = (layers, width, precision), upset_every
+        self._pipeline = pipeline = _Pipeline(*self._shape)
         super().__init__(
-            {
-                "features": In(data.ArrayLayout(width, len(layers[0].weights[0]))),
-                "counts": Out(data.ArrayLayout(count_width, len(layers[-1].weights))),
-            },
-            # Each layer ends in one more register: its neurons, or the lifted sums.
-            fill=RateEncoder.latency + latency + len(layers),
+            pipeline.ports(LENGTH_WIDTH + max(pipeline.most - 1, 0).bit_length()),
+            fill=pipeline.latency - 1,
             sources=Sources(upset_every=upset_every or None),
         )
 
     def recipe(self) -> bytes:
-        return repr((self.layers, self.width, self.precision, self.upset_every)).encode()
+        return repr((self._shape, self.upset_every, self.max_bits)).encode()
 
-    def _synapses(self, layer: RateLayer) -> Synapses:
-        return Synapses(weights=layer.weights, biases=layer.biases, precision=self.precision)
+    def overlapped(self, bits: int) -> Overlapped | None:
+        return None if self.upset_every else OverlappedNetwork(_Pipeline(*self._shape), bits)
 
     def datapath(self, m: Module) -> None:
-        encoder = RateEncoder(count=len(self.features), width=self.width)
-        m.d.comb += encoder.values.eq(self.features)
-        register = self.sources.register
+        begin = Signal()
+        m.d.sync += begin.eq(self.sequencer.restart)
+        self._pipeline.add(m, begin, self.features.as_value(), self.max_bits, self.sources.register)
+        for j, total in enumerate(self._pipeline.output.sums):
+            self.add_integrator(m, f"integrator{j}", total, self.counts[j])
 
-        # The pipeline runs freely. `clears[0]` is high on the clock before the first step, and
-        # travels just ahead of the first bits, so each counter starts as they reach it.
-        clears = Signal(self.sequencer.fill)
-        m.d.sync += clears.eq(Cat(self.sequencer.restart, clears))
-        m.submodules.encoder = ResetInserter(clears[0])(encoder)
-        streams, depth = encoder.o, encoder.latency
-        for k, layer in enumerate(self.layers):
-            synapses = self._synapses(layer) if layer.thresholds else self.output
-            m.submodules[f"layer{k + 1}"] = synapses
-            m.d.comb += [synapses.i.eq(streams), synapses.clear.eq(clears[depth])]
-            depth += synapses.latency
-            streams = Signal(len(layer.thresholds), name=f"fired{k + 1}")
-            outputs = []
-            for j, threshold in enumerate(layer.thresholds):
-                counter = synapses.counters[j]
-                reach = max(-counter.offset, counter.offset + counter.most)
-                neuron = RateNeuron(reach=reach, threshold=threshold, register=register)
-                m.submodules[f"neuron{k + 1}_{j}"] = ResetInserter(clears[depth])(neuron)
-                m.d.comb += neuron.i.eq(synapses.sums[j])
-                outputs.append(neuron.o)
-            m.d.comb += streams.eq(Cat(outputs))
-            depth += RateNeuron.latency
-        for j, total in enumerate(self.output.sums):
-            lifted = Signal(self._step, name=f"lifted{j}")
-            m.d.sync += lifted.eq(total + self.lift)
-            self.add_integrator(m, f"integrator{j}", lifted, self.counts[j])
+
+class OverlappedNetwork(Overlapped):
+    """The same network at one length. It takes a row every `bits` clocks, with no gap."""
+
+    features: data.View
+    counts: data.View
+
+    def __init__(self, pipeline: _Pipeline, bits: int) -> None:
+        self._pipeline = pipeline
+        ports = pipeline.ports(max((bits * pipeline.most).bit_length(), 1))
+        super().__init__(ports, interval=bits, latency=pipeline.latency + bits - 1)
+
+    def elaborate(self, platform: object) -> Module:
+        m, bits = Module(), self.interval
+        clear = self._pipeline.add(m, self.start, self.features.as_value(), bits, StateRegister)
+        remaining = Signal(range(bits + 1))
+        with m.If(clear):
+            m.d.sync += remaining.eq(bits)
+        with m.Elif(remaining != 0):
+            m.d.sync += remaining.eq(remaining - 1)
+        m.d.comb += self.done.eq(remaining == 1)
+        for j, total in enumerate(self._pipeline.output.sums):
+            integrator = Integrator(width=len(self.counts[j]), input_width=len(total))
+            m.submodules[f"integrator{j}"] = ResetInserter(clear)(integrator)
+            # The last sum is added on its way out, since the next row may clear the integrator.
+            m.d.comb += [integrator.i.eq(total), self.counts[j].eq(integrator.count + total)]
+        return m

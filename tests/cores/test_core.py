@@ -81,6 +81,8 @@ def test_by_its_header_alone_a_core_classifies_as_classify_does(tmp_path):
                 beat |= int(np.clip(round((value - low) / (high - low) * full), 0, top)) << int(at)
             ctx.set(made.i.payload.data, beat)
             ctx.set(made.i.valid, 1)
+            await ctx.tick().until(made.i.ready)
+            ctx.set(made.i.valid, 0)
             rows.extend(await ctx.tick().sample(made.o.payload.data).until(made.o.valid))
 
     simulator = Simulator(made)

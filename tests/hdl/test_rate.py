@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -90,3 +92,57 @@ def test_the_longest_stream_cannot_wrap_a_count():
     rig = RateNetworkRig(layers=[RateLayer([[0], [0]], [64, 0], [])], width=1, precision=4)
     counts = FastRunner(rig).run({"features": [0], "bits": rig.max_bits, "seed": 0})["counts"]
     assert counts.tolist() == [[4 * rig.max_bits, 0]]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "bits"),
+    [((2, 2), 1), ((3, 4, 2), 2), ((1, 2, 3, 2), 7), ((4, 3, 3), 16), ((2, 2, 2), 70)],
+)
+def test_overlapped_rows_count_as_they_do_alone(sizes, bits):
+    """Lane 0 starts a row every `bits` clocks, and the others leave gaps."""
+    rng, rows, lanes = np.random.default_rng(bits), 6, 4
+    layers = [
+        RateLayer(
+            rng.integers(-8, 17, (b, a)).tolist(),
+            rng.integers(-9, 20, b).tolist(),
+            [2] * b * (k < len(sizes) - 2),
+            coarse=rng.choice([0, 32], (b, a)).tolist(),
+        )
+        for k, (a, b) in enumerate(pairwise(sizes))
+    ]
+    rig = RateNetworkRig(layers=layers, width=6, precision=4)
+    engine, codes = rig.overlapped(bits), rng.integers(64, size=(rows, sizes[0]))
+    alone = FastRunner(rig).run({"features": codes, "bits": bits, "seed": 0})["counts"]
+    starts = np.cumsum(bits + rng.integers(1 + np.arange(lanes), size=(rows, lanes)), axis=0)
+    clocks = int(starts.max()) + engine.latency + 2
+    start, features = (
+        np.zeros((clocks, lanes), int),
+        rng.integers(64, size=(clocks, lanes, sizes[0])),
+    )
+    for (row, lane), first in np.ndenumerate(starts):
+        start[first, lane], features[first + 1 : first + 1 + bits, lane] = 1, codes[row]
+    kernel = Kernel(engine, streamed=["start", "features"], recorded=["done", "counts"])
+    seen = Machine(kernel, lanes).step(clocks, {"start": start, "features": features})
+    assert engine.interval == bits
+    for lane in range(lanes):
+        done = np.flatnonzero(seen["done"][:, lane])
+        np.testing.assert_equal(done, starts[:, lane] + engine.latency)
+        np.testing.assert_equal(seen["counts"][done, lane], alone)
+
+
+def test_a_coarse_wire_adds_no_rounding():
+    bits = np.random.default_rng(0).random((200, 64)) < 0.7
+    synapses = Synapses(weights=[[0]], biases=[0], precision=4, coarse=[[-64]])
+    (sums,) = stream(synapses, 1 * bits, "sum0")
+    np.testing.assert_equal(sums, -4 * bits)
+
+
+def test_an_idle_neuron_gives_no_pulse_for_a_flip_of_any_bit():
+    neuron = RateNeuron(reach=7, threshold=2, room=16, debt=3)
+    machine = Machine(Kernel(neuron, recorded=["o"]), 8)
+    machine.set("i", -1)
+    machine.step(3)
+    state = machine.state.copy()
+    assert state.shape == (8, 8)  # Five bits of state, two copies, and the output.
+    machine.state = state ^ np.eye(8, dtype=state.dtype)
+    assert machine.step(40)["o"][1:].sum() == 0

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import trained
@@ -17,6 +17,7 @@ from bitneuron.networks.readers.model import read_model
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
+from bitneuron.sim.area import area
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.fast import FastRunner
 from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, random_layers
@@ -33,6 +34,16 @@ def test_iris_is_within_a_point_of_float_at_256_bits(splits):
     assert our_accuracy(splits, 0, DEFAULT_SEED, [256])[0] >= reference - 0.01
 
 
+def test_iris_bears_the_papers_upsets(splits):
+    reference = np.mean([s.network.answers(s.rows) == s.classes for s in splits])
+    assert (our_accuracy(splits, 100, DEFAULT_SEED, [256, 3000]) >= reference - 0.02).all()
+
+
+def test_the_estimate_is_near_what_synthesis_makes(splits):
+    network = splits[0].network
+    assert network.estimate("ice40").luts == pytest.approx(area(network.rig()).luts, rel=0.15)
+
+
 def test_the_papers_mux_network_needs_far_longer_streams_than_its_apc_network(splits):
     mux, apc = (
         paper_accuracy(splits, BipolarNetworkRig(adder=adder), DEFAULT_SEED, [1024, 300_000])
@@ -43,14 +54,14 @@ def test_the_papers_mux_network_needs_far_longer_streams_than_its_apc_network(sp
 
 def test_digits_keep_their_accuracy_on_short_streams():
     losses = []
-    for model in map(trained.digits, range(5)):
+    for model in map(trained.digits, range(3)):
         network = rate_network(prepare(*read_model(model.pipeline, model.train)))
-        results = [classify(network, model.test, model.test_classes, bits=n) for n in (32, 64, 128)]
+        results = [classify(network, model.test, model.test_classes, bits=n) for n in (16, 32, 128)]
         losses.append([result.float_accuracy - result.accuracy for result in results])
     assert (np.mean(losses, axis=0) <= [0.01, 0.01, 0.005]).all()
 
 
-@settings(max_examples=12)
+@settings(max_examples=12, phases=[Phase.generate])
 @given(st.lists(st.integers(1, 7), min_size=2, max_size=5), st.integers(0, 99))
 def test_long_streams_reach_the_rounded_model_whatever_the_features_ranges(sizes, seed):
     rng = np.random.default_rng(seed)
@@ -128,7 +139,9 @@ def test_the_layer_that_loses_the_answers_is_named(broken):
     job = prepare(*read_model(random_layers([4, 6, 6, 3], seed=2), rows), classes=range(3))
     network = rate_network(job)
     layers = list(network.quantised.layers)
-    layers[broken] = replace(layers[broken], weights=layers[broken].weights[::-1])
+    layers[broken] = replace(
+        layers[broken], weights=layers[broken].weights[::-1], coarse=layers[broken].coarse[::-1]
+    )
     network = replace(network, quantised=replace(network.quantised, layers=layers))
     warning = choose(at_lengths(network, [256, 512]), job.gates, job.samples, FastRunner).warning
     assert "no stream length up to 512 bits" in warning

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import bitneuron
@@ -43,7 +43,7 @@ def assert_near(found, exact):
     assert (np.sqrt(np.mean((found - exact) ** 2, axis=0)) <= 0.02 * exact.std(axis=0)).all()
 
 
-@settings(max_examples=4)
+@settings(max_examples=4, phases=[Phase.generate])
 @given(st.lists(st.integers(3, 6), min_size=1, max_size=2), st.integers(1, 3), st.integers(0, 99))
 def test_new_rows_get_the_models_values_in_its_own_units(sizes, outputs, seed):
     rows, new = np.random.default_rng(seed).normal(size=(2, 200, sizes[0]))

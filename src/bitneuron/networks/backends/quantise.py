@@ -1,27 +1,34 @@
 """From a float model to the whole numbers of a rate network, with every scale taken from data.
 
-This is arithmetic on weights and on mean rates. It predicts no count: the RTL gives those.
+docs/quantiser.md derives it. It only chooses numbers: every count comes from the RTL.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
+from bitneuron.hdl.rate import MAX_ROOM
 from bitneuron.hdl.rigs.network import RateLayer
 from bitneuron.networks.backends.network import Scale
+from bitneuron.networks.backends.wires import Wires, pulses
 from bitneuron.networks.data.features import Features, Floats, Integers
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.errors import BitneuronError
 
-WIDTHS = (8, 12, 16)
+WIDTHS = (8, 10, 12, 16)
 PRECISIONS = (5, 6, 8, 10, 12)
 MAX_COLUMN = 12
 MAX_PORT_WIDTH = 65_000
 """Amaranth numbers the wires of a design's inputs with 16 bits."""
 SHARE = 1 / 3
 """How much of what the gates allow may go on rounding. The rest is for the streams."""
+_WATCHED_ROWS = 64
+_WATCHED_STEPS = 64
+_SPREADS = 8
+"""The standard deviations of unevenness that a neuron's counter has room for, either way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +41,21 @@ class Quantised:
     floors: list[Floats]
     scales: list[Floats]
 
+    @cached_property
+    def lift(self) -> int:
+        """What the rig adds to each of the last layer's sums."""
+        return self.layers[-1].synapses(self.precision).lift
+
     def mean_sums(self, rows: Floats) -> Floats:
         """The rounded model: what the counts for each bit tend to on endless streams."""
         rates = self.features.codes(rows) / 2**self.features.width
         for layer in self.layers:
-            rates = (rates @ np.array(layer.weights).T + layer.biases) / 2**self.precision
+            rates = (
+                rates @ np.add(layer.weights, layer.coarse or 0).T + layer.biases
+            ) / 2**self.precision
             if layer.thresholds:
                 rates = np.clip(rates / layer.thresholds, 0, 1)
-        return rates + self.layers[-1].lift(self.precision)
+        return rates + self.lift
 
 
 def quantise(
@@ -72,12 +86,18 @@ def _rounded(
     rates, exact = features.codes(gates.usual) / 2**features.width, gates.usual
     extreme = np.concatenate([gates.extreme, exact])
     scale = features.step * 2**features.width
+    # Some rows are watched for their first steps, to see how unevenly the sums arrive.
+    watched = slice(None, None, -(-len(rates) // _WATCHED_ROWS))
+    steps = np.arange(1.0, _WATCHED_STEPS + 1)[:, np.newaxis, np.newaxis]
+    codes, bits = features.codes(exact[watched]), range(features.width)
+    ones = reduce(np.add, ((codes >> b & 1) * pulses(steps, features.width - b) for b in bits))
     layers, floors, scales = [], [], []
     for k, layer in enumerate(model.chain):
         weights, hidden = layer.weights * scale[:, np.newaxis], layer is not model.chain[-1]
         sums, extreme = layer(exact if k else features.rounded(exact)), layer(extreme)
         if not np.abs(extreme).max() < 1e150:
             raise BitneuronError(f"{model.title(2 * k)} overflows on the data")
+        thresholds = np.empty(0, np.int64)
         if hidden:
             exact, extreme = np.maximum(sums, 0), np.maximum(extreme, 0)
             # A neuron that is always on spends no rate on the part that never changes.
@@ -86,39 +106,61 @@ def _rounded(
             weights, sums = weights * (scale > 0), (sums - floors[-1]) * (scale > 0)
             thresholds, unit = _thresholds(scale, _unit(weights, rates))
             scale = np.where(scale > 0, thresholds * unit, 0)
-        elif not scores:
-            # The host adds the constant, so the bias only has to be near.
-            thresholds, unit = np.empty(0, np.int64), _unit(weights, rates)
-            sums = rates @ weights
-        else:
+        elif scores:
             # What is added to every class's score changes nothing, so it need not be built.
             common = np.quantile(weights, 0.5, axis=1, method="lower")
             weights, sums = weights - common[:, np.newaxis], sums - (rates @ common)[:, np.newaxis]
             sums -= sums.mean(axis=0).max()
-            thresholds, unit = np.empty(0, np.int64), _shared_unit(weights, rates)
-        unit = np.where(unit > 0, unit, 1) / 2**precision
-        whole = _significant(weights / unit, precision)
+            unit = _shared_unit(weights, rates)
+        else:
+            # The host adds the constant, so the hardware needs no bias.
+            unit, sums = _unit(weights, rates), rates @ weights
+        unit = np.where(unit > 0, unit, 1)
+        wires = Wires.nearest(weights / unit, precision, (rates > 0).mean(axis=0))
         # Each bias takes up the mean of what rounding has cost so far.
-        products = rates @ whole
-        reach = np.abs(whole).sum(axis=0).max() + (thresholds.max(initial=1) << precision)
-        biases = np.rint(np.clip((sums / unit - products).mean(axis=0), -2 * reach, 2 * reach))
-        layers.append(RateLayer(whole.T.tolist(), biases.astype(int).tolist(), thresholds.tolist()))
+        products = rates @ wires.weights
+        reach = np.abs(wires.weights).sum(axis=0).max() + thresholds.max(initial=1)
+        biases = np.clip((sums / unit - products).mean(axis=0), -2 * reach, 2 * reach)
+        biases = np.rint(biases * 2**precision).astype(np.int64)
+        coarse = wires.coarse.T.tolist() if wires.coarse.any() else []
+        layers.append(
+            RateLayer(wires.fine.T.tolist(), biases.tolist(), thresholds.tolist(), coarse)
+        )
         if hidden:
-            rates = np.clip((products + biases) / 2**precision / thresholds, 0, 1)
+            means = products + biases / 2**precision
+            lead = wires.delivered(ones) - steps * products[watched]
+            rooms, debts, ones = _counters(steps, means[watched], lead, thresholds, wires)
+            layers[-1] = replace(layers[-1], rooms=rooms.tolist(), debts=debts.tolist())
+            rates = np.clip(means / thresholds, 0, 1)
             scales.append(scale)
-    return Quantised(features, precision, layers, floors, scales), np.resize(
-        unit * 2**precision, model.outputs
-    )
+    return Quantised(features, precision, layers, floors, scales), np.resize(unit, model.outputs)
+
+
+def _counters(
+    steps: Floats, means: Floats, lead: Floats, thresholds: Integers, wires: Wires
+) -> tuple[Integers, Integers, Floats]:
+    """Each neuron's room and debt, and its ones after `steps`, when its sum is `lead` ahead."""
+    # A pulse is never taken back, so the output follows the highest that the sum has been.
+    highest, firing = np.maximum.accumulate(steps * means + lead), means > 0
+    ahead = ((highest[-1] - steps[-1] * means) * firing).sum(axis=0) / (firing.sum(axis=0) + 1)
+    # A bias's own fraction is rounded too, by up to a pulse.
+    spread = np.sqrt(np.square(lead).mean(axis=(0, 1)) + 1 / 4)
+    debts = np.maximum(np.rint((thresholds + 1) / 2 + ahead), 1)
+    # An input that was never seen to fire may yet bring its whole weight at once.
+    needed = thresholds + _SPREADS * spread + np.abs(wires.weights).max(axis=0)
+    rooms = np.minimum(2 ** np.ceil(np.log2(np.maximum(needed, debts))), MAX_ROOM).astype(np.int64)
+    debts = np.minimum(debts, rooms).astype(np.int64)
+    return rooms, debts, np.clip((highest - debts) // thresholds + 1, 0, steps)
 
 
 def _unit(weights: Floats, rates: Floats) -> Floats:
-    """What a wire in column 0 is worth: half of a typical weight, of the inputs that vary.
+    """What a wire in column 0 is worth: a quarter of a typical weight, of the inputs that vary.
 
     Smaller weights share column 0, where their streams' errors no longer matter.
     """
     variance = rates.var(axis=0) + 1e-12
     typical = np.sqrt(variance @ weights**2 / variance.sum())
-    return np.maximum(typical / 2, np.abs(weights).max(axis=0) / 2 ** (MAX_COLUMN - 1))
+    return np.maximum(typical / 4, np.abs(weights).max(axis=0) / 2 ** (MAX_COLUMN - 1))
 
 
 def _shared_unit(weights: Floats, rates: Floats) -> Floats:
@@ -135,9 +177,3 @@ def _thresholds(highest: Floats, unit: Floats) -> tuple[Integers, Floats]:
         powers = np.clip(np.nan_to_num(np.rint(np.log2(highest / unit))), 0, MAX_COLUMN)
     thresholds = 2 ** powers.astype(np.int64)
     return thresholds, np.maximum(highest / thresholds, unit / np.sqrt(2))
-
-
-def _significant(values: Floats, precision: int) -> Integers:
-    """The nearest whole numbers with `precision` significant bits."""
-    spacing = 2.0 ** np.maximum(np.frexp(values)[1] - precision, 0)
-    return (np.rint(values / spacing) * spacing).astype(np.int64)

@@ -6,15 +6,17 @@ from typing import Annotated, Any, Self
 import msgspec
 import numpy as np
 
+from bitneuron.hdl.rate import MAX_ROOM
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
+from bitneuron.networks.backends.rate_area import logic
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import MAX_LAYERS, Graph
 from bitneuron.networks.passes.unroll import unrolled
-from bitneuron.sim.designs.design import FIXED
+from bitneuron.sim.designs.design import FIXED, Estimate
 from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import RunnerFactory
 from bitneuron.support.progress import Progress
@@ -31,6 +33,9 @@ class _StoredLayer(msgspec.Struct, omit_defaults=True):
     weights: Integers
     biases: Integers
     thresholds: list[int]
+    coarse: list[list[int]] = []
+    rooms: list[int] = []
+    debts: list[int] = []
     floors: list[float] = []
     scales: list[float] = []
 
@@ -52,6 +57,11 @@ class RateNetwork(Network):
             precision=self.quantised.precision,
             upset_every=self.upset_every,
         )
+
+    def estimate(self, family: str) -> Estimate:
+        quantised = self.quantised
+        luts, cells = logic(quantised.layers, self.features.width, quantised.precision, family)
+        return Estimate(luts, 0, self.rig().clocks(self.bits), cells)
 
     def reference(self, rows: Floats) -> Floats:
         return self.relative(self.model(rows))
@@ -116,6 +126,20 @@ class RateNetwork(Network):
             exact = (np.abs(weights) < (weights & -weights) << precision)[weights != 0].all()
             require(exact, at + "weights", f"numbers of {precision} significant bits")
             require_array(at + "biases", layer.biases, shape, -most << 14, most << 14)
+            if layer.coarse:
+                require_array(
+                    at + "coarse", coarse := np.array(layer.coarse), weights.shape, -most, most
+                )
+                powers = (np.bitwise_count(coarse) <= 1).all()
+                require(powers, at + "coarse", "powers of two")
+            if layer.rooms or layer.debts:
+                require_array(
+                    at + "rooms and debts", [layer.rooms, layer.debts], (2, *shape), 1, MAX_ROOM
+                )
+                fitting = (np.bitwise_count(layer.rooms) == 1) & np.less_equal(
+                    layer.debts, layer.rooms
+                )
+                require(fitting.all(), at + "rooms", "powers of two, and at least the debts")
             if layer is not stored.layers[-1]:
                 require_array(
                     at + "thresholds", thresholds := layer.thresholds, shape, 1, 1 << MAX_COLUMN
@@ -123,7 +147,16 @@ class RateNetwork(Network):
                 require_array(at + "floors and scales", [layer.floors, layer.scales], (2, *shape))
                 floors.append(np.array(layer.floors))
                 scales.append(np.array(layer.scales))
-            layers.append(RateLayer(weights.tolist(), layer.biases.tolist(), thresholds))
+            layers.append(
+                RateLayer(
+                    weights.tolist(),
+                    layer.biases.tolist(),
+                    thresholds,
+                    layer.coarse,
+                    layer.rooms,
+                    layer.debts,
+                )
+            )
         quantised = Quantised(features, precision, layers, floors, scales)
         network = cls(model=model, quantised=quantised, **shared)
         return network if network.scale else network._scaled()

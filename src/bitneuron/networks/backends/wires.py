@@ -1,0 +1,84 @@
+"""How a layer's weights become wires, and how unevenly those deliver their sums.
+
+docs/quantiser.md derives the formulas. Here a weight is in units of one wire in column 0.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bitneuron.networks.data.features import Floats, Integers
+
+_ROUNDING = 1 / 12
+"""The variance of rounding to a whole number."""
+_OVERHEAD = 64
+"""The wires that a neuron and its share of the rig are worth."""
+_AREA_POWER = 3
+"""Area decides whether a network fits at all, so it counts for more than length does."""
+
+
+@dataclass(frozen=True, eq=False)
+class Wires:
+    """Weights times 2^`precision`, with a row for each input, as the sum of two parts.
+
+    `fine` has `precision` significant bits. `coarse` is 0, or a power of two on a second wire.
+    """
+
+    fine: Integers
+    coarse: Integers
+    precision: int
+
+    @classmethod
+    def nearest(cls, weights: Floats, precision: int, busy: Floats) -> Self:
+        """With second wires where they pay. `busy` is how often each input has any ones."""
+        exact = weights * 2**precision
+        powers = np.maximum(np.floor(np.log2(np.abs(exact) * 4 / 3 + 1)), precision)
+        coarse = (np.sign(exact) * 2**powers).astype(np.int64)
+        whole, rest = (_significant(x, precision) for x in (exact, exact - coarse))
+        noise = _noise(whole, precision)
+        gains = busy[:, np.newaxis] * (noise - _noise(rest, precision))
+        order = np.argsort(-gains, axis=0)
+        gained = np.pad(np.take_along_axis(gains, order, axis=0).cumsum(axis=0), [(1, 0), (0, 0)])
+        variances = busy @ (noise + _ROUNDING * weights**2) + _ROUNDING - gained
+        wires = np.count_nonzero(whole, axis=0) + np.arange(len(gained))[:, np.newaxis]
+        costs = (wires + _OVERHEAD) ** _AREA_POWER * np.sqrt(variances)
+        doubled = np.argsort(order, axis=0) < costs.argmin(axis=0)
+        return cls(np.where(doubled, rest, whole), coarse * doubled, precision)
+
+    @property
+    def weights(self) -> Floats:
+        """What the wires multiply by."""
+        return (self.fine + self.coarse) / 2**self.precision
+
+    def delivered(self, ones: Floats) -> Floats:
+        """What each neuron has been given when its inputs have had `ones`, row by row."""
+        columns, mantissas = _split(self.fine, self.precision)
+        worth = np.sign(self.fine) * 2.0**columns
+        fine = sum(
+            pulses(ones, self.precision - bit) @ (worth * (mantissas >> bit & 1))
+            for bit in range(self.precision + 1)
+        )
+        return fine + ones @ (self.coarse / 2**self.precision)
+
+
+def pulses(ones: Floats, halvings: int) -> Floats:
+    """How many of its first `ones` a rate multiplier's output for 2^-`halvings` lets through."""
+    return np.floor(ones / 2**halvings + 0.5)
+
+
+def _significant(values: Floats, precision: int) -> Integers:
+    """The nearest whole numbers with `precision` significant bits."""
+    spacing = 2.0 ** np.maximum(np.frexp(values)[1] - precision, 0)
+    return (np.rint(values / spacing) * spacing).astype(np.int64)
+
+
+def _split(whole: Integers, precision: int) -> tuple[Integers, Integers]:
+    columns = np.maximum(np.frexp(np.abs(whole) - 1)[1] - precision, 0)
+    return columns, np.abs(whole) >> columns
+
+
+def _noise(whole: Integers, precision: int) -> Floats:
+    """The variance of a wire's count: each bit of its mantissa rounds once."""
+    columns, mantissas = _split(whole, precision)
+    return np.bitwise_count(mantissas % 2**precision) * _ROUNDING * 4.0**columns
