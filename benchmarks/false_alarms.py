@@ -10,7 +10,7 @@ import numpy as np
 
 from bitneuron import load_design
 from bitneuron.api.designs import BUILT_IN
-from bitneuron.sim.designs.fsm import Activation
+from bitneuron.sim.designs.fsm import ActivationDesign
 from bitneuron.sim.designs.stream import POINTS
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.theory.law import Counts
@@ -21,7 +21,9 @@ VALUES = np.arange(POINTS, dtype=np.uint8)
 _SWEEPS_AT_ONCE, _CLOCKS_AT_ONCE = 100, 64
 
 
-def ideal_sweeps(design: Activation, bits: int, sweeps: int, seed: int = 0) -> Iterator[Counts]:
+def ideal_sweeps(
+    design: ActivationDesign, bits: int, sweeps: int, seed: int = 0
+) -> Iterator[Counts]:
     """The counts of each of `sweeps` sweeps of the design's block, on ideal bits."""
     block, rng = design.block(), np.random.default_rng(seed)
     kernel = Kernel(block, streamed=["i"], recorded=["o"])
@@ -38,7 +40,7 @@ def ideal_sweeps(design: Activation, bits: int, sweeps: int, seed: int = 0) -> I
         yield from counts.reshape(-1, POINTS)
 
 
-def false_alarms(design: Activation, bits: int, sweeps: int) -> int:
+def false_alarms(design: ActivationDesign, bits: int, sweeps: int) -> int:
     """How many of `sweeps` sweeps on ideal bits get the verdict `fail`."""
     judge = Judge({"output": design.law(VALUES / POINTS, bits)})
     return sum(
@@ -57,7 +59,7 @@ def main() -> None:
     rows = [
         [name, *(str(false_alarms(design, bits, args.sweeps)) for bits in args.bits)]
         for name, design in designs.items()
-        if isinstance(design, Activation)
+        if isinstance(design, ActivationDesign)
     ]
     caption = (
         f"False alarms in {args.sweeps:,} sweeps "

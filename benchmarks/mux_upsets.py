@@ -6,7 +6,7 @@ import argparse
 import numpy as np
 
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
-from bitneuron.papers.yoshioka.iris import LENGTHS, UPSET_EVERY, paper_accuracy
+from bitneuron.papers.yoshioka.iris import IRIS_LENGTHS, UPSET_EVERY, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import HIDDEN, iris_splits
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.text import TextTable
@@ -22,9 +22,11 @@ def readings(seed: int) -> TextTable:
     for adder in ("mux", "weighted"):
         for every in INTERVALS:
             rigs = (BipolarNetworkRig(adder=adder, states=n, upset_every=every) for n in STATES)
-            shares = [paper_accuracy(splits, rig, seed, LENGTHS[-1:])[0] for rig in rigs]
+            shares = [paper_accuracy(splits, rig, seed, IRIS_LENGTHS[-1:])[0] for rig in rigs]
             rows.append([adder, str(every or "never"), *(f"{100 * x:.1f}" for x in shares)])
-    caption = f"Seed {seed}: test accuracy at {LENGTHS[-1]:,} bits, where float has {reference:.1%}"
+    caption = (
+        f"Seed {seed}: test accuracy at {IRIS_LENGTHS[-1]:,} bits, where float has {reference:.1%}"
+    )
     return TextTable(caption, ["adder", "upset every", *(f"{n} states" for n in STATES)], rows, 2)
 
 

@@ -15,7 +15,7 @@ from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.verilog.export import to_verilog
 from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.runners.ports import Port
-from bitneuron.sim.runners.runner import Rows, Runner, Table
+from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.cache import cached
 from bitneuron.support.progress import Progress
 
@@ -87,7 +87,7 @@ class VerilatorRunner(Runner):
         self._program.write_bytes(cached("verilator", key, lambda: _build(files)))
         self._program.chmod(0o700)
 
-    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
+    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         columns = [
             np.packbits(port.to_bits(settings[name]).T, axis=1, bitorder="little")
             for name, port in self._held.items()

@@ -11,11 +11,11 @@ from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
 from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import ParameterError, require_range
 
-MAX_DEPTH = 1024
+MAX_BUFFER_DEPTH = 1024
 
 
 def _address_width(depth: int) -> int:
-    require_range("depth", depth, 2, MAX_DEPTH)
+    require_range("depth", depth, 2, MAX_BUFFER_DEPTH)
     if depth.bit_count() != 1:
         raise ParameterError(f"depth must be a power of two, not {depth}")
     return depth.bit_length() - 1
@@ -46,7 +46,7 @@ class Synchroniser(_Rearranger):
     takes_even = True
 
     def __init__(self, *, depth: int = 4, register: Register = StateRegister) -> None:
-        require_range("depth", depth, 1, MAX_DEPTH)
+        require_range("depth", depth, 1, MAX_BUFFER_DEPTH)
         self.depth = depth
         self.held = SaturatingCounter(states=2 * depth + 1, register=register)
         super().__init__()

@@ -4,7 +4,7 @@ from math import ceil, pi, sqrt
 
 from amaranth import Module, Mux
 
-from bitneuron.hdl.estimate import Estimate
+from bitneuron.hdl.adaptive import AdaptiveElement
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
 from bitneuron.hdl.pair import PairBlock
 from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
@@ -27,7 +27,7 @@ class GainesDivider(_Divider):
     latency = 1
 
     def __init__(self, *, sources: Sources, precision: int = 5) -> None:
-        self.estimate = Estimate(sources=sources, precision=precision)
+        self.estimate = AdaptiveElement(sources=sources, precision=precision)
         # At x = y the counter lies below its top by half of a normal distribution.
         self.tolerance = sqrt(2 / pi / 2**precision)
         super().__init__()

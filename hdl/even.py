@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.hdl.block import Block
 from bitneuron.support.errors import ParameterError, require_range
 
-MAX_WIDTH = 24
+MAX_EVEN_WIDTH = 24
 RANDOM_UNEVENNESS = 32
 """What a counting block allows for unless told: two deviations of 1,024 fair random bits."""
 
@@ -27,7 +27,7 @@ class DeltaSigma(Block):
     latency = 1
 
     def __init__(self, *, width: int = 8, phase: float = 0.5) -> None:
-        require_range("width", width, 1, MAX_WIDTH)
+        require_range("width", width, 1, MAX_EVEN_WIDTH)
         if not 0 <= phase < 1:
             raise ParameterError(f"phase must be from 0 up to 1, not {phase}")
         self.width, self.phase = width, phase
@@ -52,7 +52,7 @@ class VanDerCorput(Block):
     number: Signal
 
     def __init__(self, *, width: int = 8) -> None:
-        require_range("width", width, 1, MAX_WIDTH)
+        require_range("width", width, 1, MAX_EVEN_WIDTH)
         self.unevenness = 1 + width / 3
         super().__init__({"number": Out(width)})
 

@@ -14,12 +14,12 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister, at_least
 from bitneuron.support.errors import ParameterError, require_range
 
-MAX_STATES = 1 << 16
+MAX_FSM_STATES = 1 << 16
 
 
 def require_states(states: int, least: int, name: str = "states") -> None:
     """Refuse a number of states that has no two equal halves of at least `least` / 2."""
-    require_range(name, states, least, MAX_STATES)
+    require_range(name, states, least, MAX_FSM_STATES)
     if states % 2:
         raise ParameterError(f"{name} must be even, not {states}")
 

@@ -8,7 +8,7 @@ from operator import xor
 from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import Out
 
-from bitneuron.hdl.polynomials import MAX_STAGES, is_maximal, maximal_taps
+from bitneuron.hdl.polynomials import MAX_LFSR_STAGES, is_maximal, maximal_taps
 from bitneuron.hdl.source import SEED_WIDTH, Source, claim, scramble, shuffled
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -38,7 +38,7 @@ class Lfsr(Source):
     def __init__(
         self, *, stages: int = STAGES, taps: Iterable[int] | None = None, leap: int = LEAP
     ) -> None:
-        require_range("stages", stages, 2, MAX_STAGES)
+        require_range("stages", stages, 2, MAX_LFSR_STAGES)
         self.taps = next(maximal_taps(stages)) if taps is None else tuple({stages, *taps})
         for tap in self.taps:
             require_range("a tap", tap, 1, stages)

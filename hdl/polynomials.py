@@ -7,7 +7,7 @@ from math import isqrt
 
 import numpy as np
 
-MAX_STAGES = 64
+MAX_LFSR_STAGES = 64
 
 
 @cache

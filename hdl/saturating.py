@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.hdl.block import Block
 from bitneuron.support.errors import require_range
 
-MAX_STATES = 1 << 24
+MAX_COUNTER_STATES = 1 << 24
 
 
 def at_least(value: Value, bound: int) -> Value:
@@ -65,8 +65,8 @@ class SaturatingCounter(Block):
         start: int | None = None,
         register: Register = StateRegister,
     ) -> None:
-        require_range("states", states, 2, MAX_STATES)
-        require_range("reach", reach, 1, MAX_STATES)
+        require_range("states", states, 2, MAX_COUNTER_STATES)
+        require_range("reach", reach, 1, MAX_COUNTER_STATES)
         self.states, self.feedback = states, feedback
         self.start = states // 2 if start is None else start
         require_range("start", self.start, 0, states - 1)

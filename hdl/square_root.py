@@ -5,8 +5,8 @@ from math import sqrt
 from amaranth import Module, Signal
 from amaranth.lib.wiring import In, Out
 
+from bitneuron.hdl.adaptive import AdaptiveElement
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.estimate import Estimate
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
 from bitneuron.hdl.piecewise import PiecewiseLinear
 from bitneuron.hdl.saturating import Register, StateRegister
@@ -26,7 +26,7 @@ class GainesSquareRoot(Block):
     latency = 1
 
     def __init__(self, *, sources: Sources, precision: int = 5) -> None:
-        self.estimate = Estimate(sources=sources, precision=precision, outputs=2)
+        self.estimate = AdaptiveElement(sources=sources, precision=precision, outputs=2)
         super().__init__({"i": In(1), "o": Out(1)})
 
     def ideal(self, x: float) -> float:

@@ -13,8 +13,9 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.neuron import counter_width, preload_for
 from bitneuron.support.errors import ParameterError, require_range
 
-MAX_INPUTS = 63
-FINE_WIDTH = 16
+MAX_FAN_IN = 63
+SHARE_WIDTH = 16
+"""The chance of each threshold is a whole number of 2^-16ths."""
 MAX_MEMORY = 0.005
 """The share by which the walk may change a spread. The verdict cannot see so little."""
 
@@ -50,7 +51,7 @@ class ThresholdSource(Block):
     latency = 1
 
     def __init__(self, *, inputs: int = 5, walk: bool = True) -> None:
-        require_range("inputs", inputs, 1, MAX_INPUTS)
+        require_range("inputs", inputs, 1, MAX_FAN_IN)
         self.inputs, self.walk = inputs, walk
         width = counter_width(inputs) - 1
         coarse = next(
@@ -60,7 +61,7 @@ class ThresholdSource(Block):
             {
                 "fixed": In(width),
                 "uniform": In(1),
-                "random": In(coarse if walk else FINE_WIDTH),
+                "random": In(coarse if walk else SHARE_WIDTH),
                 "preload": Out(width, init=preload_for(1, inputs=inputs)),
             }
         )
@@ -95,10 +96,10 @@ class ShapedThresholdSource(Block):
 
     def __init__(self, *, shares: Sequence[int]) -> None:
         self.inputs, self.shares = len(shares) - 2, tuple(shares)
-        require_range("inputs", self.inputs, 1, MAX_INPUTS)
-        if min(shares) < 0 or sum(shares) != 2**FINE_WIDTH:
-            raise ParameterError(f"shares must be at least 0 and add up to {2**FINE_WIDTH}")
-        super().__init__({"random": In(FINE_WIDTH), "preload": Out(counter_width(self.inputs))})
+        require_range("inputs", self.inputs, 1, MAX_FAN_IN)
+        if min(shares) < 0 or sum(shares) != 2**SHARE_WIDTH:
+            raise ParameterError(f"shares must be at least 0 and add up to {2**SHARE_WIDTH}")
+        super().__init__({"random": In(SHARE_WIDTH), "preload": Out(counter_width(self.inputs))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

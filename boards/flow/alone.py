@@ -16,7 +16,7 @@ from amaranth.lib import io, wiring
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow import toolchain
-from bitneuron.hdl.verilog.netlist import Net, Netlist
+from bitneuron.hdl.verilog.netlist import Net, YosysNetlist
 from bitneuron.support.cache import cached
 from bitneuron.support.progress import quiet
 
@@ -144,7 +144,7 @@ class Alone:
 
     def _mapped(self, modules: dict[str, Any]) -> Mapped:
         """Amaranth names a submodule's ports as it likes, so they are traced to the harness."""
-        top, part = modules[toolchain.TOP], Netlist.from_json(modules[_PART])
+        top, part = modules[toolchain.TOP], YosysNetlist.from_json(modules[_PART])
         outer = top["cells"]["part"]["connections"]
         inner = {
             bit: net

@@ -11,10 +11,10 @@ import numpy as np
 
 from bitneuron.boards import protocol
 from bitneuron.boards.host.fingerprint import design_hash
-from bitneuron.boards.host.timing import Pace, pace
+from bitneuron.boards.host.timing import RequestPace, pace
 from bitneuron.boards.protocol import BYTE_SECONDS, CHECK_BYTES, Identity, RegisterMap
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.runners.runner import Rows, Runner, Table
+from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.progress import Progress
 
@@ -107,7 +107,7 @@ class BoardRunner(Runner):
             )
         return found
 
-    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
+    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         finished, rows = 0, len(settings["bits"])
         for answer in self.exchange(settings):
             if answer:
@@ -115,7 +115,7 @@ class BoardRunner(Runner):
                 yield answer
             progress("measuring", finished / rows)
 
-    def exchange(self, settings: Table) -> Iterator[tuple[Rows, Table] | None]:
+    def exchange(self, settings: Table) -> Iterator[tuple[RowNumbers, Table] | None]:
         """Run a checked table. After each read, yield the rows that it answered, or None."""
         batches = self._batches(settings["bits"])
         lengths = settings["bits"][batches[:, 0]].tolist()
@@ -163,7 +163,7 @@ class BoardRunner(Runner):
                 received.clear()
                 widest, deadline = 1, None
 
-    def _ask(self, rows: Table, paces: list[Pace], unanswered: deque[bytes]) -> None:
+    def _ask(self, rows: Table, paces: list[RequestPace], unanswered: deque[bytes]) -> None:
         """Send the requests for `rows`, each at its pace, and add them to `unanswered`."""
         requests, size = self.registers.request(rows), self.registers.request_bytes
         data = bytearray()
@@ -195,7 +195,7 @@ class BoardRunner(Runner):
             else f"{RETRIES} replies in a row from {name} were damaged or missing: check the cable"
         )
 
-    def _batches(self, lengths: np.ndarray) -> Rows:
+    def _batches(self, lengths: np.ndarray) -> RowNumbers:
         """For each request, the row that each copy runs. Spare copies repeat one.
 
         The shortest go first, so that no run ends while an earlier one's reply holds the line.

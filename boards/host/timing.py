@@ -19,7 +19,7 @@ _GREETING_BYTES = 7
 
 
 @dataclass(frozen=True)
-class Pace:
+class RequestPace:
     """How to send requests of one length, as docs/protocol.md derives it.
 
     At most `window` are unanswered, with `idle` bytes between them on average. One is answered
@@ -32,7 +32,7 @@ class Pace:
     latency: float
 
 
-def pace(rig: Rig, registers: RegisterMap, clock_mhz: int, bits: int) -> Pace:
+def pace(rig: Rig, registers: RegisterMap, clock_mhz: int, bits: int) -> RequestPace:
     """The pace that keeps the line or the rigs busy, and never overflows the queue."""
     # Every time here is in bytes on the line.
     clock = 1 / (clock_mhz * 1e6 * BYTE_SECONDS)
@@ -44,7 +44,7 @@ def pace(rig: Rig, registers: RegisterMap, clock_mhz: int, bits: int) -> Pace:
     window, period = 1 + (queue - 1) // request, max(request, service, reply)
     if (latency + _ROUND_TRIP) / window < 1.05 * period:
         period = max(period, (latency + FTDI_DELAY / BYTE_SECONDS) / window)
-        return Pace(window, 0, period * BYTE_SECONDS, latency * BYTE_SECONDS)
+        return RequestPace(window, 0, period * BYTE_SECONDS, latency * BYTE_SECONDS)
 
     spacing = max(
         request,
@@ -52,7 +52,7 @@ def pace(rig: Rig, registers: RegisterMap, clock_mhz: int, bits: int) -> Pace:
         _FAST_HOST * run + request - queue + _SPARE_BYTES,
     )
     window = ceil((latency + _ROUND_TRIP) / spacing)
-    return Pace(window, spacing - request, spacing * BYTE_SECONDS, latency * BYTE_SECONDS)
+    return RequestPace(window, spacing - request, spacing * BYTE_SECONDS, latency * BYTE_SECONDS)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from bitneuron.boards.protocol import BAUD, CLOCKS_MHZ, RegisterMap
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.runners.ports import Bits
-from bitneuron.sim.runners.runner import Rows, Runner, Table
+from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.progress import Progress
 
 _CLOCKS_PER_WAIT = 1 << 13
@@ -127,7 +127,7 @@ class VirtualRunner(Runner):
         gateware = Gateware([rig], name=name, design_hash=design_hash(rig), clock_mhz=self._mhz)
         self._kernel = kernel_of(gateware)
 
-    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
+    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         order = np.argsort(settings["bits"], kind="stable")
         count = self._boards_for(settings["bits"])
         # Boards in step share their memories' addresses, which simulates far faster. So the shares

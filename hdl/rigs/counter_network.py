@@ -18,7 +18,7 @@ from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.shift_register import MultiplexingShiftRegister
 from bitneuron.support.errors import ParameterError, require_range
 
-MAX_LAYERS = 3
+MAX_COUNTER_LAYERS = 3
 
 
 def slot_inputs(inputs: int, slots: int) -> list[int]:
@@ -52,7 +52,7 @@ class CounterNetworkRig(Rig):
         weights: Sequence[Sequence[Sequence[int]]],
         thresholds: Sequence[Sequence[int]],
     ) -> None:
-        require_range("the number of layers", len(weights), 1, MAX_LAYERS)
+        require_range("the number of layers", len(weights), 1, MAX_COUNTER_LAYERS)
         self.layers = [CounterLayer(rows) for rows in weights]
         self.slots = slots = self.layers[0].slots
         if max(features, *map(len, weights[:-1]), 0) >= slots:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from amaranth import Cat, Const, Mux, Value
 from amaranth.utils import ceil_log2
 
-from bitneuron.hdl.verilog.netlist import Cell
+from bitneuron.hdl.verilog.netlist import YosysCell
 from bitneuron.support.user_code import UserCodeError
 
 _MAX_EXPONENT = 16
@@ -45,7 +45,7 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
 }
 
 
-def compute(cell: Cell, inputs: Mapping[str, Value]) -> Value:
+def compute(cell: YosysCell, inputs: Mapping[str, Value]) -> Value:
     """The output `Y` of `cell`, to be cut or extended to that port's width."""
     width = len(cell.outputs.get("Y", ()))
     a, b, s = (inputs.get(port, Const(0, 0)) for port in "ABS")

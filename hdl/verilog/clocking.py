@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from bitneuron.hdl.verilog.front_end import fold_constants
 from bitneuron.hdl.verilog.memories import as_registers
-from bitneuron.hdl.verilog.netlist import Additions, Cell, Net, Netlist
+from bitneuron.hdl.verilog.netlist import Additions, Net, YosysCell, YosysNetlist
 from bitneuron.support.user_code import UserCodeError
 
 _BEFORE, _AFTER = r"(?:\w+_|[ias])?", r"(?:_?(?:i|in))?"
@@ -32,13 +32,13 @@ class Reset:
 class Clocked:
     """A netlist whose registers start as `reset` leaves them, and that has no `clocks` ports."""
 
-    netlist: Netlist
+    netlist: YosysNetlist
     clocks: tuple[str, ...]
     reset: Reset | None
 
 
 @lru_cache(4)
-def clocked(netlist: Netlist) -> Clocked:
+def clocked(netlist: YosysNetlist) -> Clocked:
     """Check that `netlist` is single-clock logic, and find its clock, its reset and its start."""
     netlist = as_registers(netlist)
     netlist.require_no_loops()
@@ -56,7 +56,7 @@ def clocked(netlist: Netlist) -> Clocked:
     return Clocked(replace(netlist, inputs=inputs), clocks, reset)
 
 
-def _only_logic(netlist: Netlist, live: set[Net]) -> Netlist:
+def _only_logic(netlist: YosysNetlist, live: set[Net]) -> YosysNetlist:
     """Refuse what is not logic, but drop the unread latch that a loop's counter can leave."""
     cells = dict(netlist.cells)
     for name, cell in netlist.cells.items():
@@ -79,7 +79,7 @@ def _only_logic(netlist: Netlist, live: set[Net]) -> Netlist:
     return replace(netlist, cells=cells)
 
 
-def _clocks(netlist: Netlist, live: set[Net]) -> tuple[str, ...]:
+def _clocks(netlist: YosysNetlist, live: set[Net]) -> tuple[str, ...]:
     """The input that clocks every register on one edge, and any unused one named as a clock."""
     ports = {wire.nets[0]: name for name, wire in netlist.inputs.items() if len(wire.nets) == 1}
     registers = [cell for cell in netlist.cells.values() if "CLK" in cell.inputs]
@@ -110,7 +110,7 @@ def _clocks(netlist: Netlist, live: set[Net]) -> tuple[str, ...]:
     )
 
 
-def _source(netlist: Netlist, net: Net, level: int) -> tuple[Net, int]:
+def _source(netlist: YosysNetlist, net: Net, level: int) -> tuple[Net, int]:
     """The net behind any copies and inverters of `net`, and its level when that is at `level`."""
     for _ in netlist.cells:
         cell = netlist.drivers.get(net)
@@ -122,7 +122,7 @@ def _source(netlist: Netlist, net: Net, level: int) -> tuple[Net, int]:
     return net, level
 
 
-def _reset_port(netlist: Netlist, clocks: tuple[str, ...]) -> tuple[str | None, bool]:
+def _reset_port(netlist: YosysNetlist, clocks: tuple[str, ...]) -> tuple[str | None, bool]:
     """The input that is named as a reset, and whether it is named as active low."""
     names = [n for n, wire in netlist.inputs.items() if len(wire.nets) == 1 and n not in clocks]
     for pattern in _RESETS:
@@ -134,7 +134,7 @@ def _reset_port(netlist: Netlist, clocks: tuple[str, ...]) -> tuple[str | None, 
     return None, False
 
 
-def _made_synchronous(netlist: Netlist, reset: str | None) -> Netlist:
+def _made_synchronous(netlist: YosysNetlist, reset: str | None) -> YosysNetlist:
     """Each asynchronous reset as a multiplexer. Only the reset port may drive one."""
     allowed = {0, 1, *(netlist.inputs[reset].nets if reset else ())}
     added = Additions(netlist)
@@ -156,8 +156,8 @@ def _made_synchronous(netlist: Netlist, reset: str | None) -> Netlist:
 
 
 def _after_reset(
-    netlist: Netlist, reset: Net, named_low: bool, live: set[Net]
-) -> tuple[int, Netlist]:
+    netlist: YosysNetlist, reset: Net, named_low: bool, live: set[Net]
+) -> tuple[int, YosysNetlist]:
     """The level at which `reset` is idle, and the netlist that starts as it leaves the registers.
 
     The active level is the one that forces more bits, since names often omit a low polarity.
@@ -182,7 +182,7 @@ def _after_reset(
     return 1 - active, replace(netlist, ones=frozenset(ones))
 
 
-def _effects(netlist: Netlist, folded: Mapping[str, Cell]) -> dict[Net, Net | None]:
+def _effects(netlist: YosysNetlist, folded: Mapping[str, YosysCell]) -> dict[Net, Net | None]:
     """What each register takes next in `folded`: a constant, itself, or None for anything else."""
     return {
         net: after if after <= 1 else net if after == before else None

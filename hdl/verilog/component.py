@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.verilog.cells import compute
-from bitneuron.hdl.verilog.netlist import Cell, Net, Netlist, Place, Wire
+from bitneuron.hdl.verilog.netlist import Net, Place, YosysCell, YosysNetlist, YosysWire
 from bitneuron.support.user_code import UserCodeError
 
 
@@ -23,7 +23,7 @@ class NetlistBlock(Block):
     `wires` has the signal of each named wire. One named `a.b.c` is `c` in the submodule `a.b`.
     """
 
-    def __init__(self, netlist: Netlist) -> None:
+    def __init__(self, netlist: YosysNetlist) -> None:
         self._registers = _register_names(netlist)
         self._netlist = netlist = netlist.without_buffers()
         self.wires: dict[str, Signal] = {}
@@ -41,7 +41,7 @@ class NetlistBlock(Block):
                 self.wires[name] = Signal(_shape(wire), name=wire.path[-1], init=self._init(wire))
             self.wires[name].src_loc = wire.place
 
-    def _init(self, wire: Wire) -> int:
+    def _init(self, wire: YosysWire) -> int:
         word = sum((net in self._netlist.ones) << k for k, net in enumerate(wire.nets))
         return Const(word, _shape(wire)).value
 
@@ -88,7 +88,7 @@ class _Logic:
     where it could take the name of another.
     """
 
-    def __init__(self, netlist: Netlist) -> None:
+    def __init__(self, netlist: YosysNetlist) -> None:
         self._modules: dict[tuple[str, ...], Module] = {(): Module()}
         self._bits: dict[Net, tuple[Signal, int]] = {}
         for wire in netlist.inputs.values():
@@ -120,7 +120,7 @@ class _Logic:
                 parts.append(signal if length == len(signal) else signal[start : start + length])
         return parts[0] if len(parts) == 1 else Cat(parts)
 
-    def add_memory(self, cell: Cell) -> None:
+    def add_memory(self, cell: YosysCell) -> None:
         width, depth, first, abits = map(cell.number, ("WIDTH", "SIZE", "OFFSET", "ABITS"))
         if cell.number("RD_CLK_ENABLE"):
             raise UserCodeError(cell.place, "a memory's reads must be unclocked in the netlist")
@@ -153,7 +153,7 @@ class _Logic:
             ]
 
 
-def _register_names(netlist: Netlist) -> dict[Net, tuple[str, int]]:
+def _register_names(netlist: YosysNetlist) -> dict[Net, tuple[str, int]]:
     """The wire, and the bit of it, that each flip-flop drives directly."""
     return {
         net: (name, k)
@@ -170,5 +170,5 @@ def _runs(keys: Iterable[object]) -> Iterator[tuple[object, slice]]:
         yield key, slice(start, start := start + len(list(run)))
 
 
-def _shape(wire: Wire) -> Shape:
+def _shape(wire: YosysWire) -> Shape:
     return Shape(len(wire.nets), wire.signed)

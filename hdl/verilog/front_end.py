@@ -11,8 +11,8 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from bitneuron.hdl.verilog.netlist import Netlist
-from bitneuron.hdl.verilog.sources import IDENTIFIER, LIBRARY, Sources
+from bitneuron.hdl.verilog.netlist import YosysNetlist
+from bitneuron.hdl.verilog.sources import IDENTIFIER, LIBRARY, SourceFiles
 from bitneuron.support.cache import cached
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.tools import launcher, run_program
@@ -34,9 +34,9 @@ _TREE_DEPTH = 8
 
 def read_module(
     paths: Sequence[Path], module: str | None, parameters: Mapping[str, Parameter]
-) -> tuple[str, Netlist, dict[str, Parameter]]:
+) -> tuple[str, YosysNetlist, dict[str, Parameter]]:
     """The name, the flat netlist and all the parameters of `module`, or of the only one."""
-    sources = Sources(paths)
+    sources = SourceFiles(paths)
     module = _chosen(module, sources.modules(), ", ".join(map(str, paths)))
     arguments = [_READ, "--top", module, *sources.given]
     for name, value in parameters.items():
@@ -57,7 +57,7 @@ def read_module(
 @lru_cache(4)
 def _parsed(
     written: bytes, module: str, originals: tuple[tuple[str, str], ...]
-) -> tuple[Netlist, dict[str, Parameter]]:
+) -> tuple[YosysNetlist, dict[str, Parameter]]:
     """A design makes its block several times over, and then gets the same netlist."""
     result, files = json.loads(written), dict(originals)
     top, parameters = result["modules"][module], {}
@@ -66,15 +66,15 @@ def _parsed(
             top["netnames"][member["name"]]["signed"] = bool(_SIGNED.search(member["type"]))
         elif member["kind"] == "Parameter" and (value := _value(member)) is not None:
             parameters[member["name"]] = files.get(str(value), value)
-    return Netlist.from_json(top, files), parameters
+    return YosysNetlist.from_json(top, files), parameters
 
 
-def fold_constants(netlists: Sequence[Netlist]) -> list[Netlist]:
+def fold_constants(netlists: Sequence[YosysNetlist]) -> list[YosysNetlist]:
     """The cells of each netlist with their constants folded. Registers keep their cells' names."""
     modules = {f"m{k}": netlist.cells_as_json() for k, netlist in enumerate(netlists)}
     script = "read_json in.json; pmuxtree; opt_expr -fine -mux_bool"
     result = json.loads(_yosys(script, {"in.json": json.dumps({"modules": modules})}, {}))
-    return [Netlist.from_json(result["modules"][name]) for name in modules]
+    return [YosysNetlist.from_json(result["modules"][name]) for name in modules]
 
 
 def _chosen(module: str | None, declared: Sequence[str], files: str) -> str:

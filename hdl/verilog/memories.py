@@ -9,13 +9,13 @@ from itertools import groupby
 
 from amaranth.utils import ceil_log2
 
-from bitneuron.hdl.verilog.netlist import Additions, Cell, Net, Netlist, Wire
+from bitneuron.hdl.verilog.netlist import Additions, Net, YosysCell, YosysNetlist, YosysWire
 from bitneuron.support.user_code import UserCodeError
 
 MAX_WRITTEN_BITS = 1 << 14
 
 
-def as_registers(netlist: Netlist) -> Netlist:
+def as_registers(netlist: YosysNetlist) -> YosysNetlist:
     """`netlist`, with the registers `NAME[ADDRESS]` for each memory that has a write port."""
     added, wires, ones = Additions(netlist), dict(netlist.wires), set(netlist.ones)
     for name, cell in netlist.cells.items():
@@ -29,14 +29,14 @@ def as_registers(netlist: Netlist) -> Netlist:
         rows = {first + k: added.nets(width) for k in range(depth)}
         for address, row in rows.items():
             label = f"{name}[{address}]"
-            wires[label] = Wire(tuple(label.split(".")), row, False, cell.place)
+            wires[label] = YosysWire(tuple(label.split(".")), row, False, cell.place)
             ones |= {net for k, net in enumerate(row, (address - first) * width) if init >> k & 1}
         _add_reads(added, cell, rows)
         _add_writes(added, cell, rows)
     return replace(netlist, cells=added.cells, wires=wires, ones=frozenset(ones))
 
 
-def _ports(cell: Cell, count: str, *names: str) -> list[tuple[tuple[Net, ...], ...]]:
+def _ports(cell: YosysCell, count: str, *names: str) -> list[tuple[tuple[Net, ...], ...]]:
     """The nets of each of a memory's ports, which its cell has side by side."""
     nets, total = {**cell.inputs, **cell.outputs}, cell.number(count)
     sizes = {name: len(nets[name]) // max(total, 1) for name in names}
@@ -47,7 +47,7 @@ def _constant(nets: Sequence[Net]) -> int | None:
     return sum(net << k for k, net in enumerate(nets)) if max(nets, default=0) <= 1 else None
 
 
-def _add_reads(added: Additions, cell: Cell, rows: dict[int, tuple[Net, ...]]) -> None:
+def _add_reads(added: Additions, cell: YosysCell, rows: dict[int, tuple[Net, ...]]) -> None:
     bits, empty = max(1, ceil_log2(len(rows))), (0,) * cell.number("WIDTH")
     wrapped = {address % (1 << bits): row for address, row in rows.items()}
     table = tuple(net for k in range(1 << bits) for net in wrapped.get(k, empty))
@@ -58,7 +58,7 @@ def _add_reads(added: Additions, cell: Cell, rows: dict[int, tuple[Net, ...]]) -
             added.add("$bmux", cell.place, data, A=table, S=(address + (0,) * bits)[:bits])
 
 
-def _add_writes(added: Additions, cell: Cell, rows: dict[int, tuple[Net, ...]]) -> None:
+def _add_writes(added: Additions, cell: YosysCell, rows: dict[int, tuple[Net, ...]]) -> None:
     """Later ports win, as later statements do."""
     following = {address: list(row) for address, row in rows.items()}
     for address, data, enables in _ports(cell, "WR_PORTS", "WR_ADDR", "WR_DATA", "WR_EN"):

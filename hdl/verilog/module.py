@@ -12,7 +12,7 @@ from bitneuron.hdl.verilog.clocking import Clocked, clocked
 from bitneuron.hdl.verilog.component import NetlistBlock
 from bitneuron.hdl.verilog.formula import formula
 from bitneuron.hdl.verilog.front_end import Parameter, read_module
-from bitneuron.hdl.verilog.netlist import Netlist
+from bitneuron.hdl.verilog.netlist import YosysNetlist
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
 from bitneuron.support.user_code import UserCodeError, blaming, defined_at
@@ -61,7 +61,7 @@ def _paths(files: PathLike | Sequence[PathLike], folder: Path) -> list[Path]:
     return [folder / file for file in ([files] if isinstance(files, str | os.PathLike) else files)]
 
 
-def _with_idle_reset(module: Clocked) -> Netlist:
+def _with_idle_reset(module: Clocked) -> YosysNetlist:
     if module.reset is None:
         return module.netlist
     inputs = dict(module.netlist.inputs)

@@ -24,7 +24,7 @@ _BIT_BY_BIT = {
 
 
 @dataclass(frozen=True)
-class Wire:
+class YosysWire:
     """A named wire or register. Its nets are lowest first, and `path` ends with its own name."""
 
     path: tuple[str, ...]
@@ -38,7 +38,7 @@ class Wire:
 
 
 @dataclass(frozen=True)
-class Cell:
+class YosysCell:
     """A cell of Yosys's own library. Its `parameters` are text, numbers being in binary."""
 
     type: str
@@ -64,16 +64,16 @@ class Cell:
 
 
 @dataclass(frozen=True, eq=False)
-class Netlist:
+class YosysNetlist:
     """Ports by direction, in the source's order, and cells and named wires by dotted name.
 
     `ones` are the nets of registers that start at 1.
     """
 
-    inputs: Mapping[str, Wire]
-    outputs: Mapping[str, Wire]
-    wires: Mapping[str, Wire]
-    cells: Mapping[str, Cell]
+    inputs: Mapping[str, YosysWire]
+    outputs: Mapping[str, YosysWire]
+    wires: Mapping[str, YosysWire]
+    cells: Mapping[str, YosysCell]
     ones: frozenset[Net]
     attributes: Mapping[str, str]
     place: Place
@@ -94,8 +94,8 @@ class Netlist:
             ones |= {net for net, bit in zip(nets, init[::-1], strict=False) if bit == "1"}
             if not wire["hide_name"]:
                 path = _path(name)
-                wires[name] = Wire(path, nets, bool(wire.get("signed")), position(wire)[:2])
-        ports: dict[str, dict[str, Wire]] = {"input": {}, "output": {}}
+                wires[name] = YosysWire(path, nets, bool(wire.get("signed")), position(wire)[:2])
+        ports: dict[str, dict[str, YosysWire]] = {"input": {}, "output": {}}
         for name in filter(module["ports"].__contains__, wires):
             if (direction := module["ports"][name]["direction"]) == "inout":
                 raise UserCodeError(wires[name].place, f"{name} is an inout, a tri-state port")
@@ -106,7 +106,7 @@ class Netlist:
                 ends = {port: _nets(bits) for port, bits in cell["connections"].items()}
                 directions = cell.get("port_directions", {}).items()
                 given = {port: ends.pop(port) for port, way in directions if way == "output"}
-                cells[name] = Cell(
+                cells[name] = YosysCell(
                     cell["type"], cell["parameters"], ends, given, position(cell)[:2]
                 )
         rest = frozenset(ones), module["attributes"], position(module)[:2]
@@ -129,9 +129,9 @@ class Netlist:
         }
 
     @cached_property
-    def drivers(self) -> dict[Net, Cell]:
+    def drivers(self) -> dict[Net, YosysCell]:
         """The cell that drives each net. A net with two drivers is refused."""
-        found: dict[Net, Cell] = {}
+        found: dict[Net, YosysCell] = {}
         given = {net for wire in self.inputs.values() for net in wire.nets}
         for cell in self.cells.values():
             for net in (net for nets in cell.outputs.values() for net in nets):
@@ -141,13 +141,13 @@ class Netlist:
                 found[net] = cell
         return found
 
-    def wire_of(self, net: Net) -> Wire:
+    def wire_of(self, net: Net) -> YosysWire:
         """A wire to name in a message about `net`: its own, or one that copies it."""
         for copy in (net, *(other for other, source in self._copies.items() if source == net)):
             for wire in self.wires.values():
                 if copy in wire.nets:
                     return wire
-        return Wire(("a wire",), (net,), False, self.place)
+        return YosysWire(("a wire",), (net,), False, self.place)
 
     @cached_property
     def _copies(self) -> dict[Net, Net]:
@@ -210,7 +210,7 @@ class Netlist:
         def moved(nets: Sequence[Net]) -> tuple[Net, ...]:
             return tuple(map(others.get, nets, nets))
 
-        def wires(old: Mapping[str, Wire]) -> dict[str, Wire]:
+        def wires(old: Mapping[str, YosysWire]) -> dict[str, YosysWire]:
             return {name: replace(wire, nets=moved(wire.nets)) for name, wire in old.items()}
 
         cells = {
@@ -235,7 +235,7 @@ class Netlist:
 class Additions:
     """The `cells` of a netlist, to which more are added."""
 
-    def __init__(self, netlist: Netlist) -> None:
+    def __init__(self, netlist: YosysNetlist) -> None:
         self.cells = dict(netlist.cells)
         words = [wire.nets for wire in netlist.wires.values()]
         words += [nets for cell in self.cells.values() for nets in cell.inputs.values()]
@@ -278,7 +278,7 @@ class Additions:
     ) -> None:
         parameters = {name: f"{number:032b}" for name, number in numbers.items()}
         (driven,) = outputs.values()
-        self.cells[f"$added{driven[0]}"] = Cell(kind, parameters, inputs, outputs, place)
+        self.cells[f"$added{driven[0]}"] = YosysCell(kind, parameters, inputs, outputs, place)
 
 
 def _nets(bits: Sequence[int | str]) -> tuple[Net, ...]:

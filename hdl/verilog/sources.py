@@ -9,13 +9,13 @@ from bitneuron.support.files import read_bytes
 SUFFIXES = (".v", ".sv")
 LIBRARY = "library"
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_$]*"
-MAX_BYTES = 16 << 20
+MAX_VERILOG_BYTES = 16 << 20
 
 _COMMENT = r"//[^\n]*|/\*.*?\*/"
 _STRING = r'"((?:[^"\\\n]|\\.)*)"'
 
 
-class Sources:
+class SourceFiles:
     """`paths`, and the files that they refer to.
 
     Those are the files that a string names, for `include or $readmemh, and any `NAME.v` or
@@ -45,7 +45,7 @@ class Sources:
     def _copy(self, path: Path, *, source: bool, name: str | None = None) -> str:
         if (known := self._copies.get(path.resolve())) is not None:
             return known
-        text = read_bytes(path, limit=MAX_BYTES).decode("utf-8-sig", errors="replace")
+        text = read_bytes(path, limit=MAX_VERILOG_BYTES).decode("utf-8-sig", errors="replace")
         name = self._copies[path.resolve()] = name or f"file{len(self._copies)}.txt"
         if source and path.suffix == ".v":
             # `rand` and `bit` are common names in this field, and keywords of SystemVerilog.

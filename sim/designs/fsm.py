@@ -18,7 +18,7 @@ from bitneuron.support.errors import ParameterError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Activation(BlockDesign):
+class ActivationDesign(BlockDesign):
     """A block with memory, all of whose inputs are swept together. Its one curve is `output`."""
 
     units: ClassVar[Units] = "bipolar"
@@ -63,7 +63,7 @@ class Activation(BlockDesign):
         return super().caveat or (None if self.law else too_large)
 
 
-class StateMachine(Activation):
+class StateMachine(ActivationDesign):
     """An activation with a bounded state, whose theory is a Markov chain."""
 
     @abstractmethod
@@ -79,7 +79,7 @@ class StateMachine(Activation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tanh(StateMachine):
+class TanhDesign(StateMachine):
     """The tanh of Figure 1."""
 
     name = "tanh"
@@ -111,7 +111,7 @@ class TanhApc(StateMachine, WithCounter):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exp(StateMachine):
+class ExpDesign(StateMachine):
     """The exponential of Figure 2, from a bipolar x to a probability. `gain` is the paper's G."""
 
     name = "exp"
@@ -133,7 +133,7 @@ class Exp(StateMachine):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Abs(StateMachine):
+class AbsDesign(StateMachine):
     """The absolute value of Figure 3."""
 
     name = "abs"

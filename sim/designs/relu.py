@@ -10,7 +10,7 @@ from bitneuron.hdl.relu import AccumulatorRelu, ApcRelu, MuxRelu
 from bitneuron.hdl.sources import EVEN
 from bitneuron.sim.designs.block import WithCounter
 from bitneuron.sim.designs.design import default
-from bitneuron.sim.designs.fsm import Activation, StateMachine
+from bitneuron.sim.designs.fsm import ActivationDesign, StateMachine
 from bitneuron.sim.designs.stream import LawOf
 from bitneuron.sim.theory import fsm as theory
 from bitneuron.sim.theory.accumulator import MAX_SIZE, AccumulatorLaw
@@ -48,7 +48,7 @@ class ReluApc(StateMachine, WithCounter):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReluAccumulator(Activation, WithCounter):
+class ReluAccumulator(ActivationDesign, WithCounter):
     """The conventional ReLU. Its accumulator and its rig take up to 2^`length_width` - 1 bits."""
 
     name = "relu-accumulator"
@@ -98,4 +98,4 @@ class ReluFeedback(StateMachine, WithCounter):
         return MEANING if self.sum == "mean" else f"clip({self.inputs}x, 0, 1)"
 
 
-RELU = ReluMux().ideal()
+IDEAL_RELU = ReluMux().ideal()

@@ -10,7 +10,7 @@ import numpy as np
 
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.neuron import ShapedNeuronRig
-from bitneuron.hdl.threshold import FINE_WIDTH, MAX_INPUTS
+from bitneuron.hdl.threshold import MAX_FAN_IN, SHARE_WIDTH
 from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, independent, uneven
 from bitneuron.sim.theory import neuron
@@ -20,19 +20,19 @@ from bitneuron.support.files import PathLike
 from bitneuron.support.schema import checking, from_fields, require, require_array, to_fields
 from bitneuron.support.text import TextTable
 
-FORMAT = "bitneuron-shape"
-VERSION = 1
+SHAPE_FORMAT = "bitneuron-shape"
+SHAPE_VERSION = 1
 _END = 2 / 2**WIDTH
 """A target that comes this near both ends says what the whole sweep should be."""
-_STEPS = 1024
+_SEGMENTS = 1024
 
 
-def joined(p: Floats, target: Floats) -> tuple[Floats, Floats, Floats]:
+def interpolated(p: Floats, target: Floats) -> tuple[Floats, Floats, Floats]:
     """The curve of straight lines through a target's points: inputs, outputs and weights.
 
     The weights add up to 1, and give a mean over the inputs' span by the trapezium rule.
     """
-    fine = np.union1d(p, np.linspace(p[0], p[-1], _STEPS + 1))
+    fine = np.union1d(p, np.linspace(p[0], p[-1], _SEGMENTS + 1))
     spans = np.convolve(np.diff(fine), [1, 1]) if len(fine) > 1 else np.ones(1)
     return fine, np.interp(fine, p, target), spans / spans.sum()
 
@@ -56,7 +56,7 @@ class ShapedNeuron(StreamDesign):
     @property
     def chances(self) -> Floats:
         """The chance of each threshold, from 0 (always fires) to the fan-in plus 1 (never)."""
-        return np.array(self.shares) / 2**FINE_WIDTH
+        return np.array(self.shares) / 2**SHARE_WIDTH
 
     def activation(self, p: Floats) -> Floats:
         """The function that the thresholds select."""
@@ -65,13 +65,13 @@ class ShapedNeuron(StreamDesign):
     @property
     def error(self) -> float:
         """The root-mean-square distance of `activation` from the target's curve, in probability."""
-        p, wanted, weights = joined(self.p, self.target)
+        p, wanted, weights = interpolated(self.p, self.target)
         return float(np.sqrt(weights @ (self.activation(p) - wanted) ** 2))
 
     @property
     def worst_error(self) -> float:
         """The largest distance."""
-        p, wanted, _ = joined(self.p, self.target)
+        p, wanted, _ = interpolated(self.p, self.target)
         return float(np.abs(self.activation(p) - wanted).max())
 
     def table(self) -> TextTable:
@@ -94,7 +94,7 @@ class ShapedNeuron(StreamDesign):
     def save(self, path: PathLike) -> None:
         """Write the design as one JSON file."""
         stored = _Stored(self.shares, self.p, self.target)
-        write_document(path, FORMAT, VERSION, to_fields(stored))
+        write_document(path, SHAPE_FORMAT, SHAPE_VERSION, to_fields(stored))
 
 
 class _Stored(msgspec.Struct):
@@ -103,9 +103,9 @@ class _Stored(msgspec.Struct):
     target: Floats
 
     def __post_init__(self) -> None:
-        require_array("shares", self.shares, [None], 0, 2**FINE_WIDTH)
-        whole = 3 <= len(self.shares) <= MAX_INPUTS + 2 and sum(self.shares) == 2**FINE_WIDTH
-        require(whole, "shares", f"3 to {MAX_INPUTS + 2} numbers that add up to 2^16")
+        require_array("shares", self.shares, [None], 0, 2**SHARE_WIDTH)
+        whole = 3 <= len(self.shares) <= MAX_FAN_IN + 2 and sum(self.shares) == 2**SHARE_WIDTH
+        require(whole, "shares", f"3 to {MAX_FAN_IN + 2} numbers that add up to 2^16")
         require_array("p", self.p, [None], 0, 1)
         require((np.diff(self.p) > 0).all(), "p", "rising")
         require_array("target", self.target, self.p.shape)
@@ -113,7 +113,7 @@ class _Stored(msgspec.Struct):
 
 def from_document(path: Path, document: Mapping[str, Any]) -> ShapedNeuron:
     """The design in a document, with every field checked."""
-    require_version(path, document, VERSION)
+    require_version(path, document, SHAPE_VERSION)
     with checking(path):
         stored = from_fields(document, _Stored)
     return ShapedNeuron(**msgspec.structs.asdict(stored), stem=path.stem)

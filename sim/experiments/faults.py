@@ -22,7 +22,7 @@ MEMORY_BITS = 256
 MAX_FLIPS = 1 << 27
 _FLIPS_AT_ONCE = 1 << 22
 
-Flips = tuple[Counts, Counts, Counts]
+Strikes = tuple[Counts, Counts, Counts]
 """Columns of the machine's state, the lanes in which they flip, and after how many clocks."""
 
 
@@ -96,7 +96,7 @@ class Campaign:
         if np.isnan(self.calm).any():
             raise BitneuronError(f"{design.title} does not raise done, even without faults")
 
-    def outputs(self, rows: Counts, flips: Flips | None = None) -> Floats:
+    def outputs(self, rows: Counts, flips: Strikes | None = None) -> Floats:
         """The outputs of a run for each of the row numbers `rows`, or NaN where it hangs.
 
         Clocks are counted from the one that takes `start`.
@@ -114,7 +114,7 @@ class Campaign:
         return np.where(machine.get("done")[:, np.newaxis], outputs, np.nan)
 
     def _in_parts(
-        self, runs: int, size: int, flips: Callable[[Counts], Flips], stage: str
+        self, runs: int, size: int, flips: Callable[[Counts], Strikes], stage: str
     ) -> Iterator[Floats]:
         """The outputs of `runs` runs, which take the rows in turn, `size` at a time."""
         for first in range(0, runs, size):
@@ -138,7 +138,7 @@ class Campaign:
         }
         columns = np.concatenate(list(targets.values()))
 
-        def flips(runs: Counts) -> Flips:
+        def flips(runs: Counts) -> Strikes:
             return columns[runs // pairs], runs - runs[0], moments[runs % pairs].astype(np.int64)
 
         parts = self._in_parts(len(columns) * pairs, self._lanes, flips, "flipping each bit")
@@ -162,7 +162,7 @@ class Campaign:
                 f"in all and {_FLIPS_AT_ONCE:,} a run"
             )
 
-        def flips(numbers: Counts) -> Flips:
+        def flips(numbers: Counts) -> Strikes:
             lanes = np.repeat(numbers - numbers[0], self._rng.poisson(each, len(numbers)))
             moments = self._rng.integers(1, self.clocks, len(lanes))
             return self._rng.choice(columns, len(lanes)), lanes, moments

@@ -9,17 +9,17 @@ from typing import TypeAlias, Unpack
 
 import numpy as np
 
-from bitneuron.hdl.threshold import FINE_WIDTH, MAX_INPUTS
-from bitneuron.sim.designs.shaped import ShapedNeuron, joined
+from bitneuron.hdl.threshold import MAX_FAN_IN, SHARE_WIDTH
+from bitneuron.sim.designs.shaped import ShapedNeuron, interpolated
 from bitneuron.sim.theory.law import Floats
 from bitneuron.sim.theory.neuron import sigmoid
 from bitneuron.support.defaults import SHAPED_INPUTS
 from bitneuron.support.errors import BitneuronError, require_range
-from bitneuron.support.tables import Data, Reading, Source, read_table
+from bitneuron.support.tables import Data, DataSource, Reading, read_table
 
-Target: TypeAlias = "Data | Callable[[float], float]"
+TargetCurve: TypeAlias = "Data | Callable[[float], float]"
 
-MAX_POINTS = 100_000
+MAX_TARGET_POINTS = 100_000
 NOISE = 0.02
 """How far a measured target may dip before it counts as falling."""
 _HEADINGS = ("p", "x", "in", "input"), ("y", "out", "output", "target")
@@ -30,7 +30,7 @@ _MUST = 1e4
 
 
 def shape(
-    target: Target, *, inputs: int = SHAPED_INPUTS, **reading: Unpack[Reading]
+    target: TargetCurve, *, inputs: int = SHAPED_INPUTS, **reading: Unpack[Reading]
 ) -> ShapedNeuron:
     """The neuron of `inputs` inputs that is nearest to a rising curve, in probability.
 
@@ -38,21 +38,21 @@ def shape(
     """
     from scipy.optimize import nnls
 
-    require_range("inputs", inputs, 1, MAX_INPUTS)
+    require_range("inputs", inputs, 1, MAX_FAN_IN)
     p, wanted = _rising(_points(target, reading))
-    fine, curve, weights = joined(p, wanted)
+    fine, curve, weights = interpolated(p, wanted)
     sigmoids = [sigmoid(fine, threshold=t, inputs=inputs) for t in range(inputs + 2)]
     weighted = np.column_stack([*sigmoids, curve]) * np.sqrt(weights)[:, np.newaxis]
     equations = np.vstack([weighted, np.full(inputs + 3, _MUST)])
     chances, _ = nnls(equations[:, :-1], equations[:, -1], maxiter=1000 * inputs)
-    edges = np.rint(np.cumsum(chances) / chances.sum() * 2**FINE_WIDTH).astype(int)
+    edges = np.rint(np.cumsum(chances) / chances.sum() * 2**SHARE_WIDTH).astype(int)
     return ShapedNeuron(shares=tuple(np.diff(edges, prepend=0).tolist()), p=p, target=wanted)
 
 
-def _points(target: Target, reading: Reading) -> Floats:
+def _points(target: TargetCurve, reading: Reading) -> Floats:
     if callable(target):
         return np.array([(p, float(target(p))) for p in np.linspace(0, 1, _SAMPLES).tolist()])
-    table = read_table(Source(target, **reading))
+    table = read_table(DataSource(target, **reading))
     kept = table.rest()
     given, wanted = (
         [k for name in names if table.has(name) for k in table.named(name) if k in kept]
@@ -75,7 +75,7 @@ def _rising(points: Floats) -> tuple[Floats, Floats]:
                 "(for a bipolar x, give (x + 1) / 2)"
             )
     p, group = np.unique(points[:, 0].clip(0, 1), return_inverse=True)
-    require_range("the number of different inputs in a target", len(p), 2, MAX_POINTS)
+    require_range("the number of different inputs in a target", len(p), 2, MAX_TARGET_POINTS)
     wanted = np.bincount(group, points[:, 1]) / np.bincount(group)
     dips = np.maximum.accumulate(wanted) - wanted
     if dips.max() > NOISE or wanted[-1] < wanted[0] - _ROUNDING:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast.kernel import Kernel
 from bitneuron.sim.fast.machine import Machine, cores
-from bitneuron.sim.runners.runner import Rows, Runner, Table
+from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.progress import Progress
 
 
@@ -35,7 +35,7 @@ class FastRunner(Runner):
         self.threads = threads or cores()
         self._kernel: Kernel | None = None
 
-    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
+    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         kernel = self._kernel = self._kernel or Kernel(self.rig, progress=progress)
         lengths = settings["bits"]
         plan = [
@@ -55,7 +55,7 @@ class FastRunner(Runner):
                 raise self._never_finished(int(lengths[stuck[0]]))
             yield rows, {name: machine.get(name) for name in self.results}
 
-    def _plan(self, kernel: Kernel, lengths: np.ndarray) -> Iterator[Rows]:
+    def _plan(self, kernel: Kernel, lengths: np.ndarray) -> Iterator[RowNumbers]:
         """The rows of each machine, longest first, so that short runs seldom wait for long ones."""
         full = self.threads * kernel.target.lanes
         most = kernel.lanes_at_once(self.threads)

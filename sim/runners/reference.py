@@ -8,7 +8,7 @@ from amaranth import Fragment, Instance, Value
 from amaranth.sim import Simulator, SimulatorContext
 
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.runners.runner import Rows, Runner, Table
+from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, replacing
 from bitneuron.support.progress import Progress
@@ -25,7 +25,7 @@ class AmaranthRunner(Runner):
         super().__init__(rig)
         self.vcd = vcd
 
-    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
+    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         rig, lengths = self.rig, settings["bits"].tolist()
         total = sum(map(rig.clocks, lengths))
         if self.vcd is not None and total > MAX_VCD_CLOCKS:

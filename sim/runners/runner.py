@@ -15,7 +15,7 @@ from bitneuron.support.progress import Progress, quiet
 Table = dict[str, Values]
 """An array for each port, by name, with one row per run."""
 
-Rows = NDArray[np.intp]
+RowNumbers = NDArray[np.intp]
 
 
 class RunFailed(BitneuronError):
@@ -52,7 +52,7 @@ class Runner(ABC):
         return results
 
     @abstractmethod
-    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[Rows, Table]]:
+    def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         """Yield row numbers with their results as they come, until every row has been given."""
 
     def _table(self, settings: Mapping[str, ArrayLike]) -> Table:

@@ -16,13 +16,13 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from bitneuron.sim.theory.arithmetic import count_chances
-from bitneuron.sim.theory.chernoff import ChernoffLaw, Points
+from bitneuron.sim.theory.chernoff import ChernoffLaw, Indices
 from bitneuron.sim.theory.law import Counts, Floats, Law
 from bitneuron.support.errors import ParameterError, require_range
 
 State = TypeVar("State", bound=Hashable)
 Chances = Callable[[Floats], Floats]
-MAX_STATES = 256
+MAX_CHAIN_STATES = 256
 MAX_REACHED = 1024
 _FLOOR = 1e-150
 """Entries are kept above this, so that no product is subnormal, which is very slow."""
@@ -95,8 +95,10 @@ class Chain:
 
     def tractable(self) -> Self:
         """This chain, or `TooLarge` if its law would take too long."""
-        if self.states > MAX_STATES:
-            raise TooLarge(f"the machine has more than {MAX_STATES} states that behave differently")
+        if self.states > MAX_CHAIN_STATES:
+            raise TooLarge(
+                f"the machine has more than {MAX_CHAIN_STATES} states that behave differently"
+            )
         return self
 
     def symbol_chances(self, p: ArrayLike) -> Floats:
@@ -145,7 +147,7 @@ def _batches(chain: Chain, count: int) -> Iterator[slice]:
         yield from (slice(first, first + size) for first in range(0, count, size))
 
 
-def _distinct(rows: Counts) -> tuple[Points, Points]:
+def _distinct(rows: Counts) -> tuple[Indices, Indices]:
     """The first of each kind of row, and the kind of every row."""
     words = np.ascontiguousarray(rows, ">u4").view(f"V{4 * rows.shape[1]}").ravel()
     _, first, kinds = np.unique(words, return_index=True, return_inverse=True)
@@ -178,7 +180,7 @@ class _ChainLaw(ChernoffLaw):
         self.certain = np.count_nonzero(chances, axis=1) == 1
         super().__init__(np.clip(moments[0], 0, bits), np.where(self.certain, 0, moments[1]))
 
-    def _log_mgf(self, points: Points, tilts: Floats) -> Floats:
+    def _log_mgf(self, points: Indices, tilts: Floats) -> Floats:
         result, rates = np.zeros(len(points)), self.mean[points] / max(self.bits, 1)
         weights = np.exp(tilts * [-rates, 1 - rates])[..., np.newaxis, np.newaxis]
         for batch in _batches(self.chain, len(points)):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bitneuron.sim.theory.law import Counts, Floats, Law
 
-Points = NDArray[np.intp]
+Indices = NDArray[np.intp]
 _HALVINGS = 6
 _RUNGS = 2.0 ** (5 - np.arange(2**_HALVINGS) / 2)
 _PLAIN = 3.0
@@ -29,7 +29,7 @@ class ChernoffLaw(Law):
         self._ladder = np.full((len(mean), 2, len(_RUNGS)), np.nan)
 
     @abstractmethod
-    def _log_mgf(self, points: Points, tilts: Floats) -> Floats:
+    def _log_mgf(self, points: Indices, tilts: Floats) -> Floats:
         """`log_mgf` at each of `points` with its own tilt, or a bound above it."""
 
     def log_mgf(self, tilt: Floats) -> Floats:
@@ -42,7 +42,7 @@ class ChernoffLaw(Law):
         points, deviations = np.nonzero(far)[-1], deviations[far]
         sides = (deviations < 0).astype(np.intp)
 
-        def exponent(rungs: Points) -> Floats:
+        def exponent(rungs: Indices) -> Floats:
             return self._on_ladder(points, sides, rungs) - _RUNGS[rungs] * np.abs(deviations)
 
         # The exponent is convex in the tilt, so bisection finds the best rung.
@@ -54,7 +54,7 @@ class ChernoffLaw(Law):
         tails[far] = np.exp(np.minimum(exponent(best), 0))
         return tails
 
-    def _on_ladder(self, points: Points, sides: Points, rungs: Points) -> Floats:
+    def _on_ladder(self, points: Indices, sides: Indices, rungs: Indices) -> Floats:
         wanted = np.array([points, sides, rungs])
         if (unknown := np.isnan(self._ladder[*wanted])).any():
             point, side, rung = np.unique(wanted[:, unknown], axis=1)

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import bitneuron
 from bitneuron.api.rows import trial_for
-from bitneuron.costs.rows import PARTS, Costs, Row
+from bitneuron.costs.rows import PART_NAMES, Costs, Row
 from bitneuron.support import memo
 
 CIRCUIT = """
@@ -40,7 +40,7 @@ ROW = Row(
     **dict.fromkeys(("bits", "luts", "ffs", "ram_bits", "clocks", "latency", "clock_edges"), 1),
     **dict.fromkeys(("error", "accuracy", "fmax_mhz", "toggles"), 0.5),
     parameters={},
-    parts={part: {"luts": 1, "ffs": 1, "ram_bits": 0} for part in PARTS},
+    parts={part: {"luts": 1, "ffs": 1, "ram_bits": 0} for part in PART_NAMES},
 )
 
 
@@ -271,7 +271,7 @@ def test_a_classifier_overlaps_rows_and_has_a_twin(quickly, tmp_path):
 )
 def test_refusals(refused, files, monkeypatch, arguments, cause):
     monkeypatch.chdir(files)
-    monkeypatch.setattr("bitneuron.costs.job.Job.run", None)
+    monkeypatch.setattr("bitneuron.costs.job.CostJob.run", None)
     assert cause in refused("cost", *arguments.split())
 
 

@@ -15,7 +15,7 @@ from vcd.reader import TokenKind, tokenize
 import bitneuron
 from bitneuron.boards.board import find_board
 from bitneuron.costs.driving import driven
-from bitneuron.costs.job import Job
+from bitneuron.costs.job import CostJob
 from bitneuron.costs.switching import toggles
 from bitneuron.sim.designs.design import Design, Quantity
 from bitneuron.sim.experiments.run import typical_rows
@@ -139,7 +139,7 @@ def icarus_toggles(netlist, job, lane, folder):
 )
 def test_toggles_equal_those_in_an_icarus_waveform(design, cells, tmp_path):
     gateware = driven(design, typical_rows(design, 1024, 1), bits=48, seed=1)
-    job = Job.of(gateware, find_board("icebreaker"), route=False)
+    job = CostJob.of(gateware, find_board("icebreaker"), route=False)
     netlist = job.alone.footprint(route=False).netlist
     assert cells <= {cell.type for cell in netlist.cells}
     if design.name == "memories":

@@ -22,7 +22,7 @@ from sklearn.preprocessing import (
 )
 
 from bitneuron.networks.readers.model import read_model
-from bitneuron.networks.readers.onnx_node import Node
+from bitneuron.networks.readers.onnx_node import OnnxNode
 from bitneuron.support.errors import BitneuronError
 from tests.networks.iris import CLASSES, FIXTURES, NAMES, ROWS, SPECIES, fitted, random_layers
 
@@ -105,7 +105,7 @@ def test_a_misreading_is_caught_by_the_evaluator(monkeypatch):
     assert read_model(model, ROWS)[0].graph(ROWS) == pytest.approx(
         -2 * ROWS @ random_layers([4, 3])[0][0], abs=1e-5
     )
-    monkeypatch.setattr(Node, "attribute", lambda self, name, default=None: default)
+    monkeypatch.setattr(OnnxNode, "attribute", lambda self, name, default=None: default)
     with pytest.raises(BitneuronError, match="away from those of ONNX's evaluator"):
         read_model(model, ROWS)
 

@@ -8,7 +8,7 @@ import pandas
 import pytest
 
 from bitneuron.networks.classify import batches_for
-from bitneuron.networks.stored import ARCHITECTURES, VERSION, load_network, save_network
+from bitneuron.networks.stored import ARCHITECTURES, NETWORK_VERSION, load_network, save_network
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
@@ -25,14 +25,14 @@ def rows_for(network, name):
 
 
 def test_every_architecture_has_a_fixture_of_this_version():
-    assert {f"{name}-network-v{VERSION}" for name in ARCHITECTURES} <= RECORDED.keys()
+    assert {f"{name}-network-v{NETWORK_VERSION}" for name in ARCHITECTURES} <= RECORDED.keys()
 
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_file_of_any_version_gives_its_counts_and_so_does_its_copy(name, tmp_path):
     original = load_network(FIXTURES / f"{name}.json")
     save_network(original, tmp_path / "copy")
-    assert json.loads((tmp_path / "copy").read_text())["version"] == VERSION
+    assert json.loads((tmp_path / "copy").read_text())["version"] == NETWORK_VERSION
     for network in (original, load_network(tmp_path / "copy")):
         rows = rows_for(network, name)
         with FastRunner(network.rig()) as runner:
@@ -74,6 +74,6 @@ def test_a_damaged_file_is_refused_or_harmless(name, tmp_path):
 
 def test_a_later_version_is_refused(tmp_path):
     document = json.loads((FIXTURES / "rate-network-v2.json").read_text())
-    (tmp_path / "net").write_text(json.dumps(document | {"version": VERSION + 1}))
+    (tmp_path / "net").write_text(json.dumps(document | {"version": NETWORK_VERSION + 1}))
     with pytest.raises(BitneuronError, match="upgrade"):
         load_network(tmp_path / "net")

@@ -12,10 +12,12 @@ def missed(changes):
     """The claims that fail on the paper's own Iris results, with `changes` to them."""
     flowers = {
         (name, every): right
-        for name, pair in iris.PUBLISHED.items()
+        for name, pair in iris.PUBLISHED_FLOWERS.items()
         for every, right in zip((0, iris.UPSET_EVERY), pair, strict=True)
     }
-    curves = {key: np.full(len(iris.LENGTHS), n / 30) for key, n in (flowers | changes).items()}
+    curves = {
+        key: np.full(len(iris.IRIS_LENGTHS), n / 30) for key, n in (flowers | changes).items()
+    }
     curves["MUX", 0][:-1] = 0.5
     return [each.claim.split(": ")[1] for each in iris.findings(curves) if not each.reproduced]
 

@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux
 from bitneuron import sweep
 from bitneuron.hdl.threshold import ThresholdSource
 from bitneuron.papers.report.measure import repeated
-from bitneuron.papers.van_daalen.neuron import PUBLISHED
+from bitneuron.papers.van_daalen.neuron import TABLE_1
 from bitneuron.sim.designs.neuron import Neuron
 from bitneuron.sim.experiments.sweep import pooled, run_sweeps
 from bitneuron.sim.fast import FastRunner
@@ -20,16 +20,16 @@ def distance(design, curve, bits):
     return pooled(s[curve].distance_from_theory for s in sweeps), sweeps[0][curve].expected_distance
 
 
-@pytest.mark.parametrize(("curve", "bits"), PUBLISHED)
+@pytest.mark.parametrize(("curve", "bits"), TABLE_1)
 def test_the_default_rig_is_at_the_binomial_limit(curve, bits):
     measured, limit = distance(Neuron(), curve, bits)
     assert measured == pytest.approx(limit, rel=0.1)
 
 
-@pytest.mark.parametrize(("curve", "bits"), PUBLISHED)
+@pytest.mark.parametrize(("curve", "bits"), TABLE_1)
 def test_the_single_stepping_register_lands_near_table_1(curve, bits):
     measured, limit = distance(Neuron(leap=1), curve, bits)
-    assert measured == pytest.approx(PUBLISHED[curve, bits], rel=0.25)
+    assert measured == pytest.approx(TABLE_1[curve, bits], rel=0.25)
     assert measured > 1.5 * limit
 
 

@@ -48,7 +48,7 @@ def test_a_store_that_cannot_be_written_only_costs_time(store):
 
 
 def test_the_store_stays_within_its_size(store, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
+    monkeypatch.setattr(cache, "MAX_CACHE_BYTES", 2500)
     for key in "abcde":
         cache.cached("test", [key], lambda: bytes(1000))
     assert len(list(store.iterdir())) == 2

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bitneuron.networks.data.samples import read_batches, read_samples
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.tables import Source, arrays, delimited, lines, read_table
+from bitneuron.support.tables import DataSource, arrays, delimited, lines, read_table
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def read(tmp_path):
     def run(content, expected=(), **reading):
         path = tmp_path / "data.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(Source(path, **reading), expected=expected)
+        return read_table(DataSource(path, **reading), expected=expected)
 
     return run
 
@@ -170,8 +170,8 @@ def test_columns_are_found_and_ignored_by_name(read):
 
 
 def test_a_file_past_the_limit_is_refused(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_BYTES", 1 << 20)
-    monkeypatch.setattr(arrays, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(lines, "MAX_TEXT_BYTES", 1 << 20)
+    monkeypatch.setattr(arrays, "MAX_ARRAY_BYTES", 1 << 20)
     with pytest.raises(BitneuronError, match="limit of 1 MB"):
         read("1,2\n" * 300_000)
     np.savez_compressed(tmp_path / "data.npz", x=np.zeros(200_000))
@@ -223,7 +223,7 @@ def test_images_in_numpy_files_flatten_to_rows(tmp_path):
     np.savez(path := tmp_path / "data.npz", x=images, y=labels, x_test=images[:1])
     with pytest.raises(BitneuronError, match="--ignore 'x_test'"):
         read_samples(path, "y")
-    source = Source(path, ignore="x_test")
+    source = DataSource(path, ignore="x_test")
     with pytest.raises(BitneuronError, match="--label or --ignore"):
         read_samples(source)
     samples = read_samples(source, "y")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from bitneuron.networks.data.samples import Label
     from bitneuron.support.tables import Data
 
-MAX_POINTS = 10_000
+MAX_COST_ROWS = 10_000
 _READING = ("ignore", "header", "decimal")
 
 
@@ -76,7 +76,9 @@ def cost(
     if twice := axes.keys() & parameters.keys():
         raise ParameterError(f"{min(twice)} is both set and varied")
     pairs = [(each, None) for each in named] + [(named[0], each) for each in _several(baseline)]
-    require_range("the number of rows", len(pairs) * prod(map(len, axes.values())), 1, MAX_POINTS)
+    require_range(
+        "the number of rows", len(pairs) * prod(map(len, axes.values())), 1, MAX_COST_ROWS
+    )
     reading = {k: parameters.pop(k) for k in _READING if k in parameters and data is not None}
     options = binary, board, route, data, label, reading, seed
     questions = [

@@ -10,7 +10,7 @@ from bitneuron.api.rows import trial_for
 from bitneuron.boards.board import find_board
 from bitneuron.boards.flow.toolchain import require_tools
 from bitneuron.costs.rows import Row
-from bitneuron.costs.search import Pending, Search
+from bitneuron.costs.search import CostSearch, Pending
 from bitneuron.costs.twins import no_twin, twin_of
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.designs.own import OwnBlock
@@ -18,7 +18,7 @@ from bitneuron.sim.fast.machine import cores
 from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range, whole_number
 from bitneuron.support.progress import Progress
-from bitneuron.support.tables import Source
+from bitneuron.support.tables import DataSource
 
 if TYPE_CHECKING:
     from bitneuron.api.cost import Question
@@ -39,11 +39,11 @@ def answer(
             raise BitneuronError(f"{error}, or go without Fmax: --no-route") from None
     loaded = _load(questions)
     points = {k: _point(questions[k], loaded) for k in wanted}
-    data = None if first.data is None else Source(first.data, **first.reading)
+    data = None if first.data is None else DataSource(first.data, **first.reading)
     seed = DEFAULT_SEED if first.seed is None else first.seed
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ThreadPoolExecutor(cores()))
-        search = Search(board, executor, route=first.route)
+        search = CostSearch(board, executor, route=first.route)
         stack.callback(search.cancel)
         pending: dict[int, list[Pending]] = {}
         for k, (design, own, bits) in points.items():

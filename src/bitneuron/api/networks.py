@@ -22,7 +22,7 @@ from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable
 from bitneuron.support.progress import Progress, quiet
-from bitneuron.support.tables import Reading, Source
+from bitneuron.support.tables import DataSource, Reading
 
 
 def compile_network(
@@ -63,7 +63,7 @@ def compile_network(
         from bitneuron.networks.readers.onnx_file import side_files
 
         require_writable(output, inputs=side_files(model))
-    found, samples = read_model(model, Source(data, **reading), label)
+    found, samples = read_model(model, DataSource(data, **reading), label)
     job = prepare(found, samples, classes=classes, ranges=ranges, anyway=anyway)
     networks = candidates(job, chosen, architecture, bits, progress)
     calibration = choose(
@@ -110,7 +110,7 @@ def classify(
             f"{found.title} gives values, not classes: use run. "
             "If its model is a classifier, compile that with --label or --classes"
         )
-    batches = batches_for(found, Source(data, **reading), label)
+    batches = batches_for(found, DataSource(data, **reading), label)
     batches = chain([next(batches)], batches)  # A bad table is refused before a port is opened.
     with open_runner(found.rig(), on, title=found.full_title) as runner:
         result = run_network(found, runner, batches, bits=bits, seed=seed, progress=progress)

@@ -8,7 +8,7 @@ from bitneuron.api.runners import open_runner
 from bitneuron.sim.experiments.run import arrays, run_rows, shape_of
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
-from bitneuron.support.tables import Data, Reading, Source
+from bitneuron.support.tables import Data, DataSource, Reading
 
 
 def run(
@@ -37,7 +37,7 @@ def run(
     rows = (
         stack_rows(found, given, anyway=anyway)
         if data is None
-        else read_rows(found, Source(data, **given), anyway=anyway)
+        else read_rows(found, DataSource(data, **given), anyway=anyway)
     )
     with open_runner(found.rig(), on, title=found.full_title) as runner:
         outputs = run_rows(

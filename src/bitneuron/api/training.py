@@ -17,7 +17,7 @@ from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable
 from bitneuron.support.progress import Progress, quiet
-from bitneuron.support.tables import Reading, Source
+from bitneuron.support.tables import DataSource, Reading
 
 
 def train(
@@ -43,7 +43,7 @@ def train(
     the float model. A network that has not learnt every class is refused, unless `anyway`.
     """
     require_writable(output, inputs=[data])
-    samples = read_samples(Source(data, **reading), label)
+    samples = read_samples(DataSource(data, **reading), label)
     labels = samples.distinct_labels() if classes is None else given_names(classes)
     truth = samples.classes(labels)
     if truth is None:

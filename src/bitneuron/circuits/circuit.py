@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from bitneuron.circuits.formula import Formula, Node
 from bitneuron.circuits.ranges import Range, find_ranges
 from bitneuron.circuits.rig import CircuitRig
-from bitneuron.circuits.tracing import MAX_VALUES, trace
+from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
 from bitneuron.circuits.twin import BinaryTwin
 from bitneuron.hdl.weighted_sum import PRECISION
 from bitneuron.sim.designs.design import FIXED, Quantity
@@ -154,8 +154,8 @@ def circuit(function: Callable[..., Any] | None = None, /, **ranges: ArrayLike) 
         if taken := arguments.keys() & {f.name for f in fields(Circuit) if f.metadata != FIXED}:
             raise BitneuronError(f"every circuit has a parameter {min(taken)}: rename this one")
         inputs = {k: _checked(k, ranges.get(k, (0, 1))) for k in arguments if k not in constants}
-        if not 0 < sum(ends.size // 2 for ends in inputs.values()) <= MAX_VALUES:
-            raise BitneuronError(f"a circuit must have from 1 to {MAX_VALUES:,} inputs")
+        if not 0 < sum(ends.size // 2 for ends in inputs.values()) <= MAX_PORT_VALUES:
+            raise BitneuronError(f"a circuit must have from 1 to {MAX_PORT_VALUES:,} inputs")
     return Circuit(function=function, input_ranges=inputs, constants=constants)
 
 

@@ -52,7 +52,7 @@ MAX_COPIED = 4 * CURVE_SIZE
 """The largest operand that is copied for a product, which would else cost two curves."""
 
 
-class Lowering:
+class StreamLowering:
     """Adds to the generators' parts whatever a node needs, once for each pace."""
 
     def __init__(

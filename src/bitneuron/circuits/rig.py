@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.circuits import ports
 from bitneuron.circuits.formula import Formula, Node
 from bitneuron.circuits.generators import Generators
-from bitneuron.circuits.lowering import Lowering
+from bitneuron.circuits.lowering import StreamLowering
 from bitneuron.circuits.parts import Pace, Parts
 from bitneuron.circuits.ranges import Range
 from bitneuron.hdl.integrator import LENGTH_WIDTH
@@ -17,8 +17,8 @@ from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import require_range
 
-MAX_WIDTH = 20
-MAX_PRECISION = 18
+MAX_CIRCUIT_WIDTH = 20
+MAX_CIRCUIT_PRECISION = 18
 
 
 class CircuitRig(Rig):
@@ -38,12 +38,12 @@ class CircuitRig(Rig):
         decorrelate: bool,
         length_width: int = LENGTH_WIDTH,
     ) -> None:
-        require_range("width", width, 1, MAX_WIDTH)
-        require_range("precision", precision, 6, MAX_PRECISION)
+        require_range("width", width, 1, MAX_CIRCUIT_WIDTH)
+        require_range("precision", precision, 6, MAX_CIRCUIT_PRECISION)
         self._codes = {each: Signal(width + 1, name="code") for each in formula.inputs}
         parts, sources, pace = Parts(), Sources(), Pace()
         generators = Generators(parts, self._codes, sources, width, source)
-        lowering = Lowering(
+        lowering = StreamLowering(
             formula, ranges, generators, precision=precision, decorrelate=decorrelate
         )
         streams = [lowering.stream(result.node, pace) for result in formula.results]

@@ -13,10 +13,10 @@ from bitneuron.circuits.operations import Operations, branching, unknown
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import blaming, defined_at
 
-MAX_VALUES = 1024
+MAX_PORT_VALUES = 1024
 """The most inputs, and the most results."""
 MAX_OPERATIONS = 4096
-MAX_DEPTH = 100
+MAX_FORMULA_DEPTH = 100
 _OF_ONE_VALUE = (np.interp, np.sinc, np.i0)
 """NumPy's functions of one value that are not ufuncs."""
 
@@ -185,14 +185,15 @@ def trace(
             for name, value in _named(function(**arguments, **constants))
             for place, element in np.ndenumerate(np.array(_bare(value), object))
         ]
-        if not 0 < len(results) <= MAX_VALUES:
-            raise BitneuronError(f"a circuit must return from 1 to {MAX_VALUES:,} values")
+        if not 0 < len(results) <= MAX_PORT_VALUES:
+            raise BitneuronError(f"a circuit must return from 1 to {MAX_PORT_VALUES:,} values")
         formula = Formula(tuple(inputs), tuple(results))
         depths: dict[Node, int] = {}
         for node in formula.nodes:
             depths[node] = 1 + max((depths[operand] for operand in node.operands), default=-1)
-        if len(depths) > MAX_OPERATIONS or max(depths.values()) > MAX_DEPTH:
+        if len(depths) > MAX_OPERATIONS or max(depths.values()) > MAX_FORMULA_DEPTH:
             raise BitneuronError(
-                f"a circuit may have at most {MAX_OPERATIONS:,} operations, {MAX_DEPTH} in a row"
+                f"a circuit may have at most {MAX_OPERATIONS:,} operations, "
+                f"{MAX_FORMULA_DEPTH} in a row"
             )
     return formula

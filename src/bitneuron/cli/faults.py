@@ -34,11 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.faults import faults
-    from bitneuron.support.tables import Source
+    from bitneuron.support.tables import DataSource
 
     options.require_outputs(args, args.csv, args.plot)
     keywords = options.given(args, "rate", "at", "harness", "binary", "runs", "bits", "seed")
-    data = Source(args.data, **options.reading(args)) if args.data else None
+    data = DataSource(args.data, **options.reading(args)) if args.data else None
     with progress_bar() as progress:
         report = faults(options.design(args), data=data, **keywords, progress=progress)
     if args.csv:

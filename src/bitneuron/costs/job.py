@@ -20,14 +20,14 @@ from bitneuron.boards.families import Ice40
 from bitneuron.boards.flow.alone import Alone, Mapped
 from bitneuron.costs import switching
 from bitneuron.costs.driving import INSIDE, Driven, Phase
-from bitneuron.costs.rows import PARTS
+from bitneuron.costs.rows import PART_NAMES
 from bitneuron.hdl.rigs import rig
 from bitneuron.support.cache import cached
 from bitneuron.support.defaults import DEFAULT_BOARD
 
 
 @dataclass(frozen=True)
-class Job:
+class CostJob:
     """Toggles are counted on an iCE40's cells: those of `ice40`, if `alone` is for another chip."""
 
     alone: Alone
@@ -62,7 +62,7 @@ class Job:
         """The fields of a `Row` that describe the hardware."""
         found = self.alone.footprint(route=self.route)
         netlist = (self.ice40.footprint(route=False) if self.ice40 else found).netlist
-        parts = {part: Counter[str](luts=0, ffs=0, ram_bits=0) for part in PARTS}
+        parts = {part: Counter[str](luts=0, ffs=0, ram_bits=0) for part in PART_NAMES}
         for path, cells in found.modules.items():
             parts[rig.part_of(path.partition(".")[2])].update(asdict(cells))
         total = asdict(found.total)

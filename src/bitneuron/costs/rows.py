@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from bitneuron.support.text import TextTable, csv_text, percent, printable, significant
 
-PARTS = ("generators", "core", "counters")
+PART_NAMES = ("generators", "core", "counters")
 _CELLS = ("luts", "ffs", "ram_bits")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -72,9 +72,9 @@ class Costs:
                 "error": significant(row.error),
                 "accuracy": percent(row.accuracy),
                 "LUTs": _whole(row.luts),
-                "split": "/".join(str(row.parts[part]["luts"]) for part in PARTS),
+                "split": "/".join(str(row.parts[part]["luts"]) for part in PART_NAMES),
                 "FFs": _whole(row.ffs),
-                "FF split": "/".join(str(row.parts[part]["ffs"]) for part in PARTS),
+                "FF split": "/".join(str(row.parts[part]["ffs"]) for part in PART_NAMES),
                 "RAM bits": _whole(row.ram_bits),
                 "MHz": significant(row.fmax_mhz),
                 "clocks": _whole(row.clocks),
@@ -86,7 +86,7 @@ class Costs:
         ]
         shown = [name for name in rows[0] if any(row[name] not in ("-", "0") for row in rows)]
         caption = (
-            f"Cost of a result on {self.rows[0].board}. A split is {'/'.join(PARTS)}. "
+            f"Cost of a result on {self.rows[0].board}. A split is {'/'.join(PART_NAMES)}. "
             "Toggles stand in for energy, and are not joules."
         )
         return TextTable(caption, shown, [[row[name] for name in shown] for row in rows])
@@ -100,7 +100,7 @@ class Costs:
         rows = self.as_json()["rows"]
         for row in rows:
             parts, parameters = row.pop("parts"), row.pop("parameters")
-            row |= {f"{part}_{cell}": parts[part][cell] for part in PARTS for cell in _CELLS}
+            row |= {f"{part}_{cell}": parts[part][cell] for part in PART_NAMES for cell in _CELLS}
             row |= {f"parameter_{k}" if k in row else k: value for k, value in parameters.items()}
         names = list(dict.fromkeys(name for row in rows for name in row))
         return csv_text(names, ([row.get(name) for name in names] for row in rows))

@@ -13,7 +13,7 @@ from bitneuron.boards.board import Board
 from bitneuron.costs.accuracy import Score, Trial
 from bitneuron.costs.baseline import fit
 from bitneuron.costs.driving import driven
-from bitneuron.costs.job import Job
+from bitneuron.costs.job import CostJob
 from bitneuron.costs.rows import Row
 from bitneuron.costs.twins import Twins, twin_of
 from bitneuron.sim.designs.design import Design
@@ -32,7 +32,7 @@ class Pending:
         return Row(**self.known, **self.job.result())
 
 
-class Search:
+class CostSearch:
     """Starts rows for `board`. A twin or a baseline that several points share is measured once."""
 
     def __init__(self, board: Board, executor: Executor, *, route: bool) -> None:
@@ -77,7 +77,9 @@ class Search:
         self, design: Design, title: str, trial: Trial, bits: int | None, score: Score
     ) -> Pending:
         gateware = driven(design, trial.rows, bits=bits or 1, seed=trial.seed)
-        self._jobs.append(self.executor.submit(Job.of(gateware, self.board, route=self.route).run))
+        self._jobs.append(
+            self.executor.submit(CostJob.of(gateware, self.board, route=self.route).run)
+        )
         parameters = json.loads(json.dumps(design.parameters, default=_plain))
         known = {"design": design.title, "title": title, "parameters": parameters, "bits": bits}
         return Pending(known | asdict(score), self._jobs[-1])

@@ -31,7 +31,7 @@ _HEADINGS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class LengthTrial:
     """The `counts` that a network's RTL gave at the gates' points, and the `figures` for them."""
 
     network: Network
@@ -60,7 +60,7 @@ class Calibration:
     """
 
     network: Network
-    trials: Sequence[Trial]
+    trials: Sequence[LengthTrial]
     rows: int
     checked: Classification | None
     saturating: dict[str, int]
@@ -134,7 +134,7 @@ def choose(
 
     To `confirm` is to want the next one to pass too, so that a lucky one is not taken.
     """
-    trials: list[Trial] = []
+    trials: list[LengthTrial] = []
     with closing(_trials(candidates, gates, open_runner, seed, progress)) as measured:
         for trial in measured:
             trials.append(trial)
@@ -162,7 +162,7 @@ def choose(
     return Calibration(network, trials, len(gates.chosen), checked, saturating, warning)
 
 
-def _classified(trial: Trial, samples: Samples, chosen: Integers) -> Classification:
+def _classified(trial: LengthTrial, samples: Samples, chosen: Integers) -> Classification:
     network, rows = trial.network, samples.rows[chosen]
     truth = samples.classes(network.labels)
     return Classification(
@@ -181,7 +181,7 @@ def _trials(
     open_runner: RunnerFactory,
     seed: int,
     progress: Progress,
-) -> Generator[Trial, None, None]:
+) -> Generator[LengthTrial, None, None]:
     with ExitStack() as opened:
         held = runner = None
         for network in candidates:
@@ -191,6 +191,6 @@ def _trials(
                 opened.close()
                 held, runner = parts, opened.enter_context(open_runner(network.rig()))
             counts = network.counts(runner, gates.rows, network.bits, seed, progress)
-            yield Trial(
+            yield LengthTrial(
                 network, counts, gates.judge(network.decode({"counts": counts}, network.bits))
             )

@@ -18,7 +18,7 @@ from bitneuron.networks.calibration import LENGTHS, at_lengths
 from bitneuron.networks.classes import given_names, inferred_names, labels_show_classes
 from bitneuron.networks.data.features import Features, Integers, answers_of
 from bitneuron.networks.data.gates import Gates
-from bitneuron.networks.data.ranges import HEADROOM, Ranges, calibrated_features
+from bitneuron.networks.data.ranges import DRIFT, Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
 from bitneuron.networks.fit import Fit
 from bitneuron.networks.folded.network import fold
@@ -30,7 +30,7 @@ from bitneuron.support.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class CompileJob:
     """What every back end starts from: a model, and what its data has shown.
 
     There are `labels` only if the model is a classifier.
@@ -58,7 +58,7 @@ def prepare(
     classes: Sequence[object] | None = None,
     ranges: Ranges | None = None,
     anyway: bool = False,
-) -> Job:
+) -> CompileJob:
     """Name the outputs, refuse data that is not the model's, and choose ranges and gates."""
     rows = samples.rows
     if (rows.min(axis=0) == rows.max(axis=0)).all():
@@ -72,13 +72,13 @@ def prepare(
         if doubt and guessed:
             doubt += " (or if it is no classifier, leave the labels out with --ignore)"
     doubt = doubts.settled(doubts.too_few(rows), doubt, anyway=anyway)
-    headroom = HEADROOM if labels else 2 * HEADROOM
+    headroom = DRIFT if labels else 2 * DRIFT
     with np.errstate(all="ignore"):
         features = calibrated_features(
             rows, samples.names, width=WIDTHS[0], answers=answers, given=ranges, headroom=headroom
         )
         gates = Gates.of(model.graph, rows, features, truth, classifier=bool(labels))
-    return Job(model, samples, labels, features, gates, doubt)
+    return CompileJob(model, samples, labels, features, gates, doubt)
 
 
 def _named(
@@ -95,7 +95,11 @@ def _named(
 
 
 def candidates(
-    job: Job, board: Board | None, architecture: str | None, bits: int | None, progress: Progress
+    job: CompileJob,
+    board: Board | None,
+    architecture: str | None,
+    bits: int | None,
+    progress: Progress,
 ) -> list[Network]:
     """The networks for `choose` to measure: unrolled if that suits `board`, or else folded."""
     if architecture is not None:
@@ -113,7 +117,7 @@ def candidates(
     return [folded.sized_for(board)]
 
 
-def _unrolled_for(job: Job, board: Board | None) -> RateNetwork | None:
+def _unrolled_for(job: CompileJob, board: Board | None) -> RateNetwork | None:
     """The model unrolled, if it has no convolution or pool, and fits `board` or else any board."""
     graph, boards = job.model.graph, choices(board)
     if any(prod(shape[1:]) > 1 for shape in graph.shapes[1:]):
@@ -129,7 +133,7 @@ def _unrolled_for(job: Job, board: Board | None) -> RateNetwork | None:
     return network if not all(fit.lack for fit in Fit.of(network, board)) else None
 
 
-def rate_network(job: Job) -> RateNetwork:
+def rate_network(job: CompileJob) -> RateNetwork:
     """The model as an unrolled network. `choose` then finds its stream length."""
     graph = job.model.graph
     chain, ending = as_chain(graph, job.gates, classifier=bool(job.labels))

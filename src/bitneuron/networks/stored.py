@@ -19,8 +19,8 @@ from bitneuron.support.files import PathLike
 from bitneuron.support.schema import checking, from_fields, require, to_fields
 from bitneuron.support.text import shown
 
-FORMAT = "bitneuron-network"
-VERSION = 2
+NETWORK_FORMAT = "bitneuron-network"
+NETWORK_VERSION = 2
 ARCHITECTURES = {
     "rate": "bitneuron.networks.backends.rate:RateNetwork",
     "counter": "bitneuron.networks.backends.counter:CounterNetwork",
@@ -51,20 +51,22 @@ class _Shared(msgspec.Struct):
 def save_network(network: Network, path: PathLike) -> None:
     """Write a network as one JSON file."""
     shared = _Shared(*(getattr(network, name) for name in _Shared.__struct_fields__))
-    write_document(path, FORMAT, VERSION, to_fields(shared) | to_fields(network.stored()))
+    write_document(
+        path, NETWORK_FORMAT, NETWORK_VERSION, to_fields(shared) | to_fields(network.stored())
+    )
 
 
 def load_network(path: PathLike) -> Network:
     """Read a file that `save_network` wrote."""
     document = read_document(path)
-    if document["format"] != FORMAT:
+    if document["format"] != NETWORK_FORMAT:
         raise BitneuronError(f"{path} is not a network: its format is {shown(document['format'])}")
     return from_document(Path(path), document)
 
 
 def from_document(path: Path, document: Mapping[str, Any]) -> Network:
     """The network in a document of any version, with every field checked."""
-    require_version(path, document, VERSION)
+    require_version(path, document, NETWORK_VERSION)
     with checking(path):
         if document["version"] == 1:
             document = _from_version_1(document)

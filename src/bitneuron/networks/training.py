@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bitneuron.hdl.counter_layer import MAX_SLOTS
 from bitneuron.hdl.delay import MAX_DELAY
 from bitneuron.hdl.modulator import WIDTH
-from bitneuron.hdl.rigs.counter_network import MAX_LAYERS, longest_delay, slot_inputs
+from bitneuron.hdl.rigs.counter_network import MAX_COUNTER_LAYERS, longest_delay, slot_inputs
 from bitneuron.networks.backends.counter import LEVELS, CounterNetwork, layer_laws
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.data.ranges import Ranges, calibrated_features
@@ -86,7 +86,7 @@ def fit(
     require_range("the number of different labels", len(labels), 2, MAX_TRAINED_CLASSES)
     require_range("the number of features", inputs, 1, MAX_SLOTS - 1)
     hidden = [min(max(6, 2 * len(labels)), 30)] if hidden is None else hidden
-    require_range("the number of hidden layers", len(hidden), 0, MAX_LAYERS - 1)
+    require_range("the number of hidden layers", len(hidden), 0, MAX_COUNTER_LAYERS - 1)
     for neurons in hidden:
         require_range("hidden", neurons, 1, MAX_SLOTS - 1)
     fewest = max(inputs, *hidden, 1) + 1

@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import make_folder, write_atomic
 
-MAX_BYTES = 1 << 30
+MAX_CACHE_BYTES = 1 << 30
 
 
 def folder() -> Path:
@@ -60,5 +60,5 @@ def _drop_oldest() -> None:
     total = 0
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         total += status.st_size
-        if total > MAX_BYTES:
+        if total > MAX_CACHE_BYTES:
             path.unlink()

@@ -7,7 +7,7 @@ from typing import Any
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, read_bytes, write_atomic
 
-MAX_BYTES = 64 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
 
 
 def write_document(path: PathLike, kind: str, version: int, body: Mapping[str, Any]) -> None:
@@ -20,7 +20,7 @@ def write_document(path: PathLike, kind: str, version: int, body: Mapping[str, A
 def read_document(path: PathLike) -> dict[str, Any]:
     """A stored document of any format."""
     try:
-        document = json.loads(read_bytes(path, limit=MAX_BYTES))
+        document = json.loads(read_bytes(path, limit=MAX_DOCUMENT_BYTES))
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict) or not isinstance(document.get("format"), str):

@@ -11,7 +11,7 @@ from bitneuron.hdl.fsm import Tanh
 from bitneuron.hdl.verilog.component import NetlistBlock
 from bitneuron.hdl.verilog.formula import formula
 from bitneuron.hdl.verilog.module import Verilog, with_sources
-from bitneuron.hdl.verilog.netlist import Netlist
+from bitneuron.hdl.verilog.netlist import YosysNetlist
 from bitneuron.sim.area import run_yosys
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.support.errors import BitneuronError
@@ -212,7 +212,7 @@ def test_a_synthesised_netlist_does_what_its_source_does():
         "dffunmap; opt_clean; write_json result"
     )
     design = json.loads(run_yosys(rtlil.convert(source, name="top"), script))
-    gates = NetlistBlock(Netlist.from_json(design["modules"]["top"]))
+    gates = NetlistBlock(YosysNetlist.from_json(design["modules"]["top"]))
     inputs = {"i": np.random.default_rng(0).random((200, 4)) < 0.5}
     ours, theirs = (
         Machine(Kernel(block, streamed=["i"], recorded=["o"]), 4).step(200, inputs)["o"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from bitneuron.hdl.counter_layer import MAX_SLOTS
 from bitneuron.hdl.modulator import WIDTH
-from bitneuron.hdl.rigs.counter_network import MAX_LAYERS, CounterNetworkRig, slot_inputs
+from bitneuron.hdl.rigs.counter_network import MAX_COUNTER_LAYERS, CounterNetworkRig, slot_inputs
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.sim.designs.design import FIXED
@@ -64,7 +64,9 @@ class CounterNetwork(Network):
         return self.rates(rows)[-1]
 
     class Stored(msgspec.Struct):
-        layers: Annotated[list[_StoredLayer], msgspec.Meta(min_length=1, max_length=MAX_LAYERS)]
+        layers: Annotated[
+            list[_StoredLayer], msgspec.Meta(min_length=1, max_length=MAX_COUNTER_LAYERS)
+        ]
 
     def stored(self) -> Stored:
         return self.Stored(list(map(_StoredLayer, self.weights, self.thresholds)))

@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 MAX_FEATURES = 4096
-MAX_WIDTH = 16
+MAX_FEATURE_WIDTH = 16
 MAX_MAGNITUDE = 1e100
 _CHUNK_ROWS = 2048
 
@@ -45,7 +45,7 @@ class Features:
         require(len(self) <= MAX_FEATURES, "low", f"at most {MAX_FEATURES:,} numbers")
         require((self.high >= self.low).all(), "high", "at least low")
         require(self.names is None or len(self.names) == len(self), "names", "one a feature")
-        require(1 <= self.width <= MAX_WIDTH, "width", f"from 1 to {MAX_WIDTH}")
+        require(1 <= self.width <= MAX_FEATURE_WIDTH, "width", f"from 1 to {MAX_FEATURE_WIDTH}")
 
     def __len__(self) -> int:
         return len(self.low)

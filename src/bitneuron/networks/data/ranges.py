@@ -19,7 +19,7 @@ from bitneuron.support.text import listed, shown
 Ranges: TypeAlias = Mapping[str, tuple[float, float]]
 """The lowest and highest value of features, by heading or by number from 1. `*` means all."""
 
-HEADROOM = 1.5
+DRIFT = 1.5
 """How far new data may drift beyond each open end, in standard deviations."""
 _FENCE = 32
 _PILE = 0.05
@@ -33,7 +33,7 @@ def calibrated_features(
     width: int,
     answers: Callable[[Floats], Integers] | None = None,
     given: Ranges | None = None,
-    headroom: float = HEADROOM,
+    headroom: float = DRIFT,
 ) -> Features:
     """The ranges that `rows` span, less outliers and with `headroom`, unless they are `given`.
 

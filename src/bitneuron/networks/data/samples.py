@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.tables import Batch, Table, read_table
+from bitneuron.support.tables import Batch, DataTable, read_table
 from bitneuron.support.tables import Data as Data
 from bitneuron.support.tables.arrays import cell_text
 from bitneuron.support.text import listed
@@ -106,7 +106,7 @@ def _read(
     label: Label,
     encoding: Encoding | None,
     ignore: str | None,
-    split: Callable[[Table], Iterable[Batch]],
+    split: Callable[[DataTable], Iterable[Batch]],
 ) -> Iterator[Samples]:
     column = label if isinstance(label, str) else None
     names = [encoding.names[k] for k in encoding.used] if encoding and encoding.names else None
@@ -135,7 +135,9 @@ def _read(
         raise BitneuronError(f"there are {len(given):,} labels for {done:,} rows")
 
 
-def _features(table: Table, held: int | None, count: int | None, ignore: str | None) -> list[int]:
+def _features(
+    table: DataTable, held: int | None, count: int | None, ignore: str | None
+) -> list[int]:
     columns = table.rest(held, *(table.named(ignore) if ignore and table.has(ignore) else ()))
     if count is not None and len(columns) != count:
         advice = ": name the others with --label or --ignore" * (len(columns) > count)

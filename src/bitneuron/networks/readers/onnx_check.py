@@ -55,7 +55,7 @@ class ZipMap(OpRun):
 MENDED = [MaxPool, Where, ZipMap]
 
 
-class Input(NamedTuple):
+class OnnxInput(NamedTuple):
     """One of a model's inputs, with its shape at the traced batch and the columns that fill it."""
 
     value: onnx.ValueInfoProto
@@ -67,7 +67,7 @@ class Evaluator:
     """Runs `proto`, which was exported for `declared` rows at once, on `batch` rows at once."""
 
     def __init__(
-        self, proto: onnx.ModelProto, inputs: Sequence[Input], batch: int, declared: int
+        self, proto: onnx.ModelProto, inputs: Sequence[OnnxInput], batch: int, declared: int
     ) -> None:
         self.proto, self.inputs, self.batch = proto, inputs, batch
 

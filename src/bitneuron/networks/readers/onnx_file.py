@@ -12,7 +12,7 @@ from bitneuron.networks.readers.onnx_node import cause
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, read_bytes
 
-MAX_BYTES = 64 << 20
+MAX_MODEL_BYTES = 64 << 20
 OLDEST_OPSET = 6
 _UPGRADED_OPSET = 21
 
@@ -25,7 +25,7 @@ def side_files(path: PathLike) -> list[Path]:
 
 def _parse(path: PathLike) -> onnx.ModelProto:
     try:
-        proto = onnx.load_model_from_string(read_bytes(path, limit=MAX_BYTES))
+        proto = onnx.load_model_from_string(read_bytes(path, limit=MAX_MODEL_BYTES))
     except DecodeError:
         proto = onnx.ModelProto()
     if not (proto.graph.node and proto.graph.output and proto.opset_import):
@@ -36,7 +36,9 @@ def _parse(path: PathLike) -> onnx.ModelProto:
 def load(path: PathLike) -> onnx.ModelProto:
     """The model in a file, with the weights from its side files."""
     proto = _parse(path)
-    if (stored := sum(prod(tensor.dims) for tensor in proto.graph.initializer)) > MAX_BYTES // 4:
+    if (
+        stored := sum(prod(tensor.dims) for tensor in proto.graph.initializer)
+    ) > MAX_MODEL_BYTES // 4:
         require_limit(stored, MAX_WEIGHTS, "weights")
     try:
         external_data_helper.load_external_data_for_model(proto, str(Path(path).parent))

@@ -9,7 +9,7 @@ import numpy as np
 from bitneuron.networks.data.samples import label_text
 from bitneuron.networks.graph.functions import SIGMOID, X, apply
 from bitneuron.networks.readers.onnx_moves import MOVING
-from bitneuron.networks.readers.onnx_node import HANDLERS, Node, handles, node_title
+from bitneuron.networks.readers.onnx_node import HANDLERS, OnnxNode, handles, node_title
 from bitneuron.networks.readers.tracer import Traced, UnsupportedError
 from bitneuron.support.errors import BitneuronError
 
@@ -39,7 +39,7 @@ class Head:
 
 
 @handles("Softmax", "LogSoftmax", "ArgMax")
-def _highest(node: Node) -> Head:
+def _highest(node: OnnxNode) -> Head:
     tracer, layout = node.tracer, node.x.layout
     axis = node.attribute("axis", 0 if node.op == "ArgMax" else -1) % layout.ndim
     classes = len(tracer.row(layout))
@@ -56,13 +56,13 @@ def _highest(node: Node) -> Head:
 
 
 @handles("ZipMap")
-def _name(node: Node) -> Head | Traced:
+def _name(node: OnnxNode) -> Head | Traced:
     """Sigmoids, unlike a softmax, give a row any number of labels."""
     return node.x if node.tracer.function(node.x) == SIGMOID else _highest(node)
 
 
 @handles(*_COMPARING)
-def _compare(node: Node) -> Head | Traced:
+def _compare(node: OnnxNode) -> Head | Traced:
     if node.op == "Round" and node.tracer.function(node.x) != SIGMOID:
         raise UnsupportedError("it rounds something other than a sigmoid")
     data = int(not isinstance(node.operands[0], Traced))
@@ -74,7 +74,7 @@ def _compare(node: Node) -> Head | Traced:
     return node.tracer.activate(excess, apply("above", X, 0))
 
 
-def follow(node: Node, head: Head) -> Any:
+def follow(node: OnnxNode, head: Head) -> Any:
     """The output of a node that takes `head`. The check holds it against the highest score."""
     alone = node.operands[0] is head and head.chances is not None
     on_chances = replace(node, operands=[head.chances, *node.operands[1:]])
@@ -93,7 +93,7 @@ def follow(node: Node, head: Head) -> Any:
     return replace(head, chances=chances, labels=_labels(node) or head.labels)
 
 
-def _labels(node: Node) -> tuple[str, ...] | None:
+def _labels(node: OnnxNode) -> tuple[str, ...] | None:
     labels = node.attribute("classlabels_strings") or node.attribute("classlabels_int64s")
     if node.op in ("ArrayFeatureExtractor", "Gather") and isinstance(node.operands[0], np.ndarray):
         labels = node.operands[0].ravel().tolist()

@@ -10,7 +10,7 @@ import numpy as np
 from bitneuron.networks.graph.functions import RELU, SIGMOID, Function, X, apply
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, require_limit
 from bitneuron.networks.graph.layers import Conv, MaxPool, Window
-from bitneuron.networks.readers.onnx_node import Node, handles
+from bitneuron.networks.readers.onnx_node import OnnxNode, handles
 from bitneuron.networks.readers.tracer import Traced, UnsupportedError
 
 _NO_BOUND = 3e38
@@ -29,7 +29,7 @@ def _hard_sigmoid(alpha: float, beta: float) -> Function:
     return _clip(apply("add", _times(alpha), beta), 0, 1)
 
 
-def _gelu(node: Node) -> Function:
+def _gelu(node: OnnxNode) -> Function:
     curve = apply("erf", _times(0.5**0.5))
     if node.attribute("approximate") == b"tanh":
         cubic = apply("add", X, _times(0.044715, apply("power", X, 3)))
@@ -41,7 +41,7 @@ def _celu(alpha: float) -> Function:
     return _times(alpha, apply("elu", _times(1 / alpha), 1))
 
 
-ACTIVATIONS: dict[str, Callable[[Node], Function]] = {
+ACTIVATIONS: dict[str, Callable[[OnnxNode], Function]] = {
     "Relu": lambda n: RELU,
     "Sigmoid": lambda n: SIGMOID,
     "Clip": lambda n: _clip(X, n.number(1, -np.inf), n.number(2, np.inf)),
@@ -70,13 +70,13 @@ ACTIVATIONS: dict[str, Callable[[Node], Function]] = {
 
 
 @handles(*ACTIVATIONS)
-def _activation(node: Node) -> Traced:
+def _activation(node: OnnxNode) -> Traced:
     function = ACTIVATIONS[node.op](node)
     return node.x if function == X else node.tracer.activate(node.x, function)
 
 
 @handles("PRelu")
-def _prelu(node: Node) -> Traced:
+def _prelu(node: OnnxNode) -> Traced:
     tracer, slopes = node.tracer, node.constant(1)
     if np.ptp(slopes) == 0:
         return tracer.activate(node.x, apply("leaky", X, slopes.flat[0]))
@@ -85,7 +85,7 @@ def _prelu(node: Node) -> Traced:
 
 
 @handles("Add", "Sum", "Sub", "Mul", "Div", "Max", "Min")
-def _arithmetic(node: Node) -> Traced:
+def _arithmetic(node: OnnxNode) -> Traced:
     tracer, op = node.tracer, {"Sum": "add", "Sub": "add", "Mul": "multiply", "Div": "divide"}
     operation = op.get(node.op, node.op.lower())
 
@@ -113,18 +113,18 @@ def _arithmetic(node: Node) -> Traced:
 
 
 @handles("Neg")
-def _negate(node: Node) -> Traced:
+def _negate(node: OnnxNode) -> Traced:
     return node.tracer.scale(node.x, -1.0)
 
 
 @handles("Scaler")
-def _scaler(node: Node) -> Traced:
+def _scaler(node: OnnxNode) -> Traced:
     scale = np.array(node.attribute("scale", 1.0))
     return node.tracer.scale(node.x, scale, -np.array(node.attribute("offset", 0.0)) * scale)
 
 
 @handles("BatchNormalization")
-def _batch_normalisation(node: Node) -> Traced:
+def _batch_normalisation(node: OnnxNode) -> Traced:
     if node.attribute("training_mode"):
         raise UnsupportedError("it is in training mode, so export the model after eval()")
     channels = (-1,) + (1,) * (node.x.layout.ndim - 2)
@@ -134,7 +134,7 @@ def _batch_normalisation(node: Node) -> Traced:
 
 
 @handles("QuantizeLinear")
-def _quantise(node: Node) -> Traced:
+def _quantise(node: OnnxNode) -> Traced:
     step, zero = node.number(1), node.number(2, 0)
     (example,) = node.evaluate([np.zeros(1, node.operands[1].dtype), *node.operands[1:]])
     if example.dtype.kind not in "iu":
@@ -145,11 +145,11 @@ def _quantise(node: Node) -> Traced:
 
 
 @handles("DequantizeLinear")
-def _dequantise(node: Node) -> Traced:
+def _dequantise(node: OnnxNode) -> Traced:
     return node.tracer.scale(node.x, node.number(1), -node.number(2, 0) * node.number(1))
 
 
-def _weights(node: Node) -> Any:
+def _weights(node: OnnxNode) -> Any:
     weights = node.constant(1)
     require_limit(weights.size, MAX_WEIGHTS, "weights in one layer")
     if not np.isfinite(weights).all():
@@ -158,7 +158,7 @@ def _weights(node: Node) -> Any:
 
 
 @handles("MatMul", "Gemm")
-def _dense(node: Node) -> Traced:
+def _dense(node: OnnxNode) -> Traced:
     x = Traced(node.x.layout.T) if node.attribute("transA") else node.x
     weights = _weights(node).T if node.attribute("transB") else _weights(node)
     product = node.tracer.dense(x, weights if weights.ndim > 1 else weights[:, None])
@@ -167,7 +167,7 @@ def _dense(node: Node) -> Traced:
     return node.tracer.scale(product, node.attribute("alpha", 1.0), biases)
 
 
-def _window(node: Node, size: Any) -> tuple[Window, Window]:
+def _window(node: OnnxNode, size: Any) -> tuple[Window, Window]:
     """The node's window as it is written, and with the further padding that `ceil_mode` needs."""
     extent = np.array(node.x.layout.shape[2:])
     if len(extent) not in (1, 2):
@@ -197,7 +197,7 @@ def _window(node: Node, size: Any) -> tuple[Window, Window]:
 
 
 @handles("Conv")
-def _convolution(node: Node) -> Traced:
+def _convolution(node: OnnxNode) -> Traced:
     weights = _weights(node)
     window, _ = _window(node, weights.shape[2:])
     weights = weights.reshape(*weights.shape[:2], *window.size)
@@ -206,12 +206,12 @@ def _convolution(node: Node) -> Traced:
 
 
 @handles("MaxPool")
-def _max_pool(node: Node) -> Traced:
+def _max_pool(node: OnnxNode) -> Traced:
     return node.tracer.slide(node.x, MaxPool(_window(node, node.attribute("kernel_shape"))[1]))
 
 
 @handles("AveragePool")
-def _average_pool(node: Node) -> Traced:
+def _average_pool(node: OnnxNode) -> Traced:
     written, window = _window(node, node.attribute("kernel_shape"))
     _, channels, *extent = node.x.layout.shape
     require_limit(channels * prod(window.size), MAX_WEIGHTS, "weights in one layer")
@@ -227,7 +227,7 @@ def _average_pool(node: Node) -> Traced:
 
 
 @handles("GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "ReduceMax")
-def _reduce(node: Node) -> Traced:
+def _reduce(node: OnnxNode) -> Traced:
     shape = node.x.layout.shape
     axes = list(node.constant(1, node.attribute("axes", [])))
     axes = sorted(int(k) % len(shape) for k in axes or range(2 * ("Global" in node.op), len(shape)))

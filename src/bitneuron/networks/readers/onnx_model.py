@@ -19,10 +19,15 @@ from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.model import Model
 from bitneuron.networks.passes.simplify import folded, simplified
 from bitneuron.networks.readers import onnx_layers  # noqa: F401 (enters its handlers)
-from bitneuron.networks.readers.onnx_check import Evaluator, Input, check_decisions, check_values
+from bitneuron.networks.readers.onnx_check import (
+    Evaluator,
+    OnnxInput,
+    check_decisions,
+    check_values,
+)
 from bitneuron.networks.readers.onnx_file import load, upgraded
 from bitneuron.networks.readers.onnx_heads import Head, follow
-from bitneuron.networks.readers.onnx_node import HANDLERS, Node, cause, node_name, node_title
+from bitneuron.networks.readers.onnx_node import HANDLERS, OnnxNode, cause, node_name, node_title
 from bitneuron.networks.readers.tracer import Traced, Tracer, UnsupportedError
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
@@ -97,7 +102,7 @@ class _Trace:
         for node in proto.graph.node:
             with _blaming(node_title(node)):
                 operands = [self.values[name] if name else None for name in node.input]
-                step = Node(
+                step = OnnxNode(
                     node, operands, self.tracer, opsets, readers[node.output[0]], self.declared
                 )
                 self.values.update(zip(node.output, self._apply(step), strict=False))
@@ -124,7 +129,7 @@ class _Trace:
         for each, shape in zip(inputs, shapes, strict=True):
             shape = (batch, *shape[1:]) if len(shape) > 1 or shape[0] < 1 else shape
             require_limit(end := len(features) + prod(shape) // batch, MAX_FEATURES, "features")
-            self.inputs.append(Input(each, shape, range(len(features), end)))
+            self.inputs.append(OnnxInput(each, shape, range(len(features), end)))
             text = each.type.tensor_type.elem_type == onnx.TensorProto.STRING
             features += [
                 Feature(k, category="" if text else None) for k in range(len(features), end)
@@ -133,7 +138,7 @@ class _Trace:
         for each, shape, columns in self.inputs:
             self.values[each.name] = self.tracer.traced(0, np.array(columns), shape)
 
-    def _apply(self, node: Node) -> list[Any]:
+    def _apply(self, node: OnnxNode) -> list[Any]:
         self.tracer.name = node_name(node.proto)
         if heads := [x for x in node.operands if isinstance(x, Head)]:
             made = follow(node, heads[0])

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bitneuron.networks.data.encoding import Feature
 from bitneuron.networks.data.samples import label_text
 from bitneuron.networks.graph.graph import MAX_VALUES, require_limit
-from bitneuron.networks.readers.onnx_node import Node, handles
+from bitneuron.networks.readers.onnx_node import OnnxNode, handles
 from bitneuron.networks.readers.tracer import ZERO, Traced, UnsupportedError
 
 MOVING = (
@@ -21,12 +21,12 @@ _FLOATS = {onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLO
 
 
 @handles("Identity", "Dropout", "CastLike")
-def _same(node: Node) -> Any:
+def _same(node: OnnxNode) -> Any:
     return node.operands[0]
 
 
 @handles("Cast")
-def _cast(node: Node) -> Traced:
+def _cast(node: OnnxNode) -> Traced:
     whole = (node.readers <= {"OneHotEncoder", "Where"} and node.readers) or node.tracer.function(
         node.x
     ).name == "above"
@@ -36,12 +36,12 @@ def _cast(node: Node) -> Traced:
 
 
 @handles("Shape")
-def _shape(node: Node) -> Any:
+def _shape(node: OnnxNode) -> Any:
     return node.evaluate([node.x.layout])
 
 
 @handles(*MOVING)
-def _move(node: Node) -> list[Traced]:
+def _move(node: OnnxNode) -> list[Traced]:
     for position in range(1, len(node.operands)):
         node.constant(position)
     return list(map(Traced, node.evaluate([node.x.layout, *node.operands[1:]])))
@@ -54,14 +54,14 @@ def target_shape(shape: Any, x: Any, declared: int, batch: int) -> Any:
 
 
 @handles("Reshape")
-def _reshape(node: Node) -> Traced:
+def _reshape(node: OnnxNode) -> Traced:
     layout, shape = node.x.layout, node.constant(1).astype(np.int64)
     shape = target_shape(shape, layout, node.declared, node.tracer.batch)
     return Traced(node.evaluate([layout, shape])[0])
 
 
 @handles("Concat", "FeatureVectorizer")
-def _join(node: Node) -> Traced:
+def _join(node: OnnxNode) -> Traced:
     if any(not isinstance(x, Traced) and np.any(x) for x in node.operands):
         raise UnsupportedError("it mixes constants into the data")
     parts = [x.layout if isinstance(x, Traced) else np.full(x.shape, ZERO) for x in node.operands]
@@ -72,7 +72,7 @@ def _join(node: Node) -> Traced:
 
 
 @handles("Pad")
-def _pad(node: Node) -> Traced:
+def _pad(node: OnnxNode) -> Traced:
     layout, mode = node.x.layout, node.attribute("mode", b"constant").decode()
     if mode != "constant" or node.number(2, 0):
         raise UnsupportedError("only padding with zeros is")
@@ -85,7 +85,7 @@ def _pad(node: Node) -> Traced:
 
 
 @handles("Imputer")
-def _impute(node: Node) -> Traced:
+def _impute(node: OnnxNode) -> Traced:
     if not np.isnan(node.attribute("replaced_value_float", 0.0)):
         raise UnsupportedError("it replaces a number, and only empty cells may be filled")
     if (features := node.tracer.columns(node.x)) is None:
@@ -103,7 +103,7 @@ class _Emptiness(Traced):
 
 
 @handles("LabelEncoder")
-def _find_empty(node: Node) -> Traced:
+def _find_empty(node: OnnxNode) -> Traced:
     """skl2onnx imputes text with this node, a Cast and a Where."""
     if node.attribute("keys_strings") not in ([b""], [b"nan"]) or node.readers != {"Cast"}:
         raise UnsupportedError("categories may be encoded only by OneHotEncoder")
@@ -111,7 +111,7 @@ def _find_empty(node: Node) -> Traced:
 
 
 @handles("Where")
-def _choose(node: Node) -> Traced:
+def _choose(node: OnnxNode) -> Traced:
     """An empty cell's fill, or an activation in two pieces."""
     tracer, (condition, *choices) = node.tracer, node.operands
     if isinstance(condition, _Emptiness) and (features := tracer.columns(choices[1])):
@@ -125,7 +125,7 @@ def _choose(node: Node) -> Traced:
 
 
 @handles("OneHotEncoder")
-def _one_hot(node: Node) -> Traced:
+def _one_hot(node: OnnxNode) -> Traced:
     features = node.tracer.columns(node.x)
     if features is None or any(each.category for each in features):
         raise UnsupportedError("it encodes something other than a column of the data")

@@ -29,7 +29,7 @@ def node_title(proto: onnx.NodeProto) -> str:
 
 
 @dataclass(frozen=True)
-class Node:
+class OnnxNode:
     """A node with its `operands`: constant arrays, `Traced` tensors, or None for one left out.
 
     `readers` are the operators that take its output. `declared` is the batch size in the file.
@@ -81,7 +81,7 @@ class Node:
         return list(map(np.asarray, outputs))
 
 
-Handler = Callable[[Node], Any]
+Handler = Callable[[OnnxNode], Any]
 HANDLERS: dict[str, Handler] = {}
 """For each operator, what makes its output, or a list of its outputs, when it meets the data."""
 

@@ -15,8 +15,8 @@ from bitneuron.sim.experiments.sweep import pooled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
-LENGTHS = (5000, 100_000)
-PUBLISHED = {
+NEURON_LENGTHS = (5000, 100_000)
+TABLE_1 = {
     ("t=3", 5000): 0.0109,
     ("t=3", 100_000): 0.00250,
     ("linear", 5000): 0.0119,
@@ -27,10 +27,10 @@ PUBLISHED = {
 def section(seed: int, progress: Progress) -> Section:
     """Measure the neuron with each of its three sources."""
     designs = Neuron(leap=1), Neuron(), Neuron(source="sobol")
-    stepping, ours, sobol = (repeated(design, LENGTHS, seed, progress) for design in designs)
+    stepping, ours, sobol = (repeated(design, NEURON_LENGTHS, seed, progress) for design in designs)
 
     rows, to_paper, to_limit = [], [], []
-    for (curve, bits), published in PUBLISHED.items():
+    for (curve, bits), published in TABLE_1.items():
         single, leaping, even = (
             pooled(sweep[curve].distance_from_theory for sweep in sweeps[bits])
             for sweeps in (stepping, ours, sobol)
@@ -42,7 +42,7 @@ def section(seed: int, progress: Progress) -> Section:
         to_limit.append((single / limit, leaping / limit, even / limit))
     single_span, leaping_span, even_span = map(span, zip(*to_limit, strict=True))
 
-    shown = {f"{bits:,} bits": ours[bits][0] for bits in LENGTHS}
+    shown = {f"{bits:,} bits": ours[bits][0] for bits in NEURON_LENGTHS}
     verdicts = " and ".join(f"{sweep.verdict.outcome} at {name}" for name, sweep in shown.items())
     return Section(
         "The counter neuron (van Daalen et al., 1995)",

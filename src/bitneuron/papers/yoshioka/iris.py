@@ -17,18 +17,18 @@ from bitneuron.sim.plot import COLOURS, styled
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
 
-LENGTHS = (16, 32, 64, 128, 256, 1024, 3000, 10_000, 30_000, 100_000, 300_000)
+IRIS_LENGTHS = (16, 32, 64, 128, 256, 1024, 3000, 10_000, 30_000, 100_000, 300_000)
 TABULATED = (16, 64, 256, 1024, 10_000, 300_000)
 UPSET_EVERY = 100
 NETWORKS = {"MUX": ("mux", 128), "weighted MUX": ("weighted", 32), "APC": ("apc", 32)}
 """Each reading of the paper's networks: its adder, and its ReLUs' states. See docs/report.md."""
 FLOWER = 1 / 30
 """One of the paper's test flowers, a difference that it calls "almost no change"."""
-PUBLISHED = {"MUX": (28, 28), "weighted MUX": (28, 28), "APC": (26, 25)}
+PUBLISHED_FLOWERS = {"MUX": (28, 28), "weighted MUX": (28, 28), "APC": (26, 25)}
 """The paper's most flowers right, without upsets and with. In float it has 28."""
 
 Curves = dict[tuple[str, int], Floats]
-"""Accuracy at each of `LENGTHS`, by network and by the interval between upsets, or 0."""
+"""Accuracy at each of `IRIS_LENGTHS`, by network and by the interval between upsets, or 0."""
 _COLOURS = dict(zip(("ours", "APC", "MUX", "weighted MUX"), COLOURS, strict=False))
 
 
@@ -37,7 +37,10 @@ def _seeds(seed: int, first: int, count: int) -> Integers:
 
 
 def paper_accuracy(
-    splits: Sequence[Split], rig: BipolarNetworkRig, seed: int, lengths: Sequence[int] = LENGTHS
+    splits: Sequence[Split],
+    rig: BipolarNetworkRig,
+    seed: int,
+    lengths: Sequence[int] = IRIS_LENGTHS,
 ) -> Floats:
     """One of the paper's networks at each of `lengths`, over the test flowers of all `splits`."""
     parts = [bipolar_settings(rig, s.network.model, s.spanned, s.rows) for s in splits]
@@ -54,7 +57,7 @@ def our_accuracy(
     splits: Sequence[Split],
     upset_every: int,
     seed: int,
-    lengths: Sequence[int] = LENGTHS,
+    lengths: Sequence[int] = IRIS_LENGTHS,
     progress: Progress = quiet,
 ) -> Floats:
     """The same for the networks that `compile` makes."""
@@ -76,10 +79,12 @@ def our_accuracy(
 def _picture(caption: str, curves: Curves, reference: float) -> Picture:
     with styled(8.4, 4.4) as figure:
         axes = figure.subplots()
-        axes.plot(LENGTHS, [100 * reference] * len(LENGTHS), "#333333", lw=0.9, label="float")
+        axes.plot(
+            IRIS_LENGTHS, [100 * reference] * len(IRIS_LENGTHS), "#333333", lw=0.9, label="float"
+        )
         for (name, every), accuracy in curves.items():
             style, label = ("x--", f"{name}, with upsets") if every else ("o-", name)
-            axes.plot(LENGTHS, 100 * accuracy, style, color=_COLOURS[name], ms=4, label=label)
+            axes.plot(IRIS_LENGTHS, 100 * accuracy, style, color=_COLOURS[name], ms=4, label=label)
         axes.set(xscale="log", xlabel="stream length (bits)", ylabel="test accuracy (%)")
         ticks = (16, 64, 256, 1024, 10_000, 300_000)
         axes.set_xticks(ticks, [f"{bits:,}" for bits in ticks])
@@ -92,7 +97,7 @@ def _picture(caption: str, curves: Curves, reference: float) -> Picture:
 def findings(curves: Curves) -> list[Finding]:
     """Figure 10's claims. Accuracies are those at the longest length."""
     found = []
-    for name, (published, _) in PUBLISHED.items():
+    for name, (published, _) in PUBLISHED_FLOWERS.items():
         calm, upset, paper = curves[name, 0][-1], curves[name, UPSET_EVERY][-1], published * FLOWER
         # Only the APC network is said to stop short, so only it can also be too good.
         most = paper + FLOWER if name == "APC" else 1
@@ -111,7 +116,7 @@ def findings(curves: Curves) -> list[Finding]:
             ),
         ]
     short = 1024
-    apc, mux = (curves[name, 0][LENGTHS.index(short)] for name in ("APC", "MUX"))
+    apc, mux = (curves[name, 0][IRIS_LENGTHS.index(short)] for name in ("APC", "MUX"))
     claim, measured = "2021, Figure 10: APC needs fewer bits", f"{apc:.1%} and {mux:.1%}"
     criterion = f"a flower above MUX at {short:,} bits"
     return [*found, Finding(claim, criterion, measured, bool(apc - mux > FLOWER))]
@@ -120,14 +125,14 @@ def findings(curves: Curves) -> list[Finding]:
 def _outcome(name: str, curves: Curves, reference: float) -> str:
     """A sentence on how long a network's streams must be, and what upsets do to it."""
     calm, upset = curves[name, 0], curves[name, UPSET_EVERY]
-    near = [bits for k, bits in enumerate(LENGTHS) if calm[k:].min() >= reference - FLOWER]
+    near = [bits for k, bits in enumerate(IRIS_LENGTHS) if calm[k:].min() >= reference - FLOWER]
     reach = (
         f"stays within a flower in 30 of float from {near[0]:,} bits on"
         if near
         else (f"ends {100 * (reference - calm[-1]):.1f} points below float")
     )
     change = f"from {calm[-1]:.1%} to {upset[-1]:.1%}"
-    return f"It {reach}. At {LENGTHS[-1]:,} bits, upsets take it {change}."
+    return f"It {reach}. At {IRIS_LENGTHS[-1]:,} bits, upsets take it {change}."
 
 
 def section(seed: int, progress: Progress) -> Section:
@@ -137,7 +142,7 @@ def section(seed: int, progress: Progress) -> Section:
     right = np.hstack([s.network.answers(s.rows) == s.classes for s in splits])
 
     def row(name: str, accuracy: Floats, published: int | None) -> list[str]:
-        shares = [accuracy[LENGTHS.index(bits)] for bits in TABULATED]
+        shares = [accuracy[IRIS_LENGTHS.index(bits)] for bits in TABULATED]
         return [name, *map(percent, shares), percent(published and published * FLOWER)]
 
     curves: Curves = {}
@@ -151,11 +156,11 @@ def section(seed: int, progress: Progress) -> Section:
         row(
             name + ", with upsets" * bool(every),
             accuracy,
-            PUBLISHED.get(name, (None, None))[bool(every)],
+            PUBLISHED_FLOWERS.get(name, (None, None))[bool(every)],
         )
         for (name, every), accuracy in curves.items()
     ]
-    rows.append(row("float", np.full(len(LENGTHS), right.mean()), 28))
+    rows.append(row("float", np.full(len(IRIS_LENGTHS), right.mean()), 28))
     states_of = {name: states for name, (_, states) in NETWORKS.items()}
     outcome = {name: _outcome(name, curves, right.mean()) for name, _ in curves}
     return Section(

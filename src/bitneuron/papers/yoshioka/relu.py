@@ -8,21 +8,20 @@ from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.measure import NEAR, SEEDS, failures, follows_theory, near_published
 from bitneuron.papers.report.pictures import drawn
 from bitneuron.papers.yoshioka.relu_measure import (
-    FINE_WIDTH,
-    LENGTHS,
+    RELU_LENGTHS,
     error,
     fine_values,
     once,
     picture,
     traces,
 )
-from bitneuron.sim.designs.relu import RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
-from bitneuron.sim.designs.stream import StreamDesign
+from bitneuron.sim.designs.relu import IDEAL_RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.sim.designs.stream import FINE_WIDTH, StreamDesign
 from bitneuron.sim.plot import COLOURS, styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
-PUBLISHED = {
+PUBLISHED_ERRORS = {
     "relu-mux": {256: 0.03336, 1024: 0.01491},
     "relu-apc": {256: 0.19141, 1024: 0.18711},
 }
@@ -35,7 +34,7 @@ def _error_by_length(caption: str, errors: Mapping[str, Mapping[int, float]]) ->
         axes = figure.subplots()
         for colour, (name, measured) in zip(COLOURS, errors.items(), strict=False):
             axes.loglog(list(measured), list(measured.values()), ".-", color=colour, label=name)
-            if paper := PUBLISHED.get(name):
+            if paper := PUBLISHED_ERRORS.get(name):
                 points = list(paper), list(paper.values())
                 axes.loglog(
                     *points, "o", color=colour, fillstyle="none", ms=9, label=f"{name}, the paper"
@@ -53,7 +52,9 @@ def _inaccuracy(design: StreamDesign, seed: int, progress: Progress) -> list[str
     fine, values = design.with_parameters(width=FINE_WIDTH), fine_values(TABLE_INPUTS, seed)
     measured = traces(fine, TABLE_LENGTHS, seed, progress, values=values, seeds=1)
     return [
-        significant(trace.scale * np.abs(trace.rates - RELU.function(trace.probabilities)).mean())
+        significant(
+            trace.scale * np.abs(trace.rates - IDEAL_RELU.function(trace.probabilities)).mean()
+        )
         for (trace,) in measured.values()
     ]
 
@@ -63,7 +64,8 @@ def _findings(
 ) -> list[Finding]:
     """`left` is each design's error at the longest length, over that at the paper's shortest."""
     mux, apc = (
-        [errors[name][bits] / paper[bits] for bits in paper] for name, paper in PUBLISHED.items()
+        [errors[name][bits] / paper[bits] for bits in paper]
+        for name, paper in PUBLISHED_ERRORS.items()
     )
     return [
         near_published("2021, Figure 7: the MUX ReLU's errors", mux),
@@ -88,11 +90,11 @@ def section(seed: int, progress: Progress) -> Section:
         for design in designs[:3]
     }
     mux, apc = (
-        {f"{bits:,} bits": once(design, bits, seed, progress) for bits in LENGTHS}
+        {f"{bits:,} bits": once(design, bits, seed, progress) for bits in RELU_LENGTHS}
         for design in designs[:2]
     )
     sweeps = [*mux.values(), *apc.values()]
-    left = {name: each[ALL_LENGTHS[-1]] / each[LENGTHS[0]] for name, each in errors.items()}
+    left = {name: each[ALL_LENGTHS[-1]] / each[RELU_LENGTHS[0]] for name, each in errors.items()}
     changes = ", ".join(f"by {share:.2f} for {name}" for name, share in left.items())
     return Section(
         "The FSM ReLUs (Yoshioka et al., 2021)",
@@ -108,12 +110,12 @@ def section(seed: int, progress: Progress) -> Section:
                 ["design", "bits", "paper", "ours"],
                 [
                     [name, f"{bits:,}", significant(paper[bits]), significant(errors[name][bits])]
-                    for name, paper in PUBLISHED.items()
-                    for bits in LENGTHS
+                    for name, paper in PUBLISHED_ERRORS.items()
+                    for bits in RELU_LENGTHS
                 ],
             ),
             _error_by_length(
-                f"Figure 9. Error against stream length. From {LENGTHS[0]} to "
+                f"Figure 9. Error against stream length. From {RELU_LENGTHS[0]} to "
                 f"{ALL_LENGTHS[-1]:,} bits it is multiplied {changes}. Length lowers noise, "
                 "but not the part that is a curve's shape: a tanh, or a rounded corner at x = 0.",
                 errors,

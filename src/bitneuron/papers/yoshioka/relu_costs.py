@@ -9,7 +9,7 @@ from bitneuron.papers.report.measure import SEEDS
 from bitneuron.papers.report.pictures import drawn
 from bitneuron.papers.yoshioka.relu_measure import error, traces
 from bitneuron.sim.area import area
-from bitneuron.sim.designs.relu import RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.sim.designs.relu import IDEAL_RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
 from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.plot import styled
 from bitneuron.support.progress import Progress
@@ -40,8 +40,8 @@ def _image(caption: str, panels: Mapping[str, Sequence[Trace]]) -> Picture:
             x = 2 * calm.probabilities - 1
             axes.plot(x, 2 * calm.rates - 1, ".", ms=3, label="no upsets")
             axes.plot(x, 2 * upset.rates - 1, ".", ms=3, color="#d55e00", label="upsets")
-            ideal = 2 * RELU.function(calm.probabilities) - 1
-            axes.plot(x, ideal, "--", color="#555555", linewidth=0.8, label=RELU.name)
+            ideal = 2 * IDEAL_RELU.function(calm.probabilities) - 1
+            axes.plot(x, ideal, "--", color="#555555", linewidth=0.8, label=IDEAL_RELU.name)
             axes.set(title=name, xlabel="input (bipolar)")
         row[0].set_ylabel("output (bipolar)")
         row[0].legend(markerscale=2)

@@ -5,8 +5,7 @@ from itertools import product
 from bitneuron.papers.report.content import Section
 from bitneuron.papers.report.measure import SEEDS, failures, span
 from bitneuron.papers.yoshioka.relu_measure import (
-    FINE_WIDTH,
-    LENGTHS,
+    RELU_LENGTHS,
     error,
     fine_values,
     once,
@@ -14,11 +13,11 @@ from bitneuron.papers.yoshioka.relu_measure import (
     traces,
 )
 from bitneuron.sim.designs.relu import ReluFeedback
-from bitneuron.sim.designs.stream import POINTS
+from bitneuron.sim.designs.stream import FINE_WIDTH, POINTS
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable
 
-COLUMNS = (*LENGTHS, 300, 1000)
+COLUMNS = (*RELU_LENGTHS, 300, 1000)
 _VARIANTS = ("LFSR", False), ("Sobol", False), ("Sobol", True)
 
 
@@ -42,7 +41,7 @@ def section(seed: int, progress: Progress) -> Section:
     ]
 
     shown = {
-        design.ideal().name: once(design, LENGTHS[-1], seed, progress)
+        design.ideal().name: once(design, RELU_LENGTHS[-1], seed, progress)
         for design in (ReluFeedback(), ReluFeedback(sum="clip"))
     }
     return Section(
@@ -51,7 +50,7 @@ def section(seed: int, progress: Progress) -> Section:
             "The paper's authors ask for a linear first stage in place of the tanh. A sigma-delta "
             "loop is one: a saturating counter adds the inputs and takes off its own output, so "
             "whatever it has not yet sent out is carried over to later bits.",
-            picture(f"The feedback ReLU with the LFSR, 4 inputs, {LENGTHS[-1]:,} bits", shown),
+            picture(f"The feedback ReLU with the LFSR, 4 inputs, {RELU_LENGTHS[-1]:,} bits", shown),
             TextTable(
                 "Root-mean-square distance of the feedback ReLU from its ideal, in bipolar units, "
                 f"pooled over {SEEDS} seeds",

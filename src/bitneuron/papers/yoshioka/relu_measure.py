@@ -8,15 +8,13 @@ import numpy as np
 from bitneuron.papers.report.content import Picture
 from bitneuron.papers.report.measure import SEEDS, repeated
 from bitneuron.papers.report.pictures import swept
-from bitneuron.sim.designs.fsm import Activation
-from bitneuron.sim.designs.stream import Curve, StreamDesign
+from bitneuron.sim.designs.fsm import ActivationDesign
+from bitneuron.sim.designs.stream import FINE_WIDTH, Curve, StreamDesign
 from bitneuron.sim.experiments.sweep import Sweep, point_seed, pooled
 from bitneuron.sim.experiments.trace import Trace
 from bitneuron.support.progress import Progress
 
-LENGTHS = (256, 1024)
-FINE_WIDTH = 16
-"""The width of inputs that are off the grid of 128ths."""
+RELU_LENGTHS = (256, 1024)
 
 
 def fine_values(count: int, seed: int) -> list[int]:
@@ -45,7 +43,7 @@ def error(repeats: Sequence[Trace]) -> float:
     return pooled(trace.distance_from_ideal for trace in repeats)
 
 
-def once(design: Activation, bits: int, seed: int, progress: Progress) -> Sweep:
+def once(design: ActivationDesign, bits: int, seed: int, progress: Progress) -> Sweep:
     """One sweep with its theory. Panels share a legend, so every ideal gets the same name."""
     curves = [Curve("output", {}, design.law, replace(design.ideal(), name="ideal"))]
     return repeated(design, [bits], seed, progress, seeds=1, curves=curves)[bits][0]

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
 from bitneuron.support.tables.cells import number
-from bitneuron.support.tables.table import BATCH_CELLS, Batch, Floats, Table, folded
+from bitneuron.support.tables.table import BATCH_CELLS, Batch, DataTable, Floats, folded
 from bitneuron.support.text import listed, shown
 
-MAX_BYTES = 512 << 20
+MAX_ARRAY_BYTES = 512 << 20
 Named = Sequence[tuple[Any, Any]]
 """Pairs of a name and an array. A lone array's name is empty."""
 
@@ -30,8 +30,10 @@ def load_arrays(path: PathLike) -> Named:
                 size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             else:
                 size = file.seek(0, 2)
-            if size > MAX_BYTES:
-                raise BitneuronError(f"{path} holds more than the limit of {MAX_BYTES >> 20} MB")
+            if size > MAX_ARRAY_BYTES:
+                raise BitneuronError(
+                    f"{path} holds more than the limit of {MAX_ARRAY_BYTES >> 20} MB"
+                )
             file.seek(0)
             found = np.load(file, allow_pickle=False)
             return [("", found)] if isinstance(found, np.ndarray) else list(found.items())
@@ -65,7 +67,7 @@ def _named(path: str, arrays: Named) -> Iterator[tuple[str, NDArray[Any]]]:
             yield str(name).strip(), array
 
 
-class ArrayTable(Table):
+class ArrayTable(DataTable):
     """Each array's first axis is the rows, and its other axes are flattened into columns.
 
     There is a header only if every array is one column. A wider one still goes by its name.

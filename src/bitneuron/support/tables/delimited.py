@@ -16,7 +16,7 @@ from bitneuron.support.files import PathLike
 from bitneuron.support.tables.cells import any_value, mark_shown, number
 from bitneuron.support.tables.header import is_header, is_word
 from bitneuron.support.tables.lines import SPACES, Lines, Record
-from bitneuron.support.tables.table import BATCH_CELLS, Batch, Floats, Table
+from bitneuron.support.tables.table import BATCH_CELLS, Batch, DataTable, Floats
 from bitneuron.support.text import listed
 
 _HEAD_ROWS, _HEAD_CELLS = 32, 2048
@@ -55,7 +55,7 @@ def _without_title(rows: list[Record]) -> list[Record]:
     return rows
 
 
-class DelimitedTable(Table):
+class DelimitedTable(DataTable):
     """`header` and `mark` are the user's word on the first row and the decimal mark, or None."""
 
     def __init__(

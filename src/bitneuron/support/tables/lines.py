@@ -13,7 +13,7 @@ from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, read_bytes
 from bitneuron.support.tables.cells import any_value
 
-MAX_BYTES = 256 << 20
+MAX_TEXT_BYTES = 256 << 20
 SPACES = " "
 _SEPARATORS = "\t;,|"
 _SAMPLE = 1 << 18
@@ -54,7 +54,7 @@ class Lines:
         from charset_normalizer import from_bytes
 
         self.path = path
-        self._data = read_bytes(path, limit=MAX_BYTES)
+        self._data = read_bytes(path, limit=MAX_TEXT_BYTES)
         # With one character to judge the language by, the first encoding that fits is taken.
         match = from_bytes(
             self._data,

@@ -13,13 +13,13 @@ from bitneuron.support.files import PathLike
 from bitneuron.support.tables.arrays import ArrayTable, load_arrays
 from bitneuron.support.tables.cells import MARKS
 from bitneuron.support.tables.delimited import DelimitedTable
-from bitneuron.support.tables.table import Table
+from bitneuron.support.tables.table import DataTable
 
-Data: TypeAlias = "PathLike | ArrayLike | Mapping[str, ArrayLike] | Source"
+Data: TypeAlias = "PathLike | ArrayLike | Mapping[str, ArrayLike] | DataSource"
 
 
 class Reading(TypedDict, total=False):
-    """The keywords of every function that reads a table. `Source` says what they mean."""
+    """The keywords of every function that reads a table. `DataSource` says what they mean."""
 
     header: bool | None
     decimal: str | None
@@ -27,7 +27,7 @@ class Reading(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class DataSource:
     """`data`, with the user's word on how to read it.
 
     `header` says whether a text file's first row names the columns, and `decimal` whether its
@@ -45,9 +45,9 @@ class Source:
             require_choice("decimal mark", self.decimal, MARKS)
 
 
-def read_table(data: Data, *, expected: Collection[str] = ()) -> Table:
+def read_table(data: Data, *, expected: Collection[str] = ()) -> DataTable:
     """Open `data`. `expected` are headings that the caller will ask for: they mark a header."""
-    source = data if isinstance(data, Source) else Source(data)
+    source = data if isinstance(data, DataSource) else DataSource(data)
     given: Any = source.data
     ignore = [source.ignore] if isinstance(source.ignore, str) else source.ignore
     if isinstance(given, str | os.PathLike):

@@ -34,7 +34,7 @@ class Batch(ABC):
         """A column's cells. Only with `missing` may one be empty."""
 
 
-class Table(Batch):
+class DataTable(Batch):
     """All the rows. `header` names every column, or is None. `path` names the table in messages."""
 
     def __init__(self, path: str, header: tuple[str, ...] | None, width: int) -> None:

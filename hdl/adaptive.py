@@ -9,7 +9,7 @@ from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import require_range
 
 
-class Estimate(Block):
+class AdaptiveElement(Block):
     """A counter from 0 to 2^`precision` that is the chance, in those parts, of a 1 on `o`.
 
     A loop around it comes to rest where `up` and `down` are equally likely. It starts at a half.
