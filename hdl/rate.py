@@ -13,12 +13,12 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.saturating import MAX_STATES, Register, SaturatingCounter, StateRegister
+from bitneuron.hdl.saturating import MAX_COUNTER_STATES, Register, SaturatingCounter, StateRegister
 from bitneuron.support.errors import ParameterError, require_range
 
 MAX_WIDTH = 16
 HEADROOM = 4
-MAX_ROOM = MAX_STATES // 2
+MAX_ROOM = MAX_COUNTER_STATES // 2
 
 
 def joined(parts: list[Value]) -> Value:
