@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bitneuron.sim.fast.ir import Function, Value, module
 from bitneuron.sim.fast.layout import IN_USE, ZERO, Op, Sliced
-from bitneuron.sim.fast.runtime import STAGE, runs
+from bitneuron.sim.fast.runtime import STAGE, guarded
 from bitneuron.sim.fast.target import Target
 
 _ROWS_PER_MODULE = 2048
@@ -52,7 +52,7 @@ def _block(f: Function, rows: list[list[int]], wires: range) -> None:
 
     *some, none = rows[0][2:5]
     tests = [read(slot) for slot in some if slot != IN_USE], [read(none)] if none != ZERO else []
-    with f.when(runs(slots, *tests) if any(tests) else f.of(1, "i1")):
+    with guarded(slots, *tests):
         for op, d, a, b, c, kept in rows[1:]:
             if op > Op.BLOCK:
                 f.call(Op(op).name.lower(), slots, shared, a, d)

@@ -70,7 +70,9 @@ class Value:
 
     def any(self) -> "Value":
         """Whether a vector has a 1 in it."""
-        return self.cast("bitcast", f"i{self.f.target.lanes}").differs(0)
+        words = self.f.target.lanes // 64
+        each = self.f.value(f"<{words} x i1>", f"icmp ne {self}, zeroinitializer")
+        return each.cast("bitcast", f"i{words}").differs(0)
 
     def load(self, type: str = "i64") -> "Value":
         """What a pointer points at. Only vectors must be aligned."""

@@ -4,6 +4,7 @@ A stage, compiled or interpreted, is a function of `batch, shared, wires, progra
 """
 
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -137,14 +138,14 @@ def _drive(target: Target) -> Function:
     return f
 
 
-def runs(slots: Value, some: list[Value], none: list[Value]) -> Value:
-    """Whether a block runs: a lane in use has a 1 in each vector of `some`, and none in `none`."""
-    result, used = slots.f.of(1, "i1"), slots[IN_USE]
-    for vector in some:
-        result &= (vector & used).any()
-    for vector in none:
-        result &= ~(vector & used).any()
-    return result
+@contextmanager
+def guarded(slots: Value, some: list[Value], none: list[Value]) -> Iterator[None]:
+    """Run the body if a lane in use has a 1 in each vector of `some`, and none in `none`."""
+    with ExitStack() as tests:
+        for vector in (*some, *none):
+            found = (vector & slots[IN_USE]).any()
+            tests.enter_context(slots.f.when(found if vector in some else ~found))
+        yield
 
 
 def _interpret(target: Target) -> Function:
@@ -162,8 +163,9 @@ def _interpret(target: Target) -> Function:
             values = [f.gate(MUX, select, one, zero) for one, zero in pairs]
         slots[d] = values[0]
     with f.when(op.equals(Op.BLOCK), then=again):
-        with f.when(~runs(slots, [slots[a], slots[b]], [slots[c]])):
-            counter.store(row + (d + 1) * 24)
+        counter.store(row + (d + 1) * 24)
+        with guarded(slots, [slots[a], slots[b]], [slots[c]]):
+            counter.store(row + 24)
     for port in PORTS:
         with f.when(op.equals(port), then=again):
             f.call(port.name.lower(), slots, shared, a, d)
