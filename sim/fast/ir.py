@@ -216,7 +216,8 @@ class Function:
 
     def __str__(self) -> str:
         returns = self.result.type if self.result else "void"
-        heading = f"define {returns} @{self.name}({', '.join(map(str, self.parameters))}) nounwind"
+        heading = f"define {returns} @{self.name}({', '.join(map(str, self.parameters))})"
+        heading += " nounwind alignstack(64)"  # Or spilt vectors straddle cache lines.
         return "\n".join([heading + " {", *self.lines, f"ret {self.result or 'void'}", "}\n"])
 
 

@@ -21,6 +21,8 @@ from bitneuron.sim.fast.logic import (
 from bitneuron.sim.fast.storage import Rows
 from bitneuron.sim.fast.words import Word
 
+_ROWS_AS_GATES = 64
+
 
 class Lowering:
     """The `circuit` of some logic, with the slots of its `pins`, and of each register's bits.
@@ -55,8 +57,13 @@ class Lowering:
             pin = (logic.inputs | logic.outputs)[name]
             self.records[name] = self._sample(pin.nets, circuit.registers)
         self._add_writes()
+        finished = {}
         while self._unfinished:
-            self._finish_register(*self._unfinished.popleft())
+            net, slot = self._unfinished.popleft()
+            finished[net] = self._register(net, slot)
+        # Readers come before what they read, and a word's low bits first, so that few values wait.
+        for index, bits in self.registers.items():
+            circuit.registers += [finished[index << 16 | bit] for bit in sorted(bits)]
 
         roots = [*circuit.writes, circuit.write_enable]
         for register in circuit.registers + circuit.outputs:
@@ -160,10 +167,13 @@ class Lowering:
                 )
                 return [words.any_of(g, (words.all_of(g, match) for match in matches))]
             case "read":
+                memory = self.cells[cell.detail]
+                if memory.op == "rom" and len(memory.detail) <= _ROWS_AS_GATES:
+                    return words.look_up(g, memory.detail, operands[0], cell.width)
                 return self._memory(cell.detail).read(operands[0], operands[1][0])
         return words.operate(g, cell.op, *operands)
 
-    def _finish_register(self, net: int, slot: int) -> None:
+    def _register(self, net: int, slot: int) -> Register:
         g, data = self.graph, self.cells[net >> 16].inputs[0][net & PLACE]
         register = Register(slot, g.computed(self._literal(data)))
         if self.cells[data >> 16].op == "assign":
@@ -183,7 +193,7 @@ class Lowering:
                         holds = TRUE if condition == branch else self._known[condition]
                         simpler = g.mux(holds, self._known[assigned], simpler)
                 register = register._replace(unusual=unusual, usual=g.computed(simpler))
-        self.circuit.registers.append(register)
+        return register
 
     def _branch(self, condition: int) -> int:
         """The outermost branch of an `If` or a `Switch` that a condition lies in."""

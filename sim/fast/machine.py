@@ -16,7 +16,7 @@ from bitneuron.sim.fast.runtime import Job
 from bitneuron.sim.runners.ports import Bits, Values
 from bitneuron.support.errors import ParameterError, require_choice, require_range
 
-TILE = 16
+TILE = 4
 """How many clocks a stage runs before the next one does."""
 
 _STEPS_PER_SLICE = 200_000_000

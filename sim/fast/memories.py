@@ -51,8 +51,10 @@ def _transpositions(target: Target) -> Iterator[Function]:
 
     yield (f := Function(target, "broadcast", "ptr", "i64", "i64"))
     slots, width, number = f.parameters
+    levels = f.room(f.vector, 2)
+    levels[0], levels[1] = 0, -1
     with f.loop(0, width) as k:
-        slots[k] = (f.of(0) - (number >> k & 1)).splat()
+        slots[k] = levels[number >> k & 1]
 
 
 class _Port:

@@ -101,22 +101,20 @@ def schedule(circuit: Circuit, stage: Stage) -> list[Block]:
     node_at = {circuit.slots[n]: n for nodes in reads.values() for n in nodes if n in circuit.slots}
     changes = {g: {node_at[r.slot] for r in g.registers if r.slot in node_at} for g in groups}
 
-    copies: dict[int, int] = {}
     changed: set[int] = set()
-    sections = []
+    first, sections = [Block(_ALWAYS, [*_computes(circuit, shared.nodes, {})])], []
     for group in _fewest_copies(groups, changes, reads) + last:
-        stale = reads[group] & changed
-        for node in sorted(stale - copies.keys()):
-            copies[node] = graph.add(A, (node,))
+        copies = {node: graph.add(A, (node,)) for node in sorted(reads[group] & changed)}
+        copying = _computes(circuit, list(copies.values()), {})
+        first.append(Block((group.enable, None, None), [*copying]))
         for tests, stores in group.versions.items():
             own = set(group.nodes)
             needed = [*stores.values(), *(n for write in group.writes for n in graph.fanins[write])]
             nodes = [*graph.cone(needed, within=own), *group.writes]
-            computes = _computes(circuit, nodes, {node: copies[node] for node in stale})
+            computes = _computes(circuit, nodes, copies)
             sections.append(Block(tests, _with_stores(computes, stores, node_at)))
         changed |= changes.get(group, set())
-    first = _computes(circuit, [*shared.nodes, *copies.values()], {})
-    return list(_split([Block(_ALWAYS, [*first]), *sections]))
+    return list(_split(first + sections))
 
 
 def _share_out(circuit: Circuit, groups: list[_Group]) -> _Group:
@@ -141,26 +139,61 @@ def _share_out(circuit: Circuit, groups: list[_Group]) -> _Group:
 def _fewest_copies(
     groups: list[_Group], changes: dict[_Group, set[int]], reads: dict[_Group, set[int]]
 ) -> list[_Group]:
-    """`groups`, each time taking the one whose registers the others still to come read least."""
-    overlap = {a: {b: len(changes[a] & reads[b]) for b in groups if b is not a} for a in groups}
-    cost = {group: sum(overlap[group].values()) for group in groups}
+    """`groups`, each time taking the one that saves the most copies by coming before the rest."""
+    # A group with an enable is taken to run on one clock in four, and needs its copies only then.
+    weights = {group: 4 if group.enable is None else 1 for group in groups}
+    overlap = {
+        a: {b: len(changes[a] & reads[b]) * weights[b] for b in groups if b is not a}
+        for a in groups
+    }
+    cost = {a: sum(overlap[a][b] - overlap[b][a] for b in overlap[a]) for a in groups}
     order = []
     while cost:
         order.append(taken := min(cost, key=cost.__getitem__))
         del cost[taken]
         for group in cost:
-            cost[group] -= overlap[group][taken]
+            cost[group] -= overlap[group][taken] - overlap[taken][group]
     return order
 
 
 def _computes(circuit: Circuit, nodes: list[int], copies: dict[int, int]) -> list[Compute]:
     graph = circuit.graph
-    computes = [
-        Compute(n, graph.tables[n], graph.fanins[n]) for n in nodes if n not in circuit.slots
-    ]
+    computes = [Compute(node, graph.tables[node], graph.fanins[node]) for node in nodes]
+    computes = [each for each in _short_lived(computes) if each.node not in circuit.slots]
     if copies:
         computes = [c._replace(fanins=tuple(copies.get(f, f) for f in c.fanins)) for c in computes]
     return computes
+
+
+def _short_lived(computes: list[Compute]) -> Iterator[Compute]:
+    """`computes`, with a gate brought forward if that leaves no more values in the CPU's registers."""
+    waiting = {compute.node: compute for compute in computes}
+    users: dict[int, set[int]] = defaultdict(set)
+    for compute in computes:
+        for fanin in compute.fanins:
+            users[fanin].add(compute.node)
+    held: set[int] = set()
+
+    def frees(gate: Compute) -> bool:
+        if gate.table is None or not all(f in held or ready(f) for f in gate.fanins):
+            return False
+        change = sum((len(users[f]) > 1) - (f in held) for f in gate.fanins)
+        return change + bool(users[gate.node]) <= 0
+
+    def ready(fanin: int) -> bool:
+        return fanin not in waiting and len(users[fanin]) == 1
+
+    for first in computes:
+        stack = [first.node]
+        while stack:
+            compute = waiting.get(stack.pop())
+            if compute is first or (compute and frees(compute)):
+                yield waiting.pop(compute.node)
+                for node in (*compute.fanins, compute.node):
+                    held.add(node)
+                    users[node].discard(compute.node)
+                    if len(users[node]) <= 2:
+                        stack += users[node]
 
 
 def _with_stores(

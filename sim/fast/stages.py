@@ -14,6 +14,7 @@ from bitneuron.sim.fast.gates import A
 
 STAGE_SIZE = 1500
 """Gates and registers."""
+CHEAP = 3
 
 
 @dataclass
@@ -93,9 +94,24 @@ def split(circuit: Circuit) -> tuple[list[Stage], range]:
     stages: dict[int, Stage] = defaultdict(Stage)
     first_wire, wires = len(circuit.init), dict[int, int]()
 
+    copies: dict[tuple[int, int], int] = {}
+    fanins_before = list(graph.fanins)
+
+    def cheap(node: int, depth: int = CHEAP) -> bool:
+        """Whether it is a gate so near to registers that it is better repeated than wired."""
+        inner = [fanin for fanin in fanins_before[node] if graph.tables[fanin] is not None]
+        if graph.tables[node] is None or len(inner) >= depth:
+            return False
+        return all(cheap(fanin, depth - len(inner)) for fanin in inner)
+
     def seen_from(home: int, node: int) -> int:
         if homes.get(node, home) == home:
             return node
+        if cheap(node, CHEAP):
+            if (home, node) not in copies:
+                fanins = tuple(seen_from(home, fanin) for fanin in fanins_before[node])
+                copies[home, node] = graph.add(graph.tables[node], fanins)
+            return copies[home, node]
         if node not in wires:
             (slot,) = circuit.allocate(1)
             wires[node] = circuit.literal(slot) >> 1
@@ -103,7 +119,8 @@ def split(circuit: Circuit) -> tuple[list[Stage], range]:
             stages[homes[node]].registers.append(Register(slot, source))
         return wires[node]
 
-    for node, home in homes.items():
+    for node in (*registers, *(node for node in homes if node not in registers)):
+        home = homes[node]
         stage = stages[home]
         if node in registers:
             slot, *nodes = registers[node]

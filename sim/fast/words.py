@@ -1,6 +1,6 @@
 """Amaranth's word-wide operators, as gates. A word is a list of literals, lowest bit first."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from bitneuron.sim.fast.gates import FALSE, TRUE, Graph
 
@@ -97,6 +97,15 @@ def shift_right(g: Graph, a: Word, amount: Word, fill: int, stride: int = 1) -> 
         kept = a[min(stride << power, len(a)) :]
         a = _mux(g, bit, kept + [fill] * (len(a) - len(kept)), a)
     return a
+
+
+def look_up(g: Graph, rows: Sequence[int], address: Word, width: int) -> Word:
+    """The constant at `address`, or 0 past the last."""
+    options = [[row >> bit & 1 for bit in range(width)] for row in rows]
+    options += [[FALSE] * width] * (2 ** len(address) - len(rows))
+    for bit in address:
+        options = [_mux(g, bit, *pair) for pair in zip(options[1::2], options[::2], strict=True)]
+    return options[0]
 
 
 def operate(g: Graph, operator: str, a: Word, b: Word | None = None) -> Word:
