@@ -9,17 +9,18 @@ from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.program import encode
 from bitneuron.sim.fast.schedule import schedule
-from bitneuron.sim.fast.stages import Stage, split
+from bitneuron.sim.fast.stages import Stage, Stages
 
 
 def slice_logic(
-    logic: Logic, recorded: Sequence[str], lanes: int
+    logic: Logic, recorded: Sequence[str], lanes: int, stage_size: int
 ) -> tuple[Sliced, dict[int, Numbers]]:
     """The design for vectors of `lanes`, and the bits of each cell that are in the state."""
     lowered, pins = Lowering(logic, recorded, lanes), logic.inputs | logic.outputs
     circuit = lowered.circuit
     settle = schedule(circuit, Stage(circuit.outputs))
-    stages, wires = split(circuit)
+    staged = Stages(circuit, stage_size)
+    stages = staged.stages
     free: list[int] = []
     programs = [encode(circuit, schedule(circuit, stage), free) for stage in stages]
     settle_program = encode(circuit, settle, free)
@@ -50,7 +51,7 @@ def slice_logic(
         layout,
         programs,
         settle_program,
-        wires,
+        staged.wires,
         shared=np.frombuffer(circuit.shared, np.uint8),
         init=np.frombuffer(circuit.init, np.uint8),
         images=[image for rows in lowered.memories.values() for image in rows.images],

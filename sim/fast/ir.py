@@ -85,7 +85,7 @@ class Value:
 
     def slot(self, index: "Value | int") -> "Value":
         """A pointer `index` vectors further on."""
-        return self + index * (self.f.target.lanes // 8)
+        return self if index == 0 else self + index * (self.f.target.lanes // 8)
 
     def __getitem__(self, index: "Value | int") -> "Value":
         return self.slot(index).load(self.f.vector)
@@ -202,7 +202,10 @@ class Function:
         values = {0: zero, ONES: self.of(-1, self.vector)}
         values.update(zip(INPUT_TABLES, (*operands, zero, zero, zero), strict=False))
         if self.target.has_ternary_logic and len(operands) == 3:
-            name, constant = "llvm.x86.avx512.pternlog.q.512", self.of(table, "i32")
+            name, constant = (
+                f"llvm.x86.avx512.pternlog.q.{self.target.lanes}",
+                self.of(table, "i32"),
+            )
             return self.call(name, *operands[::-1], constant, returns=self.vector)
 
         def formula(table: int) -> Value:

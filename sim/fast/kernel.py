@@ -1,11 +1,12 @@
 """A design made ready to run, from the cache where possible."""
 
 import ctypes
+import gc
 import pickle
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -17,7 +18,7 @@ from amaranth import Elaboratable
 
 from bitneuron.sim.fast import emit, runtime, scalar, target
 from bitneuron.sim.fast.compiler import slice_logic
-from bitneuron.sim.fast.layout import Layout, Numbers, Op, Sliced
+from bitneuron.sim.fast.layout import PORTS, Layout, Numbers, Op, Sliced
 from bitneuron.sim.fast.logic import Logic, Loop
 from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
@@ -31,9 +32,25 @@ T = TypeVar("T")
 
 CLOCKS_WORTH_COMPILING = 50_000
 """Compiling a gate takes about as long as interpreting it this many times."""
-STEPS_PER_INSTRUCTION = 1.0
+STEPS_PER_INSTRUCTION = 1.5
 """How many steps on slots take as long as one instruction on words."""
+STAGE_SIZE = 512
+"""Registers. With AVX-512 their slots take 32 KB, which any first-level cache holds."""
+_STEPS_PER_PORT = 500
+_NARROW = 128
 _BYTES_PER_MACHINE = 1 << 23
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pause Python's collector of cycles, which would double the time to build a large netlist."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _kept(kind: str, key: Sequence[str | bytes], chosen: Target, make: Callable[[], T]) -> T:
@@ -49,16 +66,33 @@ def _runtime(chosen: Target) -> Library:
     return Library(chosen, [code])
 
 
-@dataclass(frozen=True)
 class Code:
-    """The functions of a clock's `stages` and of `settle`, and about the `steps` of a clock."""
+    """A way to run a design: the interpreter on `design`, or else its compiled `objects`.
 
-    layout: Layout
-    stages: Numbers
-    settle: Numbers
-    steps: int
-    library: Library
-    wire_bytes: int = 0
+    Those work on the design's slots, unless they have a `layout` in words.
+    """
+
+    def __init__(
+        self,
+        chosen: Target,
+        design: Sliced,
+        objects: Sequence[bytes] = (),
+        layout: Layout | None = None,
+    ) -> None:
+        self.design, self.layout, library = design, layout or design.layout, _runtime(chosen)
+        if objects:
+            library = Library(chosen, [*library.objects, *objects])
+        self._library, self.in_words = library, layout is not None
+        self.drive = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library.address("drive"))
+        names = [f"stage{k}" for k in range(1 if layout else len(design.stages))]
+        self.stages = np.array(list(map(library.address, names if objects else ["interpret"])))
+        self.settle = np.array([library.address("settle" if layout else "interpret")])
+        self.wire_bytes = len(design.wires) * chosen.lanes // 8 if objects and not layout else 0
+        end = np.full((1, 6), Op.END, np.int32)
+        self.clock_program = np.concatenate([*design.stages, end])
+        self.settle_program = np.concatenate([design.settle, end])
+        self.steps = len(self.clock_program) * (1 if objects else 8)
+        """About the time of a clock, without its memory ports."""
 
 
 class _NotCached(Exception):
@@ -93,22 +127,24 @@ class Kernel:
         self.target, self._progress = target.chosen(), progress
 
         @cache
+        @_without_collection()
         def elaborated() -> tuple[Netlist, Logic]:
             netlist = Netlist(component, probes or {}, reset=reset, ports=ports)
             return netlist, netlist.logic(flippable)
 
+        @_without_collection()
         def build() -> tuple[Logic, Sliced, dict[int, Numbers]]:
             netlist, logic = elaborated()
             for name in self.recorded:
                 require_choice("pin", name, logic.inputs | logic.outputs)
             try:
-                return logic, *slice_logic(logic, self.recorded, self.target.lanes)
+                return logic, *slice_logic(logic, self.recorded, self.target.lanes, STAGE_SIZE)
             except Loop as loop:
                 raise netlist.refusal(loop) from None
 
         recipe = None if probes or ports is not None else recipe_of(component)
         self._key = [repr((self.recorded, flippable, reset)), recipe or repr(elaborated()[1])]
-        self._logic, self.sliced, self._bits = _kept("kernel", self._key, self.target, build)
+        self._logic, design, self._bits = _kept("kernel", self._key, self.target, build)
 
         pins = self._logic.inputs | self._logic.outputs
         self.ports = {name: pin.port for name, pin in pins.items()}
@@ -117,70 +153,57 @@ class Kernel:
             require_choice("input", name, self.inputs)
         self.state = StateNames((self._logic.cells[k], bits) for k, bits in self._bits.items())
 
-        end, library = np.full((1, 6), Op.END, np.int32), _runtime(self.target)
-        self.clock_program = np.concatenate([*self.sliced.stages, end])
-        self.settle_program = np.concatenate([self.sliced.settle, end])
-        self.drive = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library.address("drive"))
-        interpret, steps = np.array([library.address("interpret")]), 8 * len(self.clock_program)
-        self.interpreted = Code(self.sliced.layout, interpret, interpret.copy(), steps, library)
+        self.interpreted = Code(self.target, design)
         self._codes: dict[str, Code] = {}
-        self._interpreted_clocks = 0
+        self._clocks = 0
 
     def lanes_at_once(self, threads: int) -> int:
         """How many lanes to give a machine: whole vectors for each thread, in a few megabytes."""
-        batches = max(1, _BYTES_PER_MACHINE // (self.sliced.layout.size * threads))
+        batches = max(1, _BYTES_PER_MACHINE // (self.interpreted.layout.size * threads))
         return batches * threads * self.target.lanes
 
     def code(self, lanes: int, clocks: int) -> Code:
         """What to run `lanes` on for `clocks` more: the interpreter, until compiling would pay."""
-        work = clocks * -(-lanes // self.target.lanes)
-        before, self._interpreted_clocks = self._interpreted_clocks, self._interpreted_clocks + work
-        worth = self._interpreted_clocks >= CLOCKS_WORTH_COMPILING
+        before = self._clocks
+        self._clocks += int(clocks * -(-lanes // self.target.lanes))
+        worth = self._clocks >= CLOCKS_WORTH_COMPILING
         # Loading costs a hundredth of compiling, so the cache is tried at each doubling from there.
-        look = before.bit_length() < self._interpreted_clocks.bit_length()
-        if not (worth or self._codes or (look and 100 * (before + work) > CLOCKS_WORTH_COMPILING)):
+        doubled = before.bit_length() < self._clocks.bit_length()
+        look = worth or (doubled and 100 * self._clocks > CLOCKS_WORTH_COMPILING)
+        if not (look or self._codes):
             return self.interpreted
-        words = lanes <= self._lanes_in_words
-        kind, make = ("words", self._words) if words else ("slices", self._slices)
-        if kind not in self._codes and (worth or look):
+        kind = (
+            "words" if lanes <= self._lanes_in_words else "narrow" if lanes <= _NARROW else "wide"
+        )
+        if look and kind not in self._codes:
             with suppress(_NotCached):
-                self._codes[kind] = self._load(kind, make, compile=worth)
+                made = _kept(kind, self._key, self.target, lambda: self._compile(kind, worth))
+                self._codes[kind] = Code(made[0], made[1] or self.interpreted.design, *made[2:])
         return self._codes.get(kind, self.interpreted)
 
     @cached_property
     def _lanes_in_words(self) -> float:
         """Up to how many lanes are quicker one by one, in words."""
-        instructions = scalar.cost(self._logic)
-        steps = len(self.clock_program) + self.sliced.port_steps
-        return 0 if instructions is None else steps / STEPS_PER_INSTRUCTION / max(1, instructions)
+        program = self.interpreted.clock_program
+        steps = len(program) + _STEPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
+        return steps / STEPS_PER_INSTRUCTION / scalar.cost(self._logic)
 
-    def _slices(self) -> tuple[Layout | None, list[bytes]]:
-        modules, objects = emit.modules(self.sliced, self.target), []
+    def _compile(
+        self, kind: str, worth: bool
+    ) -> tuple[Target, Sliced | None, list[bytes], Layout | None]:
+        """The arguments of a `Code`, without the design if it is the interpreter's."""
+        if not worth:
+            raise _NotCached
+        self._progress("compiling", 0)
+        chosen, own = self.target, None
+        if kind == "words":
+            words = scalar.Scalar(self._logic, self._bits, self.recorded, chosen)
+            return chosen, None, [chosen.compile(words.text, tidy=True)], words.layout
+        if kind == "narrow" and chosen.lanes > _NARROW:
+            chosen = replace(chosen, lanes=_NARROW)
+            own, _ = slice_logic(self._logic, self.recorded, _NARROW, STAGE_SIZE)
+        modules, objects = emit.modules(own or self.interpreted.design, chosen), []
         for text in modules:
-            objects.append(self.target.compile(text))
+            objects.append(chosen.compile(text))
             self._progress("compiling", len(objects) / len(modules))
-        return None, objects
-
-    def _words(self) -> tuple[Layout | None, list[bytes]]:
-        words = scalar.Scalar(self._logic, self._bits, self.recorded, self.target)
-        return words.layout, [self.target.compile(words.text, tidy=True)]
-
-    def _load(
-        self, kind: str, make: Callable[[], tuple[Layout | None, list[bytes]]], *, compile: bool
-    ) -> Code:
-        def build() -> tuple[Layout | None, list[bytes]]:
-            if not compile:
-                raise _NotCached
-            self._progress("compiling", 0)
-            return make()
-
-        layout, objects = _kept(kind, self._key, self.target, build)
-        library = Library(self.target, [*_runtime(self.target).objects, *objects])
-        count, steps = 1 if layout else len(self.sliced.stages), len(self.clock_program)
-        stages = np.array([library.address(f"stage{k}") for k in range(count)], np.int64)
-        if layout:
-            return Code(layout, stages, np.array([library.address("settle")]), steps, library)
-        wire_bytes = len(self.sliced.wires) * self.target.lanes // 8
-        return replace(
-            self.interpreted, stages=stages, steps=steps, library=library, wire_bytes=wire_bytes
-        )
+        return chosen, own, objects, None

@@ -109,7 +109,7 @@ class Sliced:
     """A design as programs on slots. The `stages` of a clock pass values on in the slots `wires`.
 
     At power-on each slot is all its value in `init`, and then every lane of each memory that is
-    kept in words gets its row of `images`: its first byte, and one lane's bytes.
+    kept in words gets its entry in `images`: its first byte, and the bytes of each row.
     """
 
     layout: Layout
@@ -118,6 +118,6 @@ class Sliced:
     wires: range
     shared: NDArray[np.uint8]
     init: NDArray[np.uint8]
-    images: list[tuple[int, bytes]]
+    images: list[tuple[int, NDArray[np.uint8]]]
     port_steps: int
     """About the most steps that a clock's memory ports take for each lane."""

@@ -16,7 +16,7 @@ from bitneuron.sim.fast.runtime import Job
 from bitneuron.sim.runners.ports import Bits, Values
 from bitneuron.support.errors import ParameterError, require_choice, require_range
 
-TILE = 4
+TILE = 8
 """How many clocks a stage runs before the next one does."""
 
 _STEPS_PER_SLICE = 200_000_000
@@ -24,6 +24,7 @@ _STEPS_PER_SLICE = 200_000_000
 _STEPS_WORTH_A_THREAD = 2_000_000
 _STEPS_PER_FIELD = 1000
 _BITS_AT_ONCE = 1 << 20
+_NO_FLIPS = np.array([[-1, 0]])
 
 
 def cores() -> int:
@@ -47,7 +48,8 @@ class Machine:
         require_range("lanes", lanes, 1, 1 << 24)
         self.kernel, self.lanes, self._threads = kernel, lanes, threads or cores()
         self._flips = Flips()
-        self._power_on(kernel.interpreted)
+        code = kernel.code(lanes, 0)
+        self._power_on(kernel.interpreted if code.in_words else code)
 
     def set(self, name: str, values: ArrayLike) -> None:
         """Hold an input at `values` from now on."""
@@ -122,7 +124,7 @@ class Machine:
             taken.take(kernel.ports[name], code.layout.pins[name], values)
         records = {n: given.give(kernel.ports[n], at) for n, at in code.layout.records.items()}
 
-        steps = code.steps + kernel.sliced.port_steps * min(self.lanes, code.layout.lanes)
+        steps = code.steps + code.design.port_steps * min(self.lanes, code.layout.lanes)
         steps += _STEPS_PER_FIELD * (len(taken) + len(given)) * min(self.lanes, 64) // 64
         threads = min(self._threads, self._batches)
         span = max(1, _STEPS_PER_SLICE * threads // (steps * self._batches))
@@ -136,19 +138,19 @@ class Machine:
         return {name: values() for name, values in records.items()}
 
     def _power_on(self, code: Code) -> None:
-        self._code, self._settled, design = code, False, self.kernel.sliced
+        self._code, self._settled, design = code, False, code.design
         lanes, size = code.layout.lanes, code.layout.size
         self._batches = -(-self.lanes // lanes)
         self._memory = _aligned(self._batches * size)
         batches = self._memory.reshape(self._batches, size)
-        if code.layout is not design.layout:
+        if code.in_words:  # It starts from the state of slots.
             batches[:] = 0
             return
         slots = batches.reshape(self._batches, len(design.init), lanes // 8)
         slots[0] = design.init[:, np.newaxis] * np.uint8(0xFF)
         for first, image in design.images:
-            words = batches[0, first : first + lanes * len(image)]
-            words.reshape(lanes, -1)[:] = np.frombuffer(image, np.uint8)
+            rows = batches[0, first : first + lanes * image.size]
+            rows.reshape(len(image), lanes, -1)[:] = image[:, np.newaxis]
         batches[1:] = batches[0]
         used = (self.lanes - 1) % lanes >= np.arange(lanes).reshape(64, -1).T
         slots[-1, IN_USE] = np.packbits(used, bitorder="little")
@@ -169,15 +171,16 @@ class Machine:
         np.bitwise_xor.at(self._memory, places >> 3, (1 << (places & 7)).astype(np.uint8))
         self._settled = False
 
-    def _due(self, clocks: int) -> Numbers:
-        """The flips of the next `clocks`, as the rows of a `Job`."""
+    def _due(self, clocks: int, tile: int) -> tuple[Numbers, int]:
+        """The flips of the next `clocks`, as the rows of a `Job`, and the time of one batch."""
+        layout, stages = self._code.layout, len(self._code.stages)
+        period = -(-clocks // tile) * stages * tile
         after, lanes, columns = self._flips.take(clocks)
-        layout, staged = self._code.layout, len(self._code.stages) > 1
-        times = lanes // layout.lanes * clocks + after - 1
-        rows = np.column_stack(
-            [times, layout.locate(columns, lanes), layout.stages[columns] * staged]
-        )
-        return np.vstack([rows[np.argsort(times)], [-1, 0, 0]])
+        tiles, clock = np.divmod(after - 1, tile)
+        stage = layout.stages[columns] if stages > 1 else 0
+        times = lanes // layout.lanes * period + (tiles * stages + stage) * tile + clock
+        rows = np.column_stack([times, layout.locate(columns, lanes)])
+        return np.vstack([rows[np.argsort(times)], _NO_FLIPS]), period
 
     def _drive(
         self,
@@ -188,11 +191,11 @@ class Machine:
         start: int = 0,
         threads: int = 1,
     ) -> None:
-        code, kernel = self._code, self.kernel
+        code = self._code
         clocking = stages is code.stages
-        flips = self._due(clocks) if clocking and self._flips else np.array([[-1, 0, 0]])
         ins, outs = taken.table(start), given.table(start)
         tile = 1 if len(ins) or len(outs) else min(TILE, clocks) if code.wire_bytes else clocks
+        flips, period = self._due(clocks, tile) if clocking and self._flips else (_NO_FLIPS, 0)
 
         def run(batches: tuple[int, int]) -> None:
             wires = _aligned(tile * code.wire_bytes)
@@ -206,18 +209,19 @@ class Machine:
                 tile,
                 stages.ctypes.data,
                 len(stages),
-                kernel.sliced.shared.ctypes.data,
+                code.design.shared.ctypes.data,
                 wires.ctypes.data,
                 code.wire_bytes,
-                (kernel.clock_program if clocking else kernel.settle_program).ctypes.data,
+                (code.clock_program if clocking else code.settle_program).ctypes.data,
                 ins.ctypes.data,
                 len(ins),
                 outs.ctypes.data,
                 len(outs),
-                flips[np.searchsorted(flips[:-1, 0], batches[0] * clocks) :].ctypes.data,
+                flips[np.searchsorted(flips[:-1, 0], batches[0] * period) :].ctypes.data,
+                batches[0] * period,
             )
             arguments = np.array(job, np.int64)
-            kernel.drive(arguments.ctypes.data)
+            code.drive(arguments.ctypes.data)
 
         if threads == 1:
             return run((0, self._batches))

@@ -29,13 +29,17 @@ def encode(circuit: Circuit, blocks: Sequence[Block], free: list[int]) -> NDArra
                 last.setdefault(node, (number, 0))
 
     rows: list[tuple[int, ...]] = []
-    slots, expiring = dict(circuit.slots), dict[tuple[int, int], list[int]]()
+    slots, expiring = circuit.slots, dict[tuple[int, int], list[int]]()
+    temporary: dict[int, int] = {}
     for number, block in enumerate(blocks):
         body: list[tuple[int, ...]] = []
         tests = zip(block.tests, (IN_USE, IN_USE, ZERO), strict=True)
-        tested = [otherwise if node is None else slots[node] for node, otherwise in tests]
+        tested = [
+            otherwise if node is None else temporary.get(node) or slots[node]
+            for node, otherwise in tests
+        ]
         for index, step in enumerate(block.steps):
-            operands = [slots[fanin] for fanin in step.fanins]
+            operands = [temporary.get(fanin) or slots[fanin] for fanin in step.fanins]
             free += expiring.pop((number, index), ())
             if isinstance(step, Store):
                 body.append((A, step.slot, operands[0], ZERO, ZERO, True))
@@ -47,10 +51,10 @@ def encode(circuit: Circuit, blocks: Sequence[Block], free: list[int]) -> NDArra
                 at = circuit.share(np.array(port.access, np.int64).tobytes())
                 body.append((port.op, port.data, at, 0, 0, True))
             else:
-                slots[step.node] = slot = free.pop() if free else circuit.allocate(1).start
+                temporary[step.node] = slot = free.pop() if free else circuit.allocate(1).start
                 end = ends[number, index]
                 expiring.setdefault(end, []).append(slot)
                 operands += [ZERO] * (3 - len(operands))
                 body.append((step.table, slot, *operands, end[0] > number))
-        rows += [(Op.BLOCK, len(body), *tested, False), *body]
+        rows += [(Op.BLOCK, len(body), *tested, 0), *body]
     return np.array(rows, np.int32).reshape(-1, 6)

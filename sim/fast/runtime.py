@@ -1,10 +1,9 @@
 """The machine code that all designs share: a driver, an interpreter and the memory ports.
 
-A stage, compiled or interpreted, is a function of `batch, shared, wires, program`.
+A stage, compiled or interpreted, is a function of `batch, shared, wires, program, clocks`.
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from bitneuron.sim.fast.ir import Function, Value, module
 from bitneuron.sim.fast.layout import IN_USE, PORTS, Field, Op
 from bitneuron.sim.fast.target import Target
 
-STAGE = ("ptr", "ptr", "ptr", "ptr")
+STAGE = ("ptr", "ptr", "ptr", "ptr", "i64")
 
 
 class Job(NamedTuple):
@@ -24,8 +23,9 @@ class Job(NamedTuple):
     On each clock it takes the fields `ins`, runs the `stages` and gives the fields `outs`. A stage
     runs `tile` clocks before the next one does, with `wire_bytes` of `wires` for each.
 
-    `flips` has rows of a time, a bit's address and its stage, in order, and then a time of -1. The
-    time of clock t in batch b is b `clocks` + t, and the bit is inverted after that clock.
+    Time counts the clocks of stages in the order in which they run, every tile as a whole one and
+    from batch 0 on. `flips` has rows of a time and the address of a bit to invert after it, in
+    order, and then a time of -1.
     """
 
     memory: int
@@ -47,6 +47,7 @@ class Job(NamedTuple):
     outs: int
     out_count: int
     flips: int
+    time: int
 
 
 def _numbers(pointer: Value, names: tuple[str, ...]) -> dict[str, Value]:
@@ -109,10 +110,10 @@ def _drive(target: Target) -> Function:
     memory, shared, wires, program = (
         _pointer(job[name]) for name in ("memory", "shared", "wires", "program")
     )
-    flips = f.variable(_pointer(job["flips"]))
+    flips, time = f.variable(_pointer(job["flips"])), f.variable(job["time"])
     with f.loop(job["first"], job["end"]) as number:
         batch, lane = memory + number * job["batch_bytes"], number * job["batch_lanes"]
-        lanes, epoch = job["batch_lanes"].least(job["lanes"] - lane), number * job["clocks"]
+        lanes = job["batch_lanes"].least(job["lanes"] - lane)
 
         def move(mover: str, way: str, clock: Value) -> None:
             with f.loop(0, job[f"{way}_count"]) as k:
@@ -121,37 +122,31 @@ def _drive(target: Target) -> Function:
 
         with f.loop(0, job["clocks"], job["tile"]) as start:
             move("take", "in", start)
-            due = flips.load("ptr")
+            length = job["tile"].least(job["clocks"] - start)
             with f.loop(0, job["stage_count"]) as stage:
-                run = (_pointer(job["stages"]) + stage * 8).load("ptr")
-                flips.store(due)
-                with f.loop(0, job["tile"].least(job["clocks"] - start)) as clock:
-                    f.call(run, batch, shared, wires + clock * job["wire_bytes"], program)
-                    again = f.label()
-                    flip = flips.load("ptr")
-                    with f.when(flip.load().equals(epoch + start + clock), then=again):
-                        bit, own = (flip + 8).load(), (flip + 16).load().equals(stage)
-                        word = memory + (bit >> 6 << 3)
-                        word.store(word.load() ^ own.sized(64) << (bit & 63))
-                        flips.store(flip + 24)
+                run, done = (_pointer(job["stages"]) + stage * 8).load("ptr"), f.variable(0)
+                again = f.label()
+                flip, clock = flips.load("ptr"), done.load()
+                struck = flip.load() - time.load()
+                stop = struck.least(length - 1) + 1
+                with f.when(clock < stop):
+                    f.call(
+                        run, batch, shared, wires + clock * job["wire_bytes"], program, stop - clock
+                    )
+                with f.when(struck < length, then=again):
+                    word = memory + ((bit := (flip + 8).load()) >> 6 << 3)
+                    word.store(word.load() ^ f.of(1) << (bit & 63))
+                    flips.store(flip + 16)
+                    done.store(stop)
+                time.store(time.load() + job["tile"])
             move("give", "out", start)
     return f
 
 
-@contextmanager
-def guarded(slots: Value, some: list[Value], none: list[Value]) -> Iterator[None]:
-    """Run the body if a lane in use has a 1 in each vector of `some`, and none in `none`."""
-    with ExitStack() as tests:
-        for vector in (*some, *none):
-            found = (vector & slots[IN_USE]).any()
-            tests.enter_context(slots.f.when(found if vector in some else ~found))
-        yield
-
-
 def _interpret(target: Target) -> Function:
     f = Function(target, "interpret", *STAGE)
-    slots, shared, _, program = f.parameters
-    counter, again = f.variable(program), f.label()
+    slots, shared, _, program, clocks = f.parameters
+    counter, left, again = f.variable(program), f.variable(clocks), f.label()
     row = counter.load("ptr")
     op, d, a, b, c = ((row + 4 * k).load("i32").sized(64) for k in range(5))
     counter.store(row + 24)
@@ -164,11 +159,16 @@ def _interpret(target: Target) -> Function:
         slots[d] = values[0]
     with f.when(op.equals(Op.BLOCK), then=again):
         counter.store(row + (d + 1) * 24)
-        with guarded(slots, [slots[a], slots[b]], [slots[c]]):
+        some = [(slots[slot] & slots[IN_USE]).any() for slot in (a, b, c)]
+        with f.when(some[0] & some[1] & ~some[2]):
             counter.store(row + 24)
     for port in PORTS:
         with f.when(op.equals(port), then=again):
             f.call(port.name.lower(), slots, shared, a, d)
+    counter.store(program)
+    left.store(left.load() - 1)
+    with f.when(left.load().differs(0), then=again):
+        pass
     return f
 
 

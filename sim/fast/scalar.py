@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
+from math import inf
 
 import numpy as np
 
@@ -40,18 +41,18 @@ def _order(cells: Sequence[Cell], roots: list[Nets]) -> list[int]:
     return [index for index in TopologicalSorter(needs).static_order() if index]
 
 
-def cost(logic: Logic) -> int | None:
-    """About how many instructions a clock takes, or None if the cells are not fit for words."""
-    cells, total = logic.cells, 0
+def cost(logic: Logic) -> float:
+    """About how many instructions a clock takes, or infinity if the cells are not fit for words."""
+    cells, total = logic.cells, 1
     for cell in cells:
         words = 1 + max(map(len, cell.inputs), default=0) // 64
         if words > 1 and cell.op[1:] in ("//", "%"):
-            return None
+            return inf
         total += words * (1 + sum(2 * len(list(_runs(nets))) - 1 for nets in cell.inputs if nets))
     with suppress(CycleError):  # A word may feed itself, so long as no bit does.
         _order(cells, [nets for cell in cells for nets in cell.inputs])
         return total
-    return None
+    return inf
 
 
 class Scalar:
@@ -82,10 +83,12 @@ class Scalar:
         )
 
         outputs = {name: self._places[name] for name in logic.outputs}
-        settle = self._function(Function(target, "settle", *STAGE), outputs, {})
         updates = {k: self.cells[k] for k in state if self.cells[k].op in REGISTERS}
         updates |= {k: cell for k, cell in enumerate(self.cells) if cell.op == "write"}
-        clock = self._function(Function(target, "stage0", *STAGE), records, updates)
+        settle, clock = (Function(target, name, *STAGE) for name in ("settle", "stage0"))
+        self._evaluate(settle, outputs, {})
+        with clock.loop(0, clock.parameters[-1]):
+            self._evaluate(clock, records, updates)
         self.text = module([settle, clock], self._roms)
 
     def _allocate(self, size: int) -> int:
@@ -95,9 +98,7 @@ class Scalar:
     def _limbs(self, name: str) -> list[int]:
         return [self._allocate(8) for _ in limbs(self._pins[name].port)]
 
-    def _function(
-        self, f: Function, pins: dict[str, list[int]], updates: dict[int, Cell]
-    ) -> Function:
+    def _evaluate(self, f: Function, pins: dict[str, list[int]], updates: dict[int, Cell]) -> None:
         """Save `pins`, and then make `updates`, all from the state as it was."""
         self.f, self._memory = f, f.parameters[0]
         self._values: dict[int, Value] = {}
@@ -123,7 +124,6 @@ class Scalar:
                 exists = self._word(cell.inputs[0], 64) < len(self.cells[cell.detail].detail)
                 with f.when(enable.differs(0) & exists):
                     row.store(row.load(data.type) & ~enable | data & enable)
-        return f
 
     def _word(self, nets: Nets, width: int = 0) -> Value:
         """The number on `nets`, in `width` bits if that is given."""

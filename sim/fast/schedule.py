@@ -166,7 +166,7 @@ def _computes(circuit: Circuit, nodes: list[int], copies: dict[int, int]) -> lis
 
 
 def _short_lived(computes: list[Compute]) -> Iterator[Compute]:
-    """`computes`, with a gate brought forward if that leaves no more values in the CPU's registers."""
+    """`computes`, with a gate brought forward wherever that leaves no more values to hold."""
     waiting = {compute.node: compute for compute in computes}
     users: dict[int, set[int]] = defaultdict(set)
     for compute in computes:
@@ -186,8 +186,9 @@ def _short_lived(computes: list[Compute]) -> Iterator[Compute]:
     for first in computes:
         stack = [first.node]
         while stack:
-            compute = waiting.get(stack.pop())
-            if compute is first or (compute and frees(compute)):
+            if stack[-1] not in waiting:
+                stack.pop()
+            elif (compute := waiting[stack.pop()]) is first or frees(compute):
                 yield waiting.pop(compute.node)
                 for node in (*compute.fanins, compute.node):
                     held.add(node)

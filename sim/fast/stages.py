@@ -1,4 +1,4 @@
-"""A large circuit as stages, each of which can run several clocks before the next one does.
+"""A circuit as stages, each of which runs several clocks before the next one does.
 
 Then a stage's code and state stay in the CPU's nearest caches. A stage may depend only on earlier
 ones, so every loop through registers and memories lies within one. What later stages need of it
@@ -8,13 +8,14 @@ goes on wires: slots of which there is a copy for each clock.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 
 from bitneuron.sim.fast.circuit import Circuit, Register
 from bitneuron.sim.fast.gates import A
 
-STAGE_SIZE = 1500
-"""Gates and registers."""
-CHEAP = 3
+_GATES_WORTH_A_WIRE = 4
+_WORTH_A_CUT = 4
+"""A circuit is left whole unless it has this many times the registers of its largest loop."""
 
 
 @dataclass
@@ -52,87 +53,112 @@ def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iter
                 yield component
 
 
-def split(circuit: Circuit) -> tuple[list[Stage], range]:
-    """The stages of a clock, and their wires. The graph is rewired, so schedule `outputs` first."""
-    graph = circuit.graph
-    node_at = {slot: node for node, slot in circuit.slots.items()}
-    registers = {node_at.get(r.slot) or graph.add(): r for r in circuit.registers}
-    ports = defaultdict(list)
-    for node, port in circuit.ports.items():
-        ports[port.memory].append(node)
-    written = {circuit.ports[node].memory for node in circuit.writes}
-    enables = dict.fromkeys(circuit.writes, circuit.write_enable)
+class Stages:
+    """The `stages` of a clock, of about `size` registers where loops allow, and their `wires`.
 
-    def operands(node: int) -> list[int]:
-        nodes = registers[node][1:] if node in registers else graph.fanins[node]
-        return [each for each in (*nodes, enables.get(node)) if each is not None]
+    The circuit's graph is rewired, so schedule its `outputs` first.
+    """
 
-    def needs(node: int) -> list[int]:
-        port = circuit.ports.get(node)
-        return operands(node) + (ports[port.memory] if port and port.memory in written else [])
+    def __init__(self, circuit: Circuit, size: int) -> None:
+        self._circuit, self._graph = circuit, circuit.graph
+        node_at = {slot: node for node, slot in circuit.slots.items()}
+        self._registers = {node_at.get(r.slot) or self._graph.add(): r for r in circuit.registers}
+        self._fanins = list(self._graph.fanins)
+        self._tests = {node for r in circuit.registers for node in (r.enable, r.unusual)}
+        self._homes = homes = self._assign(size)
+        self._copies: dict[tuple[int, int], int] = {}
+        self._wires: dict[int, int] = {}
+        self._last_use: dict[int, int] = {}
 
-    components = list(_components([*registers, *circuit.writes], needs))
-    total, size, homes = sum(map(len, components)), 0, {}
-    count = total // STAGE_SIZE if total > 2 * STAGE_SIZE else 1
-    for component in components:
-        for node in component:
-            if node in registers or node in circuit.ports:
-                homes[node] = size * count // total
-        size += len(component)
-    for node in circuit.slots:
-        if graph.fanins[node] and graph.fanins[node][0] in homes:
-            homes[node] = homes[graph.fanins[node][0]]
+        self.stages = [Stage() for _ in range(max(homes.values(), default=0) + 1)]
+        for node, register in self._registers.items():
+            nodes = (n and self._seen_from(homes[node], n) for n in register[1:])
+            self.stages[homes[node]].registers.append(Register._make([register.slot, *nodes]))
+        for node, home in homes.items():
+            self._graph.fanins[node] = tuple(self._seen_from(home, n) for n in self._fanins[node])
+        for node in circuit.writes:
+            stage, enable = self.stages[homes[node]], circuit.write_enable
+            stage.writes.append(node)
+            stage.write_enable = enable and self._seen_from(homes[node], enable)
+        for node in circuit.ports.keys() & homes.keys():
+            self.stages[homes[node]].memories.add(circuit.ports[node].memory)
+        self.wires = self._lay_wires()
 
-    # A gate goes to the first stage that needs it.
-    for node in sorted(homes, key=homes.__getitem__):
-        stack = operands(node)
-        while stack:
-            if (gate := stack.pop()) not in homes and graph.tables[gate] is not None:
-                homes[gate] = homes[node]
-                stack += graph.fanins[gate]
+    def _operands(self, node: int) -> list[int]:
+        nodes = [*(self._registers[node][1:] if node in self._registers else self._fanins[node])]
+        if node in self._circuit.ports and node in self._circuit.writes:
+            nodes.append(self._circuit.write_enable)
+        return [each for each in nodes if each is not None]
 
-    stages: dict[int, Stage] = defaultdict(Stage)
-    first_wire, wires = len(circuit.init), dict[int, int]()
+    def _assign(self, size: int) -> dict[int, int]:
+        """The stage of each node, but for the inputs."""
+        circuit, homes = self._circuit, {}
+        written = {circuit.ports[node].memory for node in circuit.writes}
+        ports: dict[int, list[int]] = defaultdict(list)
+        for node, port in circuit.ports.items():
+            ports[port.memory] += [node] * (port.memory in written)
 
-    copies: dict[tuple[int, int], int] = {}
-    fanins_before = list(graph.fanins)
+        def needs(node: int) -> list[int]:
+            port = circuit.ports.get(node)
+            return self._operands(node) + (ports[port.memory] if port else [])
 
-    def cheap(node: int, depth: int = CHEAP) -> bool:
+        def placed(node: int) -> bool:
+            return node in self._registers or node in circuit.ports
+
+        roots = [*self._registers, *circuit.writes]
+        components = [list(filter(placed, each)) for each in _components(roots, needs)]
+        sizes = list(map(len, components))
+        if sum(sizes) < max(2 * size, _WORTH_A_CUT * max(sizes, default=0)):
+            size = sum(sizes)
+        stage = filled = 0
+        for members in components:
+            if members and filled and filled + len(members) > size:
+                stage, filled = stage + 1, 0
+            homes.update(dict.fromkeys(members, stage))
+            filled += len(members)
+        for node in circuit.slots:  # What a port reads belongs with the port.
+            homes.update((node, homes[port]) for port in self._fanins[node] if port in homes)
+        for node in sorted(homes, key=homes.__getitem__):  # A gate goes to the first that needs it.
+            stack = self._operands(node)
+            while stack:
+                if (gate := stack.pop()) not in homes and self._graph.tables[gate] is not None:
+                    homes[gate] = homes[node]
+                    stack += self._fanins[gate]
+        return homes
+
+    def _cheap(self, node: int, gates: int = _GATES_WORTH_A_WIRE) -> bool:
         """Whether it is a gate so near to registers that it is better repeated than wired."""
-        inner = [fanin for fanin in fanins_before[node] if graph.tables[fanin] is not None]
-        if graph.tables[node] is None or len(inner) >= depth:
+        inner = [fanin for fanin in self._fanins[node] if self._graph.tables[fanin] is not None]
+        if self._graph.tables[node] is None or len(inner) + 1 >= gates:
             return False
-        return all(cheap(fanin, depth - len(inner)) for fanin in inner)
+        return all(self._cheap(fanin, gates - len(inner)) for fanin in inner)
 
-    def seen_from(home: int, node: int) -> int:
-        if homes.get(node, home) == home:
+    def _seen_from(self, home: int, node: int) -> int:
+        """The node that has the value of `node` in the stage `home`."""
+        if self._homes.get(node, home) == home:
             return node
-        if cheap(node, CHEAP):
-            if (home, node) not in copies:
-                fanins = tuple(seen_from(home, fanin) for fanin in fanins_before[node])
-                copies[home, node] = graph.add(graph.tables[node], fanins)
-            return copies[home, node]
-        if node not in wires:
-            (slot,) = circuit.allocate(1)
-            wires[node] = circuit.literal(slot) >> 1
-            source = graph.add(A, (node,)) if node in circuit.slots else node
-            stages[homes[node]].registers.append(Register(slot, source))
-        return wires[node]
+        if (home, node) in self._copies:
+            return self._copies[home, node]
+        if node not in self._tests and self._cheap(node):
+            fanins = tuple(self._seen_from(home, fanin) for fanin in self._fanins[node])
+            copy = self._copies[home, node] = self._graph.add(self._graph.tables[node], fanins)
+            return copy
+        if node not in self._wires:
+            self._wires[node] = self._graph.add()
+        self._last_use[node] = max(home, self._last_use.get(node, 0))
+        return self._wires[node]
 
-    for node in (*registers, *(node for node in homes if node not in registers)):
-        home = homes[node]
-        stage = stages[home]
-        if node in registers:
-            slot, *nodes = registers[node]
-            stage.registers.append(
-                Register._make([slot, *(n and seen_from(home, n) for n in nodes)])
-            )
-        else:
-            graph.fanins[node] = tuple(seen_from(home, fanin) for fanin in graph.fanins[node])
-        if node in circuit.ports:
-            stage.memories.add(circuit.ports[node].memory)
-    for node in circuit.writes:
-        stage = stages[homes[node]]
-        stage.writes.append(node)
-        stage.write_enable = circuit.write_enable and seen_from(homes[node], circuit.write_enable)
-    return [stages[home] for home in sorted(stages)], range(first_wire, len(circuit.init))
+    def _lay_wires(self) -> range:
+        """Give each wire a slot, which is used again once its last reader has run."""
+        circuit, first = self._circuit, len(self._circuit.init)
+        busy: list[tuple[int, int]] = []
+        for node in sorted(self._wires, key=self._homes.__getitem__):
+            home = self._homes[node]
+            slot = heappop(busy)[1] if busy and busy[0][0] < home else circuit.allocate(1).start
+            heappush(busy, (self._last_use[node], slot))
+            circuit.slots[self._wires[node]] = slot
+            source = self._graph.add(A, (node,)) if node in circuit.slots else node
+            self.stages[home].registers.append(Register(slot, source))
+        # An odd number spreads the copies of a wire over the whole cache.
+        circuit.allocate(len(busy) and 1 - len(busy) % 2)
+        return range(first, len(circuit.init))

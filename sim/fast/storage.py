@@ -10,9 +10,9 @@ from bitneuron.sim.fast.circuit import Circuit, MemoryPort
 from bitneuron.sim.fast.layout import Access, Numbers, Op
 from bitneuron.sim.fast.logic import Cell, reached
 from bitneuron.sim.fast.words import Word
+from bitneuron.sim.runners.ports import Bits
 
 _DEEP = 64
-_CACHE_LINE = 64
 
 
 def _scattered(cells: Sequence[Cell], index: int) -> bool:
@@ -35,25 +35,23 @@ class Rows:
         self.circuit, self.index, cell = circuit, index, cells[index]
         self.depth, self._slot_bytes = len(cell.detail), lanes // 8
         self.sliced = cell.op == "memory" and not _scattered(cells, index)
-        self.images: list[tuple[int, bytes]] = []
+        self.images: list[tuple[int, Bits]] = []
         self._banks: dict[int, Access] = {}
         for low in range(0, cell.width, 64):
             width, first = min(64, cell.width - low), len(circuit.init) * self._slot_bytes
             rows = [row >> low & (1 << width) - 1 for row in cell.detail]
             row_bytes, lane_bytes = -(-width // 8), 0
-            # A row is moved as 64 bits, whatever its width.
-            packed = b"".join(row.to_bytes(row_bytes, "little") for row in rows) + bytes(8)
+            packed = b"".join(row.to_bytes(row_bytes, "little") for row in rows)
             if self.sliced:
                 row_bytes = width * self._slot_bytes
                 for row in rows:
                     circuit.allocate(width, row)
             elif cell.op == "rom":
-                first = circuit.share(packed)
+                first = circuit.share(packed + bytes(8))  # Any row is read as 64 bits.
             else:
-                # An odd number of cache lines spreads the lanes over the whole cache.
-                lane_bytes = (-(-len(packed) // _CACHE_LINE) | 1) * _CACHE_LINE
-                self.images.append((first, packed.ljust(lane_bytes, b"\0")))
-                circuit.allocate(8 * lane_bytes)
+                self.images.append((first, np.frombuffer(packed, np.uint8).reshape(-1, row_bytes)))
+                row_bytes, lane_bytes = lanes * row_bytes, row_bytes
+                circuit.allocate(8 * len(packed) + 1)
             self._banks[low] = Access(first, row_bytes, lane_bytes, 0, width, 0)
 
     def places(self) -> tuple[Numbers, Numbers]:

@@ -36,12 +36,11 @@ class Target:
         """The object file of a module. With `tidy`, it is simplified first."""
         machine, module = self.machine(), llvm.parse_assembly(text)
         module.triple, module.data_layout = self.triple, str(machine.target_data)
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
         if tidy:
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
             passes.add_instruction_combine_pass()
-            options = llvm.create_pipeline_tuning_options()
-            passes.run(module, llvm.create_pass_builder(machine, options))
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
         return bytes(machine.emit_object(module))
 
 
@@ -61,7 +60,7 @@ class Library:
 
 
 TARGETS = (
-    Target("avx512", "avx512f", 512),
+    Target("avx512", "avx512vl", 512),
     Target("avx2", "avx2", 256),
     Target("neon", "neon", 128),
     Target("baseline", "", 128),

@@ -19,8 +19,8 @@ def running_on(engine, *, small=False, **environment):
     ]
     with ExitStack() as stack:
         if small:
-            settings += [(schedule, "BLOCK_SIZE", 7), (stages, "STAGE_SIZE", 20)]
-            settings += [(storage, "_DEEP", 2)]
+            settings += [(schedule, "BLOCK_SIZE", 7), (kernel, "STAGE_SIZE", 8)]
+            settings += [(storage, "_DEEP", 2), (stages, "_WORTH_A_CUT", 0)]
             environment["BITNEURON_CACHE"] = stack.enter_context(tempfile.TemporaryDirectory())
         for setting in settings:
             stack.enter_context(patch.object(*setting))

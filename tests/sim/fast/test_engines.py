@@ -34,11 +34,11 @@ def assert_stages_change_nothing(make, lanes):
     with running_on("slices", small=True), pytest.MonkeyPatch.context() as patch:
         patch.setattr("bitneuron.sim.fast.machine._STEPS_WORTH_A_THREAD", 0)
         kernel = Kernel(make(), flippable=["*"])
-        assert len(kernel.sliced.stages) > 1
         np.testing.assert_array_equal(struck(kernel, lanes), expected)
+    assert len(kernel.interpreted.design.stages) > 1
 
 
-@settings(max_examples=6, phases=[Phase.generate])
+@settings(max_examples=8, phases=[Phase.generate])
 @given(st.integers(0, 2**32), st.sampled_from([2, 1100]))
 def test_stages_of_random_designs_may_run_ahead(seed, lanes):
     assert_stages_change_nothing(lambda: random_design(seed), lanes)
@@ -62,7 +62,8 @@ def test_a_long_run_is_compiled_and_a_short_one_is_not(monkeypatch, tmp_path):
     monkeypatch.setenv("BITNEURON_CACHE", str(tmp_path))
     kernel = Kernel(CpuRig())
     assert kernel.code(512, 2000) is kernel.interpreted
-    assert kernel.code(512, 10**6).layout is kernel.sliced.layout
+    assert kernel.code(512, 10**6).layout is kernel.interpreted.layout
+    assert kernel.code(100, 10**6).layout.lanes == 128
     assert kernel.code(1, 10**6).layout.lanes == 1
     warm = Kernel(CpuRig())
     assert warm.code(512, 2000) is not warm.interpreted

@@ -135,7 +135,7 @@ def test_kernels_compile_for_neon():
     (neon,) = (each for each in target.TARGETS if each.name == "neon")
     neon = replace(neon, triple="aarch64-linux-gnu")
     logic = Netlist(random_design(5), {}, reset=True).logic()
-    design, state = slice_logic(logic, ["o"], neon.lanes)
+    design, state = slice_logic(logic, ["o"], neon.lanes, 8)
     texts = [
         runtime.text(neon),
         Scalar(logic, state, ["o"], neon).text,
