@@ -11,6 +11,7 @@ from bitneuron.sim.fast.machine import cores
 USUAL = ("peer", "features", "networks")
 SUITES = (
     *USUAL,
+    "stepping",
     "designer",
     "blocks",
     "false_alarms",

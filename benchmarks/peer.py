@@ -1,28 +1,30 @@
 """The fast runner beside Verilator, a core each, with counts compared.
 
-`python -m benchmarks.peer [CASE ...]` runs the cases whose names fit the patterns.
+`python -m benchmarks.peer [CASE ...]` runs the cases whose names fit the patterns, or any design.
 """
 
 import argparse
+import fnmatch
+import re
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
 
 from benchmarks import ordinary, trained
+from benchmarks.circuits import EXAMPLES
 from benchmarks.timing import cpu_timed
 from benchmarks.verilator import VerilatorRunner, version
 from bitneuron.api.designs import BUILT_IN, load_design
 from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast import FastRunner
+from bitneuron.sim.fast.kernel import CLOCKS_WORTH_COMPILING
 from bitneuron.sim.runners.runner import Runner, Table
 from bitneuron.support.text import significant
 
 WIDE = 1024
-SAMPLED = 3
 SECONDS_A_RUN = 0.05
 LARGE = (
     "neuron inputs=16",
@@ -44,18 +46,20 @@ LARGE = (
 
 
 def _design(case: str) -> Rig:
-    name, *settings = case.split()
+    name, *settings = re.split(r" (?=\w+=)", case)
     return load_design(name, **dict(setting.split("=") for setting in settings)).rig()
 
 
-def _network(**options: str) -> Rig:
-    model = trained.digits(0)
-    return compile_network(model.onnx(), model.train, **options).network.rig()
+def _network(hidden: tuple[int, ...], epochs: int, architecture: str) -> Rig:
+    model = trained.digits(0, hidden, epochs)
+    return compile_network(model.onnx(), model.train, architecture=architecture).network.rig()
 
 
 STOCHASTIC: dict[str, Callable[[], Rig]] = {
     **{case: partial(_design, case) for case in sorted([*BUILT_IN, *LARGE])},
-    "digits": _network,
+    **{name: partial(_design, path) for name, path in EXAMPLES.items()},
+    "digits 64-32-10": partial(_network, (32,), 300, "rate"),
+    "folded 64-256-128-10": partial(_network, (256, 128), 10, "folded"),
 }
 CASES = STOCHASTIC | {"fifo": ordinary.FifoRig, "crc": ordinary.CrcRig, "cpu": ordinary.CpuRig}
 
@@ -69,40 +73,42 @@ def _settings(runner: Runner) -> Table:
     }
 
 
-def rates(rig: Rig) -> tuple[float, float, float]:
+def rates(rig: Rig) -> list[float]:
     """Clocks a second: of Verilator, and of the fast runner on `WIDE` runs and on one."""
     with VerilatorRunner(rig) as peer, FastRunner(rig, threads=1) as fast:
         settings = _settings(fast)
 
-        def rate(runner: Runner, rows: int, bits: int, runs: int) -> tuple[float, Table]:
+        def run(runner: Runner, rows: int, bits: int, runs: int = 3) -> tuple[float, Table]:
+            """The seconds for each row, and the results."""
             table = {name: column[:rows] for name, column in settings.items()} | {"bits": bits}
             seconds, results = cpu_timed(lambda: runner.run(table), runs)
-            return rows * rig.clocks(bits) / seconds, results
+            return seconds / rows, results
 
         bits = 1
-        while bits < rig.max_bits and rig.clocks(bits) / rate(peer, 1, bits, 1)[0] < SECONDS_A_RUN:
+        while (seconds := run(peer, 1, bits, 1)[0]) < SECONDS_A_RUN and bits < rig.max_bits:
             bits = min(4 * bits, rig.max_bits)
-        theirs, expected = rate(peer, SAMPLED, bits, 2)
-        ours = [rate(fast, rows, bits, 4) for rows in (WIDE, 1)]
-    for _, results in ours:
+        sampled = min(WIDE, max(3, round(3 * SECONDS_A_RUN / seconds)))
+        run(fast, 1, bits, 1 + CLOCKS_WORTH_COMPILING // rig.clocks(bits))
+        timings = [run(peer, sampled, bits), run(fast, WIDE, bits), run(fast, 1, bits)]
+    for _, results in timings[1:]:
         for name, column in results.items():
-            np.testing.assert_array_equal(column[:SAMPLED], expected[name][: len(column)], name)
-    return theirs, ours[0][0], ours[1][0]
+            np.testing.assert_array_equal(
+                column[:sampled], timings[0][1][name][: len(column)], name
+            )
+    return [rig.clocks(bits) / seconds for seconds, _ in timings]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
     patterns = parser.parse_args().patterns or ["*"]
-    names = [name for name in CASES if any(fnmatchcase(name, each) for each in patterns)]
-    if not names:
-        parser.error("no case has that name")
+    names = [name for each in patterns for name in fnmatch.filter(CASES, each) or [each]]
     line = "{:<30}{:>12}{:>12}{:>10}{:>10}".format
     print(f"Million clocks a second of CPU time, and the ratio to Verilator {version()}")
     print(line("case", "Verilator", f"{WIDE:,} runs", "ratio", "one run"))
     ratios = []
     for name in names:
-        theirs, wide, one = rates(CASES[name]())
+        theirs, wide, one = rates(CASES[name]() if name in CASES else _design(name))
         figures = theirs / 1e6, wide / 1e6, wide / theirs, one / theirs
         print(line(name, *map(significant, figures)), flush=True)
         ratios += [figures[2:]] * (name in STOCHASTIC)

@@ -86,9 +86,10 @@ def detector(seed: int) -> Trained:
     return _train(lambda: (rows, classes), [StandardScaler], hidden, seed, epochs=40, held_out=0.5)
 
 
-def digits(seed: int) -> Trained:
-    """scikit-learn's digits, 64-32-10."""
-    return _train(partial(datasets.load_digits, return_X_y=True), [MaxAbsScaler], (32,), seed)
+def digits(seed: int, hidden: tuple = (32,), epochs: int = 300) -> Trained:
+    """scikit-learn's digits, 64-32-10 unless told."""
+    load = partial(datasets.load_digits, return_X_y=True)
+    return _train(load, [MaxAbsScaler], hidden, seed, epochs)
 
 
 def mnist(seed: int, hidden: int = 32) -> Trained:

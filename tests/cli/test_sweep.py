@@ -86,8 +86,9 @@ def test_two_runs_at_once_and_a_damaged_kernel_do_no_harm(tmp_path):
         return subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)
 
     outputs = [run.communicate()[0] for run in [start(), start()]]
-    (entry,) = tmp_path.iterdir()
-    entry.write_bytes(entry.read_bytes().replace(b"\x62", b"\xcc"))
+    assert {entry.suffix for entry in tmp_path.iterdir()} == {".entry"}
+    for entry in tmp_path.iterdir():
+        entry.write_bytes(entry.read_bytes().replace(b"\x62", b"\xcc"))
     outputs.append(start().communicate()[0])
     assert [json.loads(output)["verdict"] for output in outputs] == ["pass"] * 3
     assert len(set(outputs)) == 1
