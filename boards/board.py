@@ -33,7 +33,7 @@ class Family(ABC):
     package: ClassVar[str]
     """What pip calls the family's tools."""
     suffix: ClassVar[str]
-    """That of a bitstream."""
+    """The suffix of a bitstream's file."""
     block_ram: ClassVar[bool]
     """Whether even a small design's queue of requests goes in block RAM, and not in LUTs."""
     block_bits: ClassVar[int]
@@ -47,13 +47,13 @@ class Family(ABC):
     logic: ClassVar[str]
     """nextpnr's name for the resource that logic uses up."""
     shared_cells: ClassVar[bool] = False
-    """Whether a flip-flop uses that up too, even with no LUT before it."""
+    """Whether a flip-flop with no LUT before it takes a logic cell too."""
     link_luts: ClassVar[int]
-    """About how much goes to the link, less its queue and the registers of the rig's ports."""
+    """About how many logic cells the link takes, less its queue and the ports' registers."""
     link_ffs: ClassVar[int] = 0
-    """How much of that holds a flip-flop alone."""
+    """How many of `link_luts` hold only a flip-flop."""
     queue_luts: ClassVar[int] = 0
-    """How much goes to the shortest queue, unless that is in block RAM."""
+    """How many logic cells the shortest queue takes, unless it is in block RAM."""
     options: ClassVar[Mapping[str, str]]
     """Overrides for Amaranth's toolchain."""
 
@@ -76,7 +76,7 @@ class Family(ABC):
 class Usb:
     """A board's UART on USB. `text` is part of its manufacturer or product string.
 
-    `generic` is the product string of those that left the factory without a name.
+    `generic` is the USB chip's own product string, which some boards still have.
     """
 
     vendor: int

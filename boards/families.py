@@ -11,7 +11,7 @@ from bitneuron.boards.board import Family
 from bitneuron.support.tools import BEFORE_SYNTHESIS
 
 _PLAIN_LUTS = {"synth_opts": "-nowidelut", "script_after_read": BEFORE_SYNTHESIS}
-"""LUTs made of several are slower than what they replace, larger, and harder to route."""
+"""Wide LUTs, which Yosys builds of several, are slower, larger and harder to route."""
 
 
 def _buffered(m: Module, pin: Any) -> Signal:
@@ -41,7 +41,7 @@ class Ice40(Family):
         # Eight flip-flops share an enable, so each rarely used one would strand most of a tile.
         "synth_opts": "-dffe_min_ce_use 4",
         # Yosys 0.71 lets the undefined bits that pad a narrow memory spoil its contents as it
-        # lays them out in block RAM. So that step is taken early here, with the padding zeroed.
+        # lays them out in block RAM. So that pass is run early here, with the padding zeroed.
         "script_after_read": f"{BEFORE_SYNTHESIS}; synth_ice40 -top top -run :map_ram; "
         "memory_libmap -lib +/ice40/brams.txt; setundef -zero -params t:$__ICE40_RAM4K_; "
         "techmap -map +/ice40/brams_map.v",

@@ -10,10 +10,10 @@ from bitneuron.support.errors import require_range
 
 
 class AdaptiveElement(Block):
-    """A counter from 0 to 2^`precision` that is the chance, in those parts, of a 1 on `o`.
+    """P(`o`) = n / 2^`precision`, where the counter n rises with `up` and falls with `down`.
 
     A loop around it comes to rest where `up` and `down` are equally likely. It starts at a half.
-    Each of its `outputs` has a random number of its own. Latency: 1 step.
+    Each of its `outputs` has a random number of its own. Latency: 1 clock.
     """
 
     up: Signal

@@ -1,8 +1,9 @@
 """Stochastic multipliers and adders. All are combinational."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from math import gcd
+from operator import add
 
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
@@ -95,9 +96,10 @@ class MuxAdder(Block):
         return m
 
 
-def _total(terms: Sequence[Value]) -> Value:
+def tree(join: Callable[[Value, Value], Value], terms: Sequence[Value]) -> Value:
+    """`reduce(join, terms)` as a balanced tree. A long chain would pass the recursion limit."""
     half = len(terms) // 2
-    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
+    return join(tree(join, terms[:half]), tree(join, terms[half:])) if half else terms[0]
 
 
 class ParallelCounter(Block):
@@ -123,6 +125,6 @@ class ParallelCounter(Block):
         if grouped:
             pairs = [self.i[k : k + 2] for k in range(0, grouped, 2)]
             gates = [pair.any() if k % 2 else pair.all() for k, pair in enumerate(pairs)]
-            terms.append(_total(gates) << 1)
-        m.d.comb += self.count.eq(_total(terms))
+            terms.append(tree(add, gates) << 1)
+        m.d.comb += self.count.eq(tree(add, terms))
         return m

@@ -85,7 +85,7 @@ class Decorrelator(_Rearranger):
     """Moves the SCC towards 0: each bit waits a random time in a buffer of `depth` bits.
 
     A bit that comes in replaces one chosen at random, which goes out. The buffers start half full
-    of ones, so an output's count can be out by `depth` / 2. Latency: 1 step.
+    of ones, so an output's count can be out by `depth` / 2. Latency: 1 clock.
     """
 
     latency = 1
@@ -112,7 +112,7 @@ class Regenerator(Block):
 
     `random` is a uniform number, and gives `o` its correlation: none with anything if it is
     independent, and an SCC near 1 with another stream that shares it. `o` is right on average once
-    the window is full. Latency: `depth` + 1 steps.
+    the window is full. Latency: `depth` + 1 clocks.
     """
 
     i: Signal

@@ -17,7 +17,7 @@ MAX_SLOTS = 127
 class MultiplexedModulator(Block):
     """One modulator for a cycle of values: P(`o`) = `values[slot]` / 2^`width`, on the same clock.
 
-    `slot` must count from 0 to `len(values)` - 1 over and over, a step each clock. The values are
+    `slot` must count from 0 to `len(values)` - 1 over and over, by one each clock. The values are
     constants or held signals. The bits of `random` must be fair, independent, and new each clock.
     """
 

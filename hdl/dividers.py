@@ -21,14 +21,14 @@ class GainesDivider(_Divider):
 
     `o` compares it with a random number. It counts up for `x`, and down for `o` AND `y`. The inputs
     must be independent of `o`, as any random stream is. It starts at a half, and takes about
-    2^`precision` / y steps to settle. Latency: 1 step.
+    2^`precision` / y steps to settle. Latency: 1 clock.
     """
 
     latency = 1
 
     def __init__(self, *, sources: Sources, precision: int = 5) -> None:
         self.estimate = AdaptiveElement(sources=sources, precision=precision)
-        # At x = y the counter lies below its top by half of a normal distribution.
+        # At x = y the counter's distance from its top is half-normal, and this is its mean.
         self.tolerance = sqrt(2 / pi / 2**precision)
         super().__init__()
 
@@ -47,7 +47,7 @@ class JkDivider(PairBlock):
     """x / (x + y): a JK flip-flop with `x` on J and `y` on K.
 
     It reads only one input in a step, so they may have any correlation with each other. Their
-    bits must be independent from step to step. Latency: 1 step.
+    bits must be independent from step to step. Latency: 1 clock.
     """
 
     latency = 1
@@ -90,7 +90,7 @@ class CountingDivider(_Divider):
     """min(x / y, 1): `o` is 1 until it has met as many ones of `y` as `x` has had.
 
     `y` must be independent of `o`. A random stream is. So is an even stream whose own circuit
-    steps only while `o` is 1, and then the count is out by about 1 / y. Latency: 1 step.
+    steps only while `o` is 1, and then the count is out by about 1 / y. Latency: 1 clock.
     """
 
     latency = 1

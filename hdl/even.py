@@ -1,4 +1,4 @@
-"""Even streams from binary numbers: their count of ones stays beside its mean at every length.
+"""Even streams from binary numbers: their count of ones stays close to its mean at every length.
 
 A stream's *unevenness* is how far that count can stray, in ones. The counting blocks take it as a
 parameter, and size their counters by it.
@@ -12,14 +12,14 @@ from bitneuron.support.errors import ParameterError, require_range
 
 MAX_EVEN_WIDTH = 24
 RANDOM_UNEVENNESS = 32
-"""What a counting block allows for unless told: two deviations of 1,024 fair random bits."""
+"""The default unevenness: two standard deviations of the count of 1,024 fair random bits."""
 
 
 class DeltaSigma(Block):
     """The carries of an accumulator: n steps give floor(n `value` / 2^`width` + `phase`) ones.
 
-    `value` has one bit more than `width`, so that it can be all of 2^`width`. At the default
-    `phase` the count is the nearest whole number. Latency: 1 step.
+    `value` has one bit more than `width`, so that it can be 2^`width` itself. At the default
+    `phase` the count is the nearest whole number. Latency: 1 clock.
     """
 
     value: Signal

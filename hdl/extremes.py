@@ -10,7 +10,7 @@ from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
 
 
 class _Race(PairBlock):
-    """Counts how far the ones of `x` are ahead of those of `y`, as far as `unevenness` needs."""
+    """Counts the ones of `x` less those of `y`, in a counter that is sized for `unevenness`."""
 
     correlation = None
     takes_even = True
@@ -61,8 +61,8 @@ class Minimum(_Race):
 class AbsoluteDifference(_Race):
     """|x - y|: a 1 whenever the counts of ones move apart.
 
-    A 1 cannot be taken back when they move together again, so it is owed, and kept from a later
-    one. Latency: 0.
+    When they move together again, a 1 that was sent cannot be taken back, so a later 1 is left out
+    instead. Latency: 0.
     """
 
     def __init__(

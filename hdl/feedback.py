@@ -13,7 +13,7 @@ from bitneuron.support.errors import require_choice, require_range
 SUMS = ("mean", "clip")
 MAX_CREDIT = 254
 CREDIT = 2
-"""The most that a balance of two flip-flops can remember."""
+"""The default `credit`: the largest whose counter fits two flip-flops."""
 
 
 class FeedbackLoop(Block):
@@ -24,7 +24,7 @@ class FeedbackLoop(Block):
     the output's zeros have got ahead of its ones, which makes it alternate for a negative mean.
     Up to `credit` surplus ones are remembered, and paid back before it alternates.
 
-    A stream that should be all ones can never make up for a 0. So until the first 0 the threshold
+    An output that should be all ones can never make up for a 0. So until the first 0 the threshold
     is lower by `lead`, which should be no more than `credit` * `gain`.
 
     With `offset`, the port carries the net input plus that much, which saves an adder where it
@@ -85,12 +85,12 @@ class FeedbackRelu(ApcActivation):
     """A parallel counter and a `FeedbackLoop`: a ReLU of the bipolar streams `i`.
 
     `sum="mean"` gives max(x, 0) of their mean, and `"clip"` gives clip(their sum, 0, 1). The mean
-    of an even number of inputs moves the counter by even steps alone, so there one state stands
+    of an even number of inputs moves the counter only by even amounts, so there one state stands
     for two (`unit`). By default `states` grows with the inputs: for four, 16 and 64.
 
     Nothing need be independent, so it suits Sobol points. Say that the streams are `even`, and a
     clipped sum gets a `credit` and a `lead` of 2 for each input: an even stream stays within about
-    one bit of its mean, which is 2 in a bipolar sum. Random bits would drown the gain. Latency: 0.
+    one bit of its mean, which is 2 in a bipolar sum. Noise hides that on random bits. Latency: 0.
     """
 
     takes_even = True

@@ -57,7 +57,7 @@ class LinearFsm(Block):
 
 
 class Tanh(LinearFsm):
-    """Figure 1: about tanh(N x / 2), bipolar. `o` is 1 in the upper half. Latency: 1 step."""
+    """Figure 1: about tanh(N x / 2), bipolar. `o` is 1 in the upper half. Latency: 1 clock."""
 
     def __init__(self, *, states: int = 8, register: Register = StateRegister) -> None:
         super().__init__(states=states, least=2, register=register)
@@ -72,7 +72,7 @@ class Tanh(LinearFsm):
 class Exp(LinearFsm):
     """Figure 2: about min(exp(-2 G x), 1), from bipolar to unipolar, where G is `gain`.
 
-    `o` is 1 below state N - G. Its `ideal` is in probabilities. Latency: 1 step.
+    `o` is 1 below state N - G. Its `ideal` is in probabilities. Latency: 1 clock.
     """
 
     units = "probability"
@@ -95,7 +95,7 @@ class Exp(LinearFsm):
 class Abs(LinearFsm):
     """Figure 3: about |x|, bipolar.
 
-    `o` is 1 in the even states of the lower half and the odd ones of the upper. Latency: 1 step.
+    `o` is 1 in the even states of the lower half and the odd ones of the upper. Latency: 1 clock.
     """
 
     def __init__(self, *, states: int = 16, register: Register = StateRegister) -> None:
@@ -136,7 +136,7 @@ class ApcActivation(Block):
 class ApcTanh(ApcActivation):
     """The tanh for APC input: S <- S + 2 count - n, saturating, and `o` is 1 in the upper half.
 
-    A sigmoid of the inputs' bipolar sum, steeper with more `states`. Latency: 1 step.
+    A sigmoid of the inputs' bipolar sum, steeper with more `states`. Latency: 1 clock.
     """
 
     latency = 1

@@ -5,11 +5,12 @@ from itertools import count
 from amaranth import Module, Signal
 from amaranth.lib.wiring import Out
 
+from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.source import SEED_WIDTH, Source, shuffled
 from bitneuron.support.errors import require_range
 
 _GUARD = 6
-"""Further bits of a Halton point, which keep its digits' rounding out of those that are used."""
+"""Extra low bits of a Halton point, so that rounding errors do not reach the bits in use."""
 
 
 class Ramp(Source):
@@ -21,7 +22,7 @@ class Ramp(Source):
     point: Signal
     latency = 1
 
-    def __init__(self, *, width: int = 7) -> None:
+    def __init__(self, *, width: int = WIDTH) -> None:
         require_range("width", width, 1, 1024)
         super().__init__({"point": Out(width)})
 
@@ -44,7 +45,7 @@ class Halton(Source):
     point: Signal
     latency = 1
 
-    def __init__(self, *, base: int = 3, width: int = 7) -> None:
+    def __init__(self, *, base: int = 3, width: int = WIDTH) -> None:
         require_range("base", base, 2, 1 << 16)
         require_range("width", width, 1, SEED_WIDTH - _GUARD)
         self.base = base

@@ -12,7 +12,7 @@ LENGTH_WIDTH = 20
 class Integrator(Block):
     """`count` = the sum of `i` since reset, modulo 2^`width`: for one wire, its ones.
 
-    The paper's 20 bits hold 1,048,575: one more would read 0. Latency: 1 step.
+    The paper's 20 bits hold 1,048,575: one more would read 0. Latency: 1 clock.
     """
 
     i: Signal

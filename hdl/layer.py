@@ -32,7 +32,7 @@ class Synapses(Block):
 
     Raise `clear` on the step before the first input bits, which may be the step of an earlier
     stream's last. They need not be independent.
-    Latency: `latency_for(inputs)` steps.
+    Latency: `latency_for(inputs)` clocks.
     """
 
     i: Signal

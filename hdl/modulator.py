@@ -27,7 +27,7 @@ class Modulator(_Encoder):
     `previous OR random[k]` where bit k is 1, else `previous AND random[k]`.
 
     The bits of `random` must be fair and independent, of each other and from step to step.
-    Latency: `width` steps, after which nothing is left of the state before.
+    Latency: `width` clocks, after which nothing is left of the state before.
     """
 
     def __init__(self, *, width: int = WIDTH) -> None:
@@ -47,7 +47,7 @@ class Comparator(_Encoder):
     """`o` = `random` < `value`, so P(`o`) = `value` / 2^`width` when `random` is uniform.
 
     It reads `random` as one number in one step, which keeps the evenness of Sobol points.
-    Latency: 1 step.
+    Latency: 1 clock.
     """
 
     latency = 1

@@ -67,7 +67,7 @@ class MultiplexedNeuron(Block):
     """A `MultiplexingShiftRegister` and a `CounterNeuron`: parallel inputs, at a clock for each.
 
     Raise `load` once in `inputs` clocks, with the inputs on `i`, and give `preload` on the clock
-    after. Latency: the answer is on `o` two loads later.
+    after. Latency: 2 `inputs` clocks, so the answer is on `o` two loads later.
     """
 
     i: Signal

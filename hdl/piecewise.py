@@ -20,7 +20,7 @@ class PiecewiseLinear(Block):
     Each piece has a ramp: a stream that is all zeros while P(`i`) is below the piece, and all ones
     while it is above. Their sum, weighted by each piece's rise, is the output. Only the ramp that
     P(`i`) lies on carries any error, so a steep piece does no harm elsewhere. The input's bits
-    need not be independent. Latency: 1 step more than the sum's.
+    need not be independent. Latency: 1 clock more than the sum's.
     """
 
     i: Signal

@@ -32,7 +32,7 @@ class RateEncoder(Block):
     """`count` streams `o` with the rates `values` / 2^`width`, from one counter.
 
     In the first 2^m steps after reset, `o[k]` has the whole number of ones that is nearest to its
-    rate, so it is exact from m = `width` on. Latency: 2 steps from reset or `clear`, and `values`
+    rate, so it is exact from m = `width` on. Latency: 2 clocks from reset or `clear`, and `values`
     are read from the first of them.
     """
 
@@ -66,7 +66,7 @@ class RateMultipliers(Block):
 
     Each stream has a counter of its own ones. `pulses[b]` carries 2^b / 2^`width` of them, to the
     nearest whole one, for b from 0 to `width`. The OR of `pulses[b]` over the bits b of m carries
-    m / 2^`width` of them, and exactly that after every 2^`width` ones. Latency: 1 step.
+    m / 2^`width` of them, and exactly that after every 2^`width` ones. Latency: 1 clock.
     """
 
     i: Signal
@@ -125,7 +125,7 @@ class RateNeuron(Block):
 
     What an upset puts in the counter comes out as false pulses. So its top bit, and any other that
     is worth four pulses or more, is held twice, and it starts again when the copies disagree.
-    Latency: 1 step.
+    Latency: 1 clock.
     """
 
     i: Signal

@@ -38,7 +38,7 @@ class ApcRelu(_Relu, ApcTanh):
     """The ReLU for APC (Figure 6): an `ApcTanh` of `tanh_states`, then a `MuxRelu` of `states`.
 
     It is meant to give max(x, 0) of the inputs' bipolar mean x, and gives the positive half of a
-    sigmoid. Input bits must be independent of each other and from step to step. Latency: 1 step.
+    sigmoid. Input bits must be independent of each other and from step to step. Latency: 1 clock.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class AccumulatorRelu(_Relu, ApcTanh):
 
     The accumulator adds up 2 count - n. While its total is at least 0, `o` is the tanh's output;
     otherwise `o` alternates. It has room for `max_bits` steps after reset, and wraps after that.
-    Input bits must be independent of each other and from step to step. Latency: 1 step.
+    Input bits must be independent of each other and from step to step. Latency: 1 clock.
     """
 
     def __init__(

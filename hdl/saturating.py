@@ -21,7 +21,7 @@ def at_least(value: Value, bound: int) -> Value:
 
 
 class StateRegister(Block):
-    """`q` = `d` of one step before, and `init` after reset. Latency: 1 step."""
+    """`q` = `d` of one clock before, and `init` after reset. Latency: 1 clock."""
 
     d: Signal
     q: Signal
@@ -44,10 +44,10 @@ class SaturatingCounter(Block):
     """`state` <- `state` + `step`, held within 0 .. `states` - 1.
 
     `step` is signed, and wide enough for -`reach` .. `reach`. The counter starts at `start`, in
-    the middle unless given. Any bit pattern in the register is back in range one step later.
+    the middle unless given. Any bit pattern in the register is back in range one clock later.
 
     `total` is `state` + `step` before it saturates. A counter with `feedback` then adds
-    `feedback[back]`, where the input `back` may depend on `total`. Latency: 1 step.
+    `feedback[back]`, where the input `back` may depend on `total`. Latency: 1 clock.
     """
 
     step: Signal

@@ -6,6 +6,8 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import Out
 
+from bitneuron.hdl.integrator import LENGTH_WIDTH
+from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.source import SEED_WIDTH, Source, shuffled
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -79,7 +81,7 @@ class Sobol(Source):
     latency = 1
 
     def __init__(
-        self, *, dimensions: Sequence[int], width: int = 7, length_width: int = 20
+        self, *, dimensions: Sequence[int], width: int = WIDTH, length_width: int = LENGTH_WIDTH
     ) -> None:
         if not dimensions or min(dimensions) < 0 or max(dimensions) >= DIMENSIONS:
             raise ParameterError(f"the Sobol source gives from 1 to {DIMENSIONS} streams")

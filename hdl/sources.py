@@ -35,12 +35,12 @@ class Draw:
 
     @property
     def plain(self) -> bool:
-        """Whether its bits are fair, and no other draw sees them."""
+        """Whether it has LFSR bits of its own, which no other draw shares."""
         return self.kind == "lfsr" and self.group is None
 
     @property
     def key(self) -> Hashable:
-        """What all the draws that share one number have in common."""
+        """Equal for the draws that share one number."""
         return self if self.group is None else (self.group, self.width)
 
 
@@ -49,8 +49,8 @@ class Sources(Source):
 
     The members of a group have one width and share one number each step, so its streams have an
     SCC of 1. `kind` is one of `KINDS`, and only `"lfsr"` is independent from step to step too.
-    Everything is good from `latency` steps after `load`. `register` makes state registers, which
-    are overwritten at random once in `upset_every` steps if that is given.
+    Everything is good from `latency` enabled clocks after `load`. `register` makes state
+    registers, which are overwritten at random once in `upset_every` steps if that is given.
     """
 
     def __init__(self, *, leap: int = LEAP, upset_every: int | None = None) -> None:
@@ -119,7 +119,7 @@ class Sources(Source):
             elif draw.plain:
                 m.d.comb += draw.o.eq(number)
             else:
-                # As late as a comparator's output, so that both come from the same point.
+                # Delayed as a comparator's output is, so that both come from the same point.
                 with m.If(self.en):
                     m.d.sync += draw.o.eq(number)
         return m
@@ -142,7 +142,7 @@ def _sobol(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
 
 
 def _short_lfsr(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
-    """A register as long as each number, with its own polynomial for as long as they last."""
+    """A register as long as each number, with its own polynomial until none is left unused."""
     numbers = []
     for k, width in enumerate(widths):
         stages = max(width, 2)

@@ -18,7 +18,7 @@ class GainesSquareRoot(Block):
     """sqrt(x), by Gaines's loop: a counter of `precision` bits holds the root.
 
     It counts up for `i`, and down for the AND of two independent streams of its own value. It
-    starts at a half, and takes about 2^`precision` / sqrt(4 x) steps to settle. Latency: 1 step.
+    starts at a half, and takes about 2^`precision` / sqrt(4 x) steps to settle. Latency: 1 clock.
     """
 
     i: Signal

@@ -15,7 +15,7 @@ class LfsrStreams(Source):
 
     They are independent of each other, and of every other bank in the design.
     Ports: those of `Source`; `values`, an array; `o`; and `spare`, a further uniform number of
-    `spare_width` bits each step. The outputs are good from `latency` steps after `load`.
+    `spare_width` bits each step. The outputs are good from `latency` enabled clocks after `load`.
     """
 
     kind = "lfsr"

@@ -17,13 +17,13 @@ MAX_FAN_IN = 63
 SHARE_WIDTH = 16
 """The chance of each threshold is a whole number of 2^-16ths."""
 MAX_MEMORY = 0.005
-"""The share by which the walk may change a spread. The verdict cannot see so little."""
+"""The most by which the walk may change a count's spread, as a share: too little to detect."""
 
 
 def _memory(inputs: int, draws: int) -> float:
     """The largest share by which a walk with so many `draws` changes the spread of a count.
 
-    Only the draws that are left over tie a threshold to the one before. docs/neuron.md has the sum.
+    The `draws` % `inputs` left-over draws tie a threshold to the one before: see docs/neuron.md.
     """
     p, ones = np.linspace(0, 1, 65)[1:-1, np.newaxis], np.arange(inputs + 1)
     chances = [float(comb(inputs, k)) for k in range(inputs + 1)] * p**ones * (1 - p) ** ones[::-1]
@@ -41,7 +41,7 @@ class ThresholdSource(Block):
     from 16 bits, which suits Sobol points.
 
     `random` must be uniform and independent of the neuron's inputs. Hold `uniform` from reset.
-    Latency: 1 step.
+    Latency: 1 clock.
     """
 
     fixed: Signal
@@ -87,7 +87,7 @@ class ShapedThresholdSource(Block):
 
     The neuron has `len(shares)` - 2 inputs and needs `full_preload`: t = 0 always fires, and the
     last threshold never does. `random` must be uniform and independent of the neuron's inputs.
-    Latency: 1 step.
+    Latency: 1 clock.
     """
 
     random: Signal

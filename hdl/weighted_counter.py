@@ -26,7 +26,7 @@ class WeightedCounter(Block):
     """`total` = `offset` + the sum of 2^c over the ones of `i`, where c is a wire's column.
 
     `i` holds `heights[0]` wires of column 0, then `heights[1]` of column 1, and so on. The sum is
-    exact: a Wallace tree, at about one full adder a wire. Latency: `stages` + 1 steps.
+    exact: a Wallace tree, at about one full adder a wire. Latency: `stages` + 1 clocks.
     """
 
     i: Signal

@@ -19,15 +19,16 @@ MAX_PRECISION = 24
 MAX_WEIGHT = 1 << 24
 LUT_INPUTS = 4
 _COARSE = 16
+"""Up to this gain, a sum often lies exactly between two counts."""
 _GAINS = (*range(1, 256), *(1 << k for k in range(8, 40)))
 
 
 def whole_numbers(
     weights: Sequence[float], bias: float, error: float
 ) -> tuple[list[int], int, int]:
-    """Weights, a bias and their small common divisor, whose sum is nowhere out by over `error`.
+    """Whole weights, a whole bias and the smallest divisor that keep the sum within `error`.
 
-    Running totals are rounded, so a sum that just reaches 0 or 1 still does.
+    The weights' running totals are rounded, so a sum that just reaches 0 or 1 still does.
     """
     signs = np.sign(weights)
     wanted = np.array([bias + sum(w for w in weights if w < 0), *np.abs(weights)])
@@ -52,11 +53,11 @@ class WeightedSum(Block):
     """P(`o`) = clip(`bias` + the sum of `weights[k]` P(`i[k]`), 0, 1), for any correlation.
 
     An accumulator starts at a half, and takes off the weights of the ones that come in. `o` is 1
-    while it is negative, and each 1 puts a whole back. Weights are rounded, which moves the sum by
-    at most 2^-`precision`. The accumulator has room for inputs of the given `unevenness`, and
-    leaves out a step that would overflow it.
+    while it is negative, and each 1 on `o` adds one again. Weights are rounded, which moves the
+    sum by at most 2^-`precision`. The accumulator has room for inputs of the given `unevenness`,
+    and leaves out a step that would overflow it.
 
-    Latency: 1 step for up to three inputs. More take 1 step for tables of four inputs each, and
+    Latency: 1 clock for up to three inputs. More take 1 clock for tables of four inputs each, and
     1 for each level of the tree that adds the tables up.
     """
 
@@ -88,8 +89,8 @@ class WeightedSum(Block):
         if self.saturates:
             room += ceil(2 * unevenness * (most - least)) + max(most, -least)
         width = (room - 1).bit_length() + 1
-        # Ties round up, so that ones come early. Fine weights seldom tie, and they start from a
-        # rounder number, since an iCE40 spends a LUT on each 1 in a register's first value.
+        # Starting just below a half makes ties round up. Above a coarse gain ties are rare, so it
+        # starts at the half itself: an iCE40 spends a LUT on each 1 in a register's first value.
         self.accumulator = register(width, (self.gain - (self.gain <= _COARSE)) // 2)
         tables = -(-len(weights) // LUT_INPUTS)
         self.latency = 1 if len(weights) < LUT_INPUTS else 2 + (tables - 1).bit_length()
@@ -99,8 +100,8 @@ class WeightedSum(Block):
         weights, bias = self._wanted
         return min(max(bias + float(np.dot(weights, i)), 0), 1)
 
-    def _step(self, m: Module) -> Value:
-        """What the accumulator gains in this step."""
+    def _change(self, m: Module) -> Value:
+        """What is added to the accumulator in this step."""
         weights, bias = [-weight for weight in self.weights], -self.bias
         if self.latency == 1:
             return _table(Cat(*self.i, self.o), [*weights, self.gain], bias)
@@ -117,35 +118,35 @@ class WeightedSum(Block):
         m.submodules.accumulator = accumulator = self.accumulator
         held = accumulator.q.as_signed()
         total = Signal(signed(len(held) + 1))
-        m.d.comb += [self.o.eq(held[-1]), total.eq(held + self._step(m))]
+        m.d.comb += [self.o.eq(held[-1]), total.eq(held + self._change(m))]
         overflows = total[-1] ^ total[-2]
         m.d.comb += accumulator.d.eq(Mux(overflows, held, total) if self.saturates else total)
         return m
 
 
 class SaturatingAdder(WeightedSum):
-    """min(a + b, 1) of the two streams `i`, for any correlation. Latency: 1 step."""
+    """min(a + b, 1) of the two streams `i`, for any correlation. Latency: 1 clock."""
 
     def __init__(self, *, unevenness: int = RANDOM_UNEVENNESS) -> None:
         super().__init__((1, 1), unevenness=unevenness)
 
 
 class SaturatingSubtractor(WeightedSum):
-    """max(a - b, 0) of the two streams `i`, for any correlation. Latency: 1 step."""
+    """max(a - b, 0) of the two streams `i`, for any correlation. Latency: 1 clock."""
 
     def __init__(self, *, unevenness: int = RANDOM_UNEVENNESS) -> None:
         super().__init__((1, -1), unevenness=unevenness)
 
 
 class ToBipolar(WeightedSum):
-    """The bipolar stream of a unipolar one's value: P(`o`) = (P(`i`) + 1) / 2. Latency: 1 step."""
+    """The bipolar stream of a unipolar one's value: P(`o`) = (P(`i`) + 1) / 2. Latency: 1 clock."""
 
     def __init__(self) -> None:
         super().__init__((0.5,), bias=0.5)
 
 
 class ToUnipolar(WeightedSum):
-    """The unipolar stream of a bipolar one's value: max(2 P(`i`) - 1, 0). Latency: 1 step."""
+    """The unipolar stream of a bipolar one's value: max(2 P(`i`) - 1, 0). Latency: 1 clock."""
 
     def __init__(self, *, unevenness: int = RANDOM_UNEVENNESS) -> None:
         super().__init__((2,), bias=-1, unevenness=unevenness)

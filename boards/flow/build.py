@@ -87,7 +87,7 @@ def build_bitstream(
     out: PathLike,
     progress: Progress,
 ) -> Build:
-    """Make a design's bitstream in the folder `out`. A `None` is chosen to suit."""
+    """Make a design's bitstream in the folder `out`. `copies` and `clock_mhz` may be None."""
     rig, name = design.rig(), design.full_title
     luts = whole_chip(board, design, rig).luts
     search = Search(board, rig.clocks_per_bit, copies, clock_mhz, luts)
@@ -97,7 +97,7 @@ def build_bitstream(
     builds = make_folder(Path(out) / stem)
     latest = builds.with_name(stem + board.family.suffix)
     require_writable(latest)
-    # A build that fails leaves this, for the sake of its logs.
+    # A build that fails leaves this folder, so that its logs can be read.
     work = builds / Path(tempfile.mkdtemp(prefix="unfinished-", dir=builds)).name
     fingerprint, bits = design_hash(rig), min(design.length, rig.max_bits)
 

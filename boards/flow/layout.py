@@ -14,13 +14,13 @@ from bitneuron.support.cache import cached
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 
 SMALL_RIG = 1000
-"""The most logic cells of a rig that is copied unasked."""
+"""A rig of more logic cells than this gets one copy, unless `copies` is given."""
 MOST_COPIES = 16
-_FULLEST = 0.85
+_FULLEST_WITH_COPIES = 0.85
 _MARGIN = 0.9
 """More copies or another placement may lower Fmax by this factor."""
 _CLOSE_MARGIN = 0.96
-"""The same for a large design in which nothing but the clock changes."""
+"""The margin for a large design, when only its clock is changed."""
 _HUGE_LUTS, _HUGE_CLOCK = 15_000, 0.4
 """Such a design takes many minutes to route, so it gets only this part of the top clock."""
 _ESTIMATE_ERROR = 1.15
@@ -172,7 +172,7 @@ class Search:
         used, total = one.usage[self.board.family.logic]
         link = self.board.link_size(held=0, loaded=0, results=0).luts
         size = max(1, used - link)
-        fitting = int((_FULLEST * total - link) / size)
+        fitting = int((_FULLEST_WITH_COPIES * total - link) / size)
         return max(1, min(fitting, MOST_COPIES)) if size <= SMALL_RIG else 1
 
     def _too_big(self, title: str, layout: Layout, outcome: Outcome) -> BitneuronError:

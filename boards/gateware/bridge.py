@@ -17,7 +17,7 @@ def _absorbed(crc: Signal, bit: Value) -> Value:
 
 
 class Queue(Block):
-    """Holds requests while the rigs run. When it overflows it loses them, as a checksum shows.
+    """Holds requests while the rigs run. An overflow loses them, and the checksum then fails.
 
     `push` takes `i`, never on two clocks running. `o` is the oldest byte while `ready` is high.
     `pop` drops it, and both outputs are good again four clocks later.
@@ -143,12 +143,12 @@ class Dispatcher(Block):
             unclaimed = counter.later
 
         byte, command = Signal(8, reset_less=True), Signal()
-        step, eighth = Signal(3, reset_less=True), Signal()
-        m.d.sync += [step.eq(step + 1), eighth.eq(step == 6)]
+        phase, eighth = Signal(3, reset_less=True), Signal()
+        m.d.sync += [phase.eq(phase + 1), eighth.eq(phase == 6)]
 
         with m.FSM():
             with m.State("fetch"):  # waits for a byte
-                m.d.sync += [byte.eq(self.byte), step.eq(0), eighth.eq(0)]
+                m.d.sync += [byte.eq(self.byte), phase.eq(0), eighth.eq(0)]
                 m.d.sync += [command.eq(self.byte[7]), self.identify.eq(self.byte[0])]
                 with m.If(self.ready):
                     m.d.sync += self.pop.eq(1)
@@ -162,7 +162,7 @@ class Dispatcher(Block):
                 with m.Else():
                     m.next = "start"
             with m.State("start"):  # takes eight clocks, in which `done` falls
-                m.d.sync += self.start.eq((step == 0) & ~self.identify)
+                m.d.sync += self.start.eq((phase == 0) & ~self.identify)
                 with m.If(eighth):
                     m.next = "run"
             with m.State("run"):  # waits for every rig, and for the last reply to leave
@@ -230,7 +230,7 @@ class Replier(Block):
                 ]
                 with m.If(self.taken & last):
                     m.next = "check"
-            with m.State("check"):  # the same. Fed its own lowest bit, the CRC simply shifts out
+            with m.State("check"):  # waits likewise. Fed its own lowest bit, the CRC shifts out
                 m.d.sync += [self.bit.eq(~crc[0]), last.eq(sent == len(crc) - 1), wire.eq(crc[0])]
                 with m.If(self.taken & last):
                     m.next = "free"

@@ -63,10 +63,10 @@ class BoardRunner(Runner):
             line.close()
             raise
         self.registers = RegisterMap(rig, self.identity.copies)
-        self._in_step = True
+        self._synchronised = True
 
     def close(self) -> None:
-        if not self._in_step:
+        if not self._synchronised:
             with suppress(BitneuronError):
                 self.line.write(bytes([protocol.RESET]))
         self.line.close()
@@ -77,7 +77,7 @@ class BoardRunner(Runner):
         self.line.write(data)
 
     def _greet(self) -> Identity:
-        """Bring both ends into step, whatever state they are in, and check the board's design."""
+        """Synchronise both ends, whatever state they are in, and check the board's design."""
         line, heard = self.line, b""
         for _ in range(GREETINGS):
             # The checksum covers these random bytes, so no earlier reply can pass for this one.
@@ -128,9 +128,9 @@ class BoardRunner(Runner):
         widest, deadline = len(batches), None
 
         while answered < len(batches):
-            if not unanswered and not self._in_step and self._greet() != self.identity:
+            if not unanswered and not self._synchronised and self._greet() != self.identity:
                 raise BitneuronError(f"{self.line.name} was loaded with another build in mid-run")
-            self._in_step = False
+            self._synchronised = False
             first = end = answered + len(unanswered)
             while end < len(batches) and end - answered < min(paces[end].window, widest):
                 end += 1
@@ -149,7 +149,7 @@ class BoardRunner(Runner):
                 rows = batches[answered : answered + len(payloads)].ravel()
                 answered, widest = answered + len(payloads), widest + len(payloads)
                 failures, silences, deadline = 0, 0, None
-                self._in_step = not unanswered
+                self._synchronised = not unanswered
                 yield rows, self.registers.rows(b"".join(payloads))
             else:
                 yield None

@@ -10,7 +10,7 @@ from bitneuron.hdl.rigs.rig import Rig
 FTDI_DELAY = 0.016
 """How long an FTDI chip may hold bytes back from the host, in seconds."""
 _ROUND_TRIP = 2 * FTDI_DELAY / BYTE_SECONDS
-"""The bytes to keep in flight: for that delay, and as long again for the host."""
+"""The bytes to keep in flight, to cover `FTDI_DELAY` and as long again for the host."""
 _FAST_HOST = 1.025
 """The host's UART may run faster than the board's by this factor."""
 _CLOCKS_PER_REQUEST_BYTE, _CLOCKS_AROUND_A_RUN = 9, 12

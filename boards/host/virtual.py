@@ -58,7 +58,7 @@ class VirtualBoard:
     """A `Line` whose bytes become levels on `rx`, and are read from the levels on `tx`.
 
     A bit lasts `period` clocks. Time passes only when a host finds nothing to read twice running,
-    so hosts that take turns all act at the same moments.
+    so every host on the rack has its turn before the clock moves on.
     """
 
     name = "the virtual board"
@@ -118,7 +118,7 @@ class VirtualBoard:
 class VirtualRunner(Runner):
     """Shares the rows among virtual boards, each behind a driver of its own.
 
-    A board has one copy of `rig`, and the slowest clock, at which a byte takes fewest.
+    A board has one copy of `rig`, and the slowest clock, so that a byte takes the fewest clocks.
     """
 
     def __init__(self, rig: Rig) -> None:
@@ -130,7 +130,7 @@ class VirtualRunner(Runner):
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         order = np.argsort(settings["bits"], kind="stable")
         count = self._boards_for(settings["bits"])
-        # Boards in step share their memories' addresses, which simulates far faster. So the shares
+        # Boards in lockstep share their memories' addresses, which simulates far faster. So shares
         # are alike in length, and the last are filled with a repeated row.
         shares = np.append(order, order[-1:].repeat(-len(order) % count)).reshape(-1, count).T
         jobs = [
@@ -146,7 +146,7 @@ class VirtualRunner(Runner):
             progress("measuring", finished / shares.size)
 
     def _boards_for(self, lengths: np.ndarray) -> int:
-        """The number whose greetings, one after another, last as long as their shares do."""
+        """How many boards are quickest: they are greeted in turn, and then run side by side."""
         period = pace(self.rig, RegisterMap(self.rig, 1), self._mhz, int(lengths.max())).period
         waits = int(len(lengths) * period * self._mhz * 1e6 / _CLOCKS_PER_WAIT)
         return max(1, min(isqrt(waits), len(lengths), self._kernel.target.lanes))

@@ -75,7 +75,7 @@ class CounterNetworkRig(Rig):
                 "features": In(data.ArrayLayout(WIDTH, features)),
                 "counts": Out(data.ArrayLayout(LENGTH_WIDTH, len(weights[-1]))),
             },
-            # The first cycle is out of step, and each layer takes a cycle to count and one to hold.
+            # The first cycle is incomplete. Each layer takes a cycle to count and one to hold.
             fill=1 + loading + 2 * len(weights) + span,
             clocks_per_bit=slots,
         )

@@ -15,7 +15,7 @@ class Overlapped(Block):
     rig's values, and may be narrower.
 
     `start` may be high once in `interval` clocks. Hold the settings for the `interval` clocks that
-    follow the one with `start`. `latency` clocks after that one, `done` is high for one clock, and
+    follow the one with `start`. `done` is high for one clock, `latency` clocks after `start`, and
     only then are the results valid. To stall it, wrap it in an `EnableInserter`.
     """
 

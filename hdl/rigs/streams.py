@@ -1,4 +1,4 @@
-"""The test bench of any block that takes streams and gives streams."""
+"""The rig for any block that takes streams and gives streams."""
 
 from collections.abc import Mapping
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from amaranth import Cat, Const, Mux, Value
 from amaranth.utils import ceil_log2
 
+from bitneuron.hdl.arithmetic import tree
 from bitneuron.hdl.verilog.netlist import YosysCell
 from bitneuron.support.user_code import UserCodeError
 
@@ -87,7 +88,7 @@ def compute(cell: YosysCell, inputs: Mapping[str, Value]) -> Value:
             return b & s | a & ~s
         case "$pmux":
             cases = [Mux(chosen, b.word_select(k, width), 0) for k, chosen in enumerate(s)]
-            return Mux(s.any(), _any_of(cases), a)
+            return Mux(s.any(), tree(operator.or_, cases), a)
         case "$bmux":
             return a.word_select(s, width)
         case "$demux":
@@ -119,9 +120,3 @@ def _power(base: Value, exponent: int, width: int) -> Value:
     for _ in range(exponent):
         result = _extended(result * base, width)[:width]
     return result
-
-
-def _any_of(words: list[Value]) -> Value:
-    """The OR of `words`, as a tree, since a long chain would pass Python's recursion limit."""
-    half = len(words) // 2
-    return _any_of(words[:half]) | _any_of(words[half:]) if half else words[0]

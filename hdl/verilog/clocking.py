@@ -16,7 +16,7 @@ _RESETS = [
     re.compile(rf"{_BEFORE}(n_?)?(?:{stem})(_?[nbl])?{_AFTER}", re.IGNORECASE)
     for stem in ("rst|[hp]?reset", "clr|clear")
 ]
-"""The names of a reset, and failing those the next. A group that matches means active low."""
+"""Names for a reset, the second tried only if the first fits no port. A group means active low."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Clocked:
 
 @lru_cache(4)
 def clocked(netlist: YosysNetlist) -> Clocked:
-    """Check that `netlist` is single-clock logic, and find its clock, its reset and its start."""
+    """Check that `netlist` is single-clock logic, and find its clock, reset and initial state."""
     netlist = as_registers(netlist)
     netlist.require_no_loops()
     wanted = (net for wire in netlist.outputs.values() for net in wire.nets)

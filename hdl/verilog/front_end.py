@@ -58,7 +58,7 @@ def read_module(
 def _parsed(
     written: bytes, module: str, originals: tuple[tuple[str, str], ...]
 ) -> tuple[YosysNetlist, dict[str, Parameter]]:
-    """A design makes its block several times over, and then gets the same netlist."""
+    """Cached, so that a block that is made several times has the same netlist object each time."""
     result, files = json.loads(written), dict(originals)
     top, parameters = result["modules"][module], {}
     for member in result["declared"]:
@@ -141,7 +141,8 @@ def _refuse(messages: Sequence[Mapping[str, Any]], originals: Mapping[str, str])
 
 def _declarations(lines: Sequence[str]) -> list[dict[str, Any]]:
     """The top module's ports and settable parameters, from the syntax tree in `lines`."""
-    # A long expression nests deeper than Python's parser goes. These are near the root.
+    # A long expression nests too deeply for the JSON parser. Declarations are near the root, so
+    # the deeper lines are dropped.
     depth, shallow = 0, []
     for line in dropwhile("{".__ne__, lines):
         depth -= line[0] in "}]"

@@ -1,6 +1,7 @@
 """Written memories as registers, since a reset cannot restore a memory.
 
-Yosys's `memory_map` joins every port to every row, and a loop that clears a memory is a port a row.
+Yosys's `memory_map` would take quadratic time: it joins every port to every row, and a loop that
+clears a memory makes a port for each row.
 """
 
 from collections.abc import Sequence

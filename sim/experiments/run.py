@@ -67,7 +67,7 @@ def run_rows(
 
 
 def typical_rows(design: Design, count: int, seed: int) -> Floats:
-    """Rows drawn evenly from the inputs' ranges, with what a sweep holds as its curves hold it."""
+    """Rows drawn evenly from the inputs' ranges, but for the settings that curves hold fixed."""
     rng = np.random.default_rng(point_seed(seed, "typical"))
     places = rng.random((count, len(design.takes)))
     curves = design.curves() if isinstance(design, StreamDesign) else []

@@ -27,8 +27,8 @@ MAX_POINTS = 1 << 16
 MAX_SEEDS = 1000
 
 Points: TypeAlias = Iterable[Any] | Mapping[str, Iterable[int]] | None
-"""Codes that every input takes in turn, or such codes for each input by name, or a row of codes
-for each point, or None for the design's own points."""
+"""A list of codes, or one for each input by name, of which every combination is a point. Or else a
+row of codes for each point, or None for the design's own points."""
 
 
 def point_seed(seed: int, *point: object) -> int:
@@ -176,7 +176,7 @@ def _joined(traces: Sequence[Trace]) -> Trace:
 
 
 def _points(design: StreamDesign, curve: Curve, values: Points) -> Counts:
-    """The distinct rows of codes. A repeated one has the same seed, so it would tell nothing."""
+    """The distinct rows of codes. A repeated row would get the same seed, and the same count."""
     inputs = design.swept(curve)
     if values is None:
         return design.points(curve)

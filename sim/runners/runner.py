@@ -90,4 +90,4 @@ class Runner(ABC):
 
 
 RunnerFactory = Callable[[Rig], Runner]
-"""Opens a runner for a rig. Experiments take one of these, and never know which."""
+"""Opens a runner for a rig. Experiments take one, so that they work on any kind of runner."""

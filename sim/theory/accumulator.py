@@ -22,11 +22,11 @@ from bitneuron.sim.theory.law import Counts, Floats, Law
 
 HORIZON = 1024
 MAX_SIZE = 256
-"""The largest product of states and inputs for which the law is worth waiting for."""
+"""The largest product of states and inputs whose law is quick enough to work out."""
 _UNSETTLED = 1e-9
 """The chance that the sign is wrong at any time after it is taken to have settled."""
 _SPREADS = 5.5
-"""How far the accumulator is followed. From further out, its sign all but never changes in time."""
+"""How many spreads from 0 the accumulator is followed. From further out it hardly ever returns."""
 _POINTS_PER_BATCH = 16
 
 
@@ -75,7 +75,7 @@ class AccumulatorLaw(Law):
         a supermartingale, and the sign is wrong at or after step w with a chance of at most r^w.
         """
         tilts = np.geomspace(1e-5, 8 / self.sums[-1], 200)
-        # Either counter treats zeros as it does ones, so one direction of drift stands for both.
+        # Both kinds of counter are symmetric in 0 and 1, so one sign of drift stands for both.
         chances = count_chances(np.maximum(p, 1 - p), self.ways)
         rate = -np.log((chances @ np.exp(-np.outer(self.sums, tilts))).min(axis=1))
         return np.ceil(-np.log(_UNSETTLED) / np.maximum(rate, 1e-30))

@@ -141,7 +141,7 @@ class Chain:
 
 
 def _batches(chain: Chain, count: int) -> Iterator[slice]:
-    """Few enough matrices at a time to stay in the cache, on one thread, which is faster."""
+    """Batches of matrices that fit the CPU's cache. BLAS is faster on them with one thread."""
     size = max(1, _ENTRIES_PER_BATCH // (chain.states * max(chain.next_state.shape)))
     with _libraries().limit(limits=1, user_api="blas"):
         yield from (slice(first, first + size) for first in range(0, count, size))
@@ -186,7 +186,7 @@ class _ChainLaw(ChernoffLaw):
         for batch in _batches(self.chain, len(points)):
             tilted = weights[:, batch] * self.chain.matrices(self.chances[points[batch]])
             result[batch] = _log_power(tilted.sum(axis=0), self.bits)
-        # Without chance the count is certain, which the floor under the entries would blur.
+        # Where only one symbol can occur the count is certain, which `_FLOOR` would blur.
         return np.where(self.certain[points], 0, result)
 
 

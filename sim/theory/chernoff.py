@@ -10,7 +10,7 @@ from bitneuron.sim.theory.law import Counts, Floats, Law
 Indices = NDArray[np.intp]
 _HALVINGS = 6
 _RUNGS = 2.0 ** (5 - np.arange(2**_HALVINGS) / 2)
-_PLAIN = 3.0
+_UNREMARKABLE = 3.0
 
 
 def spread_of(variance: Floats) -> Floats:
@@ -38,7 +38,7 @@ class ChernoffLaw(Law):
 
     def tail(self, counts: Counts) -> Floats:
         deviations = counts - self.mean
-        far = np.abs(deviations) > np.maximum(_PLAIN * self.spread, 0.5)
+        far = np.abs(deviations) > np.maximum(_UNREMARKABLE * self.spread, 0.5)
         points, deviations = np.nonzero(far)[-1], deviations[far]
         sides = (deviations < 0).astype(np.intp)
 

@@ -49,13 +49,13 @@ def compile_network(
     `classes` names the outputs, and `ranges` maps features to their (low, high). Data that seems
     not to be the model's is refused, unless `anyway`. `reading` is `ignore`, `header` or `decimal`.
 
-    Unless the model, the labels or `classes` show that it is a classifier, it keeps its values.
+    Unless the model, the labels or `classes` show that it is a classifier, it gives values.
     The result's `network` has the shortest stream length that keeps the model's answers. If none
     does, or if `bits` is given and does not, its `warning` says so.
 
     `architecture` is "rate", which is unrolled, or "folded". Unless it is given, a model of dense
     layers is unrolled if that fits `board`, or with no `board`, if it fits any. A folded network
-    is as wide as suits `board`. One that cannot fit `board` is refused.
+    is sized for `board`. A network that cannot fit `board` is refused.
     """
     chosen = None if board is None else find_board(board)
     require_writable(output, inputs=[model, data])

@@ -34,7 +34,7 @@ def call(block: Any, /, *inputs: Any, **keywords: Any) -> Any:
     try:
         ports, count = list(design.survey.inputs), len(design.survey.outputs)
     except UserCodeError as error:
-        # A library block's refusal belongs at the line that calls it.
+        # An error from a library block is reported at the user's line that calls it.
         is_ours = getattr(design.make, "__module__", "").startswith("bitneuron.hdl.")
         raise (error.__cause__ or error) if is_ours else error from None
     if len(inputs) != len(ports):
@@ -72,7 +72,7 @@ def place_call(
         _random(node, operands, pace, generators, stream) if random else [*map(stream, operands)]
     )
     start = max(generators.sources.latency, *(wire.ready for wire in wires))
-    # A delay would part random streams from the numbers that they share, and they need none.
+    # Random streams need no aligning, and a delay would undo the correlation they were given.
     wires = wires if random else [parts.delayed(wire, pace, start) for wire in wires]
     name = re.sub(r"\W", "", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", design.title)).lower() or "block"
     feeds = zip(ports, wires, strict=True)

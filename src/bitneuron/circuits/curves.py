@@ -14,8 +14,8 @@ MAX_PIECES = 256
 def find_curves(formula: Formula) -> dict[Node, Node]:
     """Each node that is best made as one function of one earlier value, with that value.
 
-    That is any node which depends on one value alone, through a function such as `exp`. Made step
-    by step, 1 / (1 + exp(-x)) would pass through a range so wide that a stream could not hold it.
+    That is any node which depends on one value alone, through a function such as `exp`. Made one
+    operation at a time, 1 / (1 + exp(-x)) would pass through a range too wide for a stream.
     """
     stems: dict[Node, Node] = {}
     curves: dict[Node, Node] = {}

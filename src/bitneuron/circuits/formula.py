@@ -14,7 +14,7 @@ Bounds = tuple[Floats, Floats]
 """The least and the most that a value can be, in each of several cells of the inputs' space."""
 
 GRID = 1 << 12
-"""The steps in which a function is sampled to find its bounds."""
+"""The number of intervals at which a function is sampled to find its bounds."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

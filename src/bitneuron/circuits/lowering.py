@@ -49,7 +49,7 @@ MAX_FINER = 6
 CURVE_SIZE = 10
 """About how many sums a curve is made of."""
 MAX_COPIED = 4 * CURVE_SIZE
-"""The largest operand that is copied for a product, which would else cost two curves."""
+"""The largest operand that is copied for a product. A larger one goes by quarter squares."""
 
 
 class StreamLowering:
@@ -69,7 +69,7 @@ class StreamLowering:
         self.curves = find_curves(formula)
         self.sizes: dict[Node, int] = {}
         self.levels: dict[Node, Range] = {}
-        """The nodes that gates make from shared streams and that stay shared, with their scale."""
+        """The scale of each node that can be a shared stream: inputs, and their extremes."""
         for node in formula.nodes:
             self.sizes[node] = 1 + sum(self.sizes[operand] for operand in node.operands)
             if isinstance(node, Call):
@@ -88,7 +88,7 @@ class StreamLowering:
         """A node as one stream, with the range that it spans."""
         form = self._mean_of_two(node, pace) or self.form(node, pace)
         (low, high), (least, most) = self.ranges[node], form.reach
-        # A sum that cannot overflow is the smallest, so it is worth up to half of the range.
+        # A sum that cannot overflow is a smaller block, which is worth up to twice the range.
         if len(form.weights) == 1 or most - least <= 2 * (high - low):
             low, high = least, most
         else:
@@ -98,7 +98,10 @@ class StreamLowering:
         return self._blamed(node, lambda: self.scaled(form, pace, low, high)), low, high
 
     def _mean_of_two(self, node: Node, pace: Pace) -> Form | None:
-        """Half of these means are ties, which round up, so their generators round down a little."""
+        """The form of a sum of two equally weighted inputs, or None for any other node.
+
+        Half of such sums are ties, which round up. The generators round down to cancel that.
+        """
         inputs = [each for each in node.operands if isinstance(each, Input)]
         if not (isinstance(node, Sum) and len(node.operands) == len(inputs) == 2):
             return None

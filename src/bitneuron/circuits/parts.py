@@ -12,7 +12,7 @@ from bitneuron.support.errors import BitneuronError
 
 MAX_PARTS = 8192
 MAX_UNEVENNESS = 256
-"""The most that a counter allows for. Worst cases multiply from block to block, and never occur."""
+"""The most that a counter is sized for. The bounds multiply, far beyond what occurs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Form:
 class Pace:
     """When some blocks step: with the rig, or with `parent` and only while `gate` is 1.
 
-    Such blocks first take `primed` steps unasked, which brings their first bit to their output.
+    Gated blocks first take `primed` steps whatever `gate` is, to fill their pipeline.
     """
 
     parent: "Pace | None" = None
@@ -93,7 +93,7 @@ class Part:
 
 @dataclass
 class Parts:
-    """A circuit as it is being built. New parts are put down to the user's `line`."""
+    """A circuit as it is being built. `line` is the user's line that new parts come from."""
 
     parts: list[Part] = field(default_factory=list)
     line: int | None = None
@@ -111,7 +111,7 @@ class Parts:
         generator: bool = False,
         kind: str | None = None,
     ) -> Part:
-        """Add a block whose inputs need no aligning. Namesakes are numbered."""
+        """Add a block whose inputs need no aligning. A repeated name gets a number."""
         if len(self.parts) == MAX_PARTS:
             raise BitneuronError(f"the circuit needs more than {MAX_PARTS:,} blocks")
         unique = name

@@ -14,7 +14,7 @@ from bitneuron.support.progress import Progress, quiet
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 24
 _CLOCKS = 50_000
-"""A bench has as many rows as take this long, within those limits."""
+"""A bench has as many rows as fit in this many clocks, from `_FEWEST_ROWS` to `_MOST_ROWS`."""
 
 
 def answers(core: Core, codes: Counts, progress: Progress = quiet) -> list[list[int]]:

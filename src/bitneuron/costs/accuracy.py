@@ -33,7 +33,7 @@ class Trial:
     truth: Counts | None = None
 
     def score(self, design: Design, bits: int) -> Score:
-        """Run the RTL on the rows, each with its own seed, or with nothing wanted, sweep it."""
+        """Run the RTL on the rows, each with its own seed. If `wanted` is None, sweep it."""
         with FastRunner(design.rig()) as runner:
             if self.wanted is not None:
                 outputs = run_rows(design, runner, self.rows, bits=bits, seed=self.seed)

@@ -20,13 +20,13 @@ from bitneuron.sim.runners.runner import Table
 from bitneuron.sim.theory.law import Floats
 
 Phase: TypeAlias = tuple[int, Mapping[str, ArrayLike]]
-"""So many clocks, and the inputs that change before them, with a value for each lane or for all."""
+"""A number of clocks, and the inputs to set before them, with a value for each lane or for all."""
 
 INSIDE = "rig"
 PROBES = 256
-"""How many even rows find a binary datapath's timing. A user's rows might all be alike."""
+"""How many random rows a binary datapath's timing is found on. A user's might all be alike."""
 _CLOCKS, _FEWEST_LANES, _MOST_LANES = 1 << 14, 16, 256
-"""There are as many lanes as take so many clocks for a result each, within those limits."""
+"""The lanes together take about `_CLOCKS` clocks for one result each, within these limits."""
 
 
 class Tied(Block):

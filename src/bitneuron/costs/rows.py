@@ -16,7 +16,7 @@ _LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """One design at one point. `title` has the parameters that were given, and binary no `bits`.
+    """One design at one point. `title` has the given parameters. A binary row has no `bits`.
 
     `clocks`, `toggles` and `clock_edges` are for each result. docs/cost.md defines every field.
     """

@@ -28,11 +28,11 @@ _BATCH = 32
 _ATTEMPTS = 4
 _CHECKED = 1024
 _HEADROOM = 0.5
-"""Less than `compile` gives, since a modulator has only 128 levels."""
+"""Less room for drift than `compile` gives, since a modulator has only 128 levels."""
 _SHARPNESS = 14
 """Scales rates to logits, so that the loss wants margins that a few hundred bits can resolve."""
 _WEIGHT_RATE = 0.3
-"""How far one step may move a neuron's count, in spreads, is about four times this."""
+"""One update moves a neuron's count by at most about four times this many spreads."""
 _THRESHOLD_RATE = 0.1
 _SETTLING = 0.6
 """The share of the steps after which thresholds are whole, and only weights move."""
@@ -118,7 +118,7 @@ def fit(
     scores: dict[CounterNetwork, float] = {}
     for attempt in range(_ATTEMPTS):
         layers = [_start(a, b, slots, rng) for a, b in pairwise([inputs, *hidden, len(labels)])]
-        # Rare classes are drawn more often than their share, and all alike once one was lost.
+        # Rare classes are drawn more often than their share, and on a retry as often as any.
         odds = sizes ** (0.0 if attempt else 0.5)
         for step in range(1, steps + 1):
             drawn = rng.choice(len(labels), _BATCH, p=odds / odds.sum())

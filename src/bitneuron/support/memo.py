@@ -90,7 +90,7 @@ class Memo:
 
     def keep(self, question: str, answer: object) -> None:
         """Keep `answer` for as long as the files that have been read stay as they were."""
-        # One that has gone already was a temporary file.
+        # A file that has gone already was a temporary one.
         files = {name: digest for name, digest in self._read.items() if Path(name).exists()}
         self._entry(question).write(json.dumps([files, answer]).encode())
 

@@ -56,7 +56,7 @@ def calibrated_features(
     pile = max(_PILE * len(rows), 2)
     low = np.where((at_low >= pile) & (low == least) | (low == 0), low, low - headroom * below)
     high = np.where((at_high >= pile) & (high == most), high, high + headroom * above)
-    # So it is with a top value that many features of a kind share, such as white in an image.
+    # Nor does anything lie beyond a top value that many features share, such as an image's white.
     graded = distinct > 2
     shared = graded & (most == most.max()) & (at_high > 1)
     if shared.sum() >= max(graded.sum() / 4, 4):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.tables import Batch, DataTable, read_table
 from bitneuron.support.tables import Data as Data
+from bitneuron.support.tables import DataTable, read_table
 from bitneuron.support.tables.arrays import cell_text
 from bitneuron.support.text import listed
 
@@ -74,19 +74,9 @@ def _loose(label: str) -> str:
     return {"false": "0", "true": "1"}.get(text, text)
 
 
-def read_samples(
-    data: Data,
-    label: Label = None,
-    *,
-    encoding: Encoding | None = None,
-    ignore: str | None = None,
-) -> Samples:
-    """The features and labels in `data`.
-
-    If `encoding` has names and the data has a header, those columns are taken. Otherwise every
-    column is, in order, but the label's and any headed `ignore`.
-    """
-    (samples,) = _read(data, label, encoding, ignore, lambda table: [table])
+def read_samples(data: Data, label: Label = None, *, encoding: Encoding | None = None) -> Samples:
+    """What `read_batches` gives, all at once."""
+    (samples,) = read_batches(data, label, encoding=encoding, whole=True)
     return samples
 
 
@@ -96,18 +86,13 @@ def read_batches(
     *,
     encoding: Encoding | None = None,
     ignore: str | None = None,
+    whole: bool = False,
 ) -> Iterator[Samples]:
-    """What `read_samples` gives, a few megabytes at a time."""
-    return _read(data, label, encoding, ignore, lambda table: table.batches())
+    """The features and labels in `data`, a few megabytes at a time unless they are wanted `whole`.
 
-
-def _read(
-    data: Data,
-    label: Label,
-    encoding: Encoding | None,
-    ignore: str | None,
-    split: Callable[[DataTable], Iterable[Batch]],
-) -> Iterator[Samples]:
+    If `encoding` has names and the data has a header, those columns are taken. Otherwise every
+    column is, in order, but the label's and any headed `ignore`.
+    """
     column = label if isinstance(label, str) else None
     names = [encoding.names[k] for k in encoding.used] if encoding and encoding.names else None
     table = read_table(data, expected=[column] if column and not names else names or ())
@@ -122,7 +107,7 @@ def _read(
     heading = column if column and table.has(column) else None
     given = None if label is None or column is not None else _given_labels(label)
     done = 0
-    for batch in split(table):
+    for batch in [table] if whole else table.batches():
         rows = encoding.rows(batch, places)
         labels = given and given[done : done + len(rows)]
         if held is not None:

@@ -81,7 +81,7 @@ class Draft:
 
 
 Rule = Callable[[Draft, Any], int | None]
-"""Adds the like of a layer to a draft and returns its tensor, or returns None to keep the layer."""
+"""Adds a layer's replacement to a draft and returns its tensor, or None to keep the layer."""
 
 
 def rewritten(graph: Graph, rule: Rule, start: tuple[Draft, int] | None = None) -> Graph:

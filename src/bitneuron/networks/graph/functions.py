@@ -18,7 +18,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "min": lambda a, b: np.minimum(a, b),
     "above": lambda a, b: np.greater(a, b) * 1.0,
     "abs": lambda x: np.abs(x),
-    "quantise": lambda x, step, low, high: np.clip(np.rint(x / step) * step, low, high),
+    "quantise": lambda x, unit, low, high: np.clip(np.rint(x / unit) * unit, low, high),
     "sin": lambda x: np.sin(x),
     "cos": lambda x: np.cos(x),
     "exp": lambda x: np.exp(x),
@@ -56,11 +56,11 @@ class Function(msgspec.Struct, frozen=True, array_like=True):
 
     @property
     def is_short(self) -> bool:
-        """Whether it is small enough to build on. Each step may double a formula."""
+        """Whether it is small enough to compose further, which may double its size each time."""
         return sum(1 for _ in self.operations()) <= 64
 
     @property
-    def has_steps(self) -> bool:
+    def has_jumps(self) -> bool:
         """Whether it may jump from one value to another."""
         return not {"above", "quantise"}.isdisjoint(self.operations())
 

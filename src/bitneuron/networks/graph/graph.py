@@ -16,9 +16,9 @@ from bitneuron.support.errors import ParameterError
 
 MAX_WEIGHTS = 250_000
 MAX_LAYERS = 32
-"""Of layers with weights."""
+"""The most layers with weights."""
 MAX_VALUES = 1 << 20
-"""Of values in all of a row's tensors, with their padding."""
+"""The most values in all of a row's tensors, with their padding."""
 MAX_PRODUCTS = 20_000_000
 _VALUES_AT_ONCE = 1 << 19
 
@@ -48,10 +48,10 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
         return cls(shape, wired)  # type: ignore[arg-type]
 
     @classmethod
-    def perceptron(cls, layers: Sequence[Dense], function: Function = RELU) -> Self:
-        """Dense `layers`, with `function` after each but the last."""
-        steps = [step for layer in layers for step in (layer, Activation(function))]
-        return cls.chained((len(layers[0].weights), 1, 1), steps[:-1])
+    def perceptron(cls, layers: Sequence[Dense]) -> Self:
+        """Dense `layers`, with a ReLU after each but the last."""
+        paired = [each for layer in layers for each in (layer, Activation(RELU))]
+        return cls.chained((len(layers[0].weights), 1, 1), paired[:-1])
 
     @cached_property
     def shapes(self) -> tuple[Shape, ...]:

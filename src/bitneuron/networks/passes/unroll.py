@@ -17,7 +17,7 @@ from bitneuron.networks.graph.layers import Activation, Add, Dense, MaxPool
 from bitneuron.support.errors import ParameterError
 
 MAX_UNITS = 1024
-"""Of values in one tensor, and of neurons in one layer of the chain."""
+"""The most values in one tensor, and the most neurons in one layer of the chain."""
 ERROR = 1 / 256
 """The chain's root-mean-square error, as a share of each output's standard deviation."""
 _TOLERANCES = 2.0 ** -np.arange(5, 14, 0.5)
@@ -154,23 +154,23 @@ def _hinges(function: Function, values: Floats, tolerance: float) -> tuple[Float
 
 
 def _knots(function: Function, grid: Floats, values: Floats, tolerance: float) -> Floats:
-    """Its corners, and knots for a root-mean-square error of `tolerance` standard deviations.
+    """A function's corners, and knots for an RMS error of `tolerance` standard deviations.
 
     A line of length h errs by f'' h² / √720. Where the values have the density p, n lines are best
     spaced evenly in I = ∫ (p f''²)^(1/5), and then err by I^(5/2) / (n² √720).
     """
-    step, curve = grid[1] - grid[0], function(grid)
-    small = step / 1024
+    gap, curve = grid[1] - grid[0], function(grid)
+    small = gap / 1024
     numbers = np.unique([c for c in (0.0, *_numbers(function)) if grid[0] < c < grid[-1]])
     jumps = function(numbers + small) + function(numbers - small) - 2 * function(numbers)
     corners = numbers[np.abs(jumps) > 1e-3 * np.ptp(curve) / np.ptp(grid) * small]
     places, bends = grid[1:-1], np.diff(curve, 2)
-    bends[(np.abs(places[:, None] - corners) < step).any(axis=1)] = 0
+    bends[(np.abs(places[:, None] - corners) < gap).any(axis=1)] = 0
     bends[np.abs(bends) < 1e-12 * np.abs(curve).max()] = 0
     # The share of values that lie further out is a smooth stand-in for their density.
     below = np.searchsorted(np.sort(values), places) / len(values)
     density = np.minimum(below, 1 - below) + 1 / 512
-    integral = np.cumsum((density / (density.sum() * step) * (bends / step**2) ** 2) ** 0.2 * step)
+    integral = np.cumsum((density / (density.sum() * gap) * (bends / gap**2) ** 2) ** 0.2 * gap)
     allowed = tolerance * (function(values).std() + np.ptp(curve) / 1024)
     lines = min(np.nan_to_num(np.ceil((integral[-1] ** 2.5 / (allowed * 720**0.5)) ** 0.5)), _GRID)
     even = places[np.searchsorted(integral, integral[-1] * np.arange(1, lines) / max(lines, 1))]

@@ -37,14 +37,14 @@ class MaxPool(op_max_pool.MaxPool):
 
 
 class Where(OpRun):
-    """The evaluator's own cuts text to the length of the first choice."""
+    """The evaluator's own `Where` cuts text to the length of the first choice."""
 
     def _run(self, *operands: Any) -> tuple[Any]:
         return (np.where(*operands),)
 
 
 class ZipMap(OpRun):
-    """The evaluator has none. It only pairs probabilities with labels."""
+    """The evaluator lacks this operator, which only pairs probabilities with labels."""
 
     op_domain = "ai.onnx.ml"
 
@@ -109,11 +109,11 @@ def check_values(graph: Graph, rows: Floats, outputs: Sequence[Any]) -> float:
     if not np.isfinite(theirs).all():
         raise BitneuronError("the model gives NaN or infinity on the data")
     rounding = 20 * float(np.finfo(np.result_type(theirs, np.float16)).eps)
-    # In 32 bits, a value next to a step may fall on the other side of it.
+    # In 32 bits, a value next to a jump may fall on the other side of it.
     functions = [layer.function for layer in graph.layers if isinstance(layer, Activation)]
-    steps = any(function.has_steps for function in functions)
-    slack = max(0.03 if steps else 2e-3, rounding) * np.abs(ours).max() + 1e-6
-    distance = np.quantile(np.abs(ours - theirs).max(axis=1), 0.75 if steps else 1)
+    jumps = any(function.has_jumps for function in functions)
+    slack = max(0.03 if jumps else 2e-3, rounding) * np.abs(ours).max() + 1e-6
+    distance = np.quantile(np.abs(ours - theirs).max(axis=1), 0.75 if jumps else 1)
     if not distance <= slack:
         raise BitneuronError(
             f"the model was not understood: its outputs are up to {distance:.3g} away "

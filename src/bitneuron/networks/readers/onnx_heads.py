@@ -57,7 +57,7 @@ def _highest(node: OnnxNode) -> Head:
 
 @handles("ZipMap")
 def _name(node: OnnxNode) -> Head | Traced:
-    """Sigmoids, unlike a softmax, give a row any number of labels."""
+    """After sigmoids a row may have any number of labels, so the outputs stay values."""
     return node.x if node.tracer.function(node.x) == SIGMOID else _highest(node)
 
 

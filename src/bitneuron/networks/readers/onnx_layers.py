@@ -135,13 +135,13 @@ def _batch_normalisation(node: OnnxNode) -> Traced:
 
 @handles("QuantizeLinear")
 def _quantise(node: OnnxNode) -> Traced:
-    step, zero = node.number(1), node.number(2, 0)
+    unit, zero = node.number(1), node.number(2, 0)
     (example,) = node.evaluate([np.zeros(1, node.operands[1].dtype), *node.operands[1:]])
     if example.dtype.kind not in "iu":
         raise UnsupportedError(f"it rounds to {example.dtype}, not to 8 or 16 whole bits")
-    low, high = (np.array([np.iinfo(example.dtype).min, np.iinfo(example.dtype).max]) - zero) * step
-    rounded = node.tracer.activate(node.x, apply("quantise", X, step, low, high))
-    return node.tracer.scale(rounded, 1 / step, zero)
+    low, high = (np.array([np.iinfo(example.dtype).min, np.iinfo(example.dtype).max]) - zero) * unit
+    rounded = node.tracer.activate(node.x, apply("quantise", X, unit, low, high))
+    return node.tracer.scale(rounded, 1 / unit, zero)
 
 
 @handles("DequantizeLinear")

@@ -102,10 +102,10 @@ class _Trace:
         for node in proto.graph.node:
             with _blaming(node_title(node)):
                 operands = [self.values[name] if name else None for name in node.input]
-                step = OnnxNode(
+                bound = OnnxNode(
                     node, operands, self.tracer, opsets, readers[node.output[0]], self.declared
                 )
-                self.values.update(zip(node.output, self._apply(step), strict=False))
+                self.values.update(zip(node.output, self._apply(bound), strict=False))
         with _blaming("the model's output"):
             self._leave()
             self.model = self._model()
@@ -121,7 +121,7 @@ class _Trace:
                     "scale with Rescaling or BatchNormalization in place of Normalization"
                 )
         shapes = list(map(_shape, inputs))
-        # An open batch of single values is a column, and a fixed vector is one row.
+        # An input of one axis is a column if its size is open, and one row if that is fixed.
         fixed = shapes[0][0] if len(shapes[0]) > 1 or shapes[0][0] < 1 else 1
         small = fixed == 1 or 0 < prod(shapes[0]) <= _TRACED_CELLS
         batch, self.declared = fixed if small else 2, max(fixed, 1)

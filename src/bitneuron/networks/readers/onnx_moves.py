@@ -27,9 +27,8 @@ def _same(node: OnnxNode) -> Any:
 
 @handles("Cast")
 def _cast(node: OnnxNode) -> Traced:
-    whole = (node.readers <= {"OneHotEncoder", "Where"} and node.readers) or node.tracer.function(
-        node.x
-    ).name == "above"
+    only_chooses = node.readers and node.readers <= {"OneHotEncoder", "Where"}
+    whole = only_chooses or node.tracer.function(node.x).name == "above"
     if node.attribute("to") not in _FLOATS and not whole:
         raise UnsupportedError("it rounds to whole numbers")
     return node.x

@@ -22,6 +22,7 @@ from bitneuron.networks.passes.simplify import folded
 from bitneuron.support.errors import BitneuronError
 
 _FUNCTIONS = {"relu": RELU, "logistic": SIGMOID, "tanh": apply("tanh", X), "exp": apply("exp", X)}
+_EMPTY_CELLS = ("nan", "None", "<NA>", "")
 
 
 def read_sklearn(estimator: Any, data: Data, label: Label) -> tuple[Model, Samples]:
@@ -75,12 +76,7 @@ class _Columns:
         step = steps[0] if steps else None
         if getattr(step, "add_indicator", False):
             raise BitneuronError("an imputer's add_indicator is not supported")
-        if isinstance(step, SimpleImputer) and str(step.missing_values) in (
-            "nan",
-            "None",
-            "<NA>",
-            "",
-        ):
+        if isinstance(step, SimpleImputer) and str(step.missing_values) in _EMPTY_CELLS:
             fills = (x if isinstance(x, str) else float(x) for x in step.statistics_)
             filled = [replace(each, fill=x) for each, x in zip(features, fills, strict=True)]
             self.follow(steps[1:], [each for each in filled if each.fill == each.fill])

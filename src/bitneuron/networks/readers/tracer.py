@@ -22,7 +22,7 @@ _ACROSS_ROWS = "it works across the batch, and each row must stand alone"
 
 
 class UnsupportedError(Exception):
-    """Why an operation has no like in a graph."""
+    """Why a graph cannot express an operation."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from bitneuron.sim.experiments.sweep import point_seed
 
 HIDDEN = (4, 2)
 WEIGHT_DECAY = 0.5
-"""It keeps weights of a size, without which the paper's range of -1 to 1 is mostly wasted."""
+"""Keeps the weights alike in size, or most of the paper's range of -1 to 1 would be wasted."""
 RESTARTS = 20
 TRAINED = 0.96
 

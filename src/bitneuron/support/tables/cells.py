@@ -56,7 +56,7 @@ def number(cell: str, mark: str | None, *, stated: bool = False, missing: bool =
     """The number in a cell, or a ValueError that says why it has none.
 
     `mark` is the table's decimal mark, if that is known, and `stated` whether the user gave it.
-    Only then is `1,234` a thousand or more: the file could also have mixed its marks.
+    Unless it was stated, `1,234` is never read as 1234, since the file may mix its marks.
     """
     found = value(cell, mark or ".")
     if found is None:

@@ -20,7 +20,7 @@ from bitneuron.support.tables.table import BATCH_CELLS, Batch, DataTable, Floats
 from bitneuron.support.text import listed
 
 _HEAD_ROWS, _HEAD_CELLS = 32, 2048
-"""So many rows, from the first with a number, settle the header: or four, with so many cells."""
+"""The header is judged on this many rows with numbers, or on at least 4 with this many cells."""
 _MAX_HEAD = 10_000
 _QUOTED_COMMA = re.compile(r'"[^",\n]*\d,\d')
 _SWAP = str.maketrans(".,", ",.")
@@ -46,7 +46,7 @@ def _without_title(rows: list[Record]) -> list[Record]:
     """Drop leading rows of one word or phrase, above a wider table."""
     for index, row in enumerate(rows):
         if row.filled > 1:
-            # Above a row that starts with a word and has numbers, it is a row that lacks them.
+            # If this row is a word and numbers, a padded row above is data with missing cells.
             data = is_word(row.cells[0]) and not all(any_value(x) is None for x in row.cells)
             padded = len(rows[0].cells) == len(row.cells)
             return rows if data and padded else rows[index:]
@@ -56,7 +56,7 @@ def _without_title(rows: list[Record]) -> list[Record]:
 
 
 class DelimitedTable(DataTable):
-    """`header` and `mark` are the user's word on the first row and the decimal mark, or None."""
+    """`header` and `mark` are the user's `--header` and decimal mark, or None to infer them."""
 
     def __init__(
         self,

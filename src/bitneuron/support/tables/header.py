@@ -63,8 +63,8 @@ def _is_scale(tops: Floats, rows: Floats) -> bool:
     """Whether `tops` look like years or wavelengths: in order, in a way that `rows` are not."""
     if len(tops) < 2:
         return False
-    steps = np.diff(np.vstack([tops, rows]) / 2)
-    ordered = np.array([(row > 0).all() or (row < 0).all() for row in steps])
-    even = len(tops) > 2 and steps[0, 0] > 0 and np.allclose(steps[0], steps[0, 0], atol=0)
+    gaps = np.diff(np.vstack([tops, rows]) / 2)
+    ordered = np.array([(row > 0).all() or (row < 0).all() for row in gaps])
+    even = len(tops) > 2 and gaps[0, 0] > 0 and np.allclose(gaps[0], gaps[0, 0], atol=0)
     singular = (even or len(tops) >= _LONG) and not ordered[1:].all()
     return bool(ordered[0] and (singular or (len(rows) > 1 and _unlike(tops, rows))))

@@ -24,7 +24,7 @@ _HASH = re.compile(r" *#( +)?")
 class Record:
     """One row. `number` is as a spreadsheet shows it, and `end` counts the lines up to its last.
 
-    `prefix` is "# " or "#" if its line starts so. The first of the two is in no cell.
+    `prefix` is "# " or "#" if its line starts so. "#" stays in the first cell, and "# " does not.
     """
 
     number: int

@@ -28,7 +28,7 @@ class Reading(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class DataSource:
-    """`data`, with the user's word on how to read it.
+    """`data`, with the user's options for reading it.
 
     `header` says whether a text file's first row names the columns, and `decimal` whether its
     decimal mark is a "point" or a "comma". `ignore` names columns to leave out.
