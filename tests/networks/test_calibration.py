@@ -13,7 +13,16 @@ from bitneuron.networks.compiler import prepare
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.data.ranges import calibrated_features
 from bitneuron.networks.readers.model import read_model
-from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, iris_lines, write_iris
+from tests.networks.iris import (
+    CLASSES,
+    FIXTURES,
+    IRIS_NET,
+    ROWS,
+    SPECIES,
+    iris_lines,
+    random_layers,
+    write_iris,
+)
 
 UNNAMED = FIXTURES / "exported" / "torchscript-scaled.onnx"
 RNG = np.random.default_rng
@@ -150,6 +159,15 @@ def test_calibration_data_that_is_not_the_models_is_refused(rows, labels, option
     with pytest.raises(BitneuronError, match=f"{cause}.*--anyway"):
         job(UNNAMED, rows, labels, **options)
     assert cause in job(UNNAMED, rows, labels, **options, anyway=True).doubt
+
+
+def test_one_class_for_every_row_without_labels_is_doubted_and_its_scores_are_held():
+    *hidden, (weights, biases) = random_layers([4, 6, 3])
+    model, rows = [*hidden, (weights, biases + np.array([9, 0, 0]))], RNG(0).normal(size=(200, 4))
+    compiled = compile_network(model, rows, classes=["a", "b", "c"])
+    assert ("same class" in compiled.doubt, compiled.warning) == (True, None)
+    assert compiled.trials[0].figures.shares["agreement"] == 1
+    assert not compiled.trials[0].keeps
 
 
 @pytest.mark.parametrize("classes", ["abc", ["a", "b"], ["a", "b", "b"], ["a", "", "c"]])

@@ -144,7 +144,7 @@ def choose(
                 break
     best = good or min(trials, key=lambda trial: trial.figures.strain)
     network, features, warning = best.network, best.network.features, None
-    if not good:
+    if not (good or best.figures.tolerable):
         stage = trials[-1].network.weakest_stage(gates, open_runner, progress)
         figures = ", ".join(
             f"{_HEADINGS[name]} {percent(share)}"
@@ -191,6 +191,5 @@ def _trials(
                 opened.close()
                 held, runner = parts, opened.enter_context(open_runner(network.rig()))
             counts = network.counts(runner, gates.rows, network.bits, seed, progress)
-            yield LengthTrial(
-                network, counts, gates.judge(network.decode({"counts": counts}, network.bits))
-            )
+            outputs = network.decode({"counts": counts}, network.bits)
+            yield LengthTrial(network, counts, gates.judge(outputs))

@@ -28,6 +28,9 @@ from bitneuron.networks.graph.model import Model
 from bitneuron.support.errors import BitneuronError, require_choice, require_range
 from bitneuron.support.progress import Progress
 
+ROUTABLE = 12_000
+"""An unrolled network of more LUTs than this may never finish routing, even where it fits."""
+
 
 @dataclass(frozen=True, eq=False)
 class CompileJob:
@@ -71,7 +74,9 @@ def prepare(
         labels, truth, doubt = _named(model, samples, classes)
         if doubt and guessed:
             doubt += " (or if it is no classifier, leave the labels out with --ignore)"
-    doubt = doubts.settled(doubts.too_few(rows), doubt, anyway=anyway)
+    # Without labels, nothing shows whether one class for every row is wrong.
+    doubt = doubts.settled(doubts.too_few(rows), anyway=anyway) or doubt
+    doubts.settled(doubt, anyway=anyway or truth is None)
     headroom = DRIFT if labels else 2 * DRIFT
     with np.errstate(all="ignore"):
         features = calibrated_features(
@@ -124,13 +129,14 @@ def _unrolled_for(job: CompileJob, board: Board | None) -> RateNetwork | None:
         return None
     # Every weight takes a LUT at least, which rules out a large model before it is quantised.
     weights = sum(np.count_nonzero(x.weights) for x in graph.layers if isinstance(x, Dense))
-    if all(each.capacity and weights > each.capacity.luts for each in boards):
+    if weights > ROUTABLE or all(x.capacity and weights > x.capacity.luts for x in boards):
         return None
     try:
         network = rate_network(job)
     except BitneuronError:
         return None
-    return network if not all(fit.lack for fit in Fit.of(network, board)) else None
+    fits = Fit.of(network, board)
+    return network if any(not x.lack and x.estimate.luts <= ROUTABLE for x in fits) else None
 
 
 def rate_network(job: CompileJob) -> RateNetwork:

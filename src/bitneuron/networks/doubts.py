@@ -6,7 +6,7 @@ import numpy as np
 
 from bitneuron.networks.classes import confusion
 from bitneuron.networks.data.features import Features, Floats, Integers
-from bitneuron.networks.data.gates import WORST_ERROR
+from bitneuron.networks.data.gates import VALUE_ERROR
 from bitneuron.networks.data.samples import Samples
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed, shown
@@ -117,7 +117,7 @@ def misled(features: Features, beyond: Integers, met: Integers) -> str | None:
 
 def distorted(features: Features, beyond: Integers, exact: Floats, clipped: Floats) -> str | None:
     """Saturation alone moves a value by more than the gates allow: from `exact` to `clipped`."""
-    moved = ~(np.abs(clipped - exact) <= WORST_ERROR * np.ptp(exact, axis=0)).all(axis=1)
+    moved = ~(np.abs(clipped - exact) <= VALUE_ERROR * np.ptp(exact, axis=0)).all(axis=1)
     if not moved.any():
         return None
     return (

@@ -20,10 +20,10 @@ ACCURACY_LOSS = 0.005
 CLASS_CHANGE = 0.05
 """The rows that a class may gain or lose, as a share of those that it has."""
 BORDER_CHANGE = 0.04
-TYPICAL_ERROR = 0.01
-"""The root-mean-square error of a value, as a share of its standard deviation."""
-WORST_ERROR = 0.02
-"""The largest error of a value, as a share of its range."""
+VALUE_ERROR = 0.02
+"""The error of a value, as a share of its spread."""
+_SCORE_ERROR = 5
+"""How many times that the largest error of a score may be."""
 
 Reference = Callable[[Floats], Floats]
 """The float model: rows of features in, a row of outputs for each out."""
@@ -34,11 +34,12 @@ class Figures:
     """How near some outputs are to the float model's.
 
     `strain` is the largest of the losses, each as a share of what its gate allows. `shares` holds
-    the measurements by name.
+    the measurements by name. Outputs that do not keep may yet be `tolerable`, if none do better.
     """
 
     strain: float
     shares: dict[str, float | None]
+    tolerable: bool = False
 
     @property
     def keeps(self) -> bool:
@@ -69,9 +70,10 @@ class Gates(ABC):
         classifier: bool = True,
     ) -> "Gates":
         """The gates for a model on its calibration `rows`, whose classes may be known."""
-        if classifier:
-            return ClassGates(reference, rows, features, truth)
-        return ValueGates(reference, rows, features)
+        if not classifier:
+            return ValueGates(reference, rows, features)
+        gates = ClassGates(reference, rows, features, truth)
+        return gates if gates.borders else ScoreGates(reference, rows, features)
 
     @abstractmethod
     def judge(self, outputs: Floats | Integers, share: float = 1) -> Figures:
@@ -146,6 +148,7 @@ class ClassGates(Gates):
         self._truth = None if truth is None else truth[self.chosen]
 
         present = np.flatnonzero(self._sizes)
+        self.borders = len(present) > 1
         self._each = min(max(ROWS // len(present), 128), 4 * ROWS // len(present))
         everything = np.arange(len(data))
         self.rows = np.concatenate(
@@ -214,6 +217,10 @@ class ValueGates(Gates):
         lowest, highest = expected == expected.min(axis=0), expected == expected.max(axis=0)
         self._flags = (lowest ^ highest).all(axis=0)
         self._rarer = np.minimum(lowest.sum(axis=0), highest.sum(axis=0))
+        # An output that never varies on the data borrows the widest spread.
+        real = expected[: len(self.chosen)]
+        widest = real.std(axis=0).max() or 1
+        self._spread = np.where(np.ptp(real, axis=0) > 0, real.std(axis=0), widest)
 
     @cached_property
     def extreme(self) -> Floats:
@@ -229,9 +236,38 @@ class ValueGates(Gates):
         allowed = np.minimum(CLASS_CHANGE * self._rarer, (1 - AGREEMENT) * len(errors)) * share + 1
         flipped = self._flags * (errors > np.ptp(self._expected, axis=0) / 2).sum(axis=0) / allowed
         errors[:, self._flags] = 0
-        # One that never varies on the data borrows the widest spread.
-        spread = np.where(np.ptp(real, axis=0) > 0, real.std(axis=0), real.std(axis=0).max() or 1)
+        spread = self._spread
         typical = float((np.sqrt(np.square(errors).mean(axis=0)) / spread).max())
-        worst = float((errors.max(axis=0) / np.maximum(np.ptp(real, axis=0), spread)).max())
-        strain = max(typical / TYPICAL_ERROR / share, worst / WORST_ERROR / share, flipped.max())
-        return Figures(float(strain), {"typical_error": typical, "worst_error": worst})
+        worst = float((errors.max(axis=0) / spread).max())
+        near = (errors.max(axis=0) <= VALUE_ERROR * np.maximum(np.ptp(real, axis=0), spread)).all()
+        return Figures(
+            float(max(worst / VALUE_ERROR / share, flipped.max())),
+            {"typical_error": typical, "worst_error": worst},
+            bool(typical <= VALUE_ERROR and near and flipped.max() <= 1),
+        )
+
+
+class ScoreGates(ValueGates):
+    """A classifier that gives all the rows one class shows no border, so its scores are held.
+
+    They count only against each other, and by how they move from row to row. Moves far smaller
+    than the margin to the next class do not matter.
+    """
+
+    def __init__(self, reference: Reference, data: Floats, features: Features) -> None:
+        super().__init__(reference, data, features)
+        self._answers = self._expected.argmax(axis=1)
+        margin = _ranked(self._expected)[:, 2].min()
+        self._expected, self._flags = _moves(self._expected), np.zeros_like(self._flags)
+        self._spread = np.maximum(self._expected.std(axis=0), margin / 10) + 1e-300
+
+    def judge(self, outputs: Floats | Integers, share: float = 1) -> Figures:
+        figures = super().judge(_moves(outputs), share * _SCORE_ERROR)
+        agreement = float(np.mean(outputs.argmax(axis=1) == self._answers))
+        strain = max(figures.strain, (1 - agreement) / (1 - AGREEMENT))
+        return Figures(strain, {"agreement": agreement} | figures.shares, agreement >= AGREEMENT)
+
+
+def _moves(scores: Floats | Integers) -> Floats:
+    relative = scores - scores.mean(axis=1, keepdims=True)
+    return relative - relative.mean(axis=0)
