@@ -7,7 +7,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, SaturatingCounter, StateRegister
 from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -45,7 +45,7 @@ class Synchroniser(_Rearranger):
 
     takes_even = True
 
-    def __init__(self, *, depth: int = 4, register: Register = StateRegister) -> None:
+    def __init__(self, *, depth: int = 4, register: MakeRegister = StateRegister) -> None:
         require_range("depth", depth, 1, MAX_BUFFER_DEPTH)
         self.depth = depth
         self.held = SaturatingCounter(states=2 * depth + 1, register=register)

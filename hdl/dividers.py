@@ -7,7 +7,7 @@ from amaranth import Module, Mux
 from bitneuron.hdl.adaptive import AdaptiveElement
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
 from bitneuron.hdl.pair import PairBlock
-from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, SaturatingCounter, StateRegister
 from bitneuron.hdl.sources import Sources
 
 
@@ -53,7 +53,7 @@ class JkDivider(PairBlock):
     latency = 1
     correlation = None
 
-    def __init__(self, *, register: Register = StateRegister) -> None:
+    def __init__(self, *, register: MakeRegister = StateRegister) -> None:
         self.state = register(1, 0)
         super().__init__()
 
@@ -75,7 +75,7 @@ class CorrelatedDivider(_Divider):
 
     correlation = 1
 
-    def __init__(self, *, register: Register = StateRegister) -> None:
+    def __init__(self, *, register: MakeRegister = StateRegister) -> None:
         self.last = register(1, 0)
         super().__init__()
 
@@ -96,7 +96,7 @@ class CountingDivider(_Divider):
     latency = 1
 
     def __init__(
-        self, *, unevenness: float = RANDOM_UNEVENNESS, register: Register = StateRegister
+        self, *, unevenness: float = RANDOM_UNEVENNESS, register: MakeRegister = StateRegister
     ) -> None:
         states = 1 << ceil(4 * unevenness + 1).bit_length()
         self.unmet = SaturatingCounter(states=states, start=0, register=register)

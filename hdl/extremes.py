@@ -6,7 +6,7 @@ from amaranth import Module, Signal, Value
 
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
 from bitneuron.hdl.pair import PairBlock
-from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, SaturatingCounter, StateRegister
 
 
 class _Race(PairBlock):
@@ -16,7 +16,7 @@ class _Race(PairBlock):
     takes_even = True
 
     def __init__(
-        self, *, unevenness: float = RANDOM_UNEVENNESS, register: Register = StateRegister
+        self, *, unevenness: float = RANDOM_UNEVENNESS, register: MakeRegister = StateRegister
     ) -> None:
         self.unevenness = unevenness
         self.lead = SaturatingCounter(
@@ -66,7 +66,7 @@ class AbsoluteDifference(_Race):
     """
 
     def __init__(
-        self, *, unevenness: float = RANDOM_UNEVENNESS, register: Register = StateRegister
+        self, *, unevenness: float = RANDOM_UNEVENNESS, register: MakeRegister = StateRegister
     ) -> None:
         super().__init__(unevenness=unevenness, register=register)
         self.owed = SaturatingCounter(states=self.lead.states // 2 + 1, start=0, register=register)

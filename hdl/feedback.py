@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.fsm import ApcActivation, require_states
-from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister, at_least
+from bitneuron.hdl.saturating import MakeRegister, SaturatingCounter, StateRegister, at_least
 from bitneuron.support.errors import require_choice, require_range
 
 SUMS = ("mean", "clip")
@@ -43,7 +43,7 @@ class FeedbackLoop(Block):
         credit: int = CREDIT,
         lead: int = 0,
         offset: int = 0,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         require_range("gain", gain, 1, 1 << 20)
         require_range("offset", offset, 0, reach)
@@ -105,7 +105,7 @@ class FeedbackRelu(ApcActivation):
         lead: int | None = None,
         even: bool = False,
         approximate: bool = False,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         super().__init__(inputs=inputs, approximate=approximate)
         require_choice("sum", sum, SUMS)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bitneuron.hdl.arithmetic import ParallelCounter
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.saturating import Register, SaturatingCounter, StateRegister, at_least
+from bitneuron.hdl.saturating import MakeRegister, SaturatingCounter, StateRegister, at_least
 from bitneuron.support.errors import ParameterError, require_range
 
 MAX_FSM_STATES = 1 << 16
@@ -32,7 +32,7 @@ class LinearFsm(Block):
     latency = 1
     units = "bipolar"
 
-    def __init__(self, *, states: int, least: int, register: Register) -> None:
+    def __init__(self, *, states: int, least: int, register: MakeRegister) -> None:
         require_states(states, least)
         self.states = states
         self.counter = SaturatingCounter(states=states, register=register)
@@ -59,7 +59,7 @@ class LinearFsm(Block):
 class Tanh(LinearFsm):
     """Figure 1: about tanh(N x / 2), bipolar. `o` is 1 in the upper half. Latency: 1 clock."""
 
-    def __init__(self, *, states: int = 8, register: Register = StateRegister) -> None:
+    def __init__(self, *, states: int = 8, register: MakeRegister = StateRegister) -> None:
         super().__init__(states=states, least=2, register=register)
 
     def ideal(self, x: ArrayLike) -> ArrayLike:
@@ -78,7 +78,7 @@ class Exp(LinearFsm):
     units = "probability"
 
     def __init__(
-        self, *, states: int = 16, gain: int = 2, register: Register = StateRegister
+        self, *, states: int = 16, gain: int = 2, register: MakeRegister = StateRegister
     ) -> None:
         super().__init__(states=states, least=2, register=register)
         require_range(f"gain (G, with {states} states)", gain, 1, states - 1)
@@ -98,7 +98,7 @@ class Abs(LinearFsm):
     `o` is 1 in the even states of the lower half and the odd ones of the upper. Latency: 1 clock.
     """
 
-    def __init__(self, *, states: int = 16, register: Register = StateRegister) -> None:
+    def __init__(self, *, states: int = 16, register: MakeRegister = StateRegister) -> None:
         super().__init__(states=states, least=4, register=register)
 
     def ideal(self, x: ArrayLike) -> ArrayLike:
@@ -147,7 +147,7 @@ class ApcTanh(ApcActivation):
         inputs: int = 4,
         states: int = 4,
         approximate: bool = False,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         super().__init__(inputs=inputs, approximate=approximate)
         require_states(states, 2)

@@ -30,9 +30,8 @@ class Synapses(Block):
     A matrix `coarse` of the same kind adds to `weights`, on second wires. A power of two needs no
     rounding, so a large weight errs far less as such a wire and a small remainder.
 
-    Raise `clear` on the step before the first input bits, which may be the step of an earlier
-    stream's last. They need not be independent.
-    Latency: `latency_for(inputs)` clocks.
+    Raise `clear` on the step before the first input bits, which may be the last step of an earlier
+    stream. The inputs need not be independent. Latency: `latency_for(inputs)` clocks.
     """
 
     i: Signal

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
-from bitneuron.hdl.saturating import Register, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.hdl.weighted_sum import PRECISION, WeightedSum
 from bitneuron.support.errors import ParameterError
 
@@ -34,7 +34,7 @@ class PiecewiseLinear(Block):
         *,
         precision: int = PRECISION,
         unevenness: float = RANDOM_UNEVENNESS,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         if len(knots) != len(values) or len(knots) < 2 or min(np.diff(knots)) <= 0:
             raise ParameterError("there must be two or more rising knots, and a value for each")

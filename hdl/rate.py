@@ -13,10 +13,15 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.saturating import MAX_COUNTER_STATES, Register, SaturatingCounter, StateRegister
+from bitneuron.hdl.saturating import (
+    MAX_COUNTER_STATES,
+    MakeRegister,
+    SaturatingCounter,
+    StateRegister,
+)
 from bitneuron.support.errors import ParameterError, require_range
 
-MAX_WIDTH = 16
+MAX_RATE_WIDTH = 16
 HEADROOM = 4
 MAX_ROOM = MAX_COUNTER_STATES // 2
 
@@ -42,7 +47,7 @@ class RateEncoder(Block):
     latency = 2
 
     def __init__(self, *, count: int, width: int) -> None:
-        require_range("width", width, 1, MAX_WIDTH)
+        require_range("width", width, 1, MAX_RATE_WIDTH)
         self.width = width
         values = In(data.ArrayLayout(width, count))
         super().__init__({"values": values, "clear": In(1), "o": Out(count)})
@@ -75,7 +80,7 @@ class RateMultipliers(Block):
     latency = 1
 
     def __init__(self, *, count: int, width: int) -> None:
-        require_range("width", width, 1, MAX_WIDTH)
+        require_range("width", width, 1, MAX_RATE_WIDTH)
         self.width = width
         super().__init__({"i": In(count), "clear": In(1), "pulses": Out(count).array(width + 1)})
 
@@ -99,7 +104,7 @@ class RateMultipliers(Block):
 class _GuardedRegister(StateRegister):
     """Holds its top `guarded` bits twice, once inverted. `broken` is high while they disagree."""
 
-    def __init__(self, width: int, init: int, *, guarded: int, register: Register) -> None:
+    def __init__(self, width: int, init: int, *, guarded: int, register: MakeRegister) -> None:
         super().__init__(width, init)
         self.guarded, self.broken = guarded, Signal(name="broken")
         copies = ~init >> width - guarded & (1 << guarded) - 1
@@ -121,10 +126,10 @@ class RateNeuron(Block):
 
     A saturating counter starts at -`debt` and adds the signed number `i`, of at most `reach` either
     way. `o` is 1 while it holds 0 or more, and each 1 takes `threshold` out again. It has `room`,
-    a power of two, on either side of 0: enough for `HEADROOM` of the largest steps, unless given.
+    a power of two, on either side of 0: enough for `HEADROOM` of the largest changes, unless given.
 
-    What an upset puts in the counter comes out as false pulses. So its top bit, and any other that
-    is worth four pulses or more, is held twice, and it starts again when the copies disagree.
+    What an upset puts in the counter comes out as false pulses. So the top bit, and any other that
+    is worth four pulses or more, is held twice, and the counter restarts if the copies disagree.
     Latency: 1 clock.
     """
 
@@ -140,7 +145,7 @@ class RateNeuron(Block):
         threshold: int,
         room: int | None = None,
         debt: int | None = None,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         require_range("threshold", threshold, 1, 1 << 20)
         room = HEADROOM << (reach + threshold).bit_length() if room is None else room

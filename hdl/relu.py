@@ -5,7 +5,7 @@ from amaranth import Module, Mux, Signal, Value
 from numpy.typing import ArrayLike
 
 from bitneuron.hdl.fsm import ApcTanh, LinearFsm, require_states
-from bitneuron.hdl.saturating import Register, StateRegister, at_least
+from bitneuron.hdl.saturating import MakeRegister, StateRegister, at_least
 from bitneuron.support.errors import require_range
 
 
@@ -24,7 +24,7 @@ class MuxRelu(_Relu, LinearFsm):
 
     latency = 0
 
-    def __init__(self, *, states: int = 16, register: Register = StateRegister) -> None:
+    def __init__(self, *, states: int = 16, register: MakeRegister = StateRegister) -> None:
         super().__init__(states=states, least=6, register=register)
 
     def up(self, state: Value) -> Value:
@@ -48,7 +48,7 @@ class ApcRelu(_Relu, ApcTanh):
         states: int = 16,
         tanh_states: int = 4,
         approximate: bool = False,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         require_states(tanh_states, 2, "tanh_states")
         super().__init__(
@@ -77,7 +77,7 @@ class AccumulatorRelu(_Relu, ApcTanh):
         states: int = 4,
         max_bits: int = 1024,
         approximate: bool = False,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         super().__init__(inputs=inputs, states=states, approximate=approximate, register=register)
         require_range("max_bits", max_bits, 1, 1 << 32)

@@ -36,7 +36,7 @@ class StateRegister(Block):
         return m
 
 
-Register = Callable[[int, int], StateRegister]
+MakeRegister = Callable[[int, int], StateRegister]
 """Makes a block's state register from its width and initial value. See `Upsets.register`."""
 
 
@@ -63,7 +63,7 @@ class SaturatingCounter(Block):
         reach: int = 1,
         feedback: tuple[int, int] | None = None,
         start: int | None = None,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         require_range("states", states, 2, MAX_COUNTER_STATES)
         require_range("reach", reach, 1, MAX_COUNTER_STATES)

@@ -11,7 +11,7 @@ from bitneuron.hdl.halton import Halton, Ramp
 from bitneuron.hdl.lfsr import LEAP, STAGES, Lfsr
 from bitneuron.hdl.modulator import Comparator, Modulator
 from bitneuron.hdl.polynomials import maximal_taps
-from bitneuron.hdl.saturating import Register, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.hdl.sobol import DIMENSIONS, Sobol
 from bitneuron.hdl.source import Source, claim
 from bitneuron.hdl.upsets import Upsets
@@ -57,7 +57,7 @@ class Sources(Source):
         self.leap, self.closed = leap, False
         self.draws: list[Draw] = []
         self.upsets = None if upset_every is None else Upsets(every=upset_every)
-        self.register: Register = self.upsets.register if self.upsets else StateRegister
+        self.register: MakeRegister = self.upsets.register if self.upsets else StateRegister
         super().__init__({})
 
     def number(self, width: int, *, kind: str = "lfsr", group: Hashable = None) -> Signal:

@@ -9,7 +9,7 @@ from bitneuron.hdl.adaptive import AdaptiveElement
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
 from bitneuron.hdl.piecewise import PiecewiseLinear
-from bitneuron.hdl.saturating import Register, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import require_range
 
@@ -54,7 +54,7 @@ class SquareRoot(PiecewiseLinear):
         *,
         octaves: int = 7,
         unevenness: int = RANDOM_UNEVENNESS,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         require_range("octaves", octaves, 1, 16)
         knots = [0, *(2.0**k for k in range(-octaves, 1))]

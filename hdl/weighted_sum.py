@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.hdl.arithmetic import MAX_ADDENDS
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
-from bitneuron.hdl.saturating import Register, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.hdl.table import look_up
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -73,7 +73,7 @@ class WeightedSum(Block):
         bias: float = 0.0,
         precision: int = PRECISION,
         unevenness: float = RANDOM_UNEVENNESS,
-        register: Register = StateRegister,
+        register: MakeRegister = StateRegister,
     ) -> None:
         require_range("the number of weights", len(weights), 0, MAX_ADDENDS)
         require_range("precision", precision, 1, MAX_PRECISION)

@@ -13,7 +13,7 @@ from bitneuron.hdl.layer import Synapses
 from bitneuron.hdl.rate import RateEncoder, RateNeuron, joined
 from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.hdl.saturating import Register, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.hdl.sources import Sources
 
 
@@ -38,7 +38,7 @@ class RateLayer:
             weights=self.weights, biases=self.biases, precision=precision, coarse=self.coarse
         )
 
-    def neurons(self, synapses: Synapses, register: Register) -> list[RateNeuron]:
+    def neurons(self, synapses: Synapses, register: MakeRegister) -> list[RateNeuron]:
         """The gateware of its ReLUs."""
         return [
             RateNeuron(
@@ -74,7 +74,9 @@ class _Pipeline:
             "counts": Out(data.ArrayLayout(count_width, len(self.output.sums))),
         }
 
-    def add(self, m: Module, start: Value, features: Value, bits: int, register: Register) -> Value:
+    def add(
+        self, m: Module, start: Value, features: Value, bits: int, register: MakeRegister
+    ) -> Value:
         """Add it to `m`, for runs of up to `bits`. Its result rises before the first sums."""
         # A feature's lower bits have no pulse in so short a stream.
         width = min(self.width, bits.bit_length())

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from bitneuron.hdl.arithmetic import ParallelCounter
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.streams import StreamRig
-from bitneuron.hdl.saturating import Register, StateRegister
+from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.sim.designs.design import default
 from bitneuron.sim.designs.stream import StreamDesign, uneven
 from bitneuron.sim.theory.arithmetic import counter_ways
@@ -30,7 +30,7 @@ class BlockDesign(StreamDesign):
         """All that the block may be given."""
         return dict(vars(self))
 
-    def block(self, register: Register = StateRegister) -> Any:
+    def block(self, register: MakeRegister = StateRegister) -> Any:
         """The bare block."""
         make, offered = type(self).make, {**self.keywords(), "register": register}
         return make(**{k: offered[k] for k in inspect.signature(make).parameters if k in offered})

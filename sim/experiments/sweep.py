@@ -18,8 +18,7 @@ from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.runners.runner import RunFailed, Runner, Table
 from bitneuron.sim.theory.law import Counts, Law, Repeated
 from bitneuron.sim.theory.verdict import Judge, Verdict
-from bitneuron.support.defaults import DEFAULT_SEED as DEFAULT_SEED
-from bitneuron.support.defaults import SWEEP_BITS
+from bitneuron.support.defaults import DEFAULT_SEED, SWEEP_BITS
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet
 

@@ -85,7 +85,7 @@ def _rounded(
     """The layers in whole numbers, and what a sum of 1 is worth at each output."""
     rates, exact = features.codes(gates.usual) / 2**features.width, gates.usual
     extreme = np.concatenate([gates.extreme, exact])
-    scale = features.step * 2**features.width
+    scale = features.resolution * 2**features.width
     # Some rows are watched for their first steps, to see how unevenly the sums arrive.
     watched = slice(None, None, -(-len(rates) // _WATCHED_ROWS))
     steps = np.arange(1.0, _WATCHED_STEPS + 1)[:, np.newaxis, np.newaxis]

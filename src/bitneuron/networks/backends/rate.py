@@ -17,8 +17,8 @@ from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import MAX_LAYERS, Graph
 from bitneuron.networks.passes.unroll import unrolled
 from bitneuron.sim.designs.design import FIXED, Estimate
-from bitneuron.sim.experiments.sweep import DEFAULT_SEED
 from bitneuron.sim.runners.runner import RunnerFactory
+from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require, require_array
 
@@ -166,7 +166,7 @@ class RateNetwork(Network):
         chain, quantised = self.model.chain, self.quantised
         shapes = [np.shape(layer.weights)[::-1] for layer in quantised.layers]
         require([x.weights.shape for x in chain] == shapes, "layers", "shaped as the model's")
-        worth = [self.features.step * 2**self.features.width, *quantised.scales][-1]
+        worth = [self.features.resolution * 2**self.features.width, *quantised.scales][-1]
         exact, whole = (
             np.diff(weights, axis=1).ravel()
             for weights in (

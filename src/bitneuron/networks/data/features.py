@@ -51,7 +51,7 @@ class Features:
         return len(self.low)
 
     @property
-    def step(self) -> Floats:
+    def resolution(self) -> Floats:
         """What one code is worth. It is 0 for a feature that never varied."""
         return (self.high - self.low) / (2**self.width - 1)
 
@@ -62,11 +62,13 @@ class Features:
     def codes(self, rows: Floats) -> Integers:
         """The nearest code to each value. Those beyond the range saturate."""
         above = self.clipped(rows) - self.low
-        return np.rint(above / np.where(self.step > 0, self.step, np.inf)).astype(np.int64)
+        return np.rint(above / np.where(self.resolution > 0, self.resolution, np.inf)).astype(
+            np.int64
+        )
 
     def rounded(self, rows: Floats) -> Floats:
         """The values that the codes of `rows` stand for."""
-        return self.low + self.codes(rows) * self.step
+        return self.low + self.codes(rows) * self.resolution
 
     def saturated(self, rows: Floats) -> NDArray[np.bool_]:
         """Which values lie beyond their range, by more than a file's rounding would explain."""

@@ -88,7 +88,7 @@ class Gates(ABC):
     def extreme(self) -> Floats:
         """Rows within range over which to take maxima: those that reach furthest, and further."""
         features, typical = self._features, self._features.clipped(self._data[self._sample])
-        centre, spread = typical.mean(axis=0), typical.std(axis=0) + features.step + 1e-300
+        centre, spread = typical.mean(axis=0), typical.std(axis=0) + features.resolution + 1e-300
         distance = in_chunks(
             lambda part: np.square((features.clipped(part) - centre) / spread).sum(axis=1),
             self._data,

@@ -41,7 +41,7 @@ def _weights(model: Graph, features: Features, adder: str) -> Integers:
     sizes. The next layer makes up for that, and for the adder's gain.
     """
     half = 2 ** (features.width - 1)
-    worth: Floats = features.step * half
+    worth: Floats = features.resolution * half
     centre = features.low + worth
     parts = []
     for k, layer in enumerate(model.chain):
