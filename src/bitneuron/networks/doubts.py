@@ -30,7 +30,7 @@ def _many(count: int | Integers, among: int | Integers) -> bool:
 
 
 def too_few(rows: Floats) -> str | None:
-    """So few rows show nothing of the rest, unless they are a whole truth table."""
+    """There are too few rows to calibrate on, and they are not a whole truth table."""
     if len(rows) >= MIN_ROWS:
         return None
     flags = all(len(np.unique(column)) == 2 for column in rows.T)
@@ -47,7 +47,7 @@ def first_unknown(samples: Samples, truth: Integers | None) -> str | None:
 
 
 def strange_labels(first: str | None, truth: Integers | None, labels: Sequence[str]) -> str | None:
-    """Many labels that the model lacks, such as `first`, or any while one of its own is not met."""
+    """Many labels are unknown, such as `first`, or a few are while a known one never occurs."""
     if first is None or truth is None:
         return None
     unknown = truth < 0

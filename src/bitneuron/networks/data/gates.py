@@ -224,7 +224,7 @@ class ValueGates(Gates):
 
     @cached_property
     def extreme(self) -> Floats:
-        """A class survives a neuron that saturates, and a value does not, so these go further."""
+        """With noisy rows too, since a saturated neuron harms a value more than it does a class."""
         real = self.rows[: len(self.chosen)]
         noise = self._rng.normal(0, real.std(axis=0), (2 * ROWS, real.shape[1]))
         shaken = real[self._rng.integers(len(real), size=len(noise))] + noise
