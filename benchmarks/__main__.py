@@ -16,6 +16,7 @@ SUITES = (
     "blocks",
     "false_alarms",
     "boards",
+    "folded",
     "link",
     "verilog",
     "circuits",

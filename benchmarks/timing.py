@@ -18,9 +18,9 @@ BITNEURON = str(Path(sys.executable).with_name("bitneuron"))
 _LAUNCHER = """
 import json, resource, subprocess, sys, time
 start = time.perf_counter()
-run = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+run = subprocess.run(sys.argv[2:], capture_output=True, text=True)
 seconds = time.perf_counter() - start
-if run.returncode:
+if not 0 <= run.returncode <= int(sys.argv[1]):
     sys.exit(run.stdout + run.stderr)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(json.dumps([seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), run.stdout]))
@@ -36,9 +36,14 @@ class Cost:
     output: str
 
 
-def cost(command: Sequence[str], *, cache: Path, cwd: Path | None = None, runs: int = 1) -> Cost:
-    """The median of `runs` runs of `command`, with `cache` as bitneuron's cache."""
-    launch = [sys.executable, "-S", "-c", _LAUNCHER, *command]
+def cost(
+    command: Sequence[str], *, cache: Path, cwd: Path | None = None, runs: int = 1, status: int = 0
+) -> Cost:
+    """The median of `runs` runs of `command`, with `cache` as bitneuron's cache.
+
+    An exit status above `status` is a failure.
+    """
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, str(status), *command]
     environment = os.environ | {"BITNEURON_CACHE": str(cache)}
     costs = [
         Cost(*json.loads(subprocess.check_output(launch, cwd=cwd, env=environment)))

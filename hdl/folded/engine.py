@@ -85,7 +85,12 @@ class Engine(Block):
 
         # The last layer's target is 0 and it writes nothing, which leaves the way clear to load.
         write = activations.write_port()
-        target = look_up(m, "targets", [each.target for each in layers], layer)
+        ends = [0, *(each.target + each.outputs for each in layers)]
+        jumps = [
+            (each.target - end) % 2 ** len(write.addr)
+            for each, end in zip(layers, ends, strict=False)
+        ]
+        jump = look_up(m, "jumps", jumps, layer)
         pointer = Signal.like(write.addr, name="pointer")
         feature = self.feature.shift_left(width - len(self.feature))
         m.d.comb += [
@@ -93,10 +98,8 @@ class Engine(Block):
             write.data.eq(Mux(self.feature_valid, feature, drain.code)),
             write.en.eq(self.feature_valid | drain.code_valid & ~final),
         ]
-        with m.If(nest.begin):
-            m.d.sync += pointer.eq(target)
-        with m.Elif(write.en):
-            m.d.sync += pointer.eq(pointer + 1)
+        with m.If(nest.begin | write.en):
+            m.d.sync += pointer.eq(pointer + Mux(nest.begin, jump, 1))
         return m
 
     def _gather(self, m: Module, nest: Nest, activations: Memory, pulses: Pulses) -> None:
@@ -147,13 +150,14 @@ class Engine(Block):
         counts = [layer.step_counts(program.array) for layer in layers]
         bases = Cursor(walks, counts, len(weights.base))
 
-        # The ramp's top bit is its overflow. Shorter streams leave its lowest bits at 0.
-        ramp = Signal(width + 1, init=1 << width)
+        # Shorter streams leave the ramp's lowest bits at 0.
+        ramp = Signal(width, reset_less=True)
+        live = Signal()
         rise = look_up(m, "rises", [1 << skip for skip in skips], nest.layer)
-        with m.If(turn & ~stop):
-            m.d.sync += ramp.eq(0)
-        with m.Elif(~ramp[-1]):
-            m.d.sync += ramp.eq(ramp + rise)
+        with m.If(turn):
+            m.d.sync += [ramp.eq(0), live.eq(~stop)]
+        with m.Elif(live):
+            m.d.sync += [ramp.eq(ramp + rise), live.eq(~ramp[-1])]
 
         signs = delayed(m, "signs", turn, 1 + weights.latency)
         summed = delayed(m, "summed", stepped & (after >= Loop.POOL_X), 1 + weights.latency)
@@ -162,11 +166,12 @@ class Engine(Block):
             weights.ramp.eq(ramp),
             weights.base.eq(bases.add_to(m, "bases", nest.layer, after, stepped)),
             weights.skipped.eq(look_up(m, "skips", skips, nest.layer)),
-            pulses.ramp.eq(delayed(m, "ramp", ramp[:-1], weights.latency - 1, reset=False)),
-            multipliers.pulses.eq(pulses.o),
+            pulses.ramp.eq(delayed(m, "ramp", ramp, weights.latency - 1, reset=False)),
+            multipliers.one.eq(pulses.one),
+            multipliers.two.eq(pulses.two),
             multipliers.weights.eq(weights.o),
             multipliers.signs.eq(signs),
-            multipliers.count.eq(delayed(m, "live", ~ramp[-1], weights.latency) & ~signs),
+            multipliers.count.eq(delayed(m, "live", live, weights.latency) & ~signs),
             # A run that was abandoned may have left sums behind.
             multipliers.capture.eq(summed | nest.begin),
             drain.i.eq(multipliers.o),

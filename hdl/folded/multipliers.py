@@ -8,10 +8,14 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.folded.program import Array, Program, delayed, look_up
 from bitneuron.hdl.weighted_counter import WeightedCounter, stages_for
 
+INVERTED = 3
+
 
 class Pulses(Block):
-    """`o[k]` is 1 while `ramp` is at most the k-th code, so a code of n is a pulse of n clocks.
+    """A code of n as a pulse of n bits: its bit r is 1 if r is at most n, from r = 1 on.
 
+    Both halves of a pulse go by at once. For each tap, `one` says that just one of the bits
+    `ramp` and `ramp` + 2^(width - 1) is 1, and `two` that both are. The ramp ends at 2^(width - 1).
     `shift` gathers `code`, and `load` starts to use the last `taps` gathered. Latency: 1.
     """
 
@@ -19,22 +23,28 @@ class Pulses(Block):
     shift: Signal
     load: Signal
     ramp: Signal
-    o: Signal
+    one: Signal
+    two: Signal
     latency = 1
 
     def __init__(self, *, taps: int, width: int) -> None:
         numbers = {"code": In(width), "ramp": In(width)}
-        super().__init__({**numbers, "shift": In(1), "load": In(1), "o": Out(taps)})
+        pulses = {"one": Out(taps), "two": Out(taps)}
+        super().__init__({**numbers, "shift": In(1), "load": In(1), **pulses})
 
     def elaborate(self, platform: object) -> Module:
-        m, taps, width = Module(), len(self.o), len(self.code)
+        m, taps, width = Module(), len(self.one), len(self.code)
         gathered, held = (Signal(taps * width, name=n, reset_less=True) for n in ("next", "held"))
         with m.If(self.shift):
             m.d.sync += gathered.eq(Cat(gathered[width:], self.code))
         with m.If(self.load):
             m.d.sync += held.eq(gathered)
-        pulses = Cat(held.word_select(k, width) >= self.ramp for k in range(taps))
-        m.d.comb += self.o.eq(delayed(m, "pulses", pulses, reset=False))
+        codes = [held.word_select(k, width) for k in range(taps)]
+        high, low = Cat(code[-1] for code in codes), Cat(code[:-1] >= self.ramp for code in codes)
+        m.d.comb += [
+            self.one.eq(delayed(m, "one", high ^ low, reset=False)),
+            self.two.eq(delayed(m, "two", high & low, reset=False)),
+        ]
         return m
 
 
@@ -43,8 +53,9 @@ class WeightStreams(Block):
 
     Otherwise it is the magnitudes' top bit if the ramp is odd, the next if it is twice an odd
     number, and so on. So a magnitude of n is a stream of n ones, evenly spread, and the ROM is
-    its only generator. If the ramp's lowest `skipped` bits stay 0, the step's words start that
-    far after `base`. Latency: 3, and 2 from `base`.
+    its only generator. The halves of that stream are alike, so only the first comes out. If the
+    ramp's lowest `skipped` bits stay 0, the step's words start that far after `base`. Latency: 3,
+    and 2 from `base`.
     """
 
     ramp: Signal
@@ -73,15 +84,17 @@ class WeightStreams(Block):
 
 
 class Multipliers(Block):
-    """Each lane counts the clocks on which a tap's pulse and its weight's stream are both 1.
+    """Each lane counts the bits in which a tap's pulse and its weight's stream are both 1.
 
-    That is their product. A negative weight counts the other clocks, which differs from
-    subtracting by a constant. `signs` marks the clock on which `weights` holds the signs, and
-    `count` those that are counted. `latency` clocks after `capture`, the lanes' sums come out on
-    `o`, one a clock, and the lanes start again from 0. Never raise `count` with `capture`.
+    That is their product, of which each clock has 0, 1 or 2 bits. A negative weight inverts that
+    number, which is `INVERTED` less it, and leaves the bias to take the constant away. `signs`
+    marks the clock on which `weights` holds the signs, and `count` those that are counted.
+    `latency` clocks after `capture`, the lanes' sums come out on `o`, one a clock, and the lanes
+    start again from 0. Never raise `count` with `capture`.
     """
 
-    pulses: Signal
+    one: Signal
+    two: Signal
     weights: Signal
     signs: Signal
     count: Signal
@@ -91,30 +104,32 @@ class Multipliers(Block):
     def __init__(self, array: Array, *, sum_width: int) -> None:
         self.array = array
         self.latency = self.latency_of(array)
-        streams = {"pulses": In(array.taps), "weights": In(array.multipliers)}
+        streams = {"one": In(array.taps), "two": In(array.taps), "weights": In(array.multipliers)}
         strobes = dict.fromkeys(("signs", "count", "capture"), In(1))
         super().__init__({**streams, **strobes, "o": Out(sum_width)})
 
     @staticmethod
     def latency_of(array: Array) -> int:
         """A clock to multiply, the counter's, and one to capture."""
-        return stages_for(array.taps) + 3
+        return stages_for(2 * array.taps) + 3
 
     def elaborate(self, platform: object) -> Module:
-        m, taps, width = Module(), self.array.taps, len(self.o)
+        m, taps, lanes, width = Module(), self.array.taps, self.array.lanes, len(self.o)
         count = delayed(m, "count", self.count, self.latency - 1)
         capture = delayed(m, "capture", self.capture, self.latency - 1)
         negative = Signal.like(self.weights, name="negative", reset_less=True)
         with m.If(self.signs):
             m.d.sync += negative.eq(self.weights)
-        ones = self.weights & self.pulses.replicate(self.array.lanes)
-        products = delayed(m, "products", ones ^ negative, reset=False)
+        products = [
+            delayed(m, name, self.weights & pulses.replicate(lanes) ^ negative, reset=False)
+            for name, pulses in (("ones", self.one), ("twos", self.two))
+        ]
 
         sums = []
-        for lane in range(self.array.lanes):
-            counter = WeightedCounter(heights=[taps], stages=stages_for(taps))
+        for lane in range(lanes):
+            counter = WeightedCounter(heights=[taps, taps], stages=stages_for(2 * taps))
             m.submodules[f"counter{lane}"] = counter
-            m.d.comb += counter.i.eq(products.word_select(lane, taps))
+            m.d.comb += counter.i.eq(Cat(column.word_select(lane, taps) for column in products))
             sums.append(total := Signal(width, name=f"sum{lane}", reset_less=True))
             with m.If(capture):
                 m.d.sync += total.eq(0)

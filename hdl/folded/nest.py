@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
@@ -50,9 +50,9 @@ class Cursor(Block):
 class Nest(Block):
     """Runs the loops of `layer`, from `begin` on, in steps of a fixed number of clocks.
 
-    `gather` is high on the last `taps` clocks of each step, and `tick` on the very last. The loops
-    go on with each `gather` until a sum has all its inputs. A clock later, `moved` is high and
-    `loop` holds the outermost loop that moved. Steps go on until `end`, after the last sum too.
+    `gather` is high on the first `taps` clocks of each step, and `tick` on the last of those. The
+    loops go on with each `gather` until a sum has all its inputs. A clock later, `moved` is high
+    and `loop` holds the outermost loop that moved. Steps go on until `end`, after the last sum too.
     """
 
     layer: Signal
@@ -75,38 +75,56 @@ class Nest(Block):
         running, summed, finished, advance = (
             Signal(name=name) for name in ("running", "summed", "finished", "advance")
         )
-        left = Signal(range(max(periods)), reset_less=True)
-        period = look_up(m, "periods", [period - 1 for period in periods], self.layer)
+        # Counters go up from 0: loading a constant would break an iCE40's carry chain in pieces.
+        phase = Signal(range(max(periods)), reset_less=True)
+        wraps = Signal()
+        period = look_up(m, "periods", [period - 2 for period in periods], self.layer)
         m.d.comb += advance.eq(self.gather & ~summed & ~finished)
         m.d.sync += [
             running.eq(self.begin | running & ~self.end),
-            # The first step has nothing to stream, so it only gathers.
-            left.eq(Mux(self.begin, taps - 1, Mux(left == 0, period, left - 1))),
-            self.gather.eq(running & (left < taps)),
-            self.tick.eq(running & (left == 0)),
+            phase.eq(Mux(wraps | ~running, 0, phase + 1)),
+            wraps.eq(running & (phase == period)),
+            self.gather.eq(running & ((phase == 0) | self.gather & ~self.tick)),
+            self.tick.eq(running & (phase == taps - 1)),
             self.moved.eq(advance),
         ]
 
-        lasts: list[Value] = []
-        for loop in list(Loop)[:-1]:
-            lasts.append(self._add_loop(m, loop, advance & Cat(lasts).all()))
+        inner = self._add_loops(m, range(Loop.POOL_X), advance)
+        summing = advance & inner.all()
+        # Sums end a step apart at least, so the outer loops have time for a register on each side.
+        outer = self._add_loops(m, range(Loop.POOL_X, Loop.LAYER), delayed(m, "carry", summing))
+        next_outer = delayed(m, "outer", _first_going_on(outer, Loop.POOL_X, Loop.LAYER))
         with m.If(advance):
-            for loop, last in reversed(list(enumerate([*lasts, Const(0)]))):
-                with m.If(~last):
-                    m.d.sync += self.loop.eq(loop)
+            m.d.sync += self.loop.eq(_first_going_on(inner, Loop.CHANNEL, next_outer))
         m.d.sync += [
-            summed.eq(~self.tick & (summed | advance & Cat(lasts[: Loop.POOL_X]).all())),
-            finished.eq(~self.begin & (finished | advance & Cat(lasts).all())),
+            summed.eq(~self.tick & (summed | summing)),
+            finished.eq(~self.begin & (finished | summing & delayed(m, "last", outer.all()))),
         ]
         return m
 
-    def _add_loop(self, m: Module, loop: Loop, advance: Value) -> Value:
-        """Add a loop's counter, and return its sign, which is 1 on the loop's last turn."""
-        firsts, name = [layer.counts[loop] - 2 for layer in self.layers], loop.name.lower()
-        if max(firsts) < 0:
-            return Const(1)
-        counter = Signal(signed(max(firsts).bit_length() + 1), name=name, reset_less=True)
-        first = look_up(m, f"{name}_counts", firsts, self.layer)
-        with m.If(self.begin | advance):
-            m.d.sync += counter.eq(Mux(self.begin | counter[-1], first, counter - 1))
-        return counter[-1]
+    def _add_loops(self, m: Module, loops: range, advance: Value) -> Value:
+        """Add nested counters, and return a bit for each that is 1 on its last turn."""
+        lasts: list[Value] = []
+        for loop in map(Loop, loops):
+            counts, name = [layer.counts[loop] for layer in self.layers], loop.name.lower()
+            if max(counts) == 1:
+                lasts.append(Const(1))
+                continue
+            counter = Signal(range(max(counts) - 1), name=name, reset_less=True)
+            last = Signal(name=f"{name}_last", reset_less=True)
+            once = look_up(m, f"{name}_once", [count == 1 for count in counts], self.layer)
+            near = look_up(m, f"{name}_ends", [max(count - 2, 0) for count in counts], self.layer)
+            with m.If(self.begin | advance & Cat(lasts).all()):
+                m.d.sync += [
+                    counter.eq(Mux(self.begin | last, 0, counter + 1)),
+                    last.eq(Mux(self.begin | last, once, counter == near)),
+                ]
+            lasts.append(last)
+        return Cat(lasts)
+
+
+def _first_going_on(lasts: Value, first: int, otherwise: Value | int) -> Value:
+    """The innermost loop that is not on its last turn. `lasts` begin with the loop `first`."""
+    for k in reversed(range(len(lasts))):
+        otherwise = Mux(lasts[k], otherwise, first + k)
+    return otherwise

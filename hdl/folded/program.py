@@ -11,10 +11,10 @@ from amaranth.lib.memory import Memory
 from amaranth.utils import bits_for
 from numpy.typing import NDArray
 
-LEVEL_WIDTH = 12
+LEVEL_WIDTH = 14
 """The bits of an output, and the most that an activation or a weight's magnitude may have."""
-MIN_PRECISION = 4
-"""A step must outlast the array's pipeline, which 2^4 clocks do."""
+MIN_PRECISION = 5
+"""A step must outlast the array's pipeline, and this makes it 17 clocks long."""
 LOGIC_DEPTH = 64
 """A table of more rows than this goes in block RAM."""
 
@@ -50,8 +50,11 @@ class Array:
         return -(-inputs // self.taps)
 
     def period(self, inputs: int, precision: int) -> int:
-        """The clocks of one of those steps: enough to stream, to gather, and to drain."""
-        return max(2**precision, self.taps, -(-self.lanes // self.steps(inputs)))
+        """The clocks of one of those steps: enough to stream, to gather, and to drain.
+
+        The signs take one, and a stream goes by at two bits a clock.
+        """
+        return max(1 + 2 ** (precision - 1), self.taps, -(-self.lanes // self.steps(inputs)))
 
     def __str__(self) -> str:
         return f"{self.taps} by {self.lanes} stream multipliers"
@@ -86,7 +89,7 @@ class Descriptor:
     Each turn of the nest reads the activation at `address`, or takes the level `pad` if `y` and
     `x` are not within `height` and `width`. `weights` finds a step's words, and `tile` a sum's
     constants: to them, the innermost loop counts steps. What the layer makes goes through the
-    table numbered `table`, if any, and is written in order from `target` on.
+    table numbered `table`, if any, and its `outputs` are written in order from `target` on.
     """
 
     counts: tuple[int, ...]
@@ -101,6 +104,7 @@ class Descriptor:
     tile: Walk
     table: int | None
     target: int
+    outputs: int
 
     @property
     def inputs(self) -> int:

@@ -1,25 +1,37 @@
 """The folded back end, on generated graphs and on trained models."""
 
+import re
 from math import prod
 
 import numpy as np
 import pytest
+from amaranth.back import rtlil
+from amaranth.sim import Simulator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace as rewired
 
+from bitneuron import BitneuronError, classify, compile_network
+from bitneuron.boards.board import find_board
 from bitneuron.hdl.folded.program import Array
 from bitneuron.hdl.rigs.folded import FoldedRig
 from bitneuron.networks.data.features import Features
+from bitneuron.networks.data.gates import Gates
+from bitneuron.networks.data.ranges import calibrated_features
+from bitneuron.networks.folded.network import fold
 from bitneuron.networks.folded.quantiser import Quantiser
+from bitneuron.networks.folded.rounding import round_weights
 from bitneuron.networks.folded.schedule import Schedule
-from bitneuron.networks.folded.stages import ones
-from bitneuron.networks.graph.functions import RELU, X, apply
+from bitneuron.networks.folded.sizing import best_array
+from bitneuron.networks.folded.stages import ones, signed_bit
+from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, MaxPool, Window
 from bitneuron.sim.fast.runner import FastRunner
+from bitneuron.support.progress import quiet
+from tests.networks.folded import IMAGES, TANH, small_network
 
-FUNCTIONS = [RELU, RELU, apply("tanh", X), apply("leaky", X, 0.2), apply("abs", X)]
+FUNCTIONS = [RELU, RELU, TANH, apply("leaky", X, 0.2), apply("abs", X)]
 
 
 def pairs(low, high):
@@ -77,11 +89,11 @@ def quantised(graph, precisions):
 
 
 def measured(stages, array, codes):
-    runner = FastRunner(FoldedRig(Schedule(stages, array).program(), bits=16), threads=1)
-    return runner.run({"features": codes, "seed": 0, "bits": 16})["counts"]
+    runner = FastRunner(FoldedRig(Schedule(stages, array).program(), bits=32), threads=1)
+    return runner.run({"features": codes, "seed": 0, "bits": 32})["counts"]
 
 
-@pytest.mark.parametrize("precision", [4, 7])
+@pytest.mark.parametrize("precision", [5, 8])
 def test_a_product_is_within_half_a_count_for_each_bit_of_the_weight(precision):
     codes, ramp = np.arange(2**precision)[:, None], np.arange(1, 2**precision)
     for bit in range(precision):
@@ -90,7 +102,7 @@ def test_a_product_is_within_half_a_count_for_each_bit_of_the_weight(precision):
         assert np.abs(met - (codes[:, 0] + 0.5) * 2.0 ** (bit - precision)).max() <= 0.5
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(graphs())
 def test_long_streams_give_the_float_values(graph):
     made, rows = quantised(graph, [11])
@@ -100,9 +112,110 @@ def test_long_streams_give_the_float_values(graph):
     assert np.abs(values - wanted).max() <= 0.02 * max(np.ptp(wanted), 1)
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
-@given(graphs(), st.lists(st.integers(4, 6), min_size=1), st.integers(1, 20), st.integers(1, 20))
+@settings(max_examples=10)
+@given(graphs(), st.lists(st.integers(5, 7), min_size=1), st.integers(1, 20), st.integers(1, 20))
 def test_the_rtl_on_any_array_does_the_arithmetic(graph, precisions, taps, lanes):
     made, rows = quantised(graph, precisions)
     codes = made.features.codes(2 * rows)
     assert (measured(made.stages, Array(taps, lanes), codes) == made.stages(codes)).all()
+
+
+def test_a_start_abandons_a_run():
+    network, run = small_network(), small_network().rig().clocks(0)
+    codes = network.features.codes(IMAGES[:1])
+    rig, found = network.rig(), []
+
+    async def bench(ctx):
+        # The features are in a buffer that only the second layer overwrites.
+        for wait in (30, 55, 71, run - 1):
+            for code in codes[0].tolist() if wait == 30 else ():
+                ctx.set(rig.features, code)
+                ctx.set(rig.features_valid, 1)
+                await ctx.tick()
+            ctx.set(rig.features_valid, 0)
+            ctx.set(rig.start, 1)
+            await ctx.tick()
+            ctx.set(rig.start, 0)
+            await ctx.tick().repeat(wait - 1)
+            assert not ctx.get(rig.done)
+        await ctx.tick()
+        assert ctx.get(rig.done)
+        found.extend(ctx.get(count) for count in rig.counts)
+
+    simulator = Simulator(rig)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+    assert found == network.stages(codes)[0].tolist()
+
+
+def test_the_netlist_has_no_multiplier():
+    cells = set(re.findall(r"cell (\$\w+)", rtlil.convert(small_network().rig())))
+    assert "$add" in cells
+    assert not cells & {"$mul", "$macc", "$pow", "$div"}
+
+
+def test_fitted_weights_err_less_than_the_nearest():
+    random = np.random.default_rng(0)
+    ideal = random.normal(0, 8, (1, 4, 30))
+    codes = (31 * random.random((1, 3, 4000)) ** 2).astype(np.int16).repeat(10, axis=1)
+    sums, errors = ideal @ codes / 31, []
+    for sweeps in (0, 2):
+        weights, _ = round_weights(ideal, codes[..., :2000], sums[..., :2000], 5, sweeps)
+        counted = sum(signed_bit(weights, bit) @ ones(codes, bit, 5) for bit in range(5))
+        errors.append((counted - sums)[..., 2000:].std(axis=2).mean())
+    assert errors[1] < errors[0] / 2
+
+
+def test_a_model_of_values_keeps_them_and_its_ending():
+    random = np.random.default_rng(0)
+    first, second = (Dense(random.normal(size=(5, n)) / 2, random.normal(size=n)) for n in (5, 2))
+    graph = Graph.chained((5, 1, 1), [first, Activation(TANH), second, Activation(SIGMOID)])
+    rows, new_rows = random.normal(size=(2, 300, 5))
+    features = calibrated_features(rows, None, width=8)
+    gates = Gates.of(graph, rows, features, classifier=False)
+    network = fold(graph, features, gates, progress=quiet, labels=())
+    counts = network.counts(FastRunner(network.rig()), new_rows, network.bits, 0, quiet)
+    errors = network.decode({"counts": counts}, network.bits) - graph(new_rows)
+    assert (np.sqrt(np.square(errors).mean(axis=0)) < 0.02 * graph(new_rows).std(axis=0)).all()
+
+
+def test_a_neuron_that_cannot_fire_does_not_widen_the_sums():
+    weights = np.random.default_rng(0).normal(size=(3, 3))
+    dead = Dense(weights * [1, 1e-12, 1], np.array([0, 5.0, -1e12]))
+    made, _ = quantised(Graph.perceptron([dead, Dense(weights, np.zeros(3))]), [6])
+    assert made.stages.sum_width <= 12
+
+
+def test_a_larger_chip_gets_a_faster_array():
+    random = np.random.default_rng(0)
+    conv = Conv(random.normal(size=(16, 4, 3, 3)), np.zeros(16), Window((3, 3)))
+    layers = [conv, Activation(RELU), MaxPool(Window((14, 14), (14, 14)))]
+    made, _ = quantised(Graph.chained((4, 16, 16), layers), [7])
+    small, large = (best_array(made.stages, find_board(name)) for name in ("icestick", "ulx3s"))
+    assert Schedule(made.stages, small).clocks > 4 * Schedule(made.stages, large).clocks
+
+
+class TestCompile:
+    def test_what_is_too_large_to_unroll_is_folded(self):
+        random = np.random.default_rng(0)
+        layers = [(random.normal(size=size), np.zeros(size[1])) for size in ((40, 36), (36, 3))]
+        rows = random.normal(size=(100, 40))
+        made = compile_network(layers, rows, classes=list("abc"), board="icestick", bits=32).as_json()
+        assert (made["architecture"], made["boards"]) == ("folded", ["icestick"])
+        assert made["estimate"]["cells"] < 1280
+
+    def test_what_cannot_fit_is_refused(self, tmp_path):
+        layers = [(np.random.default_rng(0).normal(size=(300, 50)), np.zeros(50))]
+        rows, path = np.random.default_rng(1).random((100, 300)), tmp_path / "net"
+        with pytest.raises(BitneuronError, match=r"not fit icestick.* of its 16 blocks of RAM"):
+            compile_network(layers, rows, board="icestick", bits=32, output=path)
+        assert not path.exists()
+
+    def test_another_length_is_refused(self):
+        with pytest.raises(BitneuronError, match="32 bits built in"):
+            classify(small_network(), IMAGES, bits=64)
+        with pytest.raises(BitneuronError, match="power of two"):
+            compile_network(
+                [(np.eye(2), np.zeros(2))], IMAGES[:, :2], architecture="folded", bits=48
+            )

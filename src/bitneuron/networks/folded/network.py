@@ -1,8 +1,8 @@
 """Folded networks, and the search for the shortest streams that keep a model's answers."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from math import prod
 from typing import Any, Self
 
@@ -26,8 +26,10 @@ from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require
 
 MAX_SIDE = 128
-_RUNG = 1.4
-"""Each set of precisions that is tried takes at least this many times as long as the last."""
+_FEWEST_CLOCKS = 512
+"""A row that takes fewer is not worth the precision that it saves."""
+_ALL_BUT_FREE = 1.1
+"""More precision is always taken, if the time grows by no more than this factor."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -110,7 +112,6 @@ def fold(
     body, ending = (model, X) if shared["labels"] else model.without_ending()
     quantiser = Quantiser(body, features, gates.usual, gates.extreme, bool(shared["labels"]))
 
-    @cache
     def network(precisions: tuple[int, ...]) -> FoldedNetwork:
         length = quantiser.bits(precisions)
         progress(f"quantising for {length:,} bits", 0)
@@ -126,12 +127,6 @@ def fold(
             **shared,
         )
 
-    @cache
-    def keeps(precisions: tuple[int, ...]) -> bool:
-        tried = network(precisions)
-        counts = tried.stages(tried.features.codes(gates.rows))
-        return gates.judge(tried.decode({"counts": counts}, tried.bits)).keeps
-
     ladder = list(quantiser.ladder())
     if bits is not None:
         lengths = {quantiser.bits(precisions): precisions for precisions in ladder}
@@ -142,14 +137,15 @@ def fold(
             )
         return network(lengths[bits])
 
-    rungs: list[tuple[int, ...]] = []
-    least = 0
-    for precisions in ladder:
-        if (clocks := quantiser.clocks(precisions)) >= _RUNG * least:
-            rungs, least = [*rungs, precisions], clocks
-        rungs[-1] = precisions
-    # Long streams are slow to try, so the search goes up in widening strides before it bisects.
-    low, high = 0, 1
-    while high < len(rungs) - 1 and not keeps(rungs[high]):
-        low, high = high + 1, min(2 * high + 1, len(rungs) - 1)
-    return network(rungs[bisect_left(rungs, True, low, high, key=keeps)])
+    clocks = [quantiser.clocks(precisions) for precisions in ladder]
+    wanted: float = _FEWEST_CLOCKS
+    while True:
+        rung = min(bisect_left(clocks, wanted), len(ladder) - 1)
+        rung = bisect_right(clocks, _ALL_BUT_FREE * clocks[rung]) - 1
+        tried = network(ladder[rung])
+        counts = tried.stages(tried.features.codes(gates.rows))
+        figures = gates.judge(tried.decode({"counts": counts}, tried.bits))
+        if figures.keeps or rung == len(ladder) - 1:
+            return tried
+        # Errors fall as one over the time. Aim short, since to go too far costs speed for good.
+        wanted = clocks[rung] * min(max(0.7 * figures.strain, _ALL_BUT_FREE), 8)

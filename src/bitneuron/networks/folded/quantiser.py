@@ -29,6 +29,7 @@ from bitneuron.support.errors import BitneuronError
 _SAMPLES = 8192
 _NOISE_ROWS = 256
 _SWEEPS = 2
+_TABLE_WIDTHS = 8, 12
 _VALUES = 1 << 23
 _OVERSHOOT = 2
 """The counts that a channel's largest weight may lose, if that wins all its weights a bit."""
@@ -122,7 +123,7 @@ class Quantiser:
 
     def clocks(self, precisions: Sequence[int]) -> int:
         """About how many clocks a row takes, on an array of the usual size."""
-        return int(self._work @ 2 ** np.array(precisions))
+        return int(self._work @ 2 ** (np.array(precisions) - 1))
 
     def bits(self, precisions: Sequence[int]) -> int:
         """The stream length of the step that does most of the work."""
@@ -186,7 +187,7 @@ class Quantiser:
         grid = self._for_readers(buffer, span, precisions)
         if not step.function or step.function == RELU:
             return grid, None, grid
-        width = min(LEVEL_WIDTH, max(8, max(precisions) + 1))
+        width = min(max(_TABLE_WIDTHS[0], max(precisions) + 1), _TABLE_WIDTHS[1])
         return *_tabulate(step.function, replace(sums.shared(), width=width), grid), grid
 
     def _stage(
@@ -216,6 +217,8 @@ class Quantiser:
         weights = conv.weights.reshape(conv.groups, -1, low.shape[2])
         reach = weights * (high - low)
         finest = np.abs(reach).max(axis=2).ravel() / (top + _OVERSHOOT)
+        # Noise far below a code of the result is not worth the wider sums that it takes.
+        finest = np.maximum(finest, sums.step / (8 * np.sqrt(reach.shape[2])))
         level = sums.step / 2 ** (LEVEL_WIDTH - sums.width)
         level = np.where(level > 0, level, np.inf)
         gains = np.ceil(np.log2(np.clip(finest / level, 2.0**-MAX_GAIN, 2.0**MAX_GAIN)))
@@ -228,6 +231,9 @@ class Quantiser:
         offsets = conv.biases + (weights * low).sum(axis=2).ravel() - sums.low + sums.step / 2
         # Half a count more makes rounding the bias down right on average.
         biases = np.floor(left.ravel() + offsets / count.ravel() + 0.5)
+        # Past these, a channel saturates whatever its inputs.
+        most = np.abs(whole).sum(axis=2).ravel() + 1
+        biases = np.clip(biases, -most, most + np.ceil(2.0 ** (LEVEL_WIDTH - gains)))
         return Stage(
             sources=step.sources,
             precision=precision,

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from bitneuron.hdl.folded.engine import run_clocks
+from bitneuron.hdl.folded.multipliers import INVERTED
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, Array, Descriptor, Program, Walk
 from bitneuron.networks.data.features import Integers
 from bitneuron.networks.folded.stages import Stage, Stages
@@ -159,6 +160,7 @@ class Schedule:
             tile=Walk(sum(earlier.tiles for earlier in self.tilings), (0, 0, 0, 1, 0, 0)),
             table=None if stage.table is None else tables,
             target=network.bases[k + 1],
+            outputs=prod(network.shapes[k + 1]),
         )
 
     def program(self) -> Program:
@@ -171,8 +173,7 @@ class Schedule:
                 tiling.by_lane(np.tile(values, tiling.places))
                 for values in (stage.biases, stage.gains, np.ones_like(stage.gains))
             )
-            # A negative weight's multiplier counts the clocks on which its product is 0.
-            biases.append(bias - (weights < 0).sum(axis=2) * (2**stage.precision - 1))
+            biases.append(bias - (weights < 0).sum(axis=2) * INVERTED * 2 ** (stage.precision - 1))
             gains.append(np.where(wanted, gain, stage.gains[0]))
             used.append(wanted > 0)
             weights = np.pad(weights, [(0, 0), (0, 0), (0, -weights.shape[2] % taps)])
