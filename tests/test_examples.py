@@ -11,6 +11,7 @@ from scipy import signal
         ("own_block.py", "verdict: pass"),
         ("own_activation.py", "verdict: pass"),
         ("counter_network.py", "the RTL's accuracy is"),
+        ("folded_network.py", "It is folded: on icebreaker"),
     ],
 )
 def test_an_example_runs(script, says, root, tmp_path, monkeypatch, capsys):

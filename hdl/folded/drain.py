@@ -2,8 +2,8 @@
 
 import numpy as np
 from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
-from numpy.typing import NDArray
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.folded.nest import LOOP_WIDTH, Cursor
@@ -46,26 +46,31 @@ class Drain(Block):
         next_tile = cursor.add_to(m, "tiles", self.layer, self.loop, self.begin)
         lane = Signal(range(lanes), reset_less=True)
         tile = Signal(range(tiles), reset_less=True)
-        busy, pooled, final = (Signal(name=name) for name in ("busy", "pooled", "final"))
+        busy, final = (Signal(name=name) for name in ("busy", "final"))
+        # Whether these sums are the first of their pool, and whether they are the last.
+        fresh, pooled = (Signal(name=name, init=1) for name in ("fresh", "pooled"))
         last_lane = lane == lanes - 1
         with m.If(self.begin):
-            m.d.sync += [busy.eq(1), lane.eq(0), tile.eq(next_tile)]
+            m.d.sync += [busy.eq(1), lane.eq(0), tile.eq(next_tile), fresh.eq(pooled)]
             m.d.sync += [pooled.eq(self.loop >= Loop.TILE), final.eq(self.loop == Loop.LAYER)]
         with m.Elif(busy):
             m.d.sync += [busy.eq(~last_lane), lane.eq(lane + 1)]
 
-        def constant(name: str, values: NDArray[np.int64 | np.bool_]) -> Value:
-            rows = np.pad(values, [(0, 0), (0, 2 ** len(lane) - lanes)]).astype(int)
-            return look_up(m, name, rows.ravel().tolist(), Cat(lane, tile))
-
         most = int(program.gains.max())
-        biased = (self.i + constant("biases", program.biases))[: len(self.i)].as_signed()
+        shifts = most - program.gains
+        words = program.biases | (program.used | shifts << 1) << len(self.i)
+        rows = np.pad(words, [(0, 0), (0, 2 ** len(lane) - lanes)]).ravel().tolist()
+        fields = {"bias": len(self.i), "used": 1, "shift": int(shifts.max()).bit_length()}
+        constants = Signal(data.StructLayout(fields))
+        m.d.comb += constants.as_value().eq(look_up(m, "constants", rows, Cat(lane, tile)))
+
+        biased = (self.i + constants.bias)[: len(self.i)].as_signed()
         biased = delayed(m, "biased", biased, reset=False)
-        shift = delayed(m, "shift", constant("shifts", most - program.gains), reset=False)
+        shift = delayed(m, "shift", constants.shift, reset=False)
         scaled = delayed(m, "scaled", biased.shift_left(most) >> shift, reset=False)
         saturated = Mux(scaled[LEVEL_WIDTH:-1].any(), 2**LEVEL_WIDTH - 1, scaled[:-1][:LEVEL_WIDTH])
         level = delayed(m, "level", Mux(scaled[-1], 0, saturated)[:LEVEL_WIDTH], reset=False)
-        valid = delayed(m, "wanted", busy & pooled) & constant("used", program.used)
+        valid = delayed(m, "wanted", busy & pooled) & constants.used
         m.d.comb += [
             self.level.eq(level),
             self.level_valid.eq(delayed(m, "level_valid", valid, 3)),
@@ -74,7 +79,7 @@ class Drain(Block):
         ]
         code = self._activated(m, level)
         if any(layer.pools for layer in layers):
-            flags = delayed(m, "flags", Cat(busy, pooled), 5)
+            flags = delayed(m, "flags", Cat(busy, fresh), 5, reset=False)
             code = self._highest(m, code, flags[0], flags[1])
         m.d.comb += self.code.eq(delayed(m, "code", code, reset=False))
         return m
@@ -91,12 +96,12 @@ class Drain(Block):
         found = look_up(m, "tables", (tables.ravel() >> LEVEL_WIDTH - width).tolist(), index)
         return Mux(wanted, found, code)
 
-    def _highest(self, m: Module, code: Value, valid: Value, last: Value) -> Value:
-        """The highest of a lane's codes since its `last`. The lanes take turns in one queue."""
+    def _highest(self, m: Module, code: Value, valid: Value, fresh: Value) -> Value:
+        """The highest of a lane's codes since it was `fresh`. The lanes take turns in one queue."""
         width = len(self.code)
-        queue = Signal(width * self.program.array.lanes)
+        queue = Signal(width * self.program.array.lanes, reset_less=True)
         highest = Signal(width)
-        m.d.comb += highest.eq(Mux(code > queue[:width], code, queue[:width]))
+        m.d.comb += highest.eq(Mux(fresh | (code > queue[:width]), code, queue[:width]))
         with m.If(valid):
-            m.d.sync += queue.eq(Cat(queue[width:], Mux(last, 0, highest)))
+            m.d.sync += queue.eq(Cat(queue[width:], highest))
         return highest

@@ -192,18 +192,20 @@ def test_a_larger_chip_gets_a_faster_array():
     conv = Conv(random.normal(size=(16, 4, 3, 3)), np.zeros(16), Window((3, 3)))
     layers = [conv, Activation(RELU), MaxPool(Window((14, 14), (14, 14)))]
     made, _ = quantised(Graph.chained((4, 16, 16), layers), [7])
-    small, large = (best_array(made.stages, find_board(name)) for name in ("icestick", "ulx3s"))
-    assert Schedule(made.stages, small).clocks > 4 * Schedule(made.stages, large).clocks
+    small, large = (best_array(made.stages, find_board(name)) for name in ("icebreaker", "ulx3s"))
+    assert Schedule(made.stages, small).clocks > 1.5 * Schedule(made.stages, large).clocks
 
 
 class TestCompile:
     def test_what_is_too_large_to_unroll_is_folded(self):
         random = np.random.default_rng(0)
-        layers = [(random.normal(size=size), np.zeros(size[1])) for size in ((40, 36), (36, 3))]
-        rows = random.normal(size=(100, 40))
-        made = compile_network(layers, rows, classes=list("abc"), board="icestick", bits=32).as_json()
-        assert (made["architecture"], made["boards"]) == ("folded", ["icestick"])
-        assert made["estimate"]["cells"] < 1280
+        layers = [(random.normal(size=size), np.zeros(size[1])) for size in ((60, 40), (40, 3))]
+        rows = random.normal(size=(100, 60))
+        made = compile_network(
+            layers, rows, classes=list("abc"), board="icebreaker", bits=32
+        ).as_json()
+        assert (made["architecture"], made["boards"]) == ("folded", ["icebreaker"])
+        assert made["estimate"]["cells"] < 5280
 
     def test_what_cannot_fit_is_refused(self, tmp_path):
         layers = [(np.random.default_rng(0).normal(size=(300, 50)), np.zeros(50))]

@@ -16,7 +16,7 @@ from bitneuron.networks.data.features import Features, Floats
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.folded.quantiser import Quantiser
 from bitneuron.networks.folded.schedule import Schedule
-from bitneuron.networks.folded.sizing import CHIPS, best_array, choices, usage
+from bitneuron.networks.folded.sizing import best_array, choices, estimate
 from bitneuron.networks.folded.stages import Stages
 from bitneuron.networks.graph.functions import X
 from bitneuron.networks.graph.graph import Graph
@@ -62,9 +62,7 @@ class FoldedNetwork(Network):
         return self.relative(self.model(rows))
 
     def estimate(self, family: str) -> Estimate:
-        used = usage(self.schedule, family)
-        ram_bits = used.ram_blocks * CHIPS[family].block_bits
-        return Estimate(used.luts, ram_bits, self.schedule.clocks + 1)
+        return estimate(self.schedule, family)
 
     def sized_for(self, board: Board | None) -> Self:
         """With the best array for the first of `choices(board)` that it fits, if it fits one."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION
 from bitneuron.networks.data.features import Integers
-from bitneuron.networks.graph.graph import MAX_VALUES
+from bitneuron.networks.graph.graph import MAX_PRODUCTS, MAX_VALUES
 from bitneuron.networks.graph.layers import Conv, MaxPool, Natural, Positive, Shape, Window
 from bitneuron.support.schema import require, require_array
 
@@ -132,6 +132,11 @@ class Stages(msgspec.Struct, frozen=True, eq=False, dict=True):
         require(last.table is None and last.pool == ONE_CELL, "the last stage", "bare")
         require_array("feature_width", self.feature_width, [], 1, self.code_width)
         require(sum(map(prod, self.shapes)) <= 2 * MAX_VALUES, "stages", "within the limits")
+        products = (
+            stage.weights.size * prod(shape[1:]) * prod(stage.pool.size)
+            for stage, shape in zip(self.stages, self.shapes[1:], strict=True)
+        )
+        require(sum(products) <= 2 * MAX_PRODUCTS, "stages", "within the limits")
 
     @cached_property
     def shapes(self) -> tuple[Shape, ...]:
@@ -144,7 +149,7 @@ class Stages(msgspec.Struct, frozen=True, eq=False, dict=True):
             shapes.append(stage.shape(shapes[stage.sources[0]]))
         return tuple(shapes)
 
-    @property
+    @cached_property
     def code_width(self) -> int:
         """The highest precision."""
         return max(stage.precision for stage in self.stages)
@@ -169,6 +174,11 @@ class Stages(msgspec.Struct, frozen=True, eq=False, dict=True):
     def depth(self) -> int:
         """How many activations the RAM must hold."""
         return max(map(lambda base, shape: base + prod(shape), self.bases, self.shapes[:-1]))
+
+    @cached_property
+    def shift_width(self) -> int:
+        """The bits that tell the gains apart."""
+        return int(np.ptp(np.concatenate([stage.gains for stage in self.stages]))).bit_length()
 
     @cached_property
     def sum_width(self) -> int:
