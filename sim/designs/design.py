@@ -77,7 +77,7 @@ class Estimate:
     cells: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Design(ABC):
     """Subclasses are frozen dataclasses, whose fields are their parameters unless `FIXED`.
 
@@ -120,6 +120,11 @@ class Design(ABC):
     def reference(self, rows: Floats) -> Floats | None:
         """The outputs that rows of inputs should ideally give, if that is known."""
         return None
+
+    @property
+    def copyable(self) -> bool:
+        """Whether several of its rigs can stand side by side, which those of an instance cannot."""
+        return True
 
     @property
     def length(self) -> int:

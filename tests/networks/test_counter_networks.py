@@ -120,6 +120,14 @@ def test_xor_from_the_command_line(cli, tmp_path):
         assert result["predictions"] == ["same", "differ", "differ", "same"]
 
 
+def test_a_later_attempt_is_kept_when_the_first_loses_a_row():
+    rows, classes = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), [0, 1, 1, 0]
+    stages = set()
+    network = fit(read_samples(rows, classes), progress=lambda stage, _: stages.add(stage))
+    assert "training again" in stages
+    assert network.answers(rows).tolist() == classes
+
+
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [

@@ -43,8 +43,6 @@ class Circuit(StreamDesign):
     source: str = "even"
     decorrelate: bool = True
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
-
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         given = inspect.signature(self.function).bind_partial(*arguments, **keywords).arguments
         return self.function(**{**self.constants, **given})
