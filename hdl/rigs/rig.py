@@ -19,13 +19,12 @@ PARTS = {
     "generators": ("generators", "sources", "upsets", "encoder"),
     "counters": ("counters", "sequencer", "integrator"),
 }
-"""The harness, by the names of a rig's submodules, which may end in a number. The rest is core."""
+"""The harness, by how the names of a rig's submodules begin. The rest is core."""
 
 
 def part_of(path: str) -> str:
     """`"generators"`, `"core"` or `"counters"`, for the dotted name of anything in a rig."""
-    top = path.partition(".")[0].rstrip("0123456789")
-    return next((part for part, names in PARTS.items() if top in names), "core")
+    return next((part for part, names in PARTS.items() if path.startswith(names)), "core")
 
 
 def _plain(name: str, member: Member) -> Member:
@@ -70,6 +69,8 @@ class Rig(Block):
         self.sources, self.loaded = sources or Sources(), dict(loaded or {})
         self._fill, self.clocks_per_bit = fill, clocks_per_bit
         self.max_bits = 2**length_width - 1
+        self.countable = self.max_bits
+        """The longest run in which no integrator that has been added so far can wrap round."""
         members = {"start": In(1), "seed": In(SEED_WIDTH), "bits": In(length_width), "done": Out(1)}
         for name, layout in self.loaded.items():
             members |= {name: In(layout.elem_shape), f"{name}_valid": In(1)}
@@ -163,7 +164,11 @@ class Rig(Block):
 
     def add_integrator(self, m: Module, name: str, stream: Value, count: Value) -> None:
         """Drive `count` with the sum of `stream`, a wire or a number, over the counted steps."""
-        most = self.max_bits * (2 ** len(stream) - 1)
-        integrator = Integrator(width=min(len(count), most.bit_length()), input_width=len(stream))
+        most = 2 ** len(stream) - 1
+        room = 2 ** (len(count) - count.shape().signed) - 1
+        self.countable = min(self.countable, room // most)
+        width = min(len(count), (self.max_bits * most).bit_length())
+        integrator = Integrator(width=width, input_width=len(stream))
+        name = name if part_of(name) == "counters" else f"integrator_{name}"
         m.submodules[name] = self.sampled(integrator)
         m.d.comb += [integrator.i.eq(stream), count.eq(integrator.count)]

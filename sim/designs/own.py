@@ -3,6 +3,7 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,15 +17,18 @@ from bitneuron.hdl.rigs.streams import StreamRig
 from bitneuron.hdl.sources import Sources
 from bitneuron.sim.designs.design import FIXED, Quantity, on_ports
 from bitneuron.sim.designs.enumeration import enumerate_chains
+from bitneuron.sim.designs.restarts import require_restart
 from bitneuron.sim.designs.stream import FINE_WIDTH, Curve, Ideal, StreamDesign, Units, uneven
 from bitneuron.sim.designs.wrapper import Survey, Wrapper, survey
 from bitneuron.sim.fast import FastRunner, Kernel, Unsupported
 from bitneuron.sim.fast.netlist import Netlist
+from bitneuron.sim.runners.ports import Port
 from bitneuron.sim.theory.chain import Chain, TooLarge
 from bitneuron.sim.theory.law import Floats
 from bitneuron.sim.theory.patterns import pattern_chances
 from bitneuron.support.errors import BitneuronError, require_choice
-from bitneuron.support.user_code import blaming, defined_at
+from bitneuron.support.text import listed
+from bitneuron.support.user_code import UserCodeError, blaming, defined_at
 
 TOLERANCE = 0.05
 CORRELATIONS = {None: 0.0, "independent": 0.0, "shared": 1.0}
@@ -53,13 +57,17 @@ class _Own(StreamDesign):
         """A row of inputs as the arguments of `ideal`: a number or a list for each port."""
 
     @property
+    def _where(self) -> tuple[str, int]:
+        return defined_at(self.make.kind if isinstance(self.make, _Instance) else self.make)
+
+    @property
     def title(self) -> str:
         return getattr(self.make, "__name__", self.name)
 
     @property
     def units(self) -> Units:  # type: ignore[override]
         units: Units = getattr(self.sample, "units", "probability")
-        with blaming(defined_at(self.make)):
+        with blaming(self._where):
             require_choice("units", units, ("probability", "bipolar"))
         return units
 
@@ -84,9 +92,23 @@ class _Own(StreamDesign):
     def parameters(self) -> dict[str, Any]:
         return {**super().parameters, **self.keywords}
 
+    @property
+    def copyable(self) -> bool:
+        return not isinstance(self.make, _Instance)
+
     def component(self) -> Any:
         """A new one as the user wrote it, whatever its ports carry."""
-        return self.make(**self.arguments)
+        return self._made()
+
+    def _made(self, **more: Any) -> Any:
+        keywords = inspect.signature(self.make).parameters
+        unset = self._keywords.keys() - self.arguments.keys()
+        if missing := [k for k, v in keywords.items() if k in unset and v.default is v.empty]:
+            hint = "" if isinstance(self.make, type) else ", or for a formula @bitneuron.circuit"
+            raise BitneuronError(
+                f"{self.title} needs {listed(missing)}: add --set {missing[0]}=VALUE{hint}"
+            )
+        return self.make(**self.arguments, **more)
 
     def with_parameters(self, **changes: Any) -> Self:
         own = {name: changes.pop(name) for name in self._keywords if name in changes}
@@ -99,9 +121,9 @@ class _Own(StreamDesign):
 
         def outputs(row: list[float]) -> Iterator[float]:
             given = self._grouped(row)
-            values = ideal(**given) if names == given.keys() else ideal(*given.values())
+            values = ideal(**given) if names >= given.keys() else ideal(*given.values())
             if isinstance(values, Mapping):
-                values = [values[each.name] for each in self.gives]
+                values = _in_order(values, self.gives)
             values = [None] * len(self.gives) if values is None else np.ravel(values).tolist()
             if len(values) != len(self.gives):
                 raise BitneuronError(f"ideal must give {len(self.gives)} values, one an output")
@@ -171,11 +193,12 @@ class OwnRig(_Own):
 
     @cached_property
     def sample(self) -> Rig:
-        with blaming(defined_at(self.make)):
-            rig = self.make(**self.arguments)
+        with blaming(self._where):
+            rig = self.component()
             # Runners and builds elaborate a rig more than once, which not every component allows.
             for _ in range(2):
                 Netlist(rig, {}, reset=False).require_no_loops()
+            require_restart(rig)
         return rig
 
     @property
@@ -183,11 +206,24 @@ class OwnRig(_Own):
         return tuple(getattr(self.sample, "whole", ()))
 
     def rig(self) -> Rig:
-        with blaming(defined_at(type(self.sample))):
-            rig = self.make(**self.arguments)
+        with blaming(self._where):
+            rig = self.component()
             rig.elaborate(None)  # Or Amaranth would warn of its parts when only its ports are read.
             rig._MustUse__silence = True
+        rig = copy(rig)  # It may be the user's only instance, which must stay as it is.
+        rig.shorten(min(rig.max_bits, rig.countable))
         return rig
+
+    @property
+    def takes(self) -> tuple[Quantity, ...]:
+        for name, member in self.sample.settings.items():
+            if Port.of(name, member.shape).signed:
+                raise UserCodeError(
+                    self._where,
+                    f"the input {name} is signed, but an input is a probability times 2^width: "
+                    'make it unsigned, with units = "bipolar" for values from -1 to 1',
+                )
+        return super().takes
 
     def _grouped(self, row: list[float]) -> dict[str, Any]:
         given: dict[str, Any] = {}
@@ -220,9 +256,9 @@ class OwnBlock(_Own):
         asks = "sources" in inspect.signature(self.make).parameters
 
         def make(sources: Sources) -> Any:
-            return self.make(**self.arguments, **{"sources": sources} if asks else {})
+            return self._made(**{"sources": sources} if asks else {})
 
-        return survey(make, defined_at(self.make))
+        return survey(make, self._where)
 
     @property
     def sample(self) -> Any:
@@ -247,8 +283,8 @@ class OwnBlock(_Own):
     def rig(self) -> StreamRig:
         found, block, sources = self.survey, self.block(), Sources()
         block.ask(sources)
-        inputs = {_setting(name): getattr(block, name) for name in found.inputs}
         counts = ["count"] if len(found.outputs) == 1 else [f"{o}_count" for o in found.outputs]
+        inputs = {_setting(name, found, counts): getattr(block, name) for name in found.inputs}
         outputs = {c: getattr(block, o) for c, o in zip(counts, found.outputs, strict=True)}
         return StreamRig(
             block,
@@ -268,7 +304,8 @@ class OwnBlock(_Own):
     @property
     def gives(self) -> tuple[Quantity, ...]:
         named = zip(super().gives, self.survey.outputs, strict=True)
-        return tuple(replace(each, name="output" if o == "o" else o) for each, o in named)
+        alias = {} if "output" in self.survey.outputs else {"o": "output"}
+        return tuple(replace(each, name=alias.get(o, o)) for each, o in named)
 
     def _grouped(self, row: list[float]) -> dict[str, Any]:
         values = dict(zip(self.survey.inputs, row, strict=True))
@@ -318,20 +355,26 @@ class OwnBlock(_Own):
         return self._theory[curve.output].long_run(self.probabilities(curve, codes)), 0.0
 
 
-def _setting(port: str) -> str:
+def _setting(port: str, found: Survey, counts: list[str]) -> str:
     """The rig's name for the value of a block's input, which must not be one that it has."""
-    taken = {
-        "start",
-        "seed",
-        "bits",
-        "done",
-        "count",
-        "block",
-        "sources",
-        "loaded",
-        *dir(StreamRig),
-    }
-    return "value" if port == "i" else port + "_value" * (port in taken)
+    if port == "i" and "value" not in found.inputs:
+        return "value"
+    taken = {*counts, *dir(Rig({})), *dir(StreamRig), "block", "count"}
+    return port + "_value" * (port in taken)
+
+
+def _in_order(values: Mapping[str, Any], outputs: tuple[Quantity, ...]) -> list[Any]:
+    """The value of each output, from a dict by the names of outputs or of the ports they are on."""
+    found = {}
+    for port, value in values.items():
+        if port in ("o", "count"):
+            found["output"] = value
+        for k, element in enumerate(np.ravel(value)):
+            found |= dict.fromkeys((f"{port}_{k}", f"{port}[{k}]"), element)
+    found |= values
+    if missing := [each.name for each in outputs if each.name not in found]:
+        raise BitneuronError(f"ideal gives nothing for {listed(missing)}")
+    return [found[each.name] for each in outputs]
 
 
 def own_design(thing: Any) -> StreamDesign:
@@ -347,7 +390,8 @@ class _Instance:
     """Stands for a class of which there is only one instance."""
 
     def __init__(self, instance: object) -> None:
-        self.instance, self.__name__ = instance, type(instance).__name__
+        self.instance, self.kind = instance, type(instance)
+        self.__name__ = self.kind.__name__
 
     def __call__(self) -> object:
         return self.instance

@@ -56,6 +56,8 @@ def survey(make: Callable[[Sources], Any], where: tuple[str, int]) -> Survey:
             raise BitneuronError("the rig supplies the sync domain: do not define another")
         found = Survey(make, where, sample, {}, {}, [], sources.draws)
         for name, (member, flow, port) in _ports(sample).items():
+            if name in ("drawn", "wanted", *dir(Wrapper)):
+                raise BitneuronError(f"the rig needs the name {name}: rename that port")
             if flow == Out and len(port) == 1:
                 found.outputs.append(name)
             elif flow == In and len(port):

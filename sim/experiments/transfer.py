@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.theory.law import Floats
-from bitneuron.support.errors import BitneuronError, require_range
+from bitneuron.support.errors import BitneuronError, ParameterError, require_range
+from bitneuron.support.text import listed
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ def transfers(design: StreamDesign, bits: int, p: ArrayLike | None) -> dict[str,
             if p is None
             else np.atleast_1d(np.asarray(p, float))
         )
+        names = [each.name for each in design.swept(curve)]
+        if len(names) > 1 and chances.shape[1:] != (len(names),):
+            raise ParameterError(f"p needs a row for each point, with {listed(names)} in it")
         law = curve.law(chances, bits)
         bias = law.mean / bits - curve.ideal.function(chances) if curve.ideal else None
         found[curve.name] = Transfer(chances, law.mean / bits, law.spread / bits, bias)

@@ -93,6 +93,7 @@ def test_a_block_without_an_ideal_runs_and_is_only_measured():
         (lambda x: call(Either, x, 2 * x), "takes b from 0 to 1, and is given 0 to 2"),
         (lambda x: call(Tanh, x, states=3), "states must be even"),
         (lambda x: call(Tanh, x, size=4), "unexpected keyword argument 'size'"),
+        (lambda x: call(Tanh(), x), "copies of Tanh: call its class"),
     ],
 )
 def test_a_wrong_call_is_refused_at_its_line(function, says):

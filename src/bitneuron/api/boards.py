@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from bitneuron.api.designs import load_design
+from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.boards.board import Board, find_board
 from bitneuron.boards.flow.build import Build, build_bitstream
 from bitneuron.boards.flow.flash import Programmer
-from bitneuron.sim.designs.design import Design
 from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_FOLDER
+from bitneuron.support.errors import ParameterError
 from bitneuron.support.files import PathLike
 from bitneuron.support.progress import Progress, quiet
 
 
 def build(
-    design: Design | PathLike,
+    design: DesignLike,
     /,
     board: Board | str = DEFAULT_BOARD,
     *,
@@ -25,16 +25,20 @@ def build(
 ) -> Build:
     """Make a design's bitstream in the folder `out`. Other keywords are the design's parameters.
 
-    `copies` and `clock_mhz` are chosen unless given.
+    `copies` and `clock_mhz` are chosen unless given. Of an instance there is one copy.
     """
     found, board = load_design(design, **parameters), find_board(board)
+    if not found.copyable:
+        if copies not in (None, 1):
+            raise ParameterError(f"an instance of {found.title} cannot be copied: give its class")
+        copies = 1
     return build_bitstream(
         found, board, copies=copies, clock_mhz=clock_mhz, out=out, progress=progress
     )
 
 
 def flash(
-    design: Design | PathLike,
+    design: DesignLike,
     /,
     board: Board | str = DEFAULT_BOARD,
     *,

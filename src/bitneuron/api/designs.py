@@ -56,6 +56,9 @@ def load_design(design: DesignLike, /, **parameters: Any) -> "Design":
             raise ParameterError(f"{found.title} has no parameter {name!r}: {choices}")
         if isinstance(value, str):
             like = 0.0 if name == "correlation" and known[name] is None else known[name]
+            # A user's own parameter that defaults to 2 may well take 2.5.
+            if type(like) is int and "." in value and name not in found.__dataclass_fields__:
+                like = 0.0
             parameters[name] = _parsed(name, value, like)
     return found.with_parameters(**parameters) if parameters else found
 
@@ -121,7 +124,7 @@ def _named_in_file(spec: str) -> Any:
 
     file, _, name = spec.rpartition(":") if not spec.endswith(".py") else (spec, "", "")
     names = run_file(Path(file))
-    if callable(thing := names.get(name)) or isinstance(thing, Design):
+    if callable(thing := names.get(name)) or isinstance(thing, Design | Elaboratable):
         return thing
     found = [key for key, value in names.items() if isinstance(value, Design)] + [
         f"{key} (line {defined_at(value)[1]})"

@@ -30,6 +30,8 @@ def call(block: Any, /, *inputs: Any, **keywords: Any) -> Any:
     design = block if isinstance(block, OwnBlock) else own_design(block)
     if not isinstance(design, OwnBlock):
         raise BitneuronError("a circuit can call a block, but not a rig")
+    if not design.copyable:
+        raise BitneuronError(f"a circuit may need copies of {design.title}: call its class instead")
     design = replace(design, arguments={**design.arguments, **keywords})
     try:
         ports, count = list(design.survey.inputs), len(design.survey.outputs)

@@ -1,0 +1,136 @@
+"""Users' blocks and rigs that are unusual, or wrong in a way that counts alone would not show."""
+
+import numpy as np
+import pytest
+from amaranth import Cat, Module, Signal, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+import bitneuron
+from bitneuron import BitneuronError, exact_transfer, faults, load_design, run, sweep
+
+
+class Delayed(bitneuron.Rig):
+    """A stream through `stages` registers that no start restores, but which the fill may flush."""
+
+    def __init__(self, *, stages=2, fill=2, count=20, sign=False):
+        ports = {"p": In(signed(8) if sign else 8), "count": Out(count)}
+        super().__init__(ports, fill=fill)
+        self.stages, self.stream = stages, self.sources.stream(self.p.as_unsigned())
+
+    def datapath(self, m):
+        past = Signal(self.stages)
+        with m.If(self.sequencer.step):
+            m.d.sync += past.eq(Cat(self.stream, past))
+        self.add_integrator(m, "ones", past[-1], self.count)
+
+
+class SlowLeak(Delayed):
+    def datapath(self, m):
+        total = Signal(16)
+        m.d.sync += total.eq(total + self.stream)
+        self.add_integrator(m, "ones", total[-1], self.count)
+
+
+@pytest.mark.parametrize(("rig", "register"), [(Delayed, "past"), (SlowLeak, "total")])
+def test_a_rig_that_remembers_the_run_before_is_refused(rig, register):
+    with pytest.raises(BitneuronError, match=f"count depends on the run before.* {register}: "):
+        run(rig, p=0.5, stages=8)
+
+
+def test_state_that_the_fill_flushes_needs_no_restart():
+    assert run(Delayed, p=0.25, bits=20_000) == pytest.approx(0.25, abs=0.015)
+
+
+def test_a_narrow_count_limits_the_run():
+    assert run(Delayed, p=1, count=8, bits=255) > 0.97
+    with pytest.raises(BitneuronError, match="bits must be from 1 to 255"):
+        run(Delayed, p=1, count=8, bits=300)
+
+
+def test_a_signed_input_is_named():
+    with pytest.raises(BitneuronError, match="the input p is signed"):
+        sweep(Delayed, sign=True)
+
+
+def test_an_integrator_of_any_name_is_harness():
+    assert list(faults(Delayed, bits=16, runs=2).registers) == ["past"]
+
+
+def test_what_is_done_to_an_instances_rig_leaves_the_instance_alone():
+    design = load_design(Delayed())
+    design.rig().shorten(16)
+    assert design.rig().max_bits == 2**20 - 1
+
+
+class Namesakes(wiring.Component):
+    """Ports with the names that the rig would give to others, and an ideal in another order."""
+
+    i: In(1)
+    value: In(1)
+    o_count: In(1)
+    o: Out(1)
+    output: Out(1)
+    pair: Out(1).array(2)
+
+    def ideal(self, o_count, value, i, scale=1):
+        return {"pair": [o_count, 1 - i], "output": value, "o": scale * i}
+
+    def elaborate(self, platform):
+        m = Module()
+        outputs = Cat(self.o, self.output, *self.pair)
+        m.d.comb += outputs.eq(Cat(self.i, self.value, self.o_count, ~self.i))
+        return m
+
+
+def test_ports_keep_their_meaning_under_any_names():
+    assert sweep(Namesakes, bits=64).verdict.outcome == "pass"
+    found = run(Namesakes, i=0.1, value=0.4, o_count=0.7, bits=20_000)
+    assert list(found) == ["o", "output", "pair_0", "pair_1"]
+    np.testing.assert_allclose(list(found.values()), [0.1, 0.4, 0.7, 0.9], atol=0.015)
+
+
+@pytest.mark.parametrize("p", [0.5, [0.1, 0.4, 0.7], [[0.1, 0.4]]])
+def test_theory_needs_a_value_for_each_input(p):
+    with pytest.raises(BitneuronError, match="a row for each point, with 'i', 'value', 'o_count'"):
+        exact_transfer(Namesakes, bits=8, p=p)
+
+
+class Power(wiring.Component):
+    def __init__(self, n, gain=1, port="i"):
+        self.n, self.gain, self.port = n, gain, port
+        super().__init__({port: In(n), "o": Out(1)})
+
+    def ideal(self, p):
+        return {"o": self.gain * p**self.n}
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.comb += self.o.eq(getattr(self, self.port).all())
+        return m
+
+
+CUBE = Power(3)
+
+
+def formula(x, y):
+    return x * y
+
+
+def test_a_file_may_name_an_instance_and_a_whole_default_may_be_set_to_a_fraction(cli):
+    assert cli("sweep", f"{__file__}:CUBE", "--bits", 16)[0] == 0
+    assert cli("sweep", f"{__file__}:Power", "--set", "n=2", "--set", "gain=0.5")[0] == 1
+
+
+def test_what_is_missing_is_named(refused):
+    assert "Power needs 'n': add --set n=VALUE" in refused("sweep", f"{__file__}:Power")
+    assert "@bitneuron.circuit" in refused("sweep", f"{__file__}:formula")
+    with pytest.raises(BitneuronError, match=r"test_own_mistakes.py, line \d+: .* name drawn"):
+        sweep(Power(1, port="drawn"))
+
+
+def test_an_instance_is_built_once(monkeypatch):
+    monkeypatch.setattr("bitneuron.api.boards.build_bitstream", lambda *_, copies, **__: copies)
+    assert (bitneuron.build(Power, n=3), bitneuron.build(CUBE)) == (None, 1)
+    with pytest.raises(BitneuronError, match="instance of Power cannot be copied"):
+        bitneuron.build(CUBE, copies=2)
