@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ from bitneuron.sim.designs.design import Quantity
 from bitneuron.sim.experiments.fault_report import SHOWN, FaultReport
 from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.experiments.trace import Trace
-from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import require_choice
 from bitneuron.support.files import PathLike, write_atomic
 
@@ -58,10 +56,6 @@ def render(figure: Figure, suffix: str = ".svg") -> bytes:
     return image.getvalue()
 
 
-def _in_units(quantity: Quantity, probability: Floats) -> Floats:
-    return quantity.low + quantity.span * probability
-
-
 def _label(name: str, quantity: Quantity) -> str:
     units = {(0, 1): " (probability)", (-1, 1): " (bipolar)"}
     return name + units.get((quantity.low, quantity.high), "")  # type: ignore[arg-type]
@@ -75,10 +69,7 @@ def draw_sweep(sweep: Sweep, curves: Axes, residuals: Axes) -> None:
     for k, trace in enumerate(sweep.traces):
         rates, margins = trace.pooled
         colour, order = COLOURS[k % len(COLOURS)], np.argsort(trace.values[: len(rates)])
-        x, shown = (
-            _in_units(trace.inputs[0], trace.probabilities[order]),
-            partial(_in_units, trace.output),
-        )
+        x, shown = trace.inputs[0].value(trace.probabilities[order]), trace.output.value
         label = trace.name if len(sweep.traces) > 1 else "RTL"
         curves.plot(x, shown(rates[order]), ".", color=colour, markersize=4, label=label)
         reference = None
@@ -102,7 +93,7 @@ def draw_sweep(sweep: Sweep, curves: Axes, residuals: Axes) -> None:
 
 def draw_surface(trace: Trace, output: Axes, error: Axes) -> None:
     """Draw the output and its error over two inputs, or for more, against the wanted output."""
-    y = _in_units(trace.output, trace.pooled[0])
+    y = trace.output.value(trace.pooled[0])
     errors = (
         np.nan * y if trace.error is None else trace.error.reshape(trace.seeds, -1).mean(axis=0)
     )
@@ -114,7 +105,7 @@ def draw_surface(trace: Trace, output: Axes, error: Axes) -> None:
         return
     from scipy.spatial import KDTree
 
-    a, b = map(_in_units, trace.inputs, trace.probabilities[: len(y)].T)
+    a, b = map(Quantity.value, trace.inputs, trace.probabilities[: len(y)].T)
     # Each pixel shows the point that is nearest to it, so that nothing is made up between points.
     pixels = np.stack(np.meshgrid(*[np.linspace(0, 1, 256)] * 2), axis=-1)
     nearest = KDTree(trace.probabilities[: len(y)]).query(pixels)[1]
@@ -162,8 +153,8 @@ def _legend(axes: Axes) -> tuple[list[Any], list[str]]:
     return list(handles.values()), list(handles)
 
 
-def sweeps_image(panels: Mapping[str, Sweep], suffix: str = ".svg") -> bytes:
-    """Sweeps side by side, each under its title, on the same scales."""
+def sweeps_image(panels: Mapping[str, Sweep]) -> bytes:
+    """An SVG of sweeps side by side, each under its title, on the same scales."""
     with styled(1.6 + 4.2 * len(panels), 5.0) as figure:
         axes = figure.subplots(
             2, len(panels), sharex=True, sharey="row", height_ratios=(3, 1), squeeze=False
@@ -174,7 +165,7 @@ def sweeps_image(panels: Mapping[str, Sweep], suffix: str = ".svg") -> bytes:
             curves.label_outer()
             residuals.label_outer()
         figure.legend(*_legend(axes[0, 0]), loc="outside right upper", markerscale=2)
-        return render(figure, suffix)
+        return render(figure)
 
 
 def plot_format(path: PathLike) -> str:

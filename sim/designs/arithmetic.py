@@ -41,8 +41,8 @@ class _TwoOperands(BlockDesign):
 
     def reference(self, rows: Floats) -> Floats:
         (output,) = self.gives
-        shares = self.ideal(*(rows.T - output.low) / output.span)
-        return output.low + output.span * shares[:, np.newaxis]
+        shares = self.ideal(*output.share(rows.T))
+        return output.value(shares[:, np.newaxis])
 
     def curves(self) -> list[Curve]:
         return [

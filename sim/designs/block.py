@@ -10,7 +10,7 @@ from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.streams import StreamRig
 from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.sim.designs.design import default
-from bitneuron.sim.designs.stream import StreamDesign, uneven
+from bitneuron.sim.designs.stream import StreamDesign, source_caveat
 from bitneuron.sim.theory.arithmetic import counter_ways
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.errors import ParameterError, require_choice, require_range
@@ -27,7 +27,7 @@ class BlockDesign(StreamDesign):
     source: str = "lfsr"
 
     def keywords(self) -> dict[str, Any]:
-        """All that the block may be given."""
+        """The values on offer for the block's keywords."""
         return dict(vars(self))
 
     def block(self, register: MakeRegister = StateRegister) -> Any:
@@ -41,7 +41,7 @@ class BlockDesign(StreamDesign):
 
     @property
     def caveat(self) -> str | None:
-        return uneven(self.source)
+        return source_caveat(self.source)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from amaranth import Value
+from amaranth.lib.wiring import Component
 
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.runner import Table
@@ -50,6 +52,19 @@ class Quantity:
         """How many codes an input has."""
         return int(self.full if self.top is None else self.top) + 1
 
+    def value(self, share: Any) -> Any:
+        """What a share of `full` stands for: `low` at 0, and `high` at 1."""
+        return self.low + self.span * share
+
+    def share(self, value: Any) -> Any:
+        """The inverse of `value`."""
+        return (value - self.low) / (self.span or 1)
+
+    def wires(self, component: Component) -> Value:
+        """The part of a component's port that carries it."""
+        port = getattr(component, self.port)
+        return Value.cast(port if self.index is None else port[self.index])
+
     def column(self, table: Table) -> Counts:
         """Its number in each row of a runner's settings or results."""
         return table[self.port] if self.index is None else table[self.port][:, self.index]
@@ -67,8 +82,8 @@ def on_ports(columns: Mapping[Quantity, Counts]) -> Table:
 class Estimate:
     """What a design's rig takes without the link, worked out with no synthesis.
 
-    `ram_bits` are those of whole blocks. `cells` are logic cells, where lone flip-flops make them
-    more than the `luts`, as on an iCE40.
+    `ram_bits` counts whole blocks of RAM. `cells` counts logic cells, for chips such as the iCE40
+    where a flip-flop without a LUT takes one too.
     """
 
     luts: int
@@ -104,7 +119,7 @@ class Design(ABC):
         """The settings nearest to rows of inputs. A value outside its range is refused."""
         columns = {}
         for each, values in zip(self.takes, rows.T, strict=True):
-            places = (values - each.low) / (each.span or 1)
+            places = each.share(values)
             if len(outside := values[~(np.abs(places - 0.5) <= 0.5 + 1e-6)]):
                 raise ParameterError(
                     f"{each.name} must be from {each.low:g} to {each.high:g}, not {outside[0]:g}"
@@ -128,7 +143,7 @@ class Design(ABC):
 
     @property
     def length(self) -> int:
-        """The stream length of a `run`, unless it is told another."""
+        """The default stream length of a `run`."""
         return RUN_BITS
 
     def estimate(self, family: str) -> Estimate | None:

@@ -18,7 +18,14 @@ from bitneuron.hdl.sources import Sources
 from bitneuron.sim.designs.design import FIXED, Quantity, on_ports
 from bitneuron.sim.designs.enumeration import enumerate_chains
 from bitneuron.sim.designs.restarts import require_restart
-from bitneuron.sim.designs.stream import FINE_WIDTH, Curve, Ideal, StreamDesign, Units, uneven
+from bitneuron.sim.designs.stream import (
+    FINE_WIDTH,
+    Curve,
+    Ideal,
+    StreamDesign,
+    Units,
+    source_caveat,
+)
 from bitneuron.sim.designs.wrapper import Survey, Wrapper, survey
 from bitneuron.sim.fast import FastRunner, Kernel, Unsupported
 from bitneuron.sim.fast.netlist import Netlist
@@ -33,8 +40,8 @@ from bitneuron.support.user_code import UserCodeError, blaming, defined_at
 TOLERANCE = 0.05
 CORRELATIONS = {None: 0.0, "independent": 0.0, "shared": 1.0}
 _RUNS, _BITS, _ERRORS = 8, 1 << 18, 6
-"""Without a theory, the long run is the mean of so many runs of so many bits, give or take so many
-standard errors."""
+"""Without a theory, the long run is the mean of `_RUNS` runs of `_BITS` bits, and is trusted to
+within `_ERRORS` standard errors."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +57,7 @@ class _Own(StreamDesign):
     @property
     @abstractmethod
     def sample(self) -> Any:
-        """One that has been made and checked, to look at."""
+        """A checked instance, from which to read ports and attributes."""
 
     @abstractmethod
     def _grouped(self, row: list[float]) -> dict[str, Any]:
@@ -97,7 +104,7 @@ class _Own(StreamDesign):
         return not isinstance(self.make, _Instance)
 
     def component(self) -> Any:
-        """A new one as the user wrote it, whatever its ports carry."""
+        """A new instance as the user wrote it, with no check of its ports."""
         return self._made()
 
     def _made(self, **more: Any) -> Any:
@@ -129,7 +136,9 @@ class _Own(StreamDesign):
                 raise BitneuronError(f"ideal must give {len(self.gives)} values, one an output")
             for value in values:
                 if value is not None and not np.isfinite(value):
-                    raise BitneuronError("ideal must return a finite number, or None for no wish")
+                    raise BitneuronError(
+                        "ideal must return a finite number, or None where any will do"
+                    )
                 yield np.nan if value is None else value
 
         with blaming(defined_at(ideal)):
@@ -166,10 +175,8 @@ class _Own(StreamDesign):
             excess = np.nan_to_num(np.abs(shares - wanted) - doubt) * output.span
             if excess[worst := excess.argmax()] > tolerance:
                 place = zip(self.takes, codes[worst], strict=True)
-                inputs = ", ".join(
-                    f"{x.name} = {x.low + x.span * c / x.full:.3g}" for x, c in place
-                )
-                found, ideal = (output.low + output.span * y[worst] for y in (shares, wanted))
+                inputs = ", ".join(f"{x.name} = {x.value(c / x.full):.3g}" for x, c in place)
+                found, ideal = (output.value(y[worst]) for y in (shares, wanted))
                 return (
                     f"in the long run {curve.name} is {found:.3g} at {inputs}, where ideal is "
                     f"{ideal:.3g}, and the tolerance is {tolerance:g}"
@@ -252,7 +259,7 @@ class OwnBlock(_Own):
 
     @cached_property
     def survey(self) -> Survey:
-        """What a look at the block showed."""
+        """The block's ports and its requests for streams."""
         asks = "sources" in inspect.signature(self.make).parameters
 
         def make(sources: Sources) -> Any:
@@ -337,7 +344,7 @@ class OwnBlock(_Own):
 
     @property
     def caveat(self) -> str | None:
-        return self._theory if isinstance(self._theory, str) else uneven(self.source)
+        return self._theory if isinstance(self._theory, str) else source_caveat(self.source)
 
     def curves(self) -> list[Curve]:
         if isinstance(self._theory, str):
@@ -356,7 +363,7 @@ class OwnBlock(_Own):
 
 
 def _setting(port: str, found: Survey, counts: list[str]) -> str:
-    """The rig's name for the value of a block's input, which must not be one that it has."""
+    """The name of the rig's setting for a block's input. It avoids the rig's own attributes."""
     if port == "i" and "value" not in found.inputs:
         return "value"
     taken = {*counts, *dir(Rig({})), *dir(StreamRig), "block", "count"}

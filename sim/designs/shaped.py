@@ -12,7 +12,7 @@ from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.neuron import ShapedNeuronRig
 from bitneuron.hdl.threshold import MAX_FAN_IN, SHARE_WIDTH
 from bitneuron.sim.designs.design import FIXED
-from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, independent, uneven
+from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, independent, source_caveat
 from bitneuron.sim.theory import neuron
 from bitneuron.sim.theory.law import Floats
 from bitneuron.support.documents import require_version, write_document
@@ -23,7 +23,7 @@ from bitneuron.support.text import TextTable
 SHAPE_FORMAT = "bitneuron-shape"
 SHAPE_VERSION = 1
 _END = 2 / 2**WIDTH
-"""A target that comes this near both ends says what the whole sweep should be."""
+"""A target is a sweep's ideal only if its inputs come this near to both 0 and 1."""
 _SEGMENTS = 1024
 
 
@@ -89,7 +89,7 @@ class ShapedNeuron(StreamDesign):
 
     @property
     def caveat(self) -> str | None:
-        return uneven(self.source)
+        return source_caveat(self.source)
 
     def save(self, path: PathLike) -> None:
         """Write the design as one JSON file."""

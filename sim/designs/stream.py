@@ -50,7 +50,7 @@ def independent(function: Callable[[Floats], Floats]) -> LawOf:
     return lambda p, bits: Binomial(function(p), bits)
 
 
-def uneven(source: str) -> str | None:
+def source_caveat(source: str) -> str | None:
     """Why the theory does not hold on this kind of source, if it does not."""
     if source == "lfsr":
         return None
@@ -97,7 +97,7 @@ class StreamDesign(Design):
 
     @property
     def shortfall(self) -> str | None:
-        """Where it strays further from its ideal than it says it may, if it does."""
+        """A sentence on where it misses its ideal by more than its tolerance, if it does."""
         return None
 
     def points(self, curve: Curve) -> Counts:
@@ -133,7 +133,7 @@ class StreamDesign(Design):
         def ideal(k: int, p: Floats) -> Floats:
             values = self.reference(low + span * p.reshape(len(p), -1))
             assert values is not None
-            return (values[:, k] - self.gives[k].low) / (self.gives[k].span or 1)
+            return self.gives[k].share(values[:, k])
 
         return [
             Curve(each.name, ideal=Ideal("ideal", partial(ideal, k)), output=k)
@@ -144,12 +144,10 @@ class StreamDesign(Design):
         curves = self.curves()
         if any(curve.settings or not curve.ideal for curve in curves):
             return None
-        p = np.column_stack([(v - x.low) / x.span for x, v in zip(self.takes, rows.T, strict=True)])
+        p = np.column_stack([x.share(v) for x, v in zip(self.takes, rows.T, strict=True)])
         p = p[:, 0] if len(self.takes) == 1 else p
         shares = [curve.ideal.function(p) for curve in curves if curve.ideal]
-        return np.column_stack(
-            [x.low + x.span * y for x, y in zip(self.gives, shares, strict=True)]
-        )
+        return np.column_stack([x.value(y) for x, y in zip(self.gives, shares, strict=True)])
 
 
 def _elements(members: Mapping[str, Member]) -> Iterator[tuple[Quantity, int]]:

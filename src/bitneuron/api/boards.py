@@ -49,7 +49,7 @@ def flash(
 
     `port` is one of the board's serial ports, for when several devices might be the board.
     """
-    # Once to refuse before a long build, and again for what is attached after it.
+    # Look for the board now, to refuse early, and again after the long build.
     Programmer.find(find_board(board), port)
     made = build(design, board, **options)
     options.get("progress", quiet)("flashing", 0)

@@ -36,7 +36,6 @@ class CircuitRig(Rig):
         precision: int,
         source: str,
         decorrelate: bool,
-        length_width: int = LENGTH_WIDTH,
     ) -> None:
         require_range("width", width, 1, MAX_CIRCUIT_WIDTH)
         require_range("precision", precision, 6, MAX_CIRCUIT_PRECISION)
@@ -61,9 +60,8 @@ class CircuitRig(Rig):
             "count",
         )
         super().__init__(
-            ports.members(self.takes, In, width + 1) | ports.members(self.gives, Out, length_width),
+            ports.members(self.takes, In, width + 1) | ports.members(self.gives, Out, LENGTH_WIDTH),
             fill=self.latency - sources.latency,
-            length_width=length_width,
             sources=sources,
         )
 
@@ -89,7 +87,7 @@ class CircuitRig(Rig):
             return enable
 
         for quantity, code in zip(self.takes, self._codes.values(), strict=True):
-            m.d.comb += code.eq(ports.wires(self, quantity))
+            m.d.comb += code.eq(quantity.wires(self))
         for part in self.parts:
             room = generators if part.generator else core
             enable = steps(part.pace) & has_taken[part.start]
@@ -97,4 +95,4 @@ class CircuitRig(Rig):
             room.d.comb += [port.eq(wire.value) for port, wire in part.feeds]
         for quantity, wire in zip(self.gives, self.outputs, strict=True):
             name = f"{quantity.port}{'' if quantity.index is None else quantity.index}"
-            self.add_integrator(counters, name, wire.value, ports.wires(self, quantity))
+            self.add_integrator(counters, name, wire.value, quantity.wires(self))

@@ -52,9 +52,9 @@ class Frame:
 
 
 class Intake(Block):
-    """Counts the beats of rows. While `free`, `step` is high with each `beat`, number `index`.
+    """Counts the beats of rows. While `free`, `advance` is high with each `beat`, number `index`.
 
-    `complete` is high with a row's last step. A serial row ends when it is full, and one that
+    `complete` is high with a row's last advance. A serial row ends when it is full, and one that
     `last` ends early is filled up with zeros, so that a lost beat cannot shift later rows.
     """
 
@@ -62,13 +62,13 @@ class Intake(Block):
     free: Signal
     beat: Signal
     index: Signal
-    step: Signal
+    advance: Signal
     complete: Signal
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         ports = {"i": In(frame.signature), "free": In(1), "beat": Out(frame.width)}
-        strobes = {"index": Out(range(frame.beats)), "step": Out(1), "complete": Out(1)}
+        strobes = {"index": Out(range(frame.beats)), "advance": Out(1), "complete": Out(1)}
         super().__init__(ports | strobes)
 
     def elaborate(self, platform: object) -> Module:
@@ -77,13 +77,13 @@ class Intake(Block):
         m.d.comb += [
             self.i.ready.eq(self.free & ~padding),
             self.beat.eq(Mux(padding, 0, self.i.payload.data)),
-            self.step.eq(self.free & (self.i.valid | padding)),
-            self.complete.eq(self.step & (self.index == self.frame.beats - 1)),
+            self.advance.eq(self.free & (self.i.valid | padding)),
+            self.complete.eq(self.advance & (self.index == self.frame.beats - 1)),
         ]
         if self.frame.beats > 1:
             with m.If(self.complete):
                 m.d.sync += [self.index.eq(0), padding.eq(0)]
-            with m.Elif(self.step):
+            with m.Elif(self.advance):
                 m.d.sync += [
                     self.index.eq(self.index + 1),
                     padding.eq(padding | self.i.payload.last),

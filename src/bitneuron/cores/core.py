@@ -12,7 +12,7 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.networks.backends.network import Network
-from bitneuron.sim.designs.design import Design, Quantity
+from bitneuron.sim.designs.design import Design
 from bitneuron.sim.designs.own import OwnRig
 from bitneuron.sim.runners.ports import Port
 from bitneuron.support.errors import BitneuronError, require_range
@@ -40,7 +40,7 @@ class Core(Block):
         if isinstance(design, Network):
             design.require_length(bits)
         require_range("bits", bits, 1, rig.max_bits)
-        # A user's own rig may be the only instance of it, and its results need not be counts.
+        # A user's rig is not shortened: it may be a shared instance, or not give counts.
         if ours := not isinstance(design, OwnRig):
             rig.shorten(bits)
         self._loaded, self._engine = rig.loaded, rig.overlapped(bits) or rig
@@ -50,7 +50,7 @@ class Core(Block):
         settings = {name: Port.of(name, port.shape) for name, port in rig.settings.items()}
         self.input_widths = [settings[each.port].element_width for each in self.takes]
 
-        self.output_shapes = [self._result(each).shape() for each in self.gives]
+        self.output_shapes = [each.wires(self._engine).shape() for each in self.gives]
         if self._engine is rig and ours:
             spare = len(rig.bits) - bits.bit_length()
             self.output_shapes = [
@@ -69,10 +69,6 @@ class Core(Block):
             self.interval = self.inputs.beats + rig.clocks(bits) + sending
         super().__init__({"i": In(self.inputs.signature), "o": Out(self.outputs.signature)})
 
-    def _result(self, quantity: Quantity) -> Value:
-        port = getattr(self._engine, quantity.port)
-        return Value.cast(port if quantity.index is None else port[quantity.index])
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.intake = intake = self._intake
@@ -82,7 +78,9 @@ class Core(Block):
         self._latch(m)
         if "seed" in self._engine.signature.members:
             m.d.comb += self._engine.seed.eq(self.seed)
-        results = [outlet.numbers[f"n{k}"].eq(self._result(x)) for k, x in enumerate(self.gives)]
+        results = [
+            outlet.numbers[f"n{k}"].eq(x.wires(self._engine)) for k, x in enumerate(self.gives)
+        ]
         if isinstance(self._engine, Overlapped):
             self._overlapping(m, self._engine, results)
         else:
@@ -127,7 +125,7 @@ class Core(Block):
         for name, numbers in groupby(self.takes, key=lambda each: each.port):
             port, width = Value.cast(getattr(self._engine, name)), self.input_widths[first]
             places = range(first, first := first + len(list(numbers)))
-            arriving = intake.step
+            arriving = intake.advance
             if self.inputs.serial:
                 arriving &= (intake.index >= places.start) & (intake.index < places.stop)
             if name in self._loaded:
