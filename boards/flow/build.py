@@ -89,6 +89,8 @@ def build_bitstream(
 ) -> Build:
     """Make a design's bitstream in the folder `out`. `copies` and `clock_mhz` may be None."""
     rig, name = design.rig(), design.full_title
+    if rig.loaded and copies is None:
+        copies = 1  # The line is its limit, and each copy would take RAM of its own.
     luts = whole_chip(board, design, rig).luts
     search = Search(board, rig.clocks_per_bit, copies, clock_mhz, luts)
     require_room(board, design, rig, copies or 1)
