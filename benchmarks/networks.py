@@ -1,6 +1,7 @@
 """Compiled networks' accuracy, cost and speed: `python -m benchmarks.networks [PART ...]`."""
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +13,15 @@ from benchmarks.timing import BITNEURON, Cost, cost
 from benchmarks.trained import Trained
 from bitneuron.api.boards import build
 from bitneuron.api.networks import classify, compile_network
-from bitneuron.boards.host.timing import link_cost
+from bitneuron.boards.board import find_board
 from bitneuron.networks.classify import run_network
 from bitneuron.networks.data.samples import read_samples
+from bitneuron.networks.fit import Fit
+from bitneuron.papers.yoshioka.iris import our_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.text import TextTable
+from bitneuron.support.text import TextTable, percent
 
 LENGTHS = (16, 32, 64, 128, 256, 1024)
 MODELS = 5
@@ -40,7 +43,7 @@ def _compiled(models: Sequence[Trained]) -> list[tuple]:
 
 
 def accuracy() -> TextTable:
-    """Iris as the report trains it and without weight decay, digits and MNIST."""
+    """Iris as the report trains it and without weight decay, and digits."""
     trainings = {
         "Iris, 4-4-2-3": {},
         "Iris, no weight decay": {"alpha": 0},
@@ -52,14 +55,14 @@ def accuracy() -> TextTable:
         )
         for name, how in trainings.items()
     ]
-    for name, make in (("digits, 64-32-10", trained.digits), ("MNIST, 784-32-10", trained.mnist)):
-        rows.append(_accuracies(name, _compiled([make(seed) for seed in range(MODELS)])))
+    digits = _compiled([trained.digits(seed) for seed in range(MODELS)])
+    rows.append(_accuracies("digits, 64-32-10", digits))
     headers = ["data", "models", "float", *(f"{bits:,}" for bits in LENGTHS)]
     return TextTable("Mean test accuracy of the RTL in per cent, by stream length", headers, rows)
 
 
 def others() -> TextTable:
-    """Models of other shapes and data, on which nothing was tuned."""
+    """Models of other shapes and data."""
     rows = []
     for name, make in trained.OTHERS.items():
         cases = _compiled([make(seed) for seed in range(MODELS)])
@@ -87,6 +90,50 @@ def detectors(seeds: Sequence[int] = range(100, 124)) -> TextTable:
         f"most 2 plus a tenth of float's, and the worst uses {max(used):.0%} of that"
     )
     return TextTable(caption, ["seed", "class", "bits", "rows", "float", "gained", "lost"], rows)
+
+
+def upsets() -> TextTable:
+    """The report's Iris models, with every neuron's counter overwritten once in 100 bits."""
+    splits, lengths = iris_splits(DEFAULT_SEED), (256, 300_000)
+    exact = np.mean([split.network.answers(split.rows) == split.classes for split in splits])
+    rows = [
+        [str(every or "never"), *map(percent, our_accuracy(splits, every, DEFAULT_SEED, lengths))]
+        for every in (0, 100)
+    ]
+    headers = ["upset every", *(f"{bits:,} bits" for bits in lengths)]
+    return TextTable(f"Mean test accuracy on Iris (float {exact:.1%})", headers, rows)
+
+
+_AT_A_LIMIT = """
+import itertools, numpy, bitneuron
+sizes, rng = {sizes}, numpy.random.default_rng(0)
+layers = [(rng.normal(0, (2 / a) ** 0.5, (a, b)), [0] * b) for a, b in itertools.pairwise(sizes)]
+rows = rng.normal(size=(1000, sizes[0]))
+made = bitneuron.compile_network(layers, rows, classes=range(sizes[-1]))
+print(made.network.architecture, made.network.bits)
+"""
+
+
+def limits() -> TextTable:
+    """Compiling random models at the stated limits, on 1,000 normal rows."""
+    shapes = {
+        "4,096 features": (4096, 16, 4),
+        "4,096 neurons": (16, 4096, 4),
+        "1,024 classes": (16, 32, 1024),
+        "32 layers": (*[16] * 32, 4),
+        "250,000 weights": (400, 300, 420, 9),
+    }
+    rows = []
+    for name, sizes in shapes.items():
+        with tempfile.TemporaryDirectory() as folder:
+            spent = cost(
+                [sys.executable, "-c", _AT_A_LIMIT.format(sizes=sizes)], cache=Path(folder)
+            )
+        rows.append(
+            [name, *spent.output.split(), f"{spent.seconds:.1f}", f"{spent.megabytes:,.0f}"]
+        )
+    headers = ["limit", "architecture", "bits", "seconds", "peak MB"]
+    return TextTable("compile_network, with a cold cache", headers, rows, labels=2)
 
 
 def _command(folder: Path, *arguments: str, runs: int = 1) -> Cost:
@@ -127,22 +174,23 @@ def cold() -> TextTable:
 
 
 def boards() -> TextTable:
-    """Builds, with rates worked out from the clock and the link's protocol."""
-    rows, job = [], 10_000
+    """Builds beside their estimates, with rates worked out from the clock and the link."""
     iris, digits = iris_splits(DEFAULT_SEED, 1)[0].network, _compiled([trained.digits(0)])[0][0]
-    cases = (("Iris", iris, "icebreaker", 256), ("digits", digits, "ulx3s", 64))
-    for name, network, board, bits in cases:
+    cases = [("Iris", iris, board) for board in ("icebreaker", "tangnano9k", "ulx3s")]
+    rows = []
+    for name, network, board in (*cases, ("digits", digits, "ulx3s")):
         with tempfile.TemporaryDirectory() as folder:
-            made = build(network, board, out=folder)
-        link = link_cost(network.rig(), made.identity, rows=job, bits=bits)
-        figures = made.luts, made.ffs, bits, job / link.running_seconds, job / link.seconds
-        layout = str(made.layout), f"{made.fmax_mhz:.1f}"
-        rows.append([name, board, *layout, *(f"{figure:,.0f}" for figure in figures)])
-    headers = ["network", "board", "layout", "Fmax", "LUTs", "FFs", "bits", "rows/s", "with link"]
-    return TextTable("Builds, the UART bridge included", headers, rows, labels=3)
+            made = build(network, board, out=folder, copies=1)
+        (fit,) = Fit.of(network, find_board(board))
+        rates = made.rows_per_second, made.link_rows_per_second
+        figures = made.layout.clock_mhz, made.luts, fit.estimate.luts, network.bits, *rates
+        rows.append([name, board, *(f"{figure:,.0f}" for figure in figures)])
+    headers = ["network", "board", "MHz", "LUTs", "estimate", "bits", "rows/s", "with link"]
+    return TextTable("Builds of one copy, the UART bridge included", headers, rows, labels=2)
 
 
-PARTS = {part.__name__: part for part in (accuracy, others, detectors, scaling, cold, boards)}
+_PARTS = accuracy, others, detectors, upsets, limits, scaling, cold, boards
+PARTS = {part.__name__: part for part in _PARTS}
 
 
 def main() -> None:
