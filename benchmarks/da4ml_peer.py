@@ -1,10 +1,12 @@
 """Digits as streams and in binary, by da4ml: rows a clock for each ECP5 LUT, after Yosys alone.
 
-It needs the extra `peers`. Each side takes its cheapest setting within half a point of float.
+It needs the extra `peers`. Each side is shown at its cheapest setting within half a point of float,
+and the streams also at twice that length.
 """
 
 import json
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -60,26 +62,27 @@ def binary(models: list[trained.Trained], floor: float, folder: Path) -> tuple:
     return f"da4ml, {bits}-bit weights", np.mean(right), size, 1
 
 
-def streams(models: list[trained.Trained], floor: float, folder: Path) -> tuple:
+def streams(models: list[trained.Trained], floor: float, folder: Path) -> Iterator[tuple]:
     networks = [compile_network(model.pipeline, model.train).network for model in models]
-    for bits in (8, 16, 32, 64):
+
+    def accuracy(bits: int) -> float:
         pairs = zip(networks, models, strict=True)
-        right = np.mean([classify(n, m.test, m.test_classes, bits=bits).accuracy for n, m in pairs])
-        if right >= floor:
-            break
-    core = Core(networks[0], bits=bits, seed=0, labels=networks[0].labels)
-    (folder / "core.il").write_text(rtlil.convert(core, name="top", emit_src=False))
-    size = luts(folder, f"read_rtlil core.il; {BEFORE_SYNTHESIS}", "top")
-    return f"the core, {bits}-bit streams", right, size, core.interval
+        return np.mean([classify(n, m.test, m.test_classes, bits=bits).accuracy for n, m in pairs])
+
+    shortest = next(bits for bits in (4, 8, 16, 32, 64, 128) if accuracy(bits) >= floor)
+    for bits in (shortest, 2 * shortest):
+        core = Core(networks[0], bits=bits, seed=0, labels=networks[0].labels)
+        (folder / "core.il").write_text(rtlil.convert(core, name="top", emit_src=False))
+        size = luts(folder, f"read_rtlil core.il; {BEFORE_SYNTHESIS}", "top")
+        yield f"the core, {bits}-bit streams", accuracy(bits), size, core.interval
 
 
 def main() -> None:
     models = [trained.digits(seed) for seed in range(MODELS)]
     exact = np.mean([m.pipeline.score(m.test, m.test_classes) for m in models])
-    sides = []
-    for side in (binary, streams):
-        with tempfile.TemporaryDirectory() as folder:
-            sides.append(side(models, exact - LOSS, Path(folder)))
+    with tempfile.TemporaryDirectory() as name:
+        goal = models, exact - LOSS, Path(name)
+        sides = [binary(*goal), *streams(*goal)]
     rows = [
         [name, f"{right:.2%}", f"{size:,}", str(clocks), f"{size * clocks / sides[0][2]:.1f}"]
         for name, right, size, clocks in sides

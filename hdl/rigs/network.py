@@ -1,5 +1,6 @@
 """A trained ReLU network as a rig."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -129,7 +130,9 @@ class RateNetworkRig(Rig):
         )
 
     def recipe(self) -> bytes:
-        return repr((self._shape, self.upset_every, self.max_bits)).encode()
+        layers, *sizes = self._shape
+        parts = [*map(vars, layers), *sizes, self.upset_every, self.max_bits]
+        return json.dumps(parts, default=lambda numbers: numbers.tolist()).encode()
 
     def overlapped(self, bits: int) -> Overlapped | None:
         return None if self.upset_every else OverlappedNetwork(_Pipeline(*self._shape), bits)

@@ -14,6 +14,7 @@ from bitneuron.networks.calibration import at_lengths, choose
 from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.samples import read_samples
 from bitneuron.networks.readers.model import read_model
+from bitneuron.networks.stored import load_network, save_network
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
@@ -110,6 +111,12 @@ def test_a_warm_run_does_not_elaborate(monkeypatch):
     expected = classify(IRIS_NET, ROWS).counts
     monkeypatch.delattr(RateNetworkRig, "datapath")
     np.testing.assert_equal(classify(IRIS_NET, ROWS).counts, expected)
+
+
+def test_a_stored_network_has_the_gateware_that_was_compiled(splits, tmp_path):
+    save_network(network := splits[0].network, tmp_path / "net")
+    assert load_network(tmp_path / "net").rig().recipe() == network.rig().recipe()
+    assert network.estimate("ecp5").clocks_per_row == network.rig().clocks(network.bits)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from functools import cached_property, reduce
 import numpy as np
 
 from bitneuron.hdl.rate import MAX_ROOM
-from bitneuron.hdl.rigs.network import RateLayer
+from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Scale
+from bitneuron.networks.backends.rate_area import RateArea, rate_area
 from bitneuron.networks.backends.wires import Wires, pulses
 from bitneuron.networks.data.features import Features, Floats, Integers
 from bitneuron.networks.data.gates import Gates
@@ -46,13 +47,23 @@ class Quantised:
         """What the rig adds to each of the last layer's sums."""
         return self.layers[-1].synapses(self.precision).lift
 
+    @cached_property
+    def area(self) -> RateArea:
+        """The rig's logic."""
+        return rate_area(self.layers, self.features.width, self.precision)
+
+    @cached_property
+    def fill(self) -> int:
+        """The clocks of a run, besides one for each bit."""
+        shape = {"width": self.features.width, "precision": self.precision}
+        return RateNetworkRig(layers=self.layers, **shape).clocks(0)
+
     def mean_sums(self, rows: Floats) -> Floats:
         """The rounded model: what the counts for each bit tend to on endless streams."""
         rates = self.features.codes(rows) / 2**self.features.width
         for layer in self.layers:
-            rates = (
-                rates @ np.add(layer.weights, layer.coarse or 0).T + layer.biases
-            ) / 2**self.precision
+            weights = np.add(layer.weights, layer.coarse or 0)
+            rates = (rates @ weights.T + layer.biases) / 2**self.precision
             if layer.thresholds:
                 rates = np.clip(rates / layer.thresholds, 0, 1)
         return rates + self.lift

@@ -10,7 +10,6 @@ from bitneuron.hdl.rate import MAX_ROOM
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
-from bitneuron.networks.backends.rate_area import logic
 from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
@@ -59,9 +58,8 @@ class RateNetwork(Network):
         )
 
     def estimate(self, family: str) -> Estimate:
-        quantised = self.quantised
-        luts, cells = logic(quantised.layers, self.features.width, quantised.precision, family)
-        return Estimate(luts, 0, self.rig().clocks(self.bits), cells)
+        luts, cells = self.quantised.area.on(family)
+        return Estimate(luts, 0, self.quantised.fill + self.bits, cells)
 
     def reference(self, rows: Floats) -> Floats:
         return self.relative(self.model(rows))

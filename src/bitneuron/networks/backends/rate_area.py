@@ -1,6 +1,7 @@
 """The logic of an unrolled network, counted from its structure with no synthesis."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,8 +13,24 @@ from bitneuron.hdl.saturating import StateRegister
 _SEQUENCER = 3 * LENGTH_WIDTH
 
 
-def logic(layers: Sequence[RateLayer], width: int, precision: int, family: str) -> tuple[int, int]:
-    """The rig's 4-input LUTs, and the logic cells that it fills, on a `family` of chips."""
+@dataclass(frozen=True)
+class RateArea:
+    """A rig's 4-input `luts`, carry `chains`, and `lone` flip-flops, with no LUT before them."""
+
+    luts: int
+    chains: int
+    lone: int
+
+    def on(self, family: str) -> tuple[int, int]:
+        """The LUTs that a `family` of chips reports, and the logic cells that it fills."""
+        # On an iCE40 a lone flip-flop takes a cell. Elsewhere the two ends of a carry chain do.
+        if family == "ice40":
+            return self.luts, self.luts + self.lone
+        return (self.luts + 2 * self.chains,) * 2
+
+
+def rate_area(layers: Sequence[RateLayer], width: int, precision: int) -> RateArea:
+    """That of the `RateNetworkRig` with these parameters."""
     luts, chains, lone = _SEQUENCER + 3 * width, 0, 0
     for layer in layers:
         synapses = layer.synapses(precision)
@@ -36,8 +53,7 @@ def logic(layers: Sequence[RateLayer], width: int, precision: int, family: str) 
                 luts += len(neurons[j].counter.step) + 2 * len(state.q) + 2 * state.guarded + 2
             else:
                 luts += LENGTH_WIDTH + len(counter.total)
-    # On an iCE40 a flip-flop with no LUT before it takes a cell. Elsewhere a carry chain's ends do.
-    return (luts, luts + lone) if family == "ice40" else (luts + 2 * chains,) * 2
+    return RateArea(luts, chains, lone)
 
 
 def _multipliers(synapses: Synapses, precision: int) -> tuple[int, int]:
