@@ -77,7 +77,7 @@ class _Part:
                     operands = (self._read(slot) for slot in (a, b, c) if slot != ZERO)
                     self._values[d] = f.gate(op, *operands)
                     if kept:
-                        self._place(d).store(self._values[d])
+                        self._place(d)[0] = self._values[d]
                         self._tested.pop(d, None)
 
     def _any(self, slot: int) -> Value:
@@ -85,7 +85,7 @@ class _Part:
 
     def _read(self, slot: int) -> Value:
         if slot not in self._values:
-            self._values[slot] = self._place(slot).load(self._f.vector)
+            self._values[slot] = self._place(slot)[0]
         return self._values[slot]
 
     def _place(self, slot: int) -> Value:

@@ -1,13 +1,20 @@
 """The arrays that pins come from or go to, described so that the runtime uses them in place."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bitneuron.sim.fast.layout import LIMB, Field, Numbers, limbs
-from bitneuron.sim.runners.ports import Port, Values
+from bitneuron.sim.runners.ports import Bits, Port, Values
 from bitneuron.support.errors import ParameterError
+
+
+def aligned(size: int) -> Bits:
+    """Bytes that start at a cache line."""
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size]
 
 
 class Fields:
@@ -38,7 +45,8 @@ class Fields:
 
     def give(self, port: Port, places: list[int]) -> Callable[[], Values]:
         """Add an output, and return the function that has its values once they are there."""
-        numbers = np.empty((len(places), *self._grid), np.int64)
+        size = 8 * len(places) * math.prod(self._grid)
+        numbers = aligned(size).view(np.int64).reshape(len(places), *self._grid)
         self._add(port, places, numbers)
 
         def values() -> Values:

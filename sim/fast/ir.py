@@ -75,23 +75,22 @@ class Value:
         return each.cast("bitcast", f"i{words}").differs(0)
 
     def load(self, type: str = "i64") -> "Value":
-        """What a pointer points at. Only vectors must be aligned."""
-        return self.f.value(type, f"load {type}, {self}{', align 1' * (type != self.f.vector)}")
+        """What a pointer points at, aligned or not."""
+        return self.f.value(type, f"load {type}, {self}, align 1")
 
     def store(self, value: "Value | int") -> None:
         """Write where a pointer points."""
-        value = self.f.of(value)
-        self.f.lines.append(f"store {value}, {self}{', align 1' * (value.type != self.f.vector)}")
+        self.f.lines.append(f"store {self.f.of(value)}, {self}, align 1")
 
     def slot(self, index: "Value | int") -> "Value":
         """A pointer `index` vectors further on."""
         return self if index == 0 else self + index * (self.f.target.lanes // 8)
 
     def __getitem__(self, index: "Value | int") -> "Value":
-        return self.slot(index).load(self.f.vector)
+        return self.f.value(self.f.vector, f"load {self.f.vector}, {self.slot(index)}")
 
     def __setitem__(self, index: "Value | int", value: "Value | int") -> None:
-        self.slot(index).store(self.f.of(value, self.f.vector))
+        self.f.lines.append(f"store {self.f.of(value, self.f.vector)}, {self.slot(index)}")
 
 
 @cache

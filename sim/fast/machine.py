@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.sim.fast.fields import Fields
+from bitneuron.sim.fast.fields import Fields, aligned
 from bitneuron.sim.fast.flips import Flips
 from bitneuron.sim.fast.kernel import Code, Kernel
 from bitneuron.sim.fast.layout import IN_USE, Numbers
@@ -30,11 +30,6 @@ _NO_FLIPS = np.array([[-1, 0]])
 def cores() -> int:
     """How many threads this process can run at once."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _aligned(size: int) -> Bits:
-    memory = np.empty(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size]
 
 
 class Machine:
@@ -141,7 +136,7 @@ class Machine:
         self._code, self._settled, design = code, False, code.design
         lanes, size = code.layout.lanes, code.layout.size
         self._batches = -(-self.lanes // lanes)
-        self._memory = _aligned(self._batches * size)
+        self._memory = aligned(self._batches * size)
         batches = self._memory.reshape(self._batches, size)
         if code.in_words:  # It starts from the state of slots.
             batches[:] = 0
@@ -198,7 +193,7 @@ class Machine:
         flips, period = self._due(clocks, tile) if clocking and self._flips else (_NO_FLIPS, 0)
 
         def run(batches: tuple[int, int]) -> None:
-            wires = _aligned(tile * code.wire_bytes)
+            wires = aligned(tile * code.wire_bytes)
             job = Job(
                 self._memory.ctypes.data,
                 code.layout.size,

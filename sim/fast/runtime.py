@@ -71,11 +71,16 @@ def _take(target: Target) -> Function:
     f, field, slots, array = _mover(target, "take")
     batch_lanes, lanes = f.parameters[2:4]
     numbers, alike = f.room(f.vector, 64), field["lane_bytes"].equals(0) | lanes.equals(1)
+    words, count = target.lanes // 64, alike.choose(f.of(1), lanes)
     for size in (1, 8):
-        with f.when(field["item_bytes"].equals(size)), f.loop(0, alike.choose(f.of(1), lanes)) as k:
-            (numbers + k * 8).store(
-                (array + k * field["lane_bytes"]).load(f"i{8 * size}").sized(64)
-            )
+        with f.when(field["item_bytes"].equals(size)):
+            whole = field["lane_bytes"].equals(size).choose(count & -words, 0)
+            with f.loop(0, whole, words) as k:
+                vector = (array + k * size).load(f"<{words} x i{8 * size}>")
+                (numbers + k * 8).store(vector.cast("zext", f.vector) if size < 8 else vector)
+            with f.loop(whole, count) as k:
+                item = (array + k * field["lane_bytes"]).load(f"i{8 * size}")
+                (numbers + k * 8).store(item.sized(64))
     with f.when(batch_lanes.equals(1), then="ret void"):
         slots.store(numbers.load())
     with f.when(alike, then="ret void"):
@@ -97,10 +102,12 @@ def _give(target: Target) -> Function:
         array.store((number.load() ^ sign) - sign)
     numbers = f.room(f.vector, 64)
     f.call("to_words", slots, field["width"], numbers)
-    masks, signs = mask.splat(), sign.splat()
-    with f.loop(0, 64) as k:
-        numbers[k] = (numbers[k] & masks ^ signs) - signs
-    f.call("llvm.memcpy.p0.p0.i64", array, numbers, lanes * 8, f.of(0, "i1"))
+    words, masks, signs = target.lanes // 64, mask.splat(), sign.splat()
+    with f.loop(0, whole := lanes & -words, words) as k:
+        vector = (numbers + k * 8).load(f.vector)
+        (array + k * 8).store((vector & masks ^ signs) - signs)
+    with f.loop(whole, lanes) as k:
+        (array + k * 8).store(((numbers + k * 8).load() & mask ^ sign) - sign)
     return f
 
 
