@@ -1,8 +1,8 @@
 """The bit-sliced simulator: one run in each bit of a vector register.
 
-A design goes through `netlist`, `lower`, `schedule` and `emit` to become a `Kernel`. A `Machine`
-steps a kernel, and `FastRunner` runs rigs on machines. Only what knows nothing of neurons may
-enter.
+A design goes through `netlist` and `compiler` to become a `Kernel`, which `runtime` interprets
+until `emit` or `scalar` is worth the wait. A `Machine` steps a kernel, and `FastRunner` runs rigs
+on machines. Only what knows nothing of neurons may enter.
 """
 
 from bitneuron.sim.fast.kernel import Kernel

@@ -1,4 +1,4 @@
-"""From logic to programs on slots. Only a cache miss imports this."""
+"""From logic to programs on slots."""
 
 from collections.abc import Sequence
 

@@ -37,7 +37,9 @@ STEPS_PER_INSTRUCTION = 1.5
 STAGE_SIZE = 512
 """Registers. With AVX-512 their slots take 32 KB, which any first-level cache holds."""
 _STEPS_PER_PORT = 500
+_STEPS_PER_INTERPRETED_ROW = 8
 _NARROW = 128
+"""Lanes. A CPU stores two such vectors in the time of a wider one, and its cache holds more."""
 _BYTES_PER_MACHINE = 1 << 23
 
 
@@ -91,7 +93,7 @@ class Code:
         end = np.full((1, 6), Op.END, np.int32)
         self.clock_program = np.concatenate([*design.stages, end])
         self.settle_program = np.concatenate([design.settle, end])
-        self.steps = len(self.clock_program) * (1 if objects else 8)
+        self.steps = len(self.clock_program) * (1 if objects else _STEPS_PER_INTERPRETED_ROW)
         """About the time of a clock, without its memory ports."""
 
 
@@ -124,7 +126,7 @@ class Kernel:
         progress: Progress = quiet,
     ) -> None:
         self.streamed, self.recorded = tuple(streamed), tuple(recorded)
-        self.target, self._progress = target.chosen(), progress
+        self.target, self.progress = target.chosen(), progress
 
         @cache
         @_without_collection()
@@ -194,7 +196,7 @@ class Kernel:
         """The arguments of a `Code`, without the design if it is the interpreter's."""
         if not worth:
             raise _NotCached
-        self._progress("compiling", 0)
+        self.progress("compiling", 0)
         chosen, own = self.target, None
         if kind == "words":
             words = scalar.Scalar(self._logic, self._bits, self.recorded, chosen)
@@ -205,5 +207,5 @@ class Kernel:
         modules, objects = emit.modules(own or self.interpreted.design, chosen), []
         for text in modules:
             objects.append(chosen.compile(text))
-            self._progress("compiling", len(objects) / len(modules))
+            self.progress("compiling", len(objects) / len(modules))
         return chosen, own, objects, None

@@ -36,7 +36,8 @@ class FastRunner(Runner):
         self._kernel: Kernel | None = None
 
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
-        kernel = self._kernel = self._kernel or Kernel(self.rig, progress=progress)
+        kernel = self._kernel = self._kernel or Kernel(self.rig)
+        kernel.progress = progress
         lengths = settings["bits"]
         plan = [
             (rows, self.rig.clocks(int(lengths[rows[0]]))) for rows in self._plan(kernel, lengths)

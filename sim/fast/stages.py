@@ -93,10 +93,9 @@ class Stages:
     def _assign(self, size: int) -> dict[int, int]:
         """The stage of each node, but for the inputs."""
         circuit, homes = self._circuit, {}
-        written = {circuit.ports[node].memory for node in circuit.writes}
         ports: dict[int, list[int]] = defaultdict(list)
         for node, port in circuit.ports.items():
-            ports[port.memory] += [node] * (port.memory in written)
+            ports[port.memory].append(node)
 
         def needs(node: int) -> list[int]:
             port = circuit.ports.get(node)

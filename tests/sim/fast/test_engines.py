@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from amaranth import Signal
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -10,7 +13,7 @@ from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 from bitneuron.sim.runners.reference import AmaranthRunner
 from tests.sim.fast.engines import ENGINES, running_on
-from tests.sim.fast.random_designs import random_design
+from tests.sim.fast.random_designs import Circuit, random_design
 
 
 def struck(kernel, lanes):
@@ -46,6 +49,36 @@ def test_stages_of_random_designs_may_run_ahead(seed, lanes):
 
 def test_stages_of_a_rig_may_run_ahead():
     assert_stages_change_nothing(NeuronRig, 600)
+
+
+def test_a_struck_rom_changes_at_one_moment_for_all_its_ports():
+    def describe(self, m):
+        m.submodules.rom = rom = Memory(shape=12, depth=2, init=[5, 9])
+        for k in range(3):
+            port, total = rom.read_port(), Signal(12, name=f"total{k}")
+            m.d.comb += [port.addr.eq(self.i), self.o.word_select(k, 12).eq(total)]
+            m.d.sync += total.eq(total + port.data)
+
+    assert_stages_change_nothing(lambda: Circuit({"i": In(1), "o": Out(36)}, describe), 200)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("lanes", [1, 100, 600])
+def test_a_large_rom_is_read_at_one_address_or_at_many(engine, lanes):
+    rows = [k**13 % 2**70 for k in range(100)]
+
+    def describe(self, m):
+        m.submodules.rom = rom = Memory(shape=70, depth=len(rows), init=rows)
+        port = rom.read_port(domain="comb")
+        m.d.comb += [port.addr.eq(self.i), self.o.eq(port.data)]
+
+    addresses = np.random.default_rng(0).integers(0, 128, (40, lanes), np.uint8)
+    addresses[::2] = addresses[::2, :1]
+    kernel = Kernel(Circuit({"i": In(7), "o": Out(70)}, describe), recorded=["o"])
+    with running_on(engine):
+        seen = Machine(kernel, lanes).step(np.int64(40), {"i": addresses})["o"]
+    assert not kernel.state
+    assert seen.tolist() == np.array(rows + [0] * 28, object)[addresses].tolist()
 
 
 @pytest.mark.parametrize("engine", ENGINES)
