@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bitneuron.sim.fast.gates import Graph
+from bitneuron.sim.fast.gates import GateGraph
 from bitneuron.sim.fast.layout import Access, Op
 
 
@@ -30,10 +30,10 @@ class MemoryPort(NamedTuple):
 
 
 @dataclass
-class Circuit:
+class GateCircuit:
     """What one clock does (`registers`, then `writes`), and how `outputs` are worked out."""
 
-    graph: Graph = field(default_factory=Graph)
+    graph: GateGraph = field(default_factory=GateGraph)
     init: bytearray = field(default_factory=bytearray)
     """The value of each slot at power-on."""
     shared: bytearray = field(default_factory=bytearray)

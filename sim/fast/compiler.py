@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bitneuron.sim.fast.layout import Layout, Numbers, Sliced, limbs
+from bitneuron.sim.fast.layout import BatchLayout, Numbers, Sliced, limbs
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.program import encode
 from bitneuron.sim.fast.schedule import schedule
-from bitneuron.sim.fast.stages import Stage, Stages
+from bitneuron.sim.fast.stages import ClockStage, Stages
 
 
 def slice_logic(
@@ -18,7 +18,7 @@ def slice_logic(
     """The design for vectors of `lanes`, and the bits of each cell that are in the state."""
     lowered, pins = Lowering(logic, recorded, lanes), logic.inputs | logic.outputs
     circuit = lowered.circuit
-    settle = schedule(circuit, Stage(circuit.outputs))
+    settle = schedule(circuit, ClockStage(circuit.outputs))
     staged = Stages(circuit, stage_size)
     stages = staged.stages
     free: list[int] = []
@@ -46,7 +46,9 @@ def slice_logic(
         }
 
     size = len(circuit.init) * lanes // 8
-    layout = Layout(lanes, size, places(lowered.pins), places(lowered.records), *np.hstack(columns))
+    layout = BatchLayout(
+        lanes, size, places(lowered.pins), places(lowered.records), *np.hstack(columns)
+    )
     design = Sliced(
         layout,
         programs,
@@ -55,6 +57,6 @@ def slice_logic(
         shared=np.frombuffer(circuit.shared, np.uint8),
         init=np.frombuffer(circuit.init, np.uint8),
         images=[image for rows in lowered.memories.values() for image in rows.images],
-        port_steps=sum(port.access.width for port in circuit.ports.values()),
+        port_ops=sum(port.access.width for port in circuit.ports.values()),
     )
     return design, state

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
-from bitneuron.sim.fast.ir import Function, Value, module
+from bitneuron.sim.fast.ir import Routine, Value, module
 from bitneuron.sim.fast.layout import IN_USE, ZERO, Op, Sliced
 from bitneuron.sim.fast.runtime import STAGE
 from bitneuron.sim.fast.target import Target
@@ -16,7 +16,7 @@ _LINES_PER_MODULE = 4096
 
 def modules(design: Sliced, target: Target) -> list[str]:
     """The modules that define `stage0`, `stage1` and so on."""
-    found: list[list[Function]] = [[]]
+    found: list[list[Routine]] = [[]]
     for number, program in enumerate(design.stages):
         for f in _stage(target, f"stage{number}", program.tolist(), design.wires):
             if sum(len(each.lines) for each in found[-1]) > _LINES_PER_MODULE:
@@ -25,9 +25,9 @@ def modules(design: Sliced, target: Target) -> list[str]:
     return list(map(module, found))
 
 
-def _stage(target: Target, name: str, rows: Rows, wires: range) -> Iterator[Function]:
+def _stage(target: Target, name: str, rows: Rows, wires: range) -> Iterator[Routine]:
     """A loop over clocks. A long stage is in parts."""
-    f = Function(target, name, *STAGE)
+    f = Routine(target, name, *STAGE)
     slots, shared, tile, program, clocks = f.parameters
     parts = list(_parts(rows))
     with f.loop(0, clocks) as clock:
@@ -35,7 +35,7 @@ def _stage(target: Target, name: str, rows: Rows, wires: range) -> Iterator[Func
         if len(parts) == 1:
             _Part(f, now, wires).add(*parts)
         for index, blocks in enumerate(parts if len(parts) > 1 else ()):
-            yield (part := Function(target, f"{name}.{index}", *STAGE))
+            yield (part := Routine(target, f"{name}.{index}", *STAGE))
             _Part(part, part.parameters[2], wires).add(blocks)
             f.call(part.name, slots, shared, now, program, 1)
     yield f
@@ -54,7 +54,7 @@ def _parts(rows: Rows) -> Iterator[list[Rows]]:
 class _Part:
     """Writes blocks into `f`. A value goes through its slot only if it outlives its block."""
 
-    def __init__(self, f: Function, tile: Value, wires: range) -> None:
+    def __init__(self, f: Routine, tile: Value, wires: range) -> None:
         self._f, self._tile, self._wires = f, tile, wires
         self._values: dict[int, Value] = {}
         self._tested: dict[int, Value] = {}

@@ -34,7 +34,7 @@ def _simplest(table: int, a: int, b: int, c: int) -> tuple[int, tuple[int, ...],
     return (table ^ ONES, used, 1) if table & 1 else (table, used, 0)
 
 
-class Graph:
+class GateGraph:
     """Gates, folded and shared as they are made. A node's fan-ins have lower numbers."""
 
     def __init__(self) -> None:

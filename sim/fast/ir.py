@@ -14,7 +14,7 @@ class Value:
 
     __slots__ = ("f", "name", "type")
 
-    def __init__(self, f: "Function", type: str, name: str) -> None:
+    def __init__(self, f: "Routine", type: str, name: str) -> None:
         self.f, self.type, self.name = f, type, name
 
     def __str__(self) -> str:
@@ -113,7 +113,7 @@ def _formulas() -> dict[int, tuple[str, int, int]]:
     return formulas
 
 
-class Function:
+class Routine:
     """A function of `parameters`, which are types. `result`, if it is set, is returned."""
 
     def __init__(self, target: Target, name: str, *parameters: str) -> None:
@@ -177,13 +177,13 @@ class Function:
         return f"br label %{label}"
 
     @contextmanager
-    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+    def loop(self, start: Value | int, stop: Value | int, by: Value | int = 1) -> Iterator[Value]:
         """Run the body for each number of a range."""
         counter, again = self.variable(start), self.label()
         index = counter.load()
         with self.when(index < stop, then=again):
             yield index
-            counter.store(index + step)
+            counter.store(index + by)
 
     @contextmanager
     def ones(self, number: Value) -> Iterator[Value]:
@@ -223,7 +223,7 @@ class Function:
         return "\n".join([heading + " {", *self.lines, f"ret {self.result or 'void'}", "}\n"])
 
 
-def module(functions: Sequence[Function], constants: dict[str, bytes] | None = None) -> str:
+def module(functions: Sequence[Routine], constants: dict[str, bytes] | None = None) -> str:
     """The text of a module, with arrays of `constants`."""
     defined = {f.name for f in functions}
     declared = {k: text for f in functions for k, text in f.callees.items() if k not in defined}

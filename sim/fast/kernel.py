@@ -18,8 +18,8 @@ from amaranth import Elaboratable
 
 from bitneuron.sim.fast import emit, runtime, scalar, target
 from bitneuron.sim.fast.compiler import slice_logic
-from bitneuron.sim.fast.layout import PORTS, Layout, Numbers, Op, Sliced
-from bitneuron.sim.fast.logic import Logic, Loop
+from bitneuron.sim.fast.layout import PORTS, BatchLayout, Numbers, Op, Sliced
+from bitneuron.sim.fast.logic import CombinationalLoop, Logic
 from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
 from bitneuron.sim.fast.recipes import recipe_of, sources
@@ -32,12 +32,12 @@ T = TypeVar("T")
 
 CLOCKS_WORTH_COMPILING = 50_000
 """Compiling a gate takes about as long as interpreting it this many times."""
-STEPS_PER_INSTRUCTION = 1.5
-"""How many steps on slots take as long as one instruction on words."""
+OPS_PER_INSTRUCTION = 1.5
+"""How many operations on slots take as long as one instruction on words."""
 STAGE_SIZE = 512
-"""Registers. With AVX-512 their slots take 32 KB, which any first-level cache holds."""
-_STEPS_PER_PORT = 500
-_STEPS_PER_INTERPRETED_ROW = 8
+"""The registers in a stage. With AVX-512 they take 32 KB, which any first-level cache holds."""
+_OPS_PER_PORT = 500
+_OPS_PER_INTERPRETED_ROW = 8
 _NARROW = 128
 """Lanes. A CPU stores two such vectors in the time of a wider one, and its cache holds more."""
 _BYTES_PER_MACHINE = 1 << 23
@@ -79,7 +79,7 @@ class Code:
         chosen: Target,
         design: Sliced,
         objects: Sequence[bytes] = (),
-        layout: Layout | None = None,
+        layout: BatchLayout | None = None,
     ) -> None:
         self.design, self.layout, library = design, layout or design.layout, _runtime(chosen)
         if objects:
@@ -93,7 +93,7 @@ class Code:
         end = np.full((1, 6), Op.END, np.int32)
         self.clock_program = np.concatenate([*design.stages, end])
         self.settle_program = np.concatenate([design.settle, end])
-        self.steps = len(self.clock_program) * (1 if objects else _STEPS_PER_INTERPRETED_ROW)
+        self.ops = len(self.clock_program) * (1 if objects else _OPS_PER_INTERPRETED_ROW)
         """About the time of a clock, without its memory ports."""
 
 
@@ -141,7 +141,7 @@ class Kernel:
                 require_choice("pin", name, logic.inputs | logic.outputs)
             try:
                 return logic, *slice_logic(logic, self.recorded, self.target.lanes, STAGE_SIZE)
-            except Loop as loop:
+            except CombinationalLoop as loop:
                 raise netlist.refusal(loop) from None
 
         recipe = None if probes or ports is not None else recipe_of(component)
@@ -187,12 +187,12 @@ class Kernel:
     def _lanes_in_words(self) -> float:
         """Up to how many lanes are quicker one by one, in words."""
         program = self.interpreted.clock_program
-        steps = len(program) + _STEPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
-        return steps / STEPS_PER_INSTRUCTION / scalar.cost(self._logic)
+        ops = len(program) + _OPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
+        return ops / OPS_PER_INSTRUCTION / scalar.cost(self._logic)
 
     def _compile(
         self, kind: str, worth: bool
-    ) -> tuple[Target, Sliced | None, list[bytes], Layout | None]:
+    ) -> tuple[Target, Sliced | None, list[bytes], BatchLayout | None]:
         """The arguments of a `Code`, without the design if it is the interpreter's."""
         if not worth:
             raise _NotCached

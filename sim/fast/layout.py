@@ -17,9 +17,9 @@ from bitneuron.sim.runners.ports import Port
 Numbers = NDArray[np.int64]
 
 IN_USE, ZERO, OPERANDS = range(3)
-"""Slots: the lanes in use, a constant, and the first of those that go to a memory port."""
+"""Fixed slots: the mask of lanes in use, all zeros, and the first of a memory port's operands."""
 LIMB = 62
-"""The most bits of a pin that pass in one number."""
+"""A pin of more than 63 bits is passed as limbs of this many bits."""
 
 
 class Op(IntEnum):
@@ -80,7 +80,7 @@ def limbs(port: Port) -> list[tuple[int, int, int]]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class BatchLayout:
     """A batch of `lanes` in `size` bytes. `pins` and `records` give each limb's first byte.
 
     Each column of the state has the bit `addresses` of its lane 0, and `strides` bits from lane to
@@ -112,12 +112,12 @@ class Sliced:
     kept in words gets its entry in `images`: its first byte, and the bytes of each row.
     """
 
-    layout: Layout
+    layout: BatchLayout
     stages: list[NDArray[np.int32]]
     settle: NDArray[np.int32]
     wires: range
     shared: NDArray[np.uint8]
     init: NDArray[np.uint8]
     images: list[tuple[int, NDArray[np.uint8]]]
-    port_steps: int
-    """About the most steps that a clock's memory ports take for each lane."""
+    port_ops: int
+    """About the most operations that a clock's memory ports take for each lane."""

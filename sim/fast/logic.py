@@ -38,7 +38,7 @@ class Unsupported(BitneuronError):
         super().__init__(f"the fast runner cannot simulate {what}{place}")
 
 
-class Loop(Exception):
+class CombinationalLoop(Exception):
     """A combinational loop, of which `args` are the nets."""
 
 

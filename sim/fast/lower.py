@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from bitneuron.sim.fast import words
-from bitneuron.sim.fast.circuit import Circuit, Register
+from bitneuron.sim.fast.circuit import GateCircuit, Register
 from bitneuron.sim.fast.gates import FALSE, TRUE
 from bitneuron.sim.fast.layout import IN_USE, OPERANDS
 from bitneuron.sim.fast.logic import (
@@ -13,13 +13,13 @@ from bitneuron.sim.fast.logic import (
     PLACE,
     REGISTERS,
     Cell,
+    CombinationalLoop,
     Logic,
-    Loop,
     Unsupported,
     outputs_of,
 )
-from bitneuron.sim.fast.storage import Rows
-from bitneuron.sim.fast.words import Word
+from bitneuron.sim.fast.storage import MemoryRows
+from bitneuron.sim.fast.words import Literals
 
 _ROWS_AS_GATES = 64
 
@@ -32,11 +32,11 @@ class Lowering:
 
     def __init__(self, logic: Logic, recorded: Sequence[str], lanes: int) -> None:
         self.cells, self._lanes = logic.cells, lanes
-        self.circuit = circuit = Circuit()
+        self.circuit = circuit = GateCircuit()
         self.graph = circuit.graph
         self.pins: dict[str, range] = {}
         self.records: dict[str, range] = {}
-        self.memories: dict[int, Rows] = {}
+        self.memories: dict[int, MemoryRows] = {}
         self.registers: dict[int, dict[int, int]] = defaultdict(dict)
         self._known: dict[int, int] = {0: FALSE, 1: TRUE}
         self._unmatched: dict[int, int] = {}
@@ -75,7 +75,7 @@ class Lowering:
         into += map(Register, slots, map(self.graph.computed, self._word(nets)))
         return slots
 
-    def _word(self, nets: Iterable[int]) -> Word:
+    def _word(self, nets: Iterable[int]) -> Literals:
         return [self._known[net] if net in self._known else self._literal(net) for net in nets]
 
     def _literal(self, wanted: int) -> int:
@@ -87,7 +87,7 @@ class Lowering:
                 stack.pop()
             elif missing := [source for source in self._sources(net) if source not in known]:
                 if net in waiting:
-                    raise Loop(*waiting.intersection(stack[stack.index(net) :]))
+                    raise CombinationalLoop(*waiting.intersection(stack[stack.index(net) :]))
                 waiting.add(net)
                 stack += missing
             else:
@@ -149,7 +149,7 @@ class Lowering:
             case _:
                 known.update(enumerate(self._word_cell(cell), net - bit))
 
-    def _word_cell(self, cell: Cell) -> Word:
+    def _word_cell(self, cell: Cell) -> Literals:
         g, operands = self.graph, list(map(self._word, cell.inputs))
         match cell.op:
             case "clock":
@@ -201,7 +201,7 @@ class Lowering:
             (condition,) = cell.inputs[0]
         return condition
 
-    def _tests(self, branch: int) -> Word:
+    def _tests(self, branch: int) -> Literals:
         """The literals that the branches before this one test, and then its own."""
         cell = self.cells[branch >> 16]
         return self._word(
@@ -236,9 +236,9 @@ class Lowering:
         enable = words.any_of(self.graph, sorted(literals))
         return None if enable == TRUE else self.graph.computed(enable)
 
-    def _memory(self, index: int) -> Rows:
+    def _memory(self, index: int) -> MemoryRows:
         if index not in self.memories:
-            self.memories[index] = Rows(self.circuit, self.cells, index, self._lanes)
+            self.memories[index] = MemoryRows(self.circuit, self.cells, index, self._lanes)
         return self.memories[index]
 
     def _add_writes(self) -> None:

@@ -19,10 +19,10 @@ from bitneuron.support.errors import ParameterError, require_choice, require_ran
 TILE = 8
 """How many clocks a stage runs before the next one does."""
 
-_STEPS_PER_SLICE = 200_000_000
-"""A few hundredths of a second, after which Python sees a Ctrl-C."""
-_STEPS_WORTH_A_THREAD = 2_000_000
-_STEPS_PER_FIELD = 1000
+_OPS_PER_SLICE = 200_000_000
+"""The work in one call of the machine code: a few hundredths of a second, so Ctrl-C is seen."""
+_OPS_WORTH_A_THREAD = 2_000_000
+_OPS_PER_FIELD = 1000
 _BITS_AT_ONCE = 1 << 20
 _NO_FLIPS = np.array([[-1, 0]])
 
@@ -119,14 +119,14 @@ class Machine:
             taken.take(kernel.ports[name], code.layout.pins[name], values)
         records = {n: given.give(kernel.ports[n], at) for n, at in code.layout.records.items()}
 
-        steps = code.steps + code.design.port_steps * min(self.lanes, code.layout.lanes)
-        steps += _STEPS_PER_FIELD * (len(taken) + len(given)) * min(self.lanes, 64) // 64
+        ops = code.ops + code.design.port_ops * min(self.lanes, code.layout.lanes)
+        ops += _OPS_PER_FIELD * (len(taken) + len(given)) * min(self.lanes, 64) // 64
         threads = min(self._threads, self._batches)
-        span = max(1, _STEPS_PER_SLICE * threads // (steps * self._batches))
+        span = max(1, _OPS_PER_SLICE * threads // (ops * self._batches))
         self._settled = False
         for start in range(0, clocks, span):
             length = min(span, clocks - start)
-            busy = steps * self._batches * length > _STEPS_WORTH_A_THREAD
+            busy = ops * self._batches * length > _OPS_WORTH_A_THREAD
             self._drive(code.stages, length, taken, given, start, threads if busy else 1)
             if on_progress:
                 on_progress(start + length)

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bitneuron.sim.fast.gates import MUX
-from bitneuron.sim.fast.ir import Function, Value
+from bitneuron.sim.fast.ir import Routine, Value
 from bitneuron.sim.fast.layout import IN_USE, OPERANDS, PORTS, Access, Op
 from bitneuron.sim.fast.target import Target
 
 
-def _swap(f: Function, source: Value, into: Value, unit: int) -> None:
+def _swap(f: Routine, source: Value, into: Value, unit: int) -> None:
     """Transpose 8 x 8 fields of `unit` bits, in each word of 8 vectors that lie `unit` apart."""
     rows = [source[k * unit] for k in range(8)]
     for distance in (4, 2, 1):
@@ -27,29 +27,29 @@ def _swap(f: Function, source: Value, into: Value, unit: int) -> None:
         into[k * unit] = row
 
 
-def _transpositions(target: Target) -> Iterator[Function]:
+def _transpositions(target: Target) -> Iterator[Routine]:
     """`to_words(slots, width, numbers)`, whose numbers have rubbish above `width`, and back."""
-    yield (f := Function(target, "swap_bits", "ptr", "i64", "ptr"))
+    yield (f := Routine(target, "swap_bits", "ptr", "i64", "ptr"))
     source, width, numbers = f.parameters
     with f.loop(0, width, 8) as k:
         _swap(f, source.slot(k), numbers.slot(k), 1)
 
-    yield (f := Function(target, "swap_bytes", "ptr"))
+    yield (f := Routine(target, "swap_bytes", "ptr"))
     with f.loop(0, 8) as k:
         _swap(f, place := f.parameters[0].slot(k), place, 8)
 
-    yield (f := Function(target, "to_words", "ptr", "i64", "ptr"))
+    yield (f := Routine(target, "to_words", "ptr", "i64", "ptr"))
     f.call("swap_bits", *f.parameters)
     f.call("swap_bytes", f.parameters[2])
 
-    yield (f := Function(target, "to_slots", "ptr", "i64", "ptr"))
+    yield (f := Routine(target, "to_slots", "ptr", "i64", "ptr"))
     slots, width, numbers = f.parameters
     f.call("swap_bytes", numbers)
     f.call("swap_bits", numbers, width, numbers)
     with f.loop(0, width) as k:
         slots[k] = numbers[k]
 
-    yield (f := Function(target, "broadcast", "ptr", "i64", "i64"))
+    yield (f := Routine(target, "broadcast", "ptr", "i64", "i64"))
     slots, width, number = f.parameters
     levels = f.room(f.vector, 2)
     levels[0], levels[1] = 0, -1
@@ -61,7 +61,7 @@ class _Port:
     """The start of a port's function of `slots, shared, access, data`."""
 
     def __init__(self, target: Target, op: Op) -> None:
-        self.f = f = Function(target, op.name.lower(), "ptr", "ptr", "i64", "i64")
+        self.f = f = Routine(target, op.name.lower(), "ptr", "ptr", "i64", "i64")
         self.slots, self.shared, at, data = f.parameters
         fields = [(self.shared + at + 8 * k).load() for k in range(len(Access._fields))]
         self.first, self.row_bytes, self.lane_bytes, self.low, self.width = fields[:-1]
@@ -152,7 +152,7 @@ class _Port:
             row.store(row.load() & ~mask | (numbers + lane).load() << self.low & mask)
 
 
-def functions(target: Target) -> Iterator[Function]:
+def functions(target: Target) -> Iterator[Routine]:
     """A function for each port in `Op`, and the transpositions.
 
     What a read gives to the lanes that take no part in it is rubbish.

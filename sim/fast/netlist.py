@@ -17,7 +17,15 @@ from amaranth.hdl import DriverConflict, ValueCastable, ValueLike, _ir
 from amaranth.hdl import _nir as nir
 from amaranth.lib import wiring
 
-from bitneuron.sim.fast.logic import Cell, Logic, Loop, Nets, Pin, Unsupported, outputs_of
+from bitneuron.sim.fast.logic import (
+    Cell,
+    CombinationalLoop,
+    Logic,
+    Nets,
+    Pin,
+    Unsupported,
+    outputs_of,
+)
 from bitneuron.sim.fast.names import unknown
 from bitneuron.sim.runners.ports import Port
 from bitneuron.support.errors import BitneuronError
@@ -156,7 +164,7 @@ class Netlist:
             pins[name] = Pin(Port.of(name, port.shape()), nets, signal.init)
         return logic
 
-    def refusal(self, loop: Loop) -> Unsupported:
+    def refusal(self, loop: CombinationalLoop) -> Unsupported:
         """The error that names a signal on `loop`."""
         nets = set(loop.args)
         late = (net for net in self._drivers if net < 0)
@@ -221,7 +229,7 @@ class Netlist:
             while net in drivers:
                 net, hops = drivers[net], hops - 1
                 if hops < 0:
-                    raise self.refusal(Loop(net))
+                    raise self.refusal(CombinationalLoop(net))
             found.append(int(net))
         return tuple(found)
 

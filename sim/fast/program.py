@@ -5,24 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.sim.fast.circuit import Circuit
+from bitneuron.sim.fast.circuit import GateCircuit
 from bitneuron.sim.fast.gates import A
 from bitneuron.sim.fast.layout import IN_USE, OPERANDS, ZERO, Op
-from bitneuron.sim.fast.schedule import Block, Store
+from bitneuron.sim.fast.schedule import BasicBlock, Store
 
 
-def encode(circuit: Circuit, blocks: Sequence[Block], free: list[int]) -> NDArray[np.int32]:
+def encode(
+    circuit: GateCircuit, blocks: Sequence[BasicBlock], free: list[int]
+) -> NDArray[np.int32]:
     """The program. It borrows `free` slots, and reuses them so as to stay in the CPU's cache."""
-    # Backwards: the block and the step in which each value is last read.
+    # Backwards: the block and the operation in which each value is last read.
     last: dict[int, tuple[int, int]] = {}
     ends: dict[tuple[int, int], tuple[int, int]] = {}
     for number in reversed(range(len(blocks))):
-        steps = blocks[number].steps
-        for index in reversed(range(len(steps))):
-            step, here = steps[index], (number, index)
-            if not isinstance(step, Store):
-                ends[here] = last.pop(step.node, here)
-            for fanin in step.fanins:
+        ops = blocks[number].ops
+        for index in reversed(range(len(ops))):
+            op, here = ops[index], (number, index)
+            if not isinstance(op, Store):
+                ends[here] = last.pop(op.node, here)
+            for fanin in op.fanins:
                 last.setdefault(fanin, here)
         for node in blocks[number].tests:
             if node is not None:
@@ -38,23 +40,23 @@ def encode(circuit: Circuit, blocks: Sequence[Block], free: list[int]) -> NDArra
             otherwise if node is None else temporary.get(node) or slots[node]
             for node, otherwise in tests
         ]
-        for index, step in enumerate(block.steps):
-            operands = [temporary.get(fanin) or slots[fanin] for fanin in step.fanins]
+        for index, op in enumerate(block.ops):
+            operands = [temporary.get(fanin) or slots[fanin] for fanin in op.fanins]
             free += expiring.pop((number, index), ())
-            if isinstance(step, Store):
-                body.append((A, step.slot, operands[0], ZERO, ZERO, True))
-            elif step.table is None:
-                port = circuit.ports[step.node]
+            if isinstance(op, Store):
+                body.append((A, op.slot, operands[0], ZERO, ZERO, True))
+            elif op.table is None:
+                port = circuit.ports[op.node]
                 body += [
                     (A, k, slot, ZERO, ZERO, True) for k, slot in enumerate(operands, OPERANDS)
                 ]
                 at = circuit.share(np.array(port.access, np.int64).tobytes())
                 body.append((port.op, port.data, at, 0, 0, True))
             else:
-                temporary[step.node] = slot = free.pop() if free else circuit.allocate(1).start
+                temporary[op.node] = slot = free.pop() if free else circuit.allocate(1).start
                 end = ends[number, index]
                 expiring.setdefault(end, []).append(slot)
                 operands += [ZERO] * (3 - len(operands))
-                body.append((step.table, slot, *operands, end[0] > number))
+                body.append((op.table, slot, *operands, end[0] > number))
         rows += [(Op.BLOCK, len(body), *tested, 0), *body]
     return np.array(rows, np.int32).reshape(-1, 6)

@@ -18,7 +18,7 @@ def sources(folder: Path) -> bytes:
 
 
 def recipe_of(component: Elaboratable) -> bytes | None:
-    """What determines a built-in rig without elaborating it. A subclass could be anything."""
+    """A key for a built-in rig that needs no elaboration. A user's subclass has none."""
     kind = type(component)
     if not isinstance(component, Rig) or not kind.__module__.startswith("bitneuron."):
         return None

@@ -10,7 +10,7 @@ import numpy as np
 
 from bitneuron.sim.fast import memories
 from bitneuron.sim.fast.gates import MUX
-from bitneuron.sim.fast.ir import Function, Value, module
+from bitneuron.sim.fast.ir import Routine, Value, module
 from bitneuron.sim.fast.layout import IN_USE, PORTS, Field, Op
 from bitneuron.sim.fast.target import Target
 
@@ -58,16 +58,16 @@ def _pointer(number: Value) -> Value:
     return number.cast("inttoptr", "ptr")
 
 
-def _mover(target: Target, name: str) -> tuple[Function, dict[str, Value], Value, Value]:
+def _mover(target: Target, name: str) -> tuple[Routine, dict[str, Value], Value, Value]:
     """A function of `field, batch, batch_lanes, lanes, lane, clock`, and both ends of its move."""
-    f = Function(target, name, "ptr", "ptr", "i64", "i64", "i64", "i64")
+    f = Routine(target, name, "ptr", "ptr", "i64", "i64", "i64", "i64")
     at, batch, _, _, lane, clock = f.parameters
     field = _numbers(at, Field._fields)
     array = _pointer(field["array"]) + (lane * field["lane_bytes"] + clock * field["clock_bytes"])
     return f, field, batch + field["first"], array
 
 
-def _take(target: Target) -> Function:
+def _take(target: Target) -> Routine:
     f, field, slots, array = _mover(target, "take")
     batch_lanes, lanes = f.parameters[2:4]
     numbers, alike = f.room(f.vector, 64), field["lane_bytes"].equals(0) | lanes.equals(1)
@@ -89,7 +89,7 @@ def _take(target: Target) -> Function:
     return f
 
 
-def _give(target: Target) -> Function:
+def _give(target: Target) -> Routine:
     f, field, slots, array = _mover(target, "give")
     batch_lanes, lanes = f.parameters[2:4]
     mask, sign = (f.of(1) << field["width"]) - 1, field["sign"]
@@ -111,8 +111,8 @@ def _give(target: Target) -> Function:
     return f
 
 
-def _drive(target: Target) -> Function:
-    f = Function(target, "drive", "ptr")
+def _drive(target: Target) -> Routine:
+    f = Routine(target, "drive", "ptr")
     job = _numbers(f.parameters[0], Job._fields)
     memory, shared, wires, program = (
         _pointer(job[name]) for name in ("memory", "shared", "wires", "program")
@@ -150,8 +150,8 @@ def _drive(target: Target) -> Function:
     return f
 
 
-def _interpret(target: Target) -> Function:
-    f = Function(target, "interpret", *STAGE)
+def _interpret(target: Target) -> Routine:
+    f = Routine(target, "interpret", *STAGE)
     slots, shared, _, program, clocks = f.parameters
     counter, left, again = f.variable(program), f.variable(clocks), f.label()
     row = counter.load("ptr")
@@ -181,6 +181,6 @@ def _interpret(target: Target) -> Function:
 
 def text(target: Target) -> str:
     """The runtime's module."""
-    own: Iterator[Function] = (make(target) for make in (_take, _give, _drive, _interpret))
+    own: Iterator[Routine] = (make(target) for make in (_take, _give, _drive, _interpret))
     tables = -(np.arange(256, dtype=np.int64)[:, np.newaxis] >> np.arange(8) & 1)
     return module([*memories.functions(target), *own], {"tables": tables.tobytes()})

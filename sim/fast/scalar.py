@@ -7,8 +7,8 @@ from math import inf
 
 import numpy as np
 
-from bitneuron.sim.fast.ir import Function, Value, module
-from bitneuron.sim.fast.layout import Layout, Numbers, limbs
+from bitneuron.sim.fast.ir import Routine, Value, module
+from bitneuron.sim.fast.layout import BatchLayout, Numbers, limbs
 from bitneuron.sim.fast.logic import PLACE, REGISTERS, Cell, Logic, Nets, reached
 from bitneuron.sim.fast.runtime import STAGE
 from bitneuron.sim.fast.target import Target
@@ -18,7 +18,7 @@ _COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", ">": "gt", "<=": "le", ">=": 
 
 
 def _runs(nets: Nets) -> Iterator[tuple[int, int, int, int]]:
-    """Neighbouring outputs of a cell: their place, first net and number, and copies of the last."""
+    """Each run of consecutive nets: its place, first net and length, and the last net's repeats."""
     place = 0
     while place < len(nets):
         start, place = place, place + 1
@@ -78,14 +78,14 @@ class Scalar:
             addresses.append(8 * (self._state[index] + row * row_bytes) + bit)
         zeros = np.zeros(sum(map(len, addresses)), np.int64)
         size = -(-self._size // 64) * 64
-        self.layout = Layout(
+        self.layout = BatchLayout(
             1, size, self._places, records, np.concatenate(addresses), zeros, zeros
         )
 
         outputs = {name: self._places[name] for name in logic.outputs}
         updates = {k: self.cells[k] for k in state if self.cells[k].op in REGISTERS}
         updates |= {k: cell for k, cell in enumerate(self.cells) if cell.op == "write"}
-        settle, clock = (Function(target, name, *STAGE) for name in ("settle", "stage0"))
+        settle, clock = (Routine(target, name, *STAGE) for name in ("settle", "stage0"))
         self._evaluate(settle, outputs, {})
         with clock.loop(0, clock.parameters[-1]):
             self._evaluate(clock, records, updates)
@@ -98,7 +98,7 @@ class Scalar:
     def _limbs(self, name: str) -> list[int]:
         return [self._allocate(8) for _ in limbs(self._pins[name].port)]
 
-    def _evaluate(self, f: Function, pins: dict[str, list[int]], updates: dict[int, Cell]) -> None:
+    def _evaluate(self, f: Routine, pins: dict[str, list[int]], updates: dict[int, Cell]) -> None:
         """Save `pins`, and then make `updates`, all from the state as it was."""
         self.f, self._memory = f, f.parameters[0]
         self._values: dict[int, Value] = {}

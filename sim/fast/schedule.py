@@ -1,7 +1,7 @@
 """The order in which a stage's gates run.
 
 Registers that share an enable form a group, together with the gates that only they need. A
-group is skipped on a clock when no lane enables it. The lanes of a sweep run in step, so logic
+group is skipped on a clock when no lane enables it. The lanes of a sweep run in lockstep, so logic
 that moves once per output bit costs nothing on the clocks between.
 
 A group has a second version for when every lane takes its usual branch, which has no multiplexers
@@ -15,12 +15,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bitneuron.sim.fast.circuit import Circuit, Register
+from bitneuron.sim.fast.circuit import GateCircuit, Register
 from bitneuron.sim.fast.gates import A
-from bitneuron.sim.fast.stages import Stage
+from bitneuron.sim.fast.stages import ClockStage
 
 BLOCK_SIZE = 256
-"""LLVM's time grows faster than a block's length, so values cross long stretches in slots."""
+"""The most operations in a block, since LLVM's time grows faster than a block's length."""
 
 _WORTH_A_BRANCH = 3
 _MAX_GROUPS = 512
@@ -45,11 +45,11 @@ Tests = tuple[int | None, int | None, int | None]
 _ALWAYS = None, None, None
 
 
-class Block(NamedTuple):
-    """Straight-line code. Of its `tests`, two must be 1 in some lane, and the last in none."""
+class BasicBlock(NamedTuple):
+    """Code that runs if its first two `tests` are 1 in some lane, and the third in none."""
 
     tests: Tests
-    steps: list[Compute | Store]
+    ops: list[Compute | Store]
 
 
 @dataclass(eq=False)
@@ -91,7 +91,7 @@ def _groups(registers: list[Register]) -> list[_Group]:
     return groups
 
 
-def schedule(circuit: Circuit, stage: Stage) -> list[Block]:
+def schedule(circuit: GateCircuit, stage: ClockStage) -> list[BasicBlock]:
     """The blocks of a stage."""
     graph, groups = circuit.graph, _groups(stage.registers)
     # Writes come after every read, as one group, since one port's data may be read from memory.
@@ -102,22 +102,22 @@ def schedule(circuit: Circuit, stage: Stage) -> list[Block]:
     changes = {g: {node_at[r.slot] for r in g.registers if r.slot in node_at} for g in groups}
 
     changed: set[int] = set()
-    first, sections = [Block(_ALWAYS, [*_computes(circuit, shared.nodes, {})])], []
+    first, sections = [BasicBlock(_ALWAYS, [*_computes(circuit, shared.nodes, {})])], []
     for group in _fewest_copies(groups, changes, reads) + last:
         copies = {node: graph.add(A, (node,)) for node in sorted(reads[group] & changed)}
         copying = _computes(circuit, list(copies.values()), {})
-        first.append(Block((group.enable, None, None), [*copying]))
+        first.append(BasicBlock((group.enable, None, None), [*copying]))
         for tests, stores in group.versions.items():
             own = set(group.nodes)
             needed = [*stores.values(), *(n for write in group.writes for n in graph.fanins[write])]
             nodes = [*graph.cone(needed, within=own), *group.writes]
             computes = _computes(circuit, nodes, copies)
-            sections.append(Block(tests, _with_stores(computes, stores, node_at)))
+            sections.append(BasicBlock(tests, _with_stores(computes, stores, node_at)))
         changed |= changes.get(group, set())
     return list(_split(first + sections))
 
 
-def _share_out(circuit: Circuit, groups: list[_Group]) -> _Group:
+def _share_out(circuit: GateCircuit, groups: list[_Group]) -> _Group:
     """Give each group the nodes that it alone needs, and return a group of all the others."""
     graph, shared = circuit.graph, _Group()
     enables = [n for group in groups for n in (group.enable, group.unusual) if n is not None]
@@ -156,7 +156,7 @@ def _fewest_copies(
     return order
 
 
-def _computes(circuit: Circuit, nodes: list[int], copies: dict[int, int]) -> list[Compute]:
+def _computes(circuit: GateCircuit, nodes: list[int], copies: dict[int, int]) -> list[Compute]:
     graph = circuit.graph
     computes = [Compute(node, graph.tables[node], graph.fanins[node]) for node in nodes]
     computes = [each for each in _short_lived(computes) if each.node not in circuit.slots]
@@ -207,20 +207,20 @@ def _with_stores(
     for slot, node in values.items():
         position = max(made.get(node, -1), last_read.get(node_at.get(slot, -1), -1))
         stores[position].append(Store(slot, (node,)))
-    steps: list[Compute | Store] = [*stores[-1]]
+    ops: list[Compute | Store] = [*stores[-1]]
     for k, compute in enumerate(computes):
-        steps += (compute, *stores.get(k, ()))
-    return steps
+        ops += (compute, *stores.get(k, ()))
+    return ops
 
 
-def _split(sections: list[Block]) -> Iterator[Block]:
-    """Blocks of at most `BLOCK_SIZE` steps, with unconditional neighbours joined."""
-    joined: list[Block] = []
+def _split(sections: list[BasicBlock]) -> Iterator[BasicBlock]:
+    """Blocks of at most `BLOCK_SIZE` operations, with unconditional neighbours joined."""
+    joined: list[BasicBlock] = []
     for section in sections:
         if joined and section.tests == joined[-1].tests == _ALWAYS:
-            joined[-1].steps.extend(section.steps)
-        elif section.steps:
+            joined[-1].ops.extend(section.ops)
+        elif section.ops:
             joined.append(section)
     for section in joined:
-        for start in range(0, len(section.steps), BLOCK_SIZE):
-            yield Block(section.tests, section.steps[start : start + BLOCK_SIZE])
+        for start in range(0, len(section.ops), BLOCK_SIZE):
+            yield BasicBlock(section.tests, section.ops[start : start + BLOCK_SIZE])

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
-from bitneuron.sim.fast.circuit import Circuit, Register
+from bitneuron.sim.fast.circuit import GateCircuit, Register
 from bitneuron.sim.fast.gates import A
 
 _GATES_WORTH_A_WIRE = 4
@@ -19,7 +19,7 @@ _WORTH_A_CUT = 4
 
 
 @dataclass
-class Stage:
+class ClockStage:
     """Part of a clock, and the memory cells that belong to it."""
 
     registers: list[Register] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Stages:
     The circuit's graph is rewired, so schedule its `outputs` first.
     """
 
-    def __init__(self, circuit: Circuit, size: int) -> None:
+    def __init__(self, circuit: GateCircuit, size: int) -> None:
         self._circuit, self._graph = circuit, circuit.graph
         node_at = {slot: node for node, slot in circuit.slots.items()}
         self._registers = {node_at.get(r.slot) or self._graph.add(): r for r in circuit.registers}
@@ -70,7 +70,7 @@ class Stages:
         self._wires: dict[int, int] = {}
         self._last_use: dict[int, int] = {}
 
-        self.stages = [Stage() for _ in range(max(homes.values(), default=0) + 1)]
+        self.stages = [ClockStage() for _ in range(max(homes.values(), default=0) + 1)]
         for node, register in self._registers.items():
             nodes = (n and self._seen_from(homes[node], n) for n in register[1:])
             self.stages[homes[node]].registers.append(Register._make([register.slot, *nodes]))

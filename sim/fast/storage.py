@@ -6,10 +6,10 @@ from itertools import groupby
 import numpy as np
 
 from bitneuron.sim.fast import words
-from bitneuron.sim.fast.circuit import Circuit, MemoryPort
+from bitneuron.sim.fast.circuit import GateCircuit, MemoryPort
 from bitneuron.sim.fast.layout import Access, Numbers, Op
 from bitneuron.sim.fast.logic import Cell, reached
-from bitneuron.sim.fast.words import Word
+from bitneuron.sim.fast.words import Literals
 from bitneuron.sim.runners.ports import Bits
 
 _DEEP = 64
@@ -24,14 +24,14 @@ def _scattered(cells: Sequence[Cell], index: int) -> bool:
     return any(cell.op == "read" and cells[cell.detail].op == "memory" for cell in causes)
 
 
-class Rows:
+class MemoryRows:
     """The memory `cells[index]`, in banks of up to 64 bits a row.
 
     A ROM is kept once, in words. A RAM is kept in slices, or if its addresses will be scattered, in
     words for each lane, which start as their `images`.
     """
 
-    def __init__(self, circuit: Circuit, cells: Sequence[Cell], index: int, lanes: int) -> None:
+    def __init__(self, circuit: GateCircuit, cells: Sequence[Cell], index: int, lanes: int) -> None:
         self.circuit, self.index, cell = circuit, index, cells[index]
         self.depth, self._slot_bytes = len(cell.detail), lanes // 8
         self.sliced = cell.op == "memory" and not _scattered(cells, index)
@@ -56,13 +56,13 @@ class Rows:
 
     def places(self) -> tuple[Numbers, Numbers]:
         """For each bit, row by row, the `addresses` and `strides` of a `Layout`."""
-        step, rows = 8 * self._slot_bytes if self.sliced else 1, np.arange(self.depth)[:, None]
+        gap, rows = 8 * self._slot_bytes if self.sliced else 1, np.arange(self.depth)[:, None]
         banks = self._banks.values()
-        addresses = [8 * (b.first + rows * b.row_bytes) + step * np.arange(b.width) for b in banks]
+        addresses = [8 * (b.first + rows * b.row_bytes) + gap * np.arange(b.width) for b in banks]
         strides = [np.full((self.depth, bank.width), 8 * bank.lane_bytes) for bank in banks]
         return np.hstack(addresses).ravel(), np.hstack(strides).ravel()
 
-    def read(self, address: Word, enable: int) -> Word:
+    def read(self, address: Literals, enable: int) -> Literals:
         """The row at `address`, or 0 past the last. Where `enable` is 0, it is anything."""
         circuit, exists, found = self.circuit, self._exists(address), []
         op = Op.READ_SLICES if self.sliced else Op.READ_WORDS
@@ -72,7 +72,7 @@ class Rows:
             found += [circuit.graph.both(circuit.literal(slot, (node,)), exists) for slot in data]
         return found
 
-    def write(self, address: Word, data: Word, enables: Word) -> Iterator[int]:
+    def write(self, address: Literals, data: Literals, enables: Literals) -> Iterator[int]:
         """The nodes of a write: one for each run of bits that share a bank and an enable."""
         op, exists = Op.WRITE_SLICES if self.sliced else Op.WRITE_WORDS, self._exists(address)
         for (bank, enable), run in groupby(range(len(data)), lambda k: (k & -64, enables[k])):
@@ -81,11 +81,13 @@ class Rows:
             lanes = self.circuit.graph.both(enable, exists)
             yield self._port(op, access, lanes, address, [data[bit] for bit in bits])
 
-    def _exists(self, address: Word) -> int:
+    def _exists(self, address: Literals) -> int:
         depth = [self.depth >> bit & 1 for bit in range(len(address) + 1)]
         return words.operate(self.circuit.graph, "u<", [*address, 0], depth)[0]
 
-    def _port(self, op: Op, at: Access, lanes: int, address: Word, data: Word, to: int = 0) -> int:
+    def _port(
+        self, op: Op, at: Access, lanes: int, address: Literals, data: Literals, to: int = 0
+    ) -> int:
         graph = self.circuit.graph
         node = graph.add(None, tuple(map(graph.computed, (lanes, *address, *data))))
         access = at._replace(address_width=len(address))

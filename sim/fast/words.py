@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from bitneuron.sim.fast.gates import FALSE, TRUE, Graph
+from bitneuron.sim.fast.gates import FALSE, TRUE, GateGraph
 
-Word = list[int]
+Literals = list[int]
 
 
-def invert(a: Word) -> Word:
+def invert(a: Literals) -> Literals:
     """NOT a."""
     return [bit ^ 1 for bit in a]
 
 
-def _tree(combine: Callable[[int, int], int], bits: Word, empty: int) -> int:
+def _tree(combine: Callable[[int, int], int], bits: Literals, empty: int) -> int:
     """A reduction in groups of three, which merge into one gate each."""
     while len(bits) > 1:
         bits = bits + [empty] * (-len(bits) % 3)
@@ -21,26 +21,26 @@ def _tree(combine: Callable[[int, int], int], bits: Word, empty: int) -> int:
     return bits[0] if bits else empty
 
 
-def any_of(g: Graph, bits: Iterable[int]) -> int:
+def any_of(g: GateGraph, bits: Iterable[int]) -> int:
     """The OR of `bits`."""
     return _tree(g.either, [bit for bit in bits if bit != FALSE], FALSE)
 
 
-def all_of(g: Graph, bits: Iterable[int]) -> int:
+def all_of(g: GateGraph, bits: Iterable[int]) -> int:
     """The AND of `bits`."""
     return any_of(g, invert(list(bits))) ^ 1
 
 
-def equal(g: Graph, a: Word, b: Word) -> int:
+def equal(g: GateGraph, a: Literals, b: Literals) -> int:
     """a == b."""
     return any_of(g, map(g.xor, a, b)) ^ 1
 
 
-def _mux(g: Graph, select: int, one: Word, zero: Word) -> Word:
+def _mux(g: GateGraph, select: int, one: Literals, zero: Literals) -> Literals:
     return [g.mux(select, a, b) for a, b in zip(one, zero, strict=True)]
 
 
-def _add(g: Graph, a: Word, b: Word, carry: int = FALSE) -> Word:
+def _add(g: GateGraph, a: Literals, b: Literals, carry: int = FALSE) -> Literals:
     total = []
     for x, y in zip(a, b, strict=True):
         total.append(g.xor(x, y, carry))
@@ -48,22 +48,22 @@ def _add(g: Graph, a: Word, b: Word, carry: int = FALSE) -> Word:
     return total
 
 
-def _subtract(g: Graph, a: Word, b: Word) -> Word:
+def _subtract(g: GateGraph, a: Literals, b: Literals) -> Literals:
     return _add(g, a, invert(b), TRUE)
 
 
-def _negate(g: Graph, a: Word, when: int = TRUE) -> Word:
+def _negate(g: GateGraph, a: Literals, when: int = TRUE) -> Literals:
     return _add(g, [g.xor(bit, when) for bit in a], [FALSE] * len(a), when)
 
 
-def _less(g: Graph, a: Word, b: Word) -> int:
+def _less(g: GateGraph, a: Literals, b: Literals) -> int:
     borrow = FALSE
     for x, y in zip(a, b, strict=True):
         borrow = g.majority(x ^ 1, y, borrow)
     return borrow
 
 
-def _multiply(g: Graph, a: Word, b: Word) -> Word:
+def _multiply(g: GateGraph, a: Literals, b: Literals) -> Literals:
     total = [FALSE] * len(a)
     for shift, bit in enumerate(b):
         if bit != FALSE:
@@ -71,11 +71,11 @@ def _multiply(g: Graph, a: Word, b: Word) -> Word:
     return total
 
 
-def _divide(g: Graph, a: Word, b: Word, signed: bool) -> tuple[Word, Word]:
+def _divide(g: GateGraph, a: Literals, b: Literals, signed: bool) -> tuple[Literals, Literals]:
     """Quotient and remainder, rounded down as in Python, and both 0 for a divisor of 0."""
     a_negative, b_negative = (a[-1], b[-1]) if signed else (FALSE, FALSE)
     divisor = _negate(g, b, b_negative)
-    quotient: Word = []
+    quotient: Literals = []
     remainder = [FALSE] * len(a)
     for bit in reversed(_negate(g, a, a_negative)):
         shifted = [bit, *remainder]
@@ -91,7 +91,9 @@ def _divide(g: Graph, a: Word, b: Word, signed: bool) -> tuple[Word, Word]:
     return [g.both(x, nonzero) for x in quotient], [g.both(x, nonzero) for x in remainder]
 
 
-def shift_right(g: Graph, a: Word, amount: Word, fill: int, stride: int = 1) -> Word:
+def shift_right(
+    g: GateGraph, a: Literals, amount: Literals, fill: int, stride: int = 1
+) -> Literals:
     """a >> (`amount` * `stride`), with `fill` coming in at the top."""
     for power, bit in enumerate(amount):
         kept = a[min(stride << power, len(a)) :]
@@ -99,7 +101,7 @@ def shift_right(g: Graph, a: Word, amount: Word, fill: int, stride: int = 1) -> 
     return a
 
 
-def look_up(g: Graph, rows: Sequence[int], address: Word, width: int) -> Word:
+def look_up(g: GateGraph, rows: Sequence[int], address: Literals, width: int) -> Literals:
     """The constant at `address`, or 0 past the last."""
     options = [[row >> bit & 1 for bit in range(width)] for row in rows]
     options += [[FALSE] * width] * (2 ** len(address) - len(rows))
@@ -108,7 +110,7 @@ def look_up(g: Graph, rows: Sequence[int], address: Word, width: int) -> Word:
     return options[0]
 
 
-def operate(g: Graph, operator: str, a: Word, b: Word | None = None) -> Word:
+def operate(g: GateGraph, operator: str, a: Literals, b: Literals | None = None) -> Literals:
     """The result of one of the netlist's operators that are not bitwise."""
     signed = operator.startswith("s")
     operator = operator.lstrip("su")

@@ -15,7 +15,7 @@ def running_on(engine, *, small=False, **environment):
     """With `small`, designs are cut up as large ones are, and small RAMs count as deep."""
     settings = [
         (kernel, "CLOCKS_WORTH_COMPILING", 1 << 62 if engine == "interpreter" else 0),
-        (kernel, "STEPS_PER_INSTRUCTION", 1e-9 if engine == "words" else 1e9),
+        (kernel, "OPS_PER_INSTRUCTION", 1e-9 if engine == "words" else 1e9),
     ]
     with ExitStack() as stack:
         if small:

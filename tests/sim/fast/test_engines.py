@@ -35,7 +35,7 @@ def assert_stages_change_nothing(make, lanes):
     with running_on("interpreter"):
         expected = struck(Kernel(make(), flippable=["*"]), lanes)
     with running_on("slices", small=True), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bitneuron.sim.fast.machine._STEPS_WORTH_A_THREAD", 0)
+        patch.setattr("bitneuron.sim.fast.machine._OPS_WORTH_A_THREAD", 0)
         kernel = Kernel(make(), flippable=["*"])
         np.testing.assert_array_equal(struck(kernel, lanes), expected)
     assert len(kernel.interpreted.design.stages) > 1

@@ -43,7 +43,7 @@ def test_state_is_kept_between_calls(lanes):
 
 
 def test_long_streams_are_cut_into_slices_without_a_seam(monkeypatch):
-    monkeypatch.setattr("bitneuron.sim.fast.machine._STEPS_PER_SLICE", 10**6)
+    monkeypatch.setattr("bitneuron.sim.fast.machine._OPS_PER_SLICE", 10**6)
     inputs = np.random.default_rng(0).integers(-8, 8, (3000, 1, 2))
     machine = Machine(Kernel(accumulator(), streamed=["i"], recorded=["o"]))
     reports = []
