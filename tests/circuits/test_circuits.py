@@ -29,6 +29,17 @@ def test_inputs_of_exactly_0_and_1_give_exact_results(text):
     np.testing.assert_equal(outputs(design, rows, 100)[0], design.reference(rows))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: 1 / (1 + np.exp(-x)), lambda x: np.log1p(np.exp(x))],
+    ids=["sigmoid", "softplus"],
+)
+def test_a_mild_function_may_pass_through_a_huge_range(function):
+    x = np.linspace(-40, 40, 33)
+    found = run(circuit(function, x=(-40, 40)), x=x, bits=1024)
+    assert np.sqrt(np.mean((found - function(x)) ** 2)) < 0.015 * np.ptp(function(x))
+
+
 def test_arrays_go_through_numpys_own_functions():
     weights = np.random.default_rng(0).normal(size=(3, 4))
 
@@ -144,6 +155,8 @@ def test_other_sources_keep_the_correlation_right(source):
         ("y = np.where(x < y, x, y)", "cannot compare"),
         ("y = x / y", r"divisor can be 0, as it runs from 0 to 1.*np\.clip"),
         ("y = np.clip(x / (y - 0.5), 0, 1)", "divisor can be 0, as it runs from -0.5 to 0.5"),
+        ("y = x / (x + y + 1e-9)", r"seldom passes .*np\.clip"),
+        ("y = np.tanh(x / (y + 1e-9))", r"range reaches 1e\+09"),
         ("y = x / 0", "divisor is 0"),
         ("y = np.log(x)", "log is not defined everywhere between 0 and 1"),
         ("y = np.sqrt(x - y)", "sqrt is not defined everywhere between -1 and 1"),

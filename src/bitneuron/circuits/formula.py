@@ -15,6 +15,7 @@ Bounds = tuple[Floats, Floats]
 
 GRID = 1 << 12
 """The number of intervals at which a function is sampled to find its bounds."""
+_ZOOMS = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +60,7 @@ class Sum(Node):
         ordered = [x if w > 0 else x[::-1] for w, x in zip(self.weights, operands, strict=True)]
         low, high = (self.value(*(x[end] for x in ordered)) for end in (0, 1))
         # Rounding must not take a bound of 0 out of a square root's domain, or a divisor's off 0.
-        dust = 1e-12 * max(np.abs(low).max(), np.abs(high).max())
+        dust = 1e-12 * min(max(np.abs(low).max(), np.abs(high).max()), abs(self.constant) or inf)
         return low * (np.abs(low) >= dust), high * (np.abs(high) >= dust)
 
 
@@ -153,7 +154,7 @@ class Function(Node):
         x = np.linspace(low.min(), high.max(), GRID + 1)
         y = self.value(x)
         finite = np.isfinite(y).all()
-        if not finite or 0 < np.ptp(y) <= 2 * np.abs(np.diff(y)).max():
+        if not finite or self._jumps(x, y):
             raise BitneuronError(
                 f"{self.function.__name__} {'jumps' if finite else 'is not defined everywhere'} "
                 f"between {x[0] + 0:.4g} and {x[-1] + 0:.4g}, where its argument can lie: state "
@@ -163,6 +164,20 @@ class Function(Node):
         spans = np.column_stack([first, np.searchsorted(x, high) + 1]).ravel()
         y = np.append(y, y[-1])
         return np.minimum.reduceat(y, spans)[::2], np.maximum.reduceat(y, spans)[::2]
+
+    def _jumps(self, x: Floats, y: Floats) -> bool:
+        """Whether one step of the samples spans half of them, unless it is only a steep slope."""
+        steps, span = np.diff(y), np.ptp(y)
+        if steps.min() < 0 < steps.max():
+            return bool(2 * np.abs(steps).max() >= span)
+        # A slope flattens when its steepest step is sampled again and again, and a jump does not.
+        for _ in range(_ZOOMS):
+            if not 0 < span <= 2 * np.abs(steps).max():
+                return False
+            steepest = np.abs(steps).argmax()
+            x = np.linspace(x[steepest], x[steepest + 1], GRID + 1)
+            steps = np.diff(self.value(x))
+        return True
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,12 +6,13 @@ Intervals alone forget that an input is the same wherever it is used, and give x
 
 import numpy as np
 
-from bitneuron.circuits.formula import Bounds, Formula, Input, Node
+from bitneuron.circuits.formula import Bounds, Formula, Input, Node, Quotient, Result
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.user_code import blaming
+from bitneuron.support.user_code import UserCodeError, blaming
 
 Range = tuple[float, float]
 CELLS = 1 << 12
+_SAMPLES, _SLACK = 1 << 10, 256
 
 
 def _repeated(formula: Formula) -> list[Input]:
@@ -43,4 +44,24 @@ def find_ranges(formula: Formula) -> dict[Node, Range]:
                 bounds[node] = node.bounds(*(bounds[operand] for operand in node.operands))
                 if not all(np.isfinite(end).all() for end in bounds[node]):
                     raise BitneuronError("this value is not always a finite number")
-    return {node: (float(low.min()), float(high.max())) for node, (low, high) in bounds.items()}
+    ranges = {node: (float(low.min()), float(high.max())) for node, (low, high) in bounds.items()}
+    _require_tight_quotients(formula, ranges)
+    return ranges
+
+
+def _require_tight_quotients(formula: Formula, ranges: dict[Node, Range]) -> None:
+    """Refuse a quotient, such as x / (y + 1e-9), whose usual values are lost in its range."""
+    peaks = {x: max(ranges[x], key=abs) for x in formula.nodes if isinstance(x, Quotient)}
+    free = [node for node, peak in peaks.items() if peak not in (node.low, node.high)]
+    if not free:
+        return
+    lows, highs = np.transpose([ranges[each] for each in formula.inputs])
+    rows = np.random.default_rng(0).uniform(lows, highs, (_SAMPLES, len(lows)))
+    values = Formula(formula.inputs, tuple(Result("", (), node) for node in free)).reference(rows)
+    for node, column in zip(free, () if values is None else values.T, strict=False):
+        if abs(peaks[node]) > _SLACK * (usual := np.abs(column).max()):
+            raise UserCodeError(
+                node.where,
+                f"the divisor comes so near 0 that the quotient's range reaches {peaks[node]:.4g}, "
+                f"though it seldom passes {usual:.3g}: bound it with np.clip",
+            )
