@@ -14,7 +14,7 @@ class Sequencer(Block):
     clocks. The first `fill` steps fill the pipeline, and `sample` is high with each of the next
     `bits`. `done` is low from the clock after `start` until the last sample has been taken, and
     is low after reset. `start` abandons a run that is under way; whatever `restart` drives must
-    let it win over the other strobes.
+    let it win over the other strobes. `ended` rises a clock before `done`.
     """
 
     start: Signal
@@ -22,6 +22,7 @@ class Sequencer(Block):
     restart: Signal
     step: Signal
     sample: Signal
+    ended: Signal
     done: Signal
     latency = 1
 
@@ -30,7 +31,7 @@ class Sequencer(Block):
         require_range("clocks_per_bit", clocks_per_bit, 1, 1 << 16)
         require_range("length_width", length_width, 1, 32)
         self.fill, self.clocks_per_bit = fill, clocks_per_bit
-        strobes = dict.fromkeys(("restart", "step", "sample", "done"), Out(1))
+        strobes = dict.fromkeys(("restart", "step", "sample", "ended", "done"), Out(1))
         super().__init__({"start": In(1), "bits": In(length_width), **strobes})
 
     def clocks(self, bits: int) -> int:
@@ -48,7 +49,7 @@ class Sequencer(Block):
         ended = remaining[-1]
 
         last_phase = phase == self.clocks_per_bit - 1
-        m.d.comb += self.sample.eq(self.step & filled & ~ended)
+        m.d.comb += [self.sample.eq(self.step & filled & ~ended), self.ended.eq(ended)]
         m.d.sync += [
             self.restart.eq(self.start),
             running.eq(self.restart | running & ~ended),

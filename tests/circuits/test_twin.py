@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bitneuron import BitneuronError, call, circuit, load_design, run
+from bitneuron import BitneuronError, call, circuit, faults, load_design, run
 from bitneuron.circuits.fixed_point import signed_digits
 from bitneuron.hdl.dividers import JkDivider
 from bitneuron.hdl.fsm import Tanh
@@ -75,3 +75,21 @@ def test_a_called_block_of_one_value_is_a_table_of_its_ideal():
     assert rms(outputs(design.twin(8), rows, 1)[0] - design.reference(rows)) < 2 * 2 / 2**8
     with pytest.raises(BitneuronError, match="several values has no twin"):
         circuit(lambda x, y: call(JkDivider, x, y)).twin().rig()
+
+
+def test_a_twin_of_sums_and_extremes_takes_a_row_on_every_clock():
+    twin = circuit(lambda x, y, z: [np.maximum(0.3 * x - 0.77 * y + z, x), abs(y - z)]).twin(10)
+    core, rows = twin.core(), np.random.default_rng(0).random((60, 3))
+    streamed = {name: codes[:, np.newaxis] for name, codes in twin.encode(rows).items()}
+    words = Machine(Kernel(core, recorded=["output_word"])).step(60, streamed)["output_word"]
+    got = twin.decode({"output_word": words[core.latency :, 0]}, 1)
+    np.testing.assert_allclose(got, twin.reference(rows)[: -core.latency], atol=8 / 2**10)
+
+
+def test_a_twins_result_is_exposed_to_faults_for_one_clock():
+    twin = compiled("x ** 0.45").twin(4)
+    (harm,) = faults(twin, runs=300).registers.values()
+    # One of the three clocks of the run, and a flip of each of its bits in turn.
+    (result,), width = twin.gives, twin.core().output_word.shape().width
+    flips = result.span / result.full * 2.0 ** np.arange(width)
+    assert harm.error == pytest.approx(rms(flips) / 3**0.5, rel=0.02)

@@ -99,10 +99,13 @@ def signed_digits(number: float, error: float) -> list[tuple[int, int]]:
 
 
 class Datapath:
-    """Adds arithmetic to the module `m`. Registers are named after `name`."""
+    """Adds arithmetic to the module `m`. Registers are named after `name`.
 
-    def __init__(self) -> None:
-        self.m, self.name = Module(), "word"
+    If it is `pipelined`, an operand that is early waits for the other, so inputs need not be held.
+    """
+
+    def __init__(self, *, pipelined: bool = False) -> None:
+        self.m, self.name, self.pipelined = Module(), "word", pipelined
         self.m._MustUse__silence = True  # Many are made only to read their results' scales.
         self._names: Counter[str] = Counter()
         self._after: list[Value] = [Const(1)]
@@ -125,13 +128,28 @@ class Datapath:
         self.m.d.sync += register.eq(word.n)
         return replace(word, n=register, ready=word.ready + 1)
 
+    def aligned(self, *words: Word) -> list[Word]:
+        """`words`, which in a pipeline are delayed to be ready together."""
+        ready, found = max(word.ready for word in words) * self.pipelined, []
+        for word in words:
+            while word.ready < ready and word.least < word.most:
+                word = self.held(word)
+            found.append(word)
+        return found
+
     def _add(self, words: Sequence[Word]) -> Word:
-        """The sum of words whose units differ only in sign. The early and the small go first."""
+        """The sum of words whose units differ only in sign. The early and the small go first.
+
+        Each sign is summed by itself, since on an iCE40 a subtraction takes twice the LUTs.
+        """
+        signs = [w for w in words if w.unit > 0], [w for w in words if w.unit < 0]
+        if len(words) > 2 and all(signs):
+            words = [self._add(some) for some in signs]
         heap = [(w.ready, w.most - w.least, k, w) for k, w in enumerate(words)]
         heapq.heapify(heap)
         while len(heap) > 1:
             (*_, k, a), (*_, b) = heapq.heappop(heap), heapq.heappop(heap)
-            a, b = (a, b) if a.unit > 0 else (b, a)
+            a, b = self.aligned(a, b) if a.unit > 0 else self.aligned(b, a)
             if a.unit * b.unit > 0:
                 ints = a.n + b.n, a.least + b.least, a.most + b.most
             else:
@@ -193,6 +211,7 @@ class Datapath:
     def extreme(self, a: Word, b: Word, step: float, *, larger: bool) -> Word:
         """The larger or the smaller: by one comparison, if the two have one scale."""
         if isclose(a.unit, b.unit) and abs(a.offset - b.offset) < abs(a.unit) / 2:
+            a, b = self.aligned(a, b)
             pick = max if larger == (a.unit > 0) else min
             n = Mux(a.n > b.n, a.n, b.n) if pick is max else Mux(a.n > b.n, b.n, a.n)
             ints = n, pick(a.least, b.least), pick(a.most, b.most)

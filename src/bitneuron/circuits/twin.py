@@ -45,7 +45,9 @@ class _Lowering:
     def __init__(
         self, formula: Formula, ranges: Mapping[Node, Range], width: int, codes: list[Value]
     ) -> None:
-        self.path, self.ranges, self.curves = Datapath(), ranges, find_curves(formula)
+        self.ranges, self.curves = ranges, find_curves(formula)
+        serial = any(isinstance(x, Product | Quotient | Function | Output) for x in formula.nodes)
+        self.path = Datapath(pipelined=not serial)
         self.steps, top = find_steps(formula, ranges, width), 2**width - 1
         self.inputs: dict[Node, Word] = {
             x: Word(code, 0, top, (x.high - x.low) / top, x.low)
@@ -98,7 +100,10 @@ class _Lowering:
 
 
 class BinaryCore(Block):
-    """Hold the inputs' codes from a reset on, and the results are good after `latency` clocks."""
+    """Hold the inputs' codes from a reset on, and the results are good after `latency` clocks.
+
+    A formula of sums, extremes and magnitudes alone is a pipeline, and takes a row on every clock.
+    """
 
     def __init__(self, formula: Formula, ranges: Mapping[Node, Range], width: int) -> None:
         require_range("width", width, MIN_WIDTH, MAX_WIDTH)
@@ -108,7 +113,9 @@ class BinaryCore(Block):
         self._codes = [Signal(width, name="code") for _ in self.takes]
         lowering = _Lowering(formula, ranges, width, self._codes)
         words = (lowering.word(x.node).rising().unsigned() for x in formula.results)
-        self._words = [word if word.ready else lowering.path.held(word) for word in words]
+        self._words = lowering.path.aligned(
+            *(x if x.ready else lowering.path.held(x) for x in words)
+        )
         self._datapath, self.latency = lowering.path.m, max(word.ready for word in self._words)
         self.gives = ports.quantities(
             [
@@ -146,7 +153,8 @@ class BinaryRig(Rig):
         return super().clocks(0)
 
     def datapath(self, m: Module) -> None:
-        m.submodules.core = self.stepped(EnableInserter(~self.done)(self.core))
+        # One more step would mend any fault in the results' own registers.
+        m.submodules.core = self.stepped(EnableInserter(~self.sequencer.ended)(self.core))
         m.d.comb += self.sequencer.bits.eq(0)
         for name, member in self.core.signature.members.items():
             outer, inner = Value.cast(getattr(self, name)), Value.cast(getattr(self.core, name))
