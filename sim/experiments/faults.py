@@ -72,6 +72,7 @@ class Campaign:
     ) -> None:
         self.design, self.rig, self.bits, self.progress = design, design.rig(), bits, progress
         require_range("bits", bits, 1, self.rig.max_bits)
+        self.rig.shorten(bits)
         wires = [each.partition("[")[0] for each in at if each.rpartition(".")[2] != "*"]
         self.kernel = Kernel(self.rig, flippable=wires, progress=progress)
         state = self.kernel.state

@@ -100,10 +100,10 @@ def test_a_rate_flips_a_wire_that_often(rate):
 def test_the_harness_is_left_out_unless_asked_for_and_hangs_are_counted_apart():
     assert list(faults("tanh").registers) == ["block.counter.register.q"]
     registers = faults("tanh", bits=100, harness=True).registers
-    remaining = registers["sequencer.remaining"]
-    assert remaining.hangs > remaining.runs / 2
-    assert remaining.worst <= 2 * 2
-    assert registers["integrator0.count"].hangs == 0
+    running, count = registers["sequencer.running"], registers["integrator0.count"]
+    assert running.hangs > running.runs / 2
+    assert count.hangs == 0
+    assert 2 * 64 / 100 <= count.worst < 2 * 128 / 100  # It has the 7 bits that 100 needs.
     with pytest.raises(BitneuronError, match="no state of its own"):
         faults("and")
 
