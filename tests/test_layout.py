@@ -29,7 +29,7 @@ FLOORS = [
     ["networks"],
     ["costs", "cores"],
     ["papers/report"],
-    ["papers/van_daalen", "papers/yoshioka"],
+    ["papers/van_daalen", "papers/yoshioka", "papers/binary"],
     ["papers"],
     ["api"],
     ["cli"],

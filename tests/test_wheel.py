@@ -16,7 +16,10 @@ def test_the_wheel_reproduces_both_papers_outside_the_checkout_with_no_compiler(
     zipfile.ZipFile(wheel).extractall(site)
 
     script = (
-        "import bitneuron.cli, bitneuron.boards.host.driver, sys; status = bitneuron.cli.main()\n"
+        "import bitneuron.cli, bitneuron.boards.host.driver, sys\n"
+        # The network's synthesis would take a minute.
+        "from bitneuron.papers.binary import section; section.HIDDEN = 2\n"
+        "status = bitneuron.cli.main()\n"
         "ours = [m for name, m in sys.modules.items() if name.startswith('bitneuron')]\n"
         f"assert all(m.__file__.startswith({str(site)!r}) for m in ours); sys.exit(status)"
     )
@@ -33,5 +36,6 @@ def test_the_wheel_reproduces_both_papers_outside_the_checkout_with_no_compiler(
         assert caption in page
         assert (tmp_path / "out/report" / f"{caption.lower().replace(' ', '-')}.csv").is_file()
     assert "Table 1" in run.stdout
+    assert re.search(r"lowpass +binary, \d+ bits", run.stdout.partition("== Beside binary")[2])
     assert re.match(r"yes +1995, Figure 2", run.stdout.splitlines()[3])
     assert page.count('src="') == page.count('src="data:') >= 5

@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 
 import bitneuron
 from bitneuron.api.rows import trial_for
-from bitneuron.costs.rows import PART_NAMES, Costs, Row
+from bitneuron.costs.rows import Costs
 from bitneuron.support import memo
+from tests.costs.rows import ROW
 
 CIRCUIT = """
 import bitneuron
@@ -35,13 +36,6 @@ module mult #(parameter W = 4) (input clk, input [W-1:0] a, b, output reg [2*W-1
   always @(posedge clk) begin early <= a * b; p <= early; end
 endmodule
 """
-ROW = Row(
-    **dict.fromkeys(("design", "title", "board"), "x"),
-    **dict.fromkeys(("bits", "luts", "ffs", "ram_bits", "clocks", "latency", "clock_edges"), 1),
-    **dict.fromkeys(("error", "accuracy", "fmax_mhz", "toggles"), 0.5),
-    parameters={},
-    parts={part: {"luts": 1, "ffs": 1, "ram_bits": 0} for part in PART_NAMES},
-)
 
 
 class NoTools(Executor):
@@ -246,7 +240,7 @@ def test_a_classifier_overlaps_rows_and_has_a_twin(quickly, tmp_path):
     ours, binary = quickly(network, data=rows, label=labels, binary=True, bits=32)
     found = bitneuron.classify(network, rows, labels, bits=32)
     assert (ours.accuracy, ours.error) == pytest.approx((found.accuracy, 1 - found.agreement))
-    assert ours.clocks <= ours.latency + 1
+    assert (ours.clocks, binary.clocks) == (32, 1)
     assert 0 < binary.error <= ours.error
 
 

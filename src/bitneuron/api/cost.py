@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bitneuron.api.designs import DesignLike
 from bitneuron.costs.rows import Costs, Row
+from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.memo import Memo
 from bitneuron.support.progress import Progress, quiet
@@ -32,12 +33,12 @@ class Question:
     baseline: "DesignLike | None"
     parameters: Mapping[str, Any]
     binary: bool
-    board: "Board | str | None"
+    board: "Board | str"
     route: bool
     data: "Data | None"
     label: "Label"
     reading: Mapping[str, Any]
-    seed: int | None
+    seed: int
 
     @property
     def text(self) -> str | None:
@@ -53,11 +54,11 @@ def cost(
     vary: Mapping[str, Iterable[Any]] | None = None,
     binary: bool = False,
     baseline: "DesignLike | Sequence[DesignLike]" = (),
-    board: "Board | str | None" = None,
+    board: "Board | str" = DEFAULT_BOARD,
     route: bool = True,
     data: "Data | None" = None,
     label: "Label" = None,
-    seed: int | None = None,
+    seed: int = DEFAULT_SEED,
     executor: Executor | None = None,
     progress: Progress = quiet,
     **parameters: Any,

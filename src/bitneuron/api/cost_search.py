@@ -15,7 +15,6 @@ from bitneuron.costs.twins import no_twin, twin_of
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.designs.own import OwnBlock
 from bitneuron.sim.fast.machine import cores
-from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range, whole_number
 from bitneuron.support.progress import Progress
 from bitneuron.support.tables import DataSource
@@ -31,7 +30,7 @@ def answer(
     progress: Progress,
 ) -> Iterator[tuple[int, list[Row]]]:
     """The rows for each `wanted` question, as they come. The questions share their options."""
-    first, board = questions[0], find_board(questions[0].board or DEFAULT_BOARD)
+    first, board = questions[0], find_board(questions[0].board)
     if first.route:
         try:
             require_tools(board)
@@ -40,7 +39,6 @@ def answer(
     loaded = _load(questions)
     points = {k: _point(questions[k], loaded) for k in wanted}
     data = None if first.data is None else DataSource(first.data, **first.reading)
-    seed = DEFAULT_SEED if first.seed is None else first.seed
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ThreadPoolExecutor(cores()))
         search = CostSearch(board, executor, route=first.route)
@@ -48,7 +46,7 @@ def answer(
         pending: dict[int, list[Pending]] = {}
         for k, (design, own, bits) in points.items():
             progress("measuring errors", len(pending) / len(points))
-            trial, shown = trial_for(design, data, first.label, seed), first.parameters
+            trial, shown = trial_for(design, data, first.label, first.seed), first.parameters
             if own:
                 pending[k] = [search.baseline(own, design, trial, shown)]
                 continue

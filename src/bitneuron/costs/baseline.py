@@ -163,9 +163,11 @@ def fit(own: OwnBlock, like: Design, trial: Trial) -> Baseline:
     ports = list(dict.fromkeys(each.port for each in words.gives))
     with blaming(defined_at(own.make)):
         machine = Machine(Kernel(words, recorded=ports), len(rows))
-    seen = machine.step(2 * MAX_LATENCY, draft.encode(rows))
-    moving = np.any([(x != x[-1]).any(axis=(1, 2)) for x in seen.values()], axis=0)
-    if (latency := int(np.flatnonzero(moving).max(initial=-1)) + 1) > MAX_LATENCY:
+    seen, latency = machine.step(1, draft.encode(rows)), 0
+    for clock in range(1, 2 * MAX_LATENCY):
+        before, seen = seen, machine.step()
+        latency = latency if all(np.array_equal(before[x], seen[x]) for x in ports) else clock
+    if latency > MAX_LATENCY:
         raise BitneuronError(
             f"the outputs of {own.title} do not settle in {MAX_LATENCY:,} clocks of held inputs"
         )

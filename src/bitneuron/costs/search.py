@@ -49,7 +49,7 @@ class CostSearch:
     def twin(self, design: Design, trial: Trial, error: float | None) -> Pending | None:
         """The row of the narrowest twin that errs no more than `error`, if the design has twins."""
         if (key := (design.title, _digest(trial))) not in self._twins:
-            first = None if trial.wanted is None else twin_of(design)
+            first = twin_of(design)
             self._twins[key] = Twins(first, trial) if first else None
         if (twins := self._twins[key]) is None:
             return None

@@ -74,6 +74,8 @@ class Twins:
     """The twins like `first` of every width, each scored on `trial` when that is first needed."""
 
     def __init__(self, first: BinaryTwin, trial: Trial) -> None:
+        if trial.wanted is None:
+            raise BitneuronError("a circuit has no binary twin unless its blocks have an ideal")
         self.at: Callable[[int], BinaryTwin] = cache(lambda width: replace(first, width=width))
         self.score: Callable[[int], Score] = cache(lambda width: trial.score(self.at(width), 1))
 
@@ -93,7 +95,7 @@ class Twins:
 
 def as_accurate(design: Design, trial: Trial, bits: int) -> BinaryTwin:
     """The narrowest twin that errs no more on `trial` than the design does at `bits`."""
-    if trial.wanted is None or (first := twin_of(design)) is None:
+    if (first := twin_of(design)) is None:
         raise no_twin(design.title)
     twins = Twins(first, trial)
     return twins.at(twins.narrowest(trial.score(design, bits).error))

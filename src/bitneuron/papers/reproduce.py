@@ -20,6 +20,7 @@ SECTIONS = {
     "the feedback ReLU": "bitneuron.papers.yoshioka.relu_feedback:section",
     "upsets and area": "bitneuron.papers.yoshioka.relu_costs:section",
     "Iris": "bitneuron.papers.yoshioka.iris:section",
+    "beside binary": "bitneuron.papers.binary.section:section",
 }
 """For each stage, the function of a seed and a `Progress` that measures its `Section`."""
 

@@ -1,0 +1,158 @@
+"""The report's last section: whether streams are worth it, against fixed point."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from bitneuron.costs.rows import Row
+from bitneuron.papers.binary.contests import INPUT_WIDTH, LENGTHS, MARGIN, RATES, Contest, contests
+from bitneuron.papers.report.content import Picture, Section
+from bitneuron.papers.report.pictures import drawn
+from bitneuron.sim.experiments.faults import Harm
+from bitneuron.sim.plot import log_scales, styled
+from bitneuron.support.cache import cached
+from bitneuron.support.memo import installation
+from bitneuron.support.progress import Progress
+from bitneuron.support.text import TextTable, percent, significant
+
+HIDDEN = 10
+"""The network's hidden neurons. Synthesis of the twin takes several seconds for each."""
+_STRUCK = {"core": "streams, core alone", "whole": "streams, all", "twin": "binary"}
+
+
+def _harm(contest: Contest, harm: Harm) -> float:
+    return harm.error if contest.float_error is None else harm.changed
+
+
+def _of_rows(figure: Callable[[Row], float]) -> Callable[[Contest], tuple[float, float]]:
+    return lambda x: (figure(x.streams), figure(x.binary))
+
+
+MEASURES: Mapping[str, Callable[[Contest], tuple[float, float]]] = {
+    "LUTs": _of_rows(lambda row: row.luts),
+    "LUTs of the core alone": _of_rows(lambda row: row.parts["core"]["luts"]),
+    "clocks": _of_rows(lambda row: row.clocks),
+    "LUTs times clocks": _of_rows(lambda row: row.luts * row.clocks),
+    "toggles": _of_rows(lambda row: row.toggles),
+    "harm from upsets": lambda x: (_harm(x, x.whole[0]), _harm(x, x.twin[0])),
+    "harm from upsets of the core alone": lambda x: (
+        _harm(x, x.core[0]),
+        _harm(x, x.twin[0]),
+    ),
+}
+"""What streams and binary each take of something. Less is better."""
+
+
+def outcome(measure: str, found: Sequence[Contest]) -> str:
+    """A sentence on who wins where, and by what factor."""
+    pairs = {each.streams.design: MEASURES[measure](each) for each in found}
+    wins = {
+        "binary wins": {name: (a, b) for name, (a, b) in pairs.items() if b < a},
+        "streams win": {name: (b, a) for name, (a, b) in pairs.items() if a < b},
+    }
+    clauses = [
+        f"{side} on "
+        + ", ".join(
+            f"{x} ({significant(a / b, 2)} times)" if b else x for x, (a, b) in some.items()
+        )
+        for side, some in wins.items()
+        if some
+    ]
+    return f"In {measure}, {'; '.join(clauses) or 'neither wins'}."
+
+
+def _costs(found: Sequence[Contest]) -> TextTable:
+    rows = [
+        [
+            each.streams.design,
+            f"streams of {row.bits}" if row.bits else f"binary, {row.parameters['width']} bits",
+            significant(row.error),
+            *(f"{x:,}" for x in (row.luts, row.parts["core"]["luts"], row.ffs, row.clocks)),
+            significant(row.toggles),
+            f"{row.clock_edges:,}",
+        ]
+        for each in found
+        for row in (each.streams, each.binary)
+    ]
+    headers = ["error", "LUTs", "core LUTs", "flip-flops", "clocks", "toggles"]
+    caption = (
+        "The cost of one result on an iCE40. The error is root-mean-square, or for the network "
+        "the share of test images that it gets wrong"
+    )
+    return TextTable(caption, ["design", "as", *headers, "clock edges"], rows, labels=2)
+
+
+def _upsets(found: Sequence[Contest]) -> TextTable:
+    rows = []
+    for each in found:
+        for side, label in _STRUCK.items():
+            harm: Harm = getattr(each, side)[0]
+            numbers = significant(_harm(each, harm)), f"{harm.hangs:,}", f"{harm.runs:,}"
+            rows.append([each.streams.design, label, *numbers])
+    caption = (
+        f"Every flip-flop flips at random, once in {1 / RATES[0]:,.0f} clocks. The harm is the "
+        "root-mean-square change of the result, or for the network the share of classes that change"
+    )
+    return TextTable(caption, ["design", "struck", "harm", "hangs", "runs"], rows, labels=2)
+
+
+def _picture(found: Sequence[Contest]) -> Picture:
+    with styled(11.0, 3.2) as figure:
+        row = figure.subplots(1, len(found), squeeze=False)[0]
+        for axes, each in zip(row, found, strict=True):
+            for side, label in _STRUCK.items():
+                harms = [_harm(each, harm) or np.nan for harm in getattr(each, side)]
+                axes.plot(1000 * np.array(RATES), harms, ".-", label=label)
+            axes.set(title=each.streams.design, xlabel="flips in 1,000 clocks")
+            log_scales(axes)
+        row[0].set_ylabel("harm")
+        figure.legend(*row[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        return drawn("The harm at each rate of upsets, which is for each flip-flop.", figure)
+
+
+def written(found: Sequence[Contest]) -> Section:
+    """The section, from the network's contest and then the circuits'."""
+    network, whole = found[0], [name for name in MEASURES if "alone" not in name]
+    pairs = [MEASURES[name](each) for name in whole for each in found]
+    errors = network.float_error, network.streams.error, network.binary.error
+    right = [percent(1 - (error or 0)) for error in errors]
+    return Section(
+        "Beside binary",
+        [
+            "A network for handwritten digits and three example circuits, each beside the same "
+            "formula in fixed point, at the narrowest width that is as accurate. The circuits' "
+            f"streams are made from inputs of {INPUT_WIDTH} bits. Of {len(pairs)} comparisons, in "
+            f"{', '.join(whole[:-1])} and {whole[-1]}, binary wins "
+            f"{sum(b < a for a, b in pairs)} and streams win {sum(a < b for a, b in pairs)}.",
+            _costs(found),
+            f"The network's streams are lengthened, up to {LENGTHS[-1]:,} bits, and its twin's "
+            f"words are widened, until each is within {100 * MARGIN:g} points of the float model "
+            "on the test images. That gets "
+            f"{right[0]} of them right, streams {right[1]} and binary {right[2]}.",
+            f"{outcome('LUTs', found)} The core is what is left without the generators and "
+            "counters, which is the cost where data comes and goes as streams. "
+            + outcome("LUTs of the core alone", found),
+            f"{outcome('clocks', found)} {outcome('LUTs times clocks', found)} Nothing is routed "
+            "here, so time is in clocks. The network's twin shares no adders between neurons and "
+            "is not tuned on the data, so a compiler of binary networks can make a smaller one.",
+            f"{outcome('toggles', found)} Toggles are those of every net of the netlist, sampled "
+            "once a clock. They stand in for energy, and are not joules.",
+            _upsets(found),
+            _picture(found),
+            "The rate is for each flip-flop and clock, since a stream is exposed for all its "
+            "length. Its generators and counters hold binary numbers, and runs in which they hang "
+            f"count towards no harm. {outcome('harm from upsets', found)} "
+            + outcome("harm from upsets of the core alone", found),
+        ],
+    )
+
+
+def section(seed: int, progress: Progress) -> Section:
+    """Measure the contests, unless this installation has done so."""
+
+    def measure() -> bytes:
+        return msgspec.json.encode(contests(HIDDEN, seed, progress))
+
+    kept = cached("contests", [installation(), repr((HIDDEN, seed))], measure)
+    return written(msgspec.json.decode(kept, type=list[Contest]))
