@@ -4,6 +4,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Sequence
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from bitneuron.support.text import TextTable, percent
 
 LENGTHS = (16, 32, 64, 128, 256, 1024)
 MODELS = 5
+DETECTORS = 24
 
 
 def _accuracies(name: str, cases: Sequence[tuple]) -> list[str]:
@@ -74,11 +76,12 @@ def others() -> TextTable:
     return TextTable(caption, ["model", "default length", "mean", "worst"], rows)
 
 
-def detectors(seeds: Sequence[int] = range(100, 124)) -> TextTable:
-    """Detectors of a rare class, on which nothing was tuned, at their default lengths."""
+def detectors() -> TextTable:
+    """Detectors of a rare class at their default lengths. Seeds below 200 were for tuning."""
     rows, used = [], []
-    for seed in seeds:
-        model = trained.detector(seed)
+    models = ((seed, trained.detector(seed)) for seed in count(200))
+    working = ((seed, x) for seed, x in models if x.pipeline.predict(x.train).sum() >= 5)
+    for seed, model in islice(working, DETECTORS):
         network = compile_network(model.pipeline, model.train).network
         rare = classify(network, model.test).by_class()["1"]
         allowed = 2 + rare["float"] / 10

@@ -142,6 +142,8 @@ def test_two_rare_classes_that_could_be_swapped_are_not_guessed():
 def test_a_cautious_detector_is_not_taken_for_a_guess():
     rows = np.arange(1000.0)[:, np.newaxis]
     assert job(steps(995.5), rows, 1 * (rows[:, 0] >= 950)).doubt is None
+    with pytest.raises(BitneuronError, match="near chance"):
+        job(steps(350), rows, 1 * (rows[:, 0] >= 950))
 
 
 @pytest.mark.parametrize(

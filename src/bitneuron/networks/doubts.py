@@ -75,9 +75,14 @@ def guessing(answers: Integers, truth: Integers | None, classes: int) -> str | N
     """The float model says the same of every row, or is near chance on the labels."""
     if (answers == answers[0]).all():
         return f"the float model gives every row the same class: {_ASK}"
-    if truth is not None and above_chance(answers, truth, classes) < ABOVE_CHANCE:
+    if truth is None:
+        return None
+    # A detector that flags most rows has a fine recall, so the share of all rows counts too.
+    right = float(np.mean(answers == truth))
+    overall = (right * classes - 1) / (classes - 1)
+    if min(above_chance(answers, truth, classes), overall) < ABOVE_CHANCE:
         return (
-            f"the float model is near chance here, with {np.mean(answers == truth):.1%} of the "
+            f"the float model is near chance here, with {right:.1%} of the "
             f"rows right: {_ASK}, and that the labels are its own"
         )
     return None

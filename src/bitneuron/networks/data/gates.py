@@ -20,6 +20,8 @@ ACCURACY_LOSS = 0.005
 CLASS_CHANGE = 0.05
 """The rows that a class may gain or lose, as a share of those that it has."""
 BORDER_CHANGE = 0.04
+RARE_SHARE = 1 / 3
+"""A rare class gets this much of those two, since a few rows of it are a large share."""
 VALUE_ERROR = 0.02
 """The error of a value, as a share of its spread."""
 _SCORE_ERROR = 5
@@ -145,6 +147,7 @@ class ClassGates(Gates):
         self.chosen = np.union1d(self._sample, np.flatnonzero(certain))
         self._weights = np.where(certain[self.chosen], 1, len(data) / len(self._sample))
         self._sizes = np.array([len(own) for own in members])
+        self._care = np.where(np.isin(np.arange(classes), rare), RARE_SHARE, 1)
         self._truth = None if truth is None else truth[self.chosen]
 
         present = np.flatnonzero(self._sizes)
@@ -170,9 +173,9 @@ class ClassGates(Gates):
         )
         # One row may lie on the boundary itself, unless it is all that its class has.
         stray = np.where(self._sizes == 1, 0.5, 1)
-        allowed = np.maximum(CLASS_CHANGE * self._sizes * share, stray)
+        allowed = np.maximum(CLASS_CHANGE * self._sizes * self._care * share, stray)
         real_share = min(share + 1 / (1 - AGREEMENT) / real, 1)
-        border = int(borders.reshape(-1, self._each).sum(axis=1).max())
+        borders, care = borders.reshape(-1, self._each).sum(axis=1), self._care[self._sizes > 0]
         accuracy = float_accuracy = None
         if self._truth is not None:
             accuracy, float_accuracy = (self._mean(x == self._truth) for x in (found, expected))
@@ -181,14 +184,14 @@ class ClassGates(Gates):
             ((float_accuracy or 0) - (accuracy or 0)) / ACCURACY_LOSS,
             (changed / allowed).max(),
             blends.mean() / (1 - BLEND_AGREEMENT) / share,
-            border / (BORDER_CHANGE * self._each * share + 2),
+            (borders / (BORDER_CHANGE * self._each * care * share + 2)).max(),
         )
         shares = {
             "accuracy": accuracy,
             "float_accuracy": float_accuracy,
             "agreement": 1 - self._mean(rows),
             "blend_agreement": 1 - float(blends.mean()),
-            "border_agreement": 1 - border / self._each,
+            "border_agreement": 1 - int(borders.max()) / self._each,
         }
         return Figures(float(max(strains)), shares)
 
