@@ -13,8 +13,8 @@ from bitneuron.api.designs import BUILT_IN
 from bitneuron.sim.designs.fsm import ActivationDesign
 from bitneuron.sim.designs.stream import POINTS
 from bitneuron.sim.fast import Kernel, Machine
-from bitneuron.sim.theory.law import Counts
 from bitneuron.sim.theory.verdict import FALSE_ALARM_RATE, Judge
+from bitneuron.support.aliases import Integers
 from bitneuron.support.text import TextTable
 
 VALUES = np.arange(POINTS, dtype=np.uint8)
@@ -23,7 +23,7 @@ _SWEEPS_AT_ONCE, _CLOCKS_AT_ONCE = 100, 64
 
 def ideal_sweeps(
     design: ActivationDesign, bits: int, sweeps: int, seed: int = 0
-) -> Iterator[Counts]:
+) -> Iterator[Integers]:
     """The counts of each of `sweeps` sweeps of the design's block, on ideal bits."""
     block, rng = design.block(), np.random.default_rng(seed)
     kernel = Kernel(block, streamed=["i"], recorded=["o"])

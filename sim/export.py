@@ -5,7 +5,7 @@ from typing import Any
 
 from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.experiments.trace import CONFIDENCE, Trace
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.files import PathLike, write_atomic
 from bitneuron.support.text import TextTable, csv_text, significant
 

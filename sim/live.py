@@ -5,7 +5,7 @@ import numpy as np
 from bitneuron.sim.designs.stream import POINTS, StreamDesign
 from bitneuron.sim.experiments.sweep import run_sweeps
 from bitneuron.sim.runners.runner import Runner
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.defaults import DEFAULT_SEED, LIVE_BITS
 from bitneuron.support.errors import require_choice, require_range
 from bitneuron.support.progress import Progress, quiet

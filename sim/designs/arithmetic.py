@@ -14,7 +14,7 @@ from bitneuron.sim.designs.block import MAX_STREAMS, BlockDesign, WithCounter
 from bitneuron.sim.designs.design import default
 from bitneuron.sim.designs.stream import Curve, Ideal, independent
 from bitneuron.sim.theory.arithmetic import count_chances, counter_ways
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range
 
 

@@ -12,7 +12,7 @@ from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.sim.designs.design import default
 from bitneuron.sim.designs.stream import StreamDesign, source_caveat
 from bitneuron.sim.theory.arithmetic import counter_ways
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import ParameterError, require_choice, require_range
 
 MAX_STREAMS = 64

@@ -12,7 +12,7 @@ from amaranth.lib.wiring import Component
 
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.runner import Table
-from bitneuron.sim.theory.law import Counts, Floats
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import ParameterError
 
@@ -65,12 +65,12 @@ class Quantity:
         port = getattr(component, self.port)
         return Value.cast(port if self.index is None else port[self.index])
 
-    def column(self, table: Table) -> Counts:
+    def column(self, table: Table) -> Integers:
         """Its number in each row of a runner's settings or results."""
         return table[self.port] if self.index is None else table[self.port][:, self.index]
 
 
-def on_ports(columns: Mapping[Quantity, Counts]) -> Table:
+def on_ports(columns: Mapping[Quantity, Integers]) -> Table:
     """Settings from the codes of inputs. The elements of an array port must be in their order."""
     table = {each.port: codes for each, codes in columns.items() if each.index is None}
     for port in dict.fromkeys(each.port for each in columns if each.index is not None):

@@ -29,8 +29,8 @@ from bitneuron.sim.fast import Unsupported
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.sim.runners.ports import Port
 from bitneuron.sim.theory.chain import Chain, TooLarge
-from bitneuron.sim.theory.law import Floats
 from bitneuron.sim.theory.patterns import pattern_chances
+from bitneuron.support.aliases import Floats
 from bitneuron.support.user_code import UserCodeError, blaming
 
 CORRELATIONS = {None: 0.0, "independent": 0.0, "shared": 1.0}

@@ -16,7 +16,7 @@ from bitneuron.sim.designs.stream import (
     Units,
 )
 from bitneuron.sim.fast import FastRunner, Kernel, Unsupported
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, require_choice
 from bitneuron.support.text import listed
 from bitneuron.support.user_code import blaming, defined_at

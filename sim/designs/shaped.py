@@ -14,7 +14,7 @@ from bitneuron.hdl.threshold import MAX_FAN_IN, SHARE_WIDTH
 from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, independent, source_caveat
 from bitneuron.sim.theory import neuron
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.documents import require_version, write_document
 from bitneuron.support.files import PathLike
 from bitneuron.support.schema import checking, from_fields, require, require_array, to_fields

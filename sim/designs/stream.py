@@ -10,7 +10,8 @@ from amaranth.lib.wiring import Member
 
 from bitneuron.sim.designs.design import Design, Quantity
 from bitneuron.sim.runners.ports import Port
-from bitneuron.sim.theory.law import Binomial, Counts, Floats, Law
+from bitneuron.sim.theory.law import Binomial, Law
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import ParameterError
 
 Units = Literal["probability", "bipolar", "its own"]
@@ -100,7 +101,7 @@ class StreamDesign(Design):
         """A sentence on where it misses its ideal by more than its tolerance, if it does."""
         return None
 
-    def points(self, curve: Curve) -> Counts:
+    def points(self, curve: Curve) -> Integers:
         """The codes that a sweep takes by default: a row for each point, a column for each input.
 
         They cover the range evenly, but do not lie on a coarser grid than the ports force: on
@@ -117,7 +118,7 @@ class StreamDesign(Design):
             places = (np.arange(count)[:, np.newaxis] + places) / count
         return np.unique((places * levels).astype(np.int64), axis=0)
 
-    def probabilities(self, curve: Curve, codes: Counts) -> Floats:
+    def probabilities(self, curve: Curve, codes: Integers) -> Floats:
         """Rows of codes as a curve's law and ideal take them."""
         p = codes / [each.full for each in self.swept(curve)]
         return p[:, 0] if p.shape[1] == 1 else p

@@ -12,7 +12,7 @@ from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.fast.runner import start_run
-from bitneuron.sim.theory.law import Counts, Floats
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet
 
@@ -22,8 +22,8 @@ MEMORY_BITS = 256
 MAX_FLIPS = 1 << 27
 _FLIPS_AT_ONCE = 1 << 22
 
-Strikes = tuple[Counts, Counts, Counts]
-"""Columns of the machine's state, the lanes in which they flip, and after how many clocks."""
+Strikes = tuple[Integers, Integers, Integers]
+"""For each flip: its column of the machine's state, its lane, and the clocks before it."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Campaign:
         if np.isnan(self.calm).any():
             raise BitneuronError(f"{design.title} does not raise done, even without faults")
 
-    def outputs(self, rows: Counts, flips: Strikes | None = None) -> Floats:
+    def outputs(self, rows: Integers, flips: Strikes | None = None) -> Floats:
         """The outputs of a run for each of the row numbers `rows`, or NaN where it hangs.
 
         Clocks are counted from the one that takes `start`.
@@ -115,7 +115,7 @@ class Campaign:
         return np.where(machine.get("done")[:, np.newaxis], outputs, np.nan)
 
     def _in_parts(
-        self, runs: int, size: int, flips: Callable[[Counts], Strikes], stage: str
+        self, runs: int, size: int, flips: Callable[[Integers], Strikes], stage: str
     ) -> Iterator[Floats]:
         """The outputs of `runs` runs, which take the rows in turn, `size` at a time."""
         for first in range(0, runs, size):
@@ -126,7 +126,7 @@ class Campaign:
     def one_at_a_time(self) -> dict[str, Harm]:
         """Each target's harm, the worst first, from flipping each of its bits once in each row.
 
-        A row has one moment, the same for every bit, and the moments are spread over the run.
+        Each row has its own clock for the flip, and those clocks are spread over the run.
         """
         pairs, rng = len(self.calm), self._rng
         # The first clock after `start` restarts the rig, so it would undo any flip before it.
@@ -139,7 +139,7 @@ class Campaign:
         }
         columns = np.concatenate(list(targets.values()))
 
-        def flips(runs: Counts) -> Strikes:
+        def flips(runs: Integers) -> Strikes:
             return columns[runs // pairs], runs - runs[0], moments[runs % pairs].astype(np.int64)
 
         parts = self._in_parts(len(columns) * pairs, self._lanes, flips, "flipping each bit")
@@ -163,7 +163,7 @@ class Campaign:
                 f"in all and {_FLIPS_AT_ONCE:,} a run"
             )
 
-        def flips(numbers: Counts) -> Strikes:
+        def flips(numbers: Integers) -> Strikes:
             lanes = np.repeat(numbers - numbers[0], self._rng.poisson(each, len(numbers)))
             moments = self._rng.integers(1, self.clocks, len(lanes))
             return self._rng.choice(columns, len(lanes)), lanes, moments

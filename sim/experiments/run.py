@@ -10,7 +10,7 @@ from bitneuron.sim.designs.design import Design, Quantity
 from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.runners.runner import Runner, Table
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from bitneuron.hdl.threshold import MAX_FAN_IN, SHARE_WIDTH
 from bitneuron.sim.designs.shaped import ShapedNeuron, interpolated
-from bitneuron.sim.theory.law import Floats
 from bitneuron.sim.theory.neuron import sigmoid
+from bitneuron.support.aliases import Floats
 from bitneuron.support.defaults import SHAPED_INPUTS
 from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.tables import Data, DataSource, Reading, read_table

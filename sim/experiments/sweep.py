@@ -16,8 +16,9 @@ from bitneuron.sim.designs.design import on_ports
 from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.runners.runner import RunFailed, Runner, Table
-from bitneuron.sim.theory.law import Counts, Law, Repeated
+from bitneuron.sim.theory.law import Law, Repeated
 from bitneuron.sim.theory.verdict import Judge, Verdict
+from bitneuron.support.aliases import Integers
 from bitneuron.support.defaults import DEFAULT_SEED, SWEEP_BITS
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet
@@ -174,7 +175,7 @@ def _joined(traces: Sequence[Trace]) -> Trace:
     )
 
 
-def _points(design: StreamDesign, curve: Curve, values: Points) -> Counts:
+def _points(design: StreamDesign, curve: Curve, values: Points) -> Integers:
     """The distinct rows of codes. A repeated row would get the same seed, and the same count."""
     inputs = design.swept(curve)
     if values is None:
@@ -198,7 +199,7 @@ def _points(design: StreamDesign, curve: Curve, values: Points) -> Counts:
     return np.array(list(points), np.int64)
 
 
-def _settings(design: StreamDesign, curve: Curve, points: Counts, bits: int, seed: int) -> Table:
+def _settings(design: StreamDesign, curve: Curve, points: Integers, bits: int, seed: int) -> Table:
     return {
         "seed": np.array([point_seed(seed, curve.name, *point) for point in points.tolist()]),
         "bits": np.full(len(points), bits),

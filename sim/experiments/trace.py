@@ -8,7 +8,8 @@ import numpy as np
 from bitneuron.sim.designs.design import Quantity
 from bitneuron.sim.designs.stream import Curve
 from bitneuron.sim.runners.runner import Table
-from bitneuron.sim.theory.law import Counts, Floats, Law
+from bitneuron.sim.theory.law import Law
+from bitneuron.support.aliases import Floats, Integers
 
 CONFIDENCE = 0.95
 
@@ -24,10 +25,10 @@ class Trace:
     curve: Curve
     inputs: tuple[Quantity, ...]
     output: Quantity
-    values: Counts
+    values: Integers
     probabilities: Floats
     settings: Table
-    counts: Counts
+    counts: Integers
     bits: int
     law: Law | None
     seeds: int = 1

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitneuron.sim.designs.stream import StreamDesign
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.text import listed
 

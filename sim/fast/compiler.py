@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bitneuron.sim.fast.layout import BatchLayout, Numbers, Sliced, limbs
+from bitneuron.sim.fast.layout import BatchLayout, Sliced, limbs
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.program import encode
 from bitneuron.sim.fast.schedule import schedule
 from bitneuron.sim.fast.stages import ClockStage, Stages
+from bitneuron.support.aliases import Integers
 
 
 def slice_logic(
     logic: Logic, recorded: Sequence[str], lanes: int, stage_size: int
-) -> tuple[Sliced, dict[int, Numbers]]:
+) -> tuple[Sliced, dict[int, Integers]]:
     """The design for vectors of `lanes`, and the bits of each cell that are in the state."""
     lowered, pins = Lowering(logic, recorded, lanes), logic.inputs | logic.outputs
     circuit = lowered.circuit

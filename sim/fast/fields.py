@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.sim.fast.layout import LIMB, Field, Numbers, limbs
+from bitneuron.sim.fast.layout import LIMB, Field, limbs
 from bitneuron.sim.runners.ports import Bits, Port, Values
+from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import ParameterError
 
 
@@ -60,7 +61,7 @@ class Fields:
 
         return values
 
-    def table(self, start: int) -> Numbers:
+    def table(self, start: int) -> Integers:
         """The rows for a `Job` that begins at the clock `start`."""
         rows = [row._replace(array=row.array + start * row.clock_bytes) for row in self._rows]
         return np.array(rows, np.int64)

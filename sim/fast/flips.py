@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.sim.fast.layout import Numbers
+from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import ParameterError, require_range
 
 
@@ -13,7 +13,7 @@ class Flips:
     def __init__(self) -> None:
         self._now = 0
         self._sorted = np.empty((3, 0), np.int64)
-        self._added: list[Numbers] = []
+        self._added: list[Integers] = []
 
     def __bool__(self) -> bool:
         return bool(self._added or self._sorted.size)
@@ -37,7 +37,7 @@ class Flips:
         self._added.append(np.array(arrays, np.int64).reshape(3, -1))
         self._added[-1][0] += self._now
 
-    def take(self, clocks: int) -> Numbers:
+    def take(self, clocks: int) -> Integers:
         """Let `clocks` pass, and return the flips that fell due, with the clocks that they took."""
         if self._added:
             flips, self._added = np.hstack([self._sorted, *self._added]), []

@@ -18,12 +18,13 @@ from amaranth import Elaboratable
 
 from bitneuron.sim.fast import emit, runtime, scalar, target
 from bitneuron.sim.fast.compiler import slice_logic
-from bitneuron.sim.fast.layout import PORTS, BatchLayout, Numbers, Op, Sliced
+from bitneuron.sim.fast.layout import PORTS, BatchLayout, Op, Sliced
 from bitneuron.sim.fast.logic import CombinationalLoop, Logic
 from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
 from bitneuron.sim.fast.recipes import recipe_of, sources
 from bitneuron.sim.fast.target import Library, Target
+from bitneuron.support.aliases import Integers
 from bitneuron.support.cache import cached
 from bitneuron.support.errors import require_choice
 from bitneuron.support.progress import Progress, quiet
@@ -135,7 +136,7 @@ class Kernel:
             return netlist, netlist.logic(flippable)
 
         @_without_collection()
-        def build() -> tuple[Logic, Sliced, dict[int, Numbers]]:
+        def build() -> tuple[Logic, Sliced, dict[int, Integers]]:
             netlist, logic = elaborated()
             for name in self.recorded:
                 require_choice("pin", name, logic.inputs | logic.outputs)

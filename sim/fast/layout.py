@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.sim.runners.ports import Port
-
-Numbers = NDArray[np.int64]
+from bitneuron.support.aliases import Integers
 
 IN_USE, ZERO, OPERANDS = range(3)
 """Fixed slots: the mask of lanes in use, all zeros, and the first of a memory port's operands."""
@@ -91,11 +90,11 @@ class BatchLayout:
     size: int
     pins: dict[str, list[int]]
     records: dict[str, list[int]]
-    addresses: Numbers
-    strides: Numbers
-    stages: Numbers
+    addresses: Integers
+    strides: Integers
+    stages: Integers
 
-    def locate(self, columns: Numbers, lanes: Numbers) -> Numbers:
+    def locate(self, columns: Integers, lanes: Integers) -> Integers:
         """The place of state bits, in bits from the start of the first batch."""
         batch, lane = np.divmod(lanes, self.lanes)
         bit, word = np.divmod(lane, max(1, self.lanes // 64))

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from bitneuron.sim.fast.fields import Fields, aligned
 from bitneuron.sim.fast.flips import Flips
 from bitneuron.sim.fast.kernel import Code, Kernel
-from bitneuron.sim.fast.layout import IN_USE, Numbers
+from bitneuron.sim.fast.layout import IN_USE
 from bitneuron.sim.fast.runtime import Job
 from bitneuron.sim.runners.ports import Bits, Values
+from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import ParameterError, require_choice, require_range
 
 TILE = 8
@@ -161,12 +162,12 @@ class Machine:
             for name, values in inputs.items():
                 self.set(name, values)
 
-    def _invert(self, columns: Numbers, lanes: Numbers) -> None:
+    def _invert(self, columns: Integers, lanes: Integers) -> None:
         places = self._code.layout.locate(columns, lanes)
         np.bitwise_xor.at(self._memory, places >> 3, (1 << (places & 7)).astype(np.uint8))
         self._settled = False
 
-    def _due(self, clocks: int, tile: int) -> tuple[Numbers, int]:
+    def _due(self, clocks: int, tile: int) -> tuple[Integers, int]:
         """The flips of the next `clocks`, as the rows of a `Job`, and the time of one batch."""
         layout, stages = self._code.layout, len(self._code.stages)
         period = -(-clocks // tile) * stages * tile
@@ -179,7 +180,7 @@ class Machine:
 
     def _drive(
         self,
-        stages: Numbers,
+        stages: Integers,
         clocks: int,
         taken: Fields,
         given: Fields,

@@ -8,10 +8,11 @@ from math import inf
 import numpy as np
 
 from bitneuron.sim.fast.ir import Routine, Value, module
-from bitneuron.sim.fast.layout import BatchLayout, Numbers, limbs
+from bitneuron.sim.fast.layout import BatchLayout, limbs
 from bitneuron.sim.fast.logic import PLACE, REGISTERS, Cell, Logic, Nets, reached
 from bitneuron.sim.fast.runtime import STAGE
 from bitneuron.sim.fast.target import Target
+from bitneuron.support.aliases import Integers
 
 _PLAIN = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 _COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", ">": "gt", "<=": "le", ">=": "ge"}
@@ -62,7 +63,7 @@ class Scalar:
     """
 
     def __init__(
-        self, logic: Logic, state: Mapping[int, Numbers], recorded: Sequence[str], target: Target
+        self, logic: Logic, state: Mapping[int, Integers], recorded: Sequence[str], target: Target
     ) -> None:
         self.logic, self.cells, self._size = logic, logic.cells, 0
         self._pins = pins = logic.inputs | logic.outputs

@@ -7,10 +7,11 @@ import numpy as np
 
 from bitneuron.sim.fast import words
 from bitneuron.sim.fast.circuit import GateCircuit, MemoryPort
-from bitneuron.sim.fast.layout import Access, Numbers, Op
+from bitneuron.sim.fast.layout import Access, Op
 from bitneuron.sim.fast.logic import Cell, reached
 from bitneuron.sim.fast.words import Literals
 from bitneuron.sim.runners.ports import Bits
+from bitneuron.support.aliases import Integers
 
 _DEEP = 64
 
@@ -54,7 +55,7 @@ class MemoryRows:
                 circuit.allocate(8 * len(packed) + 1)
             self._banks[low] = Access(first, row_bytes, lane_bytes, 0, width, 0)
 
-    def places(self) -> tuple[Numbers, Numbers]:
+    def places(self) -> tuple[Integers, Integers]:
         """For each bit, row by row, the `addresses` and `strides` of a `Layout`."""
         gap, rows = 8 * self._slot_bytes if self.sliced else 1, np.arange(self.depth)[:, None]
         banks = self._banks.values()

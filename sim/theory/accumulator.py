@@ -18,7 +18,8 @@ from bitneuron.sim.theory import fsm
 from bitneuron.sim.theory.arithmetic import count_chances
 from bitneuron.sim.theory.chain import Chain
 from bitneuron.sim.theory.chernoff import spread_of
-from bitneuron.sim.theory.law import Counts, Floats, Law
+from bitneuron.sim.theory.law import Law
+from bitneuron.support.aliases import Floats, Integers
 
 HORIZON = 1024
 MAX_SIZE = 256
@@ -113,7 +114,7 @@ class AccumulatorLaw(Law):
         first, second = (m.reshape(shape)[:, reach, self.states // 2] for m in (first, second))
         return np.array([first + steps / 2, second + steps / 4 - first**2])
 
-    def tail(self, counts: Counts) -> Floats:
+    def tail(self, counts: Integers) -> Floats:
         centre = _either(self.rising, *self.plain)[0]
         nearest = np.clip(centre, counts - self.settling, counts + self.settling)
         rising, falling = (

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 
 # A part of the counter, as (what it counts, ones among its inputs, patterns that do so).
 _WIRE = ((0, 0, 1), (1, 1, 1))

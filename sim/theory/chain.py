@@ -17,7 +17,8 @@ from threadpoolctl import ThreadpoolController
 
 from bitneuron.sim.theory.arithmetic import count_chances
 from bitneuron.sim.theory.chernoff import ChernoffLaw, Indices
-from bitneuron.sim.theory.law import Counts, Floats, Law
+from bitneuron.sim.theory.law import Law
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import ParameterError, require_range
 
 State = TypeVar("State", bound=Hashable)
@@ -44,8 +45,8 @@ class Chain:
     states that cannot be reached and merge those that no input tells apart.
     """
 
-    next_state: Counts
-    output: Counts
+    next_state: Integers
+    output: Integers
     chances: Chances
 
     @classmethod
@@ -147,7 +148,7 @@ def _batches(chain: Chain, count: int) -> Iterator[slice]:
         yield from (slice(first, first + size) for first in range(0, count, size))
 
 
-def _distinct(rows: Counts) -> tuple[Indices, Indices]:
+def _distinct(rows: Integers) -> tuple[Indices, Indices]:
     """The first of each kind of row, and the kind of every row."""
     words = np.ascontiguousarray(rows, ">u4").view(f"V{4 * rows.shape[1]}").ravel()
     _, first, kinds = np.unique(words, return_index=True, return_inverse=True)
@@ -156,7 +157,7 @@ def _distinct(rows: Counts) -> tuple[Indices, Indices]:
 
 def _explore(
     rule: Callable[[State, int], tuple[State, int]], start: State, symbols: int, limit: int
-) -> tuple[Counts, Counts]:
+) -> tuple[Integers, Integers]:
     """The tables of the states that `rule` reaches from `start`, numbered as they are met."""
     queue, numbers, table = [start], {start: 0}, []
     for state in queue:

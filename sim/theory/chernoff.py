@@ -5,7 +5,8 @@ from abc import abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.sim.theory.law import Counts, Floats, Law
+from bitneuron.sim.theory.law import Law
+from bitneuron.support.aliases import Floats, Integers
 
 Indices = NDArray[np.intp]
 _HALVINGS = 6
@@ -36,7 +37,7 @@ class ChernoffLaw(Law):
         tilts, points = np.broadcast_arrays(tilt, np.arange(len(self.mean)))
         return self._log_mgf(points.ravel(), tilts.ravel()).reshape(tilts.shape)
 
-    def tail(self, counts: Counts) -> Floats:
+    def tail(self, counts: Integers) -> Floats:
         deviations = counts - self.mean
         far = np.abs(deviations) > np.maximum(_UNREMARKABLE * self.spread, 0.5)
         points, deviations = np.nonzero(far)[-1], deviations[far]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bitneuron.sim.theory.arithmetic import counter_ways
 from bitneuron.sim.theory.chain import Chain
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 
 _ONE_BIT = counter_ways(1)
 

@@ -3,10 +3,8 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Counts = NDArray[np.int64]
+from bitneuron.support.aliases import Floats, Integers
 
 
 class Law(ABC):
@@ -20,14 +18,14 @@ class Law(ABC):
     spread: Floats
 
     @abstractmethod
-    def tail(self, counts: Counts) -> Floats:
+    def tail(self, counts: Integers) -> Floats:
         """The chance of `counts` or of anything further out on its side, or a bound above that."""
 
     @abstractmethod
     def log_mgf(self, tilt: Floats) -> Floats:
         """log E exp(`tilt` (count - `mean`))."""
 
-    def z(self, counts: Counts) -> Floats:
+    def z(self, counts: Integers) -> Floats:
         """How many spreads each count is above its mean: infinite if theory rules it out."""
         deviation = counts - self.mean
         certain = self.spread == 0
@@ -43,7 +41,7 @@ class Binomial(Law):
         self.mean = bits * self.probability
         self.spread = np.sqrt(self.mean * (1 - self.probability))
 
-    def tail(self, counts: Counts) -> Floats:
+    def tail(self, counts: Integers) -> Floats:
         from scipy.special import bdtr, bdtrc
 
         at_most = bdtr(np.minimum(counts, self.bits), self.bits, self.probability)
@@ -61,7 +59,7 @@ class Repeated(Law):
         self.law, self.times = law, times
         self.mean, self.spread = np.tile(law.mean, times), np.tile(law.spread, times)
 
-    def tail(self, counts: Counts) -> Floats:
+    def tail(self, counts: Integers) -> Floats:
         return self.law.tail(counts.reshape(-1, len(self.law.mean))).reshape(counts.shape)
 
     def log_mgf(self, tilt: Floats) -> Floats:

@@ -4,7 +4,7 @@ from math import comb
 
 import numpy as np
 
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 
 
 def sigmoid(p: Floats, *, threshold: int, inputs: int) -> Floats:

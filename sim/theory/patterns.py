@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 
 
 def pattern_chances(p: Floats, correlation: float = 0.0) -> Floats:

@@ -16,7 +16,8 @@ from typing import Literal
 
 import numpy as np
 
-from bitneuron.sim.theory.law import Counts, Floats, Law
+from bitneuron.sim.theory.law import Law
+from bitneuron.support.aliases import Floats, Integers
 
 FALSE_ALARM_RATE = 1e-3
 _SHARE = FALSE_ALARM_RATE / 2
@@ -40,7 +41,7 @@ class Judge:
         self.laws = dict(laws)
         self._tilts = {name: _tilts(law) for name, law in laws.items()}
 
-    def verdict(self, counts: Mapping[str, Counts], values: Counts) -> Verdict:
+    def verdict(self, counts: Mapping[str, Integers], values: Integers) -> Verdict:
         """The verdict on each curve's `counts`, measured at the input `values`."""
         tails = np.array([law.tail(counts[name]) for name, law in self.laws.items()])
         if 2 * tails.size * tails.min() < _SHARE:
@@ -66,7 +67,7 @@ class Judge:
             f"(a false alarm comes at most once in {1 / FALSE_ALARM_RATE:,.0f} sweeps)",
         )
 
-    def _evidence(self, name: str, counts: Counts) -> Floats:
+    def _evidence(self, name: str, counts: Integers) -> Floats:
         """The logarithm of a curve's product for each of `_WAYS` and each of `_ERRORS`."""
         tilts, log_mgf = self._tilts[name]
         high, low = tilts * (counts - self.laws[name].mean) - log_mgf

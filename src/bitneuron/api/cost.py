@@ -27,7 +27,7 @@ _READING = ("ignore", "header", "decimal")
 
 @dataclass(frozen=True)
 class Question:
-    """All that the rows of one point depend on. With a `baseline`, its row is the only one."""
+    """All that the rows of one point depend on. With a `baseline`, only that has a row."""
 
     design: DesignLike
     baseline: "DesignLike | None"

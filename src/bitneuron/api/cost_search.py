@@ -61,7 +61,7 @@ def answer(
 
 
 def _load(questions: Sequence["Question"]) -> dict[int, Design]:
-    """Each design and baseline, by the identity of its name, if together they fit the options."""
+    """Each design and baseline, by the `id` of what named it. Unusable options are refused."""
     designs = {id(x.design): x.design for x in questions}
     baselines = {id(x.baseline): x.baseline for x in questions if x.baseline is not None}
     loaded = {key: load_design(name) for key, name in (designs | baselines).items()}

@@ -17,7 +17,7 @@ from bitneuron.circuits.twin import BinaryTwin
 from bitneuron.hdl.weighted_sum import PRECISION
 from bitneuron.sim.designs.design import FIXED, Quantity
 from bitneuron.sim.designs.stream import Curve, StreamDesign
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import TextTable
 from bitneuron.support.user_code import blaming, defined_at

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bitneuron.circuits.formula import Call, Formula, Function, Node, Output, Sum
-from bitneuron.sim.theory.law import Floats
+from bitneuron.circuits.formula import Call, Formula, Node, NumpyFunction, Output, Sum
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 
 MAX_PIECES = 256
@@ -26,7 +26,7 @@ def find_curves(formula: Formula) -> dict[Node, Node]:
                 stems[node] = node
             continue
         stems[node] = found.pop()
-        if isinstance(node, Function) or any(operand in curves for operand in node.operands):
+        if isinstance(node, NumpyFunction) or any(operand in curves for operand in node.operands):
             curves[node] = stems[node]
     return curves
 

@@ -15,7 +15,7 @@ import numpy as np
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 
 from bitneuron.hdl.table import look_up
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 
 MAX_TABLE_BITS = 10
 _TABLE_BITS_PER_LUT = 24
@@ -60,9 +60,9 @@ class Word:
         offset = self.offset + self.unit * (2**-bits - 1) / 2
         return Word(n, least, most, self.unit * 2**-bits, offset, self.ready)
 
-    def rounded(self, step: float) -> "Word":
-        """The same value without the bits that are finer than about `step`."""
-        spare = min(round(log2(step / abs(self.unit))), len(self.n) - 1)
+    def rounded(self, resolution: float) -> "Word":
+        """The same value without the bits that are finer than about `resolution`."""
+        spare = min(round(log2(resolution / abs(self.unit))), len(self.n) - 1)
         return self.shifted(-max(spare, 0))
 
     def unsigned(self) -> "Word":
@@ -158,21 +158,21 @@ class Datapath:
             heapq.heappush(heap, (w.ready, w.most - w.least, k, w))
         return heap[0][-1]
 
-    def sum(self, words: Sequence[Word], step: float) -> Word:
+    def sum(self, words: Sequence[Word], resolution: float) -> Word:
         """By shifts and adds. Words of one weight are added before they are multiplied."""
         alike: dict[str, list[Word]] = {}
         constant = 0.0
         for word in words:
-            if abs(word.unit) * (word.most - word.least) < step / 2 / len(words):
+            if abs(word.unit) * (word.most - word.least) < resolution / 2 / len(words):
                 constant += word.offset + word.unit * (word.least + word.most) / 2
             else:
                 alike.setdefault(f"{abs(word.unit):.12g}", []).append(word)
         groups = [self._add(group) for group in alike.values()]
         if len(groups) < 2:
-            return (groups[0] if groups else Word(Const(0), 0, 0, step)).scaled(1, constant)
+            return (groups[0] if groups else Word(Const(0), 0, 0, resolution)).scaled(1, constant)
         # The widest word's weight is made a power of two, which needs no adder.
         unit = abs(max(groups, key=lambda w: abs(w.unit) * (w.most - w.least)).unit)
-        unit *= 2.0 ** round(log2(step / sqrt(2 * len(groups)) / unit))
+        unit *= 2.0 ** round(log2(resolution / sqrt(2 * len(groups)) / unit))
         digits = [signed_digits(w.unit / unit, 1 / (w.most - w.least)) for w in groups]
         idle = max(min((power for each in digits for _, power in each), default=0), 0)
         parts = []
@@ -208,7 +208,7 @@ class Datapath:
         n = Mux(word.n < 0, -word.n, word.n)
         return self.held(replace(word, n=n, least=0, most=max(word.most, -word.least)))
 
-    def extreme(self, a: Word, b: Word, step: float, *, larger: bool) -> Word:
+    def extreme(self, a: Word, b: Word, resolution: float, *, larger: bool) -> Word:
         """The larger or the smaller: by one comparison, if the two have one scale."""
         if isclose(a.unit, b.unit) and abs(a.offset - b.offset) < abs(a.unit) / 2:
             a, b = self.aligned(a, b)
@@ -217,7 +217,7 @@ class Datapath:
             ints = n, pick(a.least, b.least), pick(a.most, b.most)
             return self.held(Word(*ints, a.unit, a.offset, max(a.ready, b.ready)))
         ends = (0, np.inf) if larger else (-np.inf, 0)
-        return self.sum([b, self.clip(self.sum([a, b.scaled(-1)], step), *ends)], step)
+        return self.sum([b, self.clip(self.sum([a, b.scaled(-1)], resolution), *ends)], resolution)
 
     def _iterate(self, ready: int, count: int, *changes: tuple[Signal, Value | int, Value]) -> int:
         """Give each register its first value, and then its next `count` times. Says when done."""
@@ -226,11 +226,11 @@ class Datapath:
             self.m.d.sync += [r.eq(Mux(loaded, then, first)) for r, first, then in changes]
         return ready + 1 + count
 
-    def multiply(self, a: Word, b: Word, step: float) -> Word:
+    def multiply(self, a: Word, b: Word, resolution: float) -> Word:
         """Adds `a` for each 1 of `b`, and halves. The offsets' products are added afterwards."""
         b, a = sorted((a.unsigned(), b.unsigned()), key=lambda word: len(word.n))
         count = len(b.n)
-        wide = a.bare.shifted(max(round(log2(abs(a.unit * b.unit) * 2**count / step)), 0))
+        wide = a.bare.shifted(max(round(log2(abs(a.unit * b.unit) * 2**count / resolution)), 0))
         bits, total = self.register(count, "_bits"), self.register(len(wide.n), "_total")
         ready = self._iterate(
             max(a.ready, b.ready),
@@ -241,14 +241,14 @@ class Datapath:
         unit = a.unit * b.unit * wide.unit * 2**count
         product = Word(total, 0, wide.most * b.most >> count, unit, unit / 2, ready)
         others = [replace(a, offset=0).scaled(b.offset), b.scaled(a.offset)]
-        return self.sum([product, *others], step)
+        return self.sum([product, *others], resolution)
 
-    def divide(self, a: Word, b: Word, most: float, step: float) -> Word:
+    def divide(self, a: Word, b: Word, most: float, resolution: float) -> Word:
         """`a` / `b` for a, b >= 0, by restoring division. It is at least `most` if it would be."""
         a, b = (self.clip(self.from_zero(word), 0, np.inf).unsigned() for word in (a, b))
         scale = ceil(log2(most * b.unit / a.unit) - 1e-9)
         full = a.unit / b.unit * 2.0**scale
-        count = max(round(log2(full / step)), 1)
+        count = max(round(log2(full / resolution)), 1)
         x, y = a.n.shift_left(max(-scale, 0)), b.n.shift_left(max(scale, 0))
         rest = self.register(max(len(x), len(y) + 1), "_rest")
         bits = self.register(count + 1, "_bits")
@@ -263,10 +263,10 @@ class Datapath:
         top, unit = 2**count - 1, full / 2**count
         return self.held(Word(Mux(bits[-1], top, bits[:-1]), 0, top, unit, unit / 2, ready))
 
-    def square_root(self, a: Word, step: float) -> Word:
+    def square_root(self, a: Word, resolution: float) -> Word:
         """Digit by digit, as by hand."""
         a = self.clip(self.from_zero(a), 0, np.inf).unsigned()
-        a = a.shifted(max(round(log2(a.unit / step**2)), 0))
+        a = a.shifted(max(round(log2(a.unit / resolution**2)), 0))
         count = (len(a.n) + 1) // 2
         digits, root = self.register(2 * count, "_digits"), self.register(count, "_root")
         rest = self.register(count + 1, "_rest")
@@ -281,12 +281,12 @@ class Datapath:
         )
         return Word(root, 0, int(sqrt(a.most)), sqrt(a.unit), sqrt(a.unit) / 2, ready)
 
-    def _table(self, index: Word, values: Floats, step: float) -> Word:
-        whole = np.rint((values - values.min()) / step).astype(int).tolist()
+    def _table(self, index: Word, values: Floats, resolution: float) -> Word:
+        whole = np.rint((values - values.min()) / resolution).astype(int).tolist()
         n = look_up(whole, index.n)
-        return self.held(Word(n, 0, max(whole), step, float(values.min()), index.ready))
+        return self.held(Word(n, 0, max(whole), resolution, float(values.min()), index.ready))
 
-    def function(self, a: Word, function: Callable[[Floats], Floats], step: float) -> Word:
+    def function(self, a: Word, function: Callable[[Floats], Floats], resolution: float) -> Word:
         """By a table, or if that is larger, by tables of a value and a slope, and a multiplier."""
         a = a.unsigned()
         bits = len(a.n)
@@ -297,12 +297,14 @@ class Datapath:
             along = (np.arange(2 ** (sample - top)) + 0.5) * spread - 0.5
             slopes, starts = np.polyfit(along, y.reshape(2**top, -1).T, 1)
             misses = (starts[:, None] + slopes[:, None] * along).ravel() - y
-            if sqrt(np.mean(misses**2)) < step / 4:
+            if sqrt(np.mean(misses**2)) < resolution / 4:
                 break
         tables = (2**bits - 2 * 2**top) / _TABLE_BITS_PER_LUT if bits > 1 else 0
         if bits <= MAX_TABLE_BITS and tables <= _LUTS_PER_INTERPOLATED_BIT:
-            return self._table(a, y, step)
+            return self._table(a, y, resolution)
         below = bits - top
         index, along = replace(a, n=a.n[below:]), Word(a.n[:below], 0, 2**below - 1, ready=a.ready)
-        rise = self.multiply(self._table(index, slopes, step / 2**below), along, step / 2)
-        return self.sum([self._table(index, starts, abs(rise.unit)), rise], step)
+        rise = self.multiply(
+            self._table(index, slopes, resolution / 2**below), along, resolution / 2
+        )
+        return self.sum([self._table(index, starts, abs(rise.unit)), rise], resolution)

@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from bitneuron.sim.designs.own import OwnBlock
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 
 Bounds = tuple[Floats, Floats]
@@ -140,7 +140,7 @@ class Absolute(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Function(Node):
+class NumpyFunction(Node):
     """A NumPy function of one operand. A None in `arguments` is that operand's place."""
 
     function: Callable[..., Floats]

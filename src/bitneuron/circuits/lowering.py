@@ -40,7 +40,7 @@ from bitneuron.hdl.gates import AndMinimum, AndSubtractor, OrMaximum, XorDiffere
 from bitneuron.hdl.pair import PairBlock
 from bitneuron.hdl.piecewise import PiecewiseLinear
 from bitneuron.hdl.weighted_sum import WeightedSum
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.user_code import blaming
 
 T = TypeVar("T")

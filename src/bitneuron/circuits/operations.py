@@ -13,13 +13,13 @@ from bitneuron.circuits.formula import (
     Call,
     Clip,
     Extreme,
-    Function,
     Node,
+    NumpyFunction,
     Product,
     Quotient,
     Sum,
 )
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 
 MAX_TRACED = 50_000
@@ -113,7 +113,7 @@ class Operations:
         if base is not None and n is not None:
             return self.constant(float(np.power(base, n)))
         if n is None or abs(n) > MAX_MULTIPLIED or n % 1:
-            return self.node(Function, (b if n is None else a,), np.power, (base, n))
+            return self.node(NumpyFunction, (b if n is None else a,), np.power, (base, n))
         if n < 0:
             return self.divide(self.constant(1), self.power(a, self.constant(-n)))
         if n < 2:
@@ -143,7 +143,7 @@ class Operations:
 
     def function(self, function: Callable[..., Floats], a: Node, *rest: Any) -> Node:
         """A NumPy function of one value, and of any further arguments that are constant."""
-        return self.node(Function, (a,), function, (None, *rest))
+        return self.node(NumpyFunction, (a,), function, (None, *rest))
 
     def ufunc(self, ufunc: np.ufunc, *x: Node) -> Node:
         """What one of NumPy's elementwise functions gives."""

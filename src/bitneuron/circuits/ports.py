@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from amaranth import Value
 from amaranth.lib.data import ArrayLayout
-from amaranth.lib.wiring import Component, Flow, Member
+from amaranth.lib.wiring import Flow, Member
 
 from bitneuron.sim.designs.design import Quantity
 
@@ -38,9 +37,3 @@ def members(carried: Sequence[Quantity], flow: Flow, width: int) -> dict[str, Me
         each.port: flow(width if each.index is None else ArrayLayout(width, each.index + 1))
         for each in carried
     }
-
-
-def wires(component: Component, quantity: Quantity) -> Value:
-    """The part of a component's port that carries a quantity."""
-    port = getattr(component, quantity.port)
-    return port if quantity.index is None else port[quantity.index]

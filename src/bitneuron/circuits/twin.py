@@ -17,8 +17,8 @@ from bitneuron.circuits.formula import (
     Clip,
     Extreme,
     Formula,
-    Function,
     Node,
+    NumpyFunction,
     Output,
     Product,
     Quotient,
@@ -26,16 +26,16 @@ from bitneuron.circuits.formula import (
     evaluate,
 )
 from bitneuron.circuits.ranges import Range
-from bitneuron.circuits.word_lengths import find_steps
+from bitneuron.circuits.word_lengths import find_resolutions
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.designs.design import FIXED, Design, Quantity
 from bitneuron.sim.runners.runner import Table
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range
 from bitneuron.support.user_code import UserCodeError
 
-MIN_WIDTH, MAX_WIDTH = 2, 20
+MIN_TWIN_WIDTH, MAX_TWIN_WIDTH = 2, 20
 SMALL_TABLE_BITS = 6
 
 
@@ -46,9 +46,11 @@ class _Lowering:
         self, formula: Formula, ranges: Mapping[Node, Range], width: int, codes: list[Value]
     ) -> None:
         self.ranges, self.curves = ranges, find_curves(formula)
-        serial = any(isinstance(x, Product | Quotient | Function | Output) for x in formula.nodes)
+        serial = any(
+            isinstance(x, Product | Quotient | NumpyFunction | Output) for x in formula.nodes
+        )
         self.path = Datapath(pipelined=not serial)
-        self.steps, top = find_steps(formula, ranges, width), 2**width - 1
+        self.resolutions, top = find_resolutions(formula, ranges, width), 2**width - 1
         self.inputs: dict[Node, Word] = {
             x: Word(code, 0, top, (x.high - x.low) / top, x.low)
             for x, code in zip(formula.inputs, codes, strict=True)
@@ -59,10 +61,10 @@ class _Lowering:
         low, high = self.ranges[node]
         if low == high:
             return Word.constant(low)
-        word = self.inputs.get(node) or self._lower(node, self.steps[node])
-        return word.rounded(self.steps[node])
+        word = self.inputs.get(node) or self._lower(node, self.resolutions[node])
+        return word.rounded(self.resolutions[node])
 
-    def _lower(self, node: Node, step: float) -> Word:
+    def _lower(self, node: Node, resolution: float) -> Word:
         path, (low, high), stem = self.path, self.ranges[node], self.curves.get(node)
         if isinstance(node, Output):
             stem, *others = set(node.operands[0].operands)
@@ -70,28 +72,30 @@ class _Lowering:
                 raise UserCodeError(node.where, "a called block of several values has no twin")
         words = [self.word(x) for x in ((stem,) if stem else node.operands)]
         path.name = "curve" if stem else type(node).__name__.lower()
-        is_root = isinstance(node, Function) and node.function is np.sqrt and stem in node.operands
+        is_root = (
+            isinstance(node, NumpyFunction) and node.function is np.sqrt and stem in node.operands
+        )
         if is_root and len(words[0].n) > SMALL_TABLE_BITS:
-            return path.square_root(words[0], step)
+            return path.square_root(words[0], resolution)
         if stem:
             ends = self.ranges[stem]
             return path.function(
-                words[0], lambda x: evaluate([node], {stem: x.clip(*ends)})[:, 0], step
+                words[0], lambda x: evaluate([node], {stem: x.clip(*ends)})[:, 0], resolution
             )
         match node:
             case Sum():
                 terms = [word.scaled(w) for w, word in zip(node.weights, words, strict=True)]
-                return path.sum(terms, step).scaled(1, node.constant)
+                return path.sum(terms, resolution).scaled(1, node.constant)
             case Product():
-                return path.multiply(words[0], words[1], step)
+                return path.multiply(words[0], words[1], resolution)
             case Quotient():
                 sign, base = np.sign(sum(self.ranges[node.operands[1]])), min(low, 0)
                 a, b = (word.scaled(sign) for word in words)
                 a = path.sum([a, b.scaled(-base)], abs(a.unit)) if base else a
-                quotient = path.divide(a, b, high - base, step).scaled(1, base)
+                quotient = path.divide(a, b, high - base, resolution).scaled(1, base)
                 return path.clip(quotient, node.low if low > base else -inf, node.high)
             case Extreme():
-                return path.extreme(words[0], words[1], step, larger=node.larger)
+                return path.extreme(words[0], words[1], resolution, larger=node.larger)
             case Clip():
                 return path.clip(words[0], node.low, node.high)
             case Absolute():
@@ -106,7 +110,7 @@ class BinaryCore(Block):
     """
 
     def __init__(self, formula: Formula, ranges: Mapping[Node, Range], width: int) -> None:
-        require_range("width", width, MIN_WIDTH, MAX_WIDTH)
+        require_range("width", width, MIN_TWIN_WIDTH, MAX_TWIN_WIDTH)
         self.takes = ports.quantities(
             [(x.argument, x.place, x.low, x.high, 2**width - 1) for x in formula.inputs], "code"
         )
@@ -136,9 +140,9 @@ class BinaryCore(Block):
         m = Module()
         m.submodules.datapath = self._datapath
         for each, code in zip(self.takes, self._codes, strict=True):
-            m.d.comb += code.eq(ports.wires(self, each))
+            m.d.comb += code.eq(each.wires(self))
         for each, word in zip(self.gives, self._words, strict=True):
-            m.d.comb += ports.wires(self, each).eq(word.n)
+            m.d.comb += each.wires(self).eq(word.n)
         return m
 
 
@@ -153,7 +157,7 @@ class BinaryRig(Rig):
         return super().clocks(0)
 
     def datapath(self, m: Module) -> None:
-        # One more step would mend any fault in the results' own registers.
+        # One more clock would mend any fault in the results' own registers.
         m.submodules.core = self.stepped(EnableInserter(~self.sequencer.ended)(self.core))
         m.d.comb += self.sequencer.bits.eq(0)
         for name, member in self.core.signature.members.items():

@@ -7,13 +7,15 @@ import numpy as np
 from bitneuron.circuits.curves import find_curves
 from bitneuron.circuits.formula import Call, Formula, Node, Output, Sum, evaluate
 from bitneuron.circuits.ranges import Range
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 
 SAMPLES = 1024
 
 
-def find_steps(formula: Formula, ranges: Mapping[Node, Range], width: int) -> dict[Node, float]:
-    """The step of each value that moves the results by 2^-`width` of their ranges.
+def find_resolutions(
+    formula: Formula, ranges: Mapping[Node, Range], width: int
+) -> dict[Node, float]:
+    """The resolution of each value that moves the results by 2^-`width` of their ranges.
 
     That is in root mean square over uniform inputs, by the chain rule from the results backwards.
     A value that seldom matters still keeps half of `width` bits, and none has more than twice.

@@ -9,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from bitneuron.cores.core import Core
 from bitneuron.sim.designs.design import on_ports
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.theory.law import Counts
+from bitneuron.support.aliases import Integers
 from bitneuron.support.progress import Progress, quiet
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 24
@@ -17,7 +17,7 @@ _CLOCKS = 50_000
 """A bench has as many rows as fit in this many clocks, from `_FEWEST_ROWS` to `_MOST_ROWS`."""
 
 
-def answers(core: Core, codes: Counts, progress: Progress = quiet) -> list[list[int]]:
+def answers(core: Core, codes: Integers, progress: Progress = quiet) -> list[list[int]]:
     """The rows that `core` must give for rows of `codes`, from the design's rig without a core."""
     settings = on_ports(dict(zip(core.takes, codes.T, strict=True)))
     with FastRunner(core.design.rig()) as runner:

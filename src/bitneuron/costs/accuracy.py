@@ -9,7 +9,7 @@ from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.experiments.run import run_rows
 from bitneuron.sim.experiments.sweep import pooled, run_sweeps
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.theory.law import Counts, Floats
+from bitneuron.support.aliases import Floats, Integers
 
 FEWEST_ROWS, MOST_ROWS = 1 << 10, 1 << 14
 
@@ -30,7 +30,7 @@ class Trial:
     wanted: Floats | None
     seed: int
     classifies: bool = False
-    truth: Counts | None = None
+    truth: Integers | None = None
 
     def score(self, design: Design, bits: int) -> Score:
         """Run the RTL on the rows, each with its own seed. If `wanted` is None, sweep it."""
@@ -58,7 +58,7 @@ class Trial:
         return Score(float(np.sqrt(np.mean(misses**2))) if len(misses) else None)
 
 
-def shuffled(count: int, seed: int) -> Counts:
+def shuffled(count: int, seed: int) -> Integers:
     """Which of `count` rows to try: each equally often, or of too many a random sample."""
     order = np.random.default_rng(seed).permutation(count)
     return np.tile(order, -(-FEWEST_ROWS // count))[:MOST_ROWS]

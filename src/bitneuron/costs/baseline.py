@@ -19,7 +19,7 @@ from bitneuron.sim.designs.own import OwnBlock
 from bitneuron.sim.experiments.run import arrays, typical_rows
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.runners.runner import Table
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed
 from bitneuron.support.user_code import blaming, defined_at

@@ -17,7 +17,7 @@ from bitneuron.sim.experiments.run import typical_rows
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.runners.runner import Table
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 
 Phase: TypeAlias = tuple[int, Mapping[str, ArrayLike]]
 """A number of clocks, and the inputs to set before them, with a value for each lane or for all."""

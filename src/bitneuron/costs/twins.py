@@ -10,14 +10,14 @@ import numpy as np
 from bitneuron.circuits.circuit import Circuit
 from bitneuron.circuits.ranges import find_ranges
 from bitneuron.circuits.tracing import trace
-from bitneuron.circuits.twin import MAX_WIDTH, MIN_WIDTH, BinaryTwin
+from bitneuron.circuits.twin import MAX_TWIN_WIDTH, MIN_TWIN_WIDTH, BinaryTwin
 from bitneuron.costs.accuracy import Score, Trial
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.graph.functions import Function
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.sim.designs.design import FIXED, Design
 from bitneuron.sim.runners.runner import Table
-from bitneuron.sim.theory.law import Floats
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 
 _FIRST_WIDTH = 6
@@ -86,9 +86,9 @@ class Twins:
             return (self.score(width).error or 0) <= (error or 0)
 
         width = _FIRST_WIDTH
-        while width < MAX_WIDTH and not suffices(width):
+        while width < MAX_TWIN_WIDTH and not suffices(width):
             width += 1
-        while MIN_WIDTH < width <= _FIRST_WIDTH and suffices(width - 1):
+        while MIN_TWIN_WIDTH < width <= _FIRST_WIDTH and suffices(width - 1):
             width -= 1
         return width
 

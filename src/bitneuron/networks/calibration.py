@@ -9,11 +9,12 @@ import numpy as np
 
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classify import Classification
-from bitneuron.networks.data.features import Integers, in_chunks
+from bitneuron.networks.data.features import in_chunks
 from bitneuron.networks.data.gates import Figures, Gates
 from bitneuron.networks.data.samples import Samples
 from bitneuron.networks.fit import Fit
 from bitneuron.sim.runners.runner import RunnerFactory
+from bitneuron.support.aliases import Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bitneuron.networks.data.features import Integers, answers_of
+from bitneuron.networks.data.features import answers_of
 from bitneuron.networks.data.samples import Samples, label_text
 from bitneuron.networks.graph.model import MAX_CLASSES, Model
+from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.text import listed
 

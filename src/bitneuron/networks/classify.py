@@ -10,9 +10,10 @@ import numpy as np
 from bitneuron.networks import doubts
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classes import confusion
-from bitneuron.networks.data.features import Floats, Integers, in_chunks
+from bitneuron.networks.data.features import in_chunks
 from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
 from bitneuron.sim.runners.runner import Runner
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet

@@ -16,7 +16,7 @@ from bitneuron.networks.backends.quantise import WIDTHS, quantise
 from bitneuron.networks.backends.rate import RateNetwork, as_chain
 from bitneuron.networks.calibration import LENGTHS, at_lengths
 from bitneuron.networks.classes import given_names, inferred_names, labels_show_classes
-from bitneuron.networks.data.features import Features, Integers, answers_of
+from bitneuron.networks.data.features import Features, answers_of
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.data.ranges import DRIFT, Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
@@ -25,6 +25,7 @@ from bitneuron.networks.folded.network import fold
 from bitneuron.networks.folded.sizing import choices
 from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.model import Model
+from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import BitneuronError, require_choice, require_range
 from bitneuron.support.progress import Progress
 

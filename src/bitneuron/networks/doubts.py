@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bitneuron.networks.classes import confusion
-from bitneuron.networks.data.features import Features, Floats, Integers
+from bitneuron.networks.data.features import Features
 from bitneuron.networks.data.gates import VALUE_ERROR
 from bitneuron.networks.data.samples import Samples
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed, shown
 

@@ -12,10 +12,10 @@ from bitneuron.hdl.delay import MAX_DELAY
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.counter_network import MAX_COUNTER_LAYERS, longest_delay, slot_inputs
 from bitneuron.networks.backends.counter import LEVELS, CounterNetwork, layer_laws
-from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.data.ranges import Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
 from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet

@@ -76,4 +76,4 @@ def reproduce(
 
 
 def _within(stage: str, progress: Progress) -> Progress:
-    return lambda step, fraction: progress(f"{stage}: {step}", fraction)
+    return lambda part, fraction: progress(f"{stage}: {part}", fraction)

@@ -13,10 +13,11 @@ from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Scale
 from bitneuron.networks.backends.rate_area import RateArea, rate_area
 from bitneuron.networks.backends.wires import Wires, pulses
-from bitneuron.networks.data.features import Features, Floats, Integers
+from bitneuron.networks.data.features import Features
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import Graph
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 
 WIDTHS = (8, 10, 12, 16)

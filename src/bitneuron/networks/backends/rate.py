@@ -10,13 +10,13 @@ from bitneuron.hdl.rate import MAX_ROOM
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
-from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import MAX_LAYERS, Graph
 from bitneuron.networks.passes.unroll import unrolled
 from bitneuron.sim.designs.design import FIXED, Estimate
 from bitneuron.sim.runners.runner import RunnerFactory
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require, require_array

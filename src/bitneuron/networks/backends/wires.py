@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from bitneuron.networks.data.features import Floats, Integers
+from bitneuron.support.aliases import Floats, Integers
 
 _ROUNDING = 1 / 12
 """The variance of rounding to a whole number."""

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitneuron.support.aliases import Floats as Floats
+from bitneuron.support.aliases import Integers as Integers
 from bitneuron.support.schema import require, require_array
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 MAX_FEATURES = 4096
 MAX_FEATURE_WIDTH = 16

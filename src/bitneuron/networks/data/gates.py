@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bitneuron.networks.data.features import Features, Floats, Integers, answers_of, in_chunks
+from bitneuron.networks.data.features import Features, answers_of, in_chunks
+from bitneuron.support.aliases import Floats, Integers
 
 ROWS = 1024
 RARE_ROWS = 4096

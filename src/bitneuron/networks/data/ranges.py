@@ -5,14 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bitneuron.networks.data.features import (
-    MAX_FEATURES,
-    MAX_MAGNITUDE,
-    Features,
-    Floats,
-    Integers,
-    in_chunks,
-)
+from bitneuron.networks.data.features import MAX_FEATURES, MAX_MAGNITUDE, Features, in_chunks
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.text import listed, shown
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitneuron.networks.data.encoding import Encoding
-from bitneuron.networks.data.features import Floats, Integers
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.tables import Data as Data
 from bitneuron.support.tables import DataTable, read_table

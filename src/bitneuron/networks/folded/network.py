@@ -12,7 +12,7 @@ from bitneuron.boards.board import Board
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION, USUAL_ARRAY, Array
 from bitneuron.hdl.rigs.folded import FoldedRig
 from bitneuron.networks.backends.network import Network, Scale
-from bitneuron.networks.data.features import Features, Floats
+from bitneuron.networks.data.features import Features
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.folded.quantiser import Quantiser
 from bitneuron.networks.folded.schedule import Schedule
@@ -21,6 +21,7 @@ from bitneuron.networks.folded.stages import Stages
 from bitneuron.networks.graph.functions import X
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.sim.designs.design import FIXED, Estimate
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import ParameterError, require_range
 from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require

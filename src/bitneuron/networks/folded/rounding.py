@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.folded.stages import Codes, ones, signed_bit
+from bitneuron.support.aliases import Floats, Integers
 
 _MOVES = np.array([0, -1, 1])[:, None, None]
 

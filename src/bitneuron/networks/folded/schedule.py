@@ -10,8 +10,8 @@ import numpy as np
 from bitneuron.hdl.folded.engine import run_clocks
 from bitneuron.hdl.folded.multipliers import INVERTED
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, Array, Descriptor, Program, Walk
-from bitneuron.networks.data.features import Integers
 from bitneuron.networks.folded.stages import Stage, Stages
+from bitneuron.support.aliases import Integers
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION
-from bitneuron.networks.data.features import Integers
 from bitneuron.networks.graph.graph import MAX_PRODUCTS, MAX_VALUES
 from bitneuron.networks.graph.layers import Conv, MaxPool, Natural, Positive, Shape, Window
+from bitneuron.support.aliases import Integers
 from bitneuron.support.schema import require, require_array
 
 ONE_CELL = Window()

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from msgspec.structs import replace
 
-from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.graph.graph import MAX_VALUES, Graph, require_limit
 from bitneuron.networks.graph.layers import Layer, Shape
+from bitneuron.support.aliases import Floats, Integers
 
 
 class Select(Layer, frozen=True):

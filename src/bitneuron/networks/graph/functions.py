@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bitneuron.networks.data.features import Floats
+from bitneuron.support.aliases import Floats
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b: a + b,

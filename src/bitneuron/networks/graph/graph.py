@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from bitneuron.networks.data.features import MAX_FEATURES, Floats
+from bitneuron.networks.data.features import MAX_FEATURES
 from bitneuron.networks.graph.functions import RELU, Function, X
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer, MaxPool, Shape
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import ParameterError
 
 MAX_WEIGHTS = 250_000

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from bitneuron.networks.data.features import Floats
 from bitneuron.networks.graph.functions import Function
+from bitneuron.support.aliases import Floats
 
 Positive = Annotated[int, msgspec.Meta(ge=1, le=1 << 20)]
 Natural = Annotated[int, msgspec.Meta(ge=0, le=1 << 20)]

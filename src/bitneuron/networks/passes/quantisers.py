@@ -3,12 +3,12 @@
 import numpy as np
 from msgspec.structs import replace
 
-from bitneuron.networks.data.features import Floats
 from bitneuron.networks.graph.draft import Draft, rewritten
 from bitneuron.networks.graph.functions import Function, X, apply
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Layer
 from bitneuron.networks.passes.simplify import folded
+from bitneuron.support.aliases import Floats
 
 _MEASURED_ROWS = 4096
 

@@ -7,12 +7,12 @@ from math import prod
 import numpy as np
 from msgspec.structs import replace
 
-from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.networks.graph.draft import Draft, Rule, Select, places, rewritten
 from bitneuron.networks.graph.functions import RELU
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer
 from bitneuron.networks.graph.model import Model
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import shown
 

@@ -10,10 +10,10 @@ from math import prod
 
 import numpy as np
 
-from bitneuron.networks.data.features import Floats
 from bitneuron.networks.graph.functions import RELU, Function
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Add, Dense, MaxPool
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import ParameterError
 
 MAX_UNITS = 1024

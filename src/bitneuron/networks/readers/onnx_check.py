@@ -11,7 +11,6 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 from onnx.reference.ops import op_max_pool
 
-from bitneuron.networks.data.features import Floats
 from bitneuron.networks.data.samples import label_text
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation
@@ -19,6 +18,7 @@ from bitneuron.networks.graph.model import Model
 from bitneuron.networks.readers.onnx_heads import Head
 from bitneuron.networks.readers.onnx_moves import target_shape
 from bitneuron.networks.readers.onnx_node import cause
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import shown
 

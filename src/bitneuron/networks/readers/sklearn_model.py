@@ -12,13 +12,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from bitneuron.networks.data.encoding import Encoding, Feature
-from bitneuron.networks.data.features import MAX_FEATURES, Floats
+from bitneuron.networks.data.features import MAX_FEATURES
 from bitneuron.networks.data.samples import Data, Label, Samples, label_text, read_samples
 from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Dense
 from bitneuron.networks.graph.model import Model
 from bitneuron.networks.passes.simplify import folded
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 
 _FUNCTIONS = {"relu": RELU, "logistic": SIGMOID, "tanh": apply("tanh", X), "exp": apply("exp", X)}

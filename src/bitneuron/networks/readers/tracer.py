@@ -9,11 +9,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from bitneuron.networks.data.encoding import Feature
-from bitneuron.networks.data.features import MAX_FEATURES, Integers
+from bitneuron.networks.data.features import MAX_FEATURES
 from bitneuron.networks.graph.draft import Draft, Select, places
 from bitneuron.networks.graph.functions import Function, X, apply
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer, MaxPool, Window
+from bitneuron.support.aliases import Integers
 
 ZERO = -1
 """In a layout, a 0 that padding put there."""

@@ -5,12 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from bitneuron.networks.data.features import Features, Floats, Integers
+from bitneuron.networks.data.features import Features
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.sim.runners.runner import Table
 from bitneuron.sim.theory.arithmetic import counter_ways
 from bitneuron.sim.theory.fsm import apc_tanh
+from bitneuron.support.aliases import Floats, Integers
 
 _TANH_STATES = 4
 

@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 
-from bitneuron.networks.data.features import Floats, Integers
 from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.pictures import drawn
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
@@ -14,6 +13,7 @@ from bitneuron.papers.yoshioka.iris_models import Split, iris_splits
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import FastRunner
 from bitneuron.sim.plot import COLOURS, styled
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
 

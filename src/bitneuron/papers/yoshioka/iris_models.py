@@ -14,9 +14,10 @@ from sklearn.preprocessing import StandardScaler
 
 from bitneuron.networks.backends.rate import RateNetwork
 from bitneuron.networks.compiler import prepare, rate_network
-from bitneuron.networks.data.features import Features, Floats, Integers
+from bitneuron.networks.data.features import Features
 from bitneuron.networks.readers.model import read_model
 from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.support.aliases import Floats, Integers
 
 HIDDEN = (4, 2)
 WEIGHT_DECAY = 0.5

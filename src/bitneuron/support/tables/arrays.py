@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
 from bitneuron.support.tables.cells import number
-from bitneuron.support.tables.table import BATCH_CELLS, Batch, DataTable, Floats, folded
+from bitneuron.support.tables.table import BATCH_CELLS, Batch, DataTable, folded
 from bitneuron.support.text import listed, shown
 
 MAX_ARRAY_BYTES = 512 << 20

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
 from bitneuron.support.tables.cells import any_value, mark_shown, number
 from bitneuron.support.tables.header import is_header, is_word
 from bitneuron.support.tables.lines import SPACES, Lines, Record
-from bitneuron.support.tables.table import BATCH_CELLS, Batch, DataTable, Floats
+from bitneuron.support.tables.table import BATCH_CELLS, Batch, DataTable
 from bitneuron.support.text import listed
 
 _HEAD_ROWS, _HEAD_CELLS = 32, 2048

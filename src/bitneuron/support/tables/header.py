@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from bitneuron.support.aliases import Floats
 from bitneuron.support.tables.cells import any_value, is_missing
-from bitneuron.support.tables.table import Floats, folded
+from bitneuron.support.tables.table import folded
 
 _LONG = 6
 """Of rows of this many numbers in random order, one in 360 rises or falls throughout."""

@@ -6,12 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed, shown
-
-Floats = NDArray[np.float64]
 
 BATCH_CELLS = 1 << 18
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")

@@ -1,0 +1,7 @@
+"""The two types of NumPy array that pass between all floors."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
