@@ -7,12 +7,12 @@ import numpy as np
 
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import IRIS_LENGTHS, UPSET_EVERY, paper_accuracy
-from bitneuron.papers.yoshioka.iris_models import HIDDEN, iris_splits
+from bitneuron.papers.yoshioka.iris_models import IRIS_HIDDEN, iris_splits
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.text import TextTable
 
 STATES = (16, 32, 64, 128)
-INTERVALS = (0, UPSET_EVERY, UPSET_EVERY * sum(HIDDEN))
+INTERVALS = (0, UPSET_EVERY, UPSET_EVERY * sum(IRIS_HIDDEN))
 
 
 def readings(seed: int) -> TextTable:

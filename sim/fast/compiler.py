@@ -9,7 +9,7 @@ from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.program import encode
 from bitneuron.sim.fast.schedule import schedule
-from bitneuron.sim.fast.stages import ClockStage, Stages
+from bitneuron.sim.fast.stages import ClockStage, ClockStages
 from bitneuron.support.aliases import Integers
 
 
@@ -20,7 +20,7 @@ def slice_logic(
     lowered, pins = Lowering(logic, recorded, lanes), logic.inputs | logic.outputs
     circuit = lowered.circuit
     settle = schedule(circuit, ClockStage(circuit.outputs))
-    staged = Stages(circuit, stage_size)
+    staged = ClockStages(circuit, stage_size)
     stages = staged.stages
     free: list[int] = []
     programs = [encode(circuit, schedule(circuit, stage), free) for stage in stages]

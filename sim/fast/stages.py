@@ -53,7 +53,7 @@ def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iter
                 yield component
 
 
-class Stages:
+class ClockStages:
     """The `stages` of a clock, of about `size` registers where loops allow, and their `wires`.
 
     The circuit's graph is rewired, so schedule its `outputs` first.

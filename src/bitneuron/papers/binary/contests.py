@@ -32,12 +32,12 @@ from bitneuron.support.progress import Progress
 from bitneuron.support.tools import SYNTHESISING
 
 RATES = (1e-4, 3e-4, 1e-3, 3e-3)
-"""Of upsets, for each flip-flop and clock."""
+"""The chances of an upset, for each flip-flop and clock."""
 INPUT_WIDTH = 8
 MARGIN = 0.005
-LENGTHS = tuple(2**k for k in range(4, 11))
+LADDER = tuple(2**k for k in range(4, 11))
 _EXPOSURE, _FEWEST_RUNS, _MOST_RUNS = 1 << 27, 1 << 12, 1 << 16
-"""A rate has as many runs as add up to so many flip-flops times clocks, within those limits."""
+"""A rate's runs add up to about this many flip-flops times clocks, within these limits."""
 
 
 def roberts(a: Any, b: Any, c: Any, d: Any) -> Any:
@@ -57,7 +57,7 @@ CIRCUITS = (
     (circuit(gamma), 256),
     (circuit(lowpass, x=[(-1, 1)] * 16), 256),
 )
-"""Those of the examples, with their lengths."""
+"""The examples' circuits, with their stream lengths."""
 
 
 @dataclass(frozen=True)
@@ -99,9 +99,9 @@ def _digits(hidden: int, seed: int) -> _Entrant:
     network = rate_network(prepare(*read_model(pipeline, train)))
     trial = Trial(test, np.eye(len(network.labels))[truth], seed, classifies=True)
     exact = 1 - float(pipeline.score(test, truth))
-    good = (bits for bits in LENGTHS if (trial.score(network, bits).error or 0) <= exact + MARGIN)
+    good = (bits for bits in LADDER if (trial.score(network, bits).error or 0) <= exact + MARGIN)
     network = replace(network, stem=f"digits 64-{hidden}-10")
-    return _Entrant(network, next(good, LENGTHS[-1]), trial, exact)
+    return _Entrant(network, next(good, LADDER[-1]), trial, exact)
 
 
 def _circuit(design: Design, bits: int, seed: int) -> _Entrant:

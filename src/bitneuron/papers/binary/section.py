@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from bitneuron.costs.rows import Row
-from bitneuron.papers.binary.contests import INPUT_WIDTH, LENGTHS, MARGIN, RATES, Contest, contests
+from bitneuron.papers.binary.contests import INPUT_WIDTH, LADDER, MARGIN, RATES, Contest, contests
 from bitneuron.papers.report.content import Picture, Section
 from bitneuron.papers.report.pictures import drawn
 from bitneuron.sim.experiments.faults import Harm
@@ -126,7 +126,7 @@ def written(found: Sequence[Contest]) -> Section:
             f"{', '.join(whole[:-1])} and {whole[-1]}, binary wins "
             f"{sum(b < a for a, b in pairs)} and streams win {sum(a < b for a, b in pairs)}.",
             _costs(found),
-            f"The network's streams are lengthened, up to {LENGTHS[-1]:,} bits, and its twin's "
+            f"The network's streams are lengthened, up to {LADDER[-1]:,} bits, and its twin's "
             f"words are widened, until each is within {100 * MARGIN:g} points of the float model "
             "on the test images. That gets "
             f"{right[0]} of them right, streams {right[1]} and binary {right[2]}.",

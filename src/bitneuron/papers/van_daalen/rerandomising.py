@@ -11,7 +11,7 @@ from bitneuron.sim.plot import styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable
 
-BITS = 100_000
+RECORDED_BITS = 100_000
 VALUE = 48
 LAGS = range(1, 81)
 KEPT = 0.02
@@ -22,7 +22,7 @@ def section(seed: int, progress: Progress) -> Section:
     """Record the stream on both sides of the neuron."""
     design = Rerandomiser()
     settings = {"value": VALUE, "hold": design.hold}
-    streams = record_run(design.rig(), ["before", "after"], settings, bits=BITS, seed=seed)
+    streams = record_run(design.rig(), ["before", "after"], settings, bits=RECORDED_BITS, seed=seed)
     rows, worst = [], {}
     with styled(9.0, 3.2) as figure:
         own, cross = figure.subplots(1, 2, sharey=True)
@@ -49,7 +49,7 @@ def section(seed: int, progress: Progress) -> Section:
             f"{LAGS[-1]} goes from {worst['before']:.3f} to {worst['after']:.3f}.",
             picture,
             TextTable(
-                f"Correlation before and after, on {BITS:,} bits",
+                f"Correlation before and after, on {RECORDED_BITS:,} bits",
                 ["stream", "value", "autocorrelation, lag 1", "SCC with input", "SCC, worst lag"],
                 rows,
             ),

@@ -19,7 +19,7 @@ from bitneuron.networks.readers.model import read_model
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.support.aliases import Floats, Integers
 
-HIDDEN = (4, 2)
+IRIS_HIDDEN = (4, 2)
 WEIGHT_DECAY = 0.5
 """Keeps the weights alike in size, or most of the paper's range of -1 to 1 would be wasted."""
 RESTARTS = 20
@@ -59,7 +59,7 @@ def _trained(rows: Floats, classes: Integers, seed: int, training: dict[str, Any
     """The first restart to fit its training flowers, or the best. So narrow a net often dies."""
     state, tried = np.random.RandomState(seed), []
     for _ in range(RESTARTS):
-        mlp = MLPClassifier(HIDDEN, random_state=state, **training)
+        mlp = MLPClassifier(IRIS_HIDDEN, random_state=state, **training)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             pipeline = make_pipeline(StandardScaler(), mlp).fit(rows, classes)
         tried.append((pipeline.score(rows, classes), pipeline))
