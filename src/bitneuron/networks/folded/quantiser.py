@@ -79,19 +79,20 @@ class Quantised:
 
 
 class Quantiser:
-    """Quantises `graph` at any precisions. Ranges hold `extreme` rows, and errors are least on
-    `usual` ones. `classifier` puts all the outputs on one scale.
+    """Quantises `graph` at any precisions.
+
+    Its ranges hold the `extreme` rows, and its errors are least on the `usual` ones. `classifier`
+    puts all the outputs on one scale.
     """
 
     def __init__(
         self, graph: Graph, features: Features, usual: Floats, extreme: Floats, classifier: bool
     ) -> None:
-        self.graph, self.features, self.classifier = graph, features, classifier
+        self.features, self.classifier = features, classifier
         self.steps = lower(graph)
         self.shapes = [input_shape(graph), *(graph.shapes[step.made] for step in self.steps)]
-        self._random = np.random.default_rng(0)
         count = max(1, _VALUES // sum(map(prod, self.shapes)))
-        self.rows = features.clipped(self._random.permutation(usual)[:count])
+        self.rows = features.clipped(np.random.default_rng(0).permutation(usual)[:count])
         made = [0, *(step.made for step in self.steps)]
         batches = [[batch[k] for k in made] for batch in graph.batches(self.rows)]
         self._floats = [
@@ -150,7 +151,7 @@ class Quantiser:
         return float(step.conv.weights[0].size * np.square(counts).sum() / (signal or np.inf))
 
     def __call__(self, precisions: Sequence[int]) -> Quantised:
-        """The stages, with 2^precision clocks in each one's streams."""
+        """The stages, with streams of 2^precision bits."""
         channels = self.shapes[0][0]
         low, high = (x.reshape(channels, -1) for x in (self.features.low, self.features.high))
         grids = [self._for_readers(0, Grid(low.min(axis=1), high.max(axis=1)), precisions)]
@@ -222,6 +223,8 @@ class Quantiser:
         level = sums.step / 2 ** (LEVEL_WIDTH - sums.width)
         level = np.where(level > 0, level, np.inf)
         gains = np.ceil(np.log2(np.clip(finest / level, 2.0**-MAX_GAIN, 2.0**MAX_GAIN)))
+        # A channel that never varies must not widen the shifter.
+        gains[np.isinf(level)] = gains.max()
         count = (level * 2.0**gains).reshape(conv.groups, -1, 1)
         wanted = weights @ (np.clip(inputs, low.mT, high.mT) - low.mT) / count
         sweeps = 0 if is_average(conv.weights, conv.groups) else _SWEEPS
