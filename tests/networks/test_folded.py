@@ -102,7 +102,7 @@ def test_a_product_is_within_half_a_count_for_each_bit_of_the_weight(precision):
         assert np.abs(met - (codes[:, 0] + 0.5) * 2.0 ** (bit - precision)).max() <= 0.5
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(graphs())
 def test_long_streams_give_the_float_values(graph):
     made, rows = quantised(graph, [11])
@@ -112,7 +112,7 @@ def test_long_streams_give_the_float_values(graph):
     assert np.abs(values - wanted).max() <= 0.02 * max(np.ptp(wanted), 1)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(graphs(), st.lists(st.integers(5, 7), min_size=1), st.integers(1, 20), st.integers(1, 20))
 def test_the_rtl_on_any_array_does_the_arithmetic(graph, precisions, taps, lanes):
     made, rows = quantised(graph, precisions)

@@ -147,4 +147,4 @@ def fold(
         if figures.keeps or rung == len(ladder) - 1:
             return tried
         # Errors fall as one over the time. Aim short, since to go too far costs speed for good.
-        wanted = clocks[rung] * min(max(0.7 * figures.strain, _ALL_BUT_FREE), 8)
+        wanted = clocks[rung] * min(max(_ALL_BUT_FREE, 0.7 * figures.strain), 8)
