@@ -5,6 +5,7 @@ from typing import Any
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.api.rows import read_rows, stack_rows
 from bitneuron.api.runners import open_runner
+from bitneuron.circuits.circuit import Circuit
 from bitneuron.sim.experiments.run import arrays, run_rows, shape_of
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
@@ -27,7 +28,8 @@ def run(
 
     The inputs are the columns of `data`, or keywords, whose arrays are broadcast as in NumPy. Other
     keywords are the design's parameters, or say how to read `data`: `ignore`, `header`, `decimal`.
-    A network refuses rows far out of its ranges, unless `anyway`.
+    A network refuses rows far out of its ranges, unless `anyway`. Without `bits`, a circuit
+    refuses results that are far from its formula.
     """
     found = load_design(design)
     found = load_design(found, **{k: keywords.pop(k) for k in found.parameters if k in keywords})
@@ -48,6 +50,8 @@ def run(
             seed=seed,
             progress=progress,
         ).reshape(*rows.shape[:-1], len(found.gives))
+    if bits is None and isinstance(found, Circuit):
+        found.require_near(rows.reshape(-1, rows.shape[-1]), outputs.reshape(-1, len(found.gives)))
     named = {
         name: outputs[..., columns].reshape(rows.shape[:-1] + shape_of(found.gives, columns))
         for name, columns in arrays(found.gives).items()

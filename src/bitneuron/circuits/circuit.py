@@ -16,11 +16,14 @@ from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
 from bitneuron.circuits.twin import BinaryTwin
 from bitneuron.hdl.weighted_sum import PRECISION
 from bitneuron.sim.designs.design import FIXED, Quantity
+from bitneuron.sim.designs.own_base import TOLERANCE
 from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import TextTable
 from bitneuron.support.user_code import blaming, defined_at
+
+_CHECKED = 1024
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -102,6 +105,23 @@ class Circuit(StreamDesign):
     def twin(self, width: int = BinaryTwin.width) -> BinaryTwin:
         """The same formula in binary fixed point, with inputs and results of about `width` bits."""
         return BinaryTwin(formula=self.formula, ranges=self.ranges, width=width)
+
+    def require_near(self, rows: Floats, outputs: Floats) -> None:
+        """Refuse `outputs`, from streams of the default length, that are far from the formula.
+
+        A steep step or a wide inner range can need far longer streams, and only the inputs show it.
+        """
+        some = slice(None, None, len(rows) // _CHECKED + 1)
+        if not len(rows) or (wanted := self.reference(rows[some])) is None:
+            return
+        errors = np.sqrt(np.mean(np.nan_to_num(outputs[some] - wanted) ** 2, axis=0))
+        for each, error in zip(self.gives, errors, strict=True):
+            if each.span and error > TOLERANCE * each.span:
+                raise BitneuronError(
+                    f"at {self.length} bits, {each.name} of {self.title} is "
+                    f"{error / each.span:.0%} of its range from the formula: "
+                    "choose a length with --bits, or narrow the ranges"
+                )
 
     def explain(self) -> TextTable:
         """The blocks that were chosen, as a table to print."""

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from typing import Any
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
@@ -30,9 +29,7 @@ def run(args: argparse.Namespace) -> int:
 
     options.require_outputs(args, args.output)
     design = options.design(args)
-    keywords: dict[str, Any] = {"bits": design.length} | options.given(
-        args, "bits", "seed", "on", "anyway"
-    )
+    keywords = options.given(args, "bits", "seed", "on", "anyway")
     with progress_bar() as progress:
         result = apply(design, args.data, **keywords, **options.reading(args), progress=progress)
     groups = arrays(design.gives)
@@ -53,5 +50,5 @@ def run(args: argparse.Namespace) -> int:
         write_atomic(args.output, text) if args.output else sys.stdout.write(text)
     if args.json:
         listed = {name: values.tolist() for name, values in outputs.items()}
-        options.print_json({"bits": keywords["bits"], "outputs": listed})
+        options.print_json({"bits": args.bits or design.length, "outputs": listed})
     return 0
