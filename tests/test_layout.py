@@ -1,6 +1,7 @@
 import ast
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,24 @@ def test_a_folder_says_what_may_enter_it(folder):
 def test_few_modules_stand_loose(folder):
     loose = [m for m in MODULES if str(m.parent) == folder and not m.name.startswith("board_")]
     assert len(loose) <= 6
+
+
+def names_defined(source):
+    """A module's public classes, type aliases, limits and defaults."""
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.ClassDef):
+            # A subclass that stands in for another library's class may need its name.
+            if not any(ast.unparse(base).endswith(f".{node.name}") for base in node.bases):
+                yield from re.findall(r"^[A-Z]\w*", node.name)
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            targets = re.split("[:=]", ast.unparse(node))[0]
+            yield from re.findall(r"\b(?:(?:MAX|MIN|DEFAULT)_\w+|[A-Z][a-z]\w*)", targets)
+
+
+def test_no_two_classes_or_limits_share_a_name():
+    names = Counter(name for path in MODULES.values() for name in names_defined(path.read_text()))
+    assert {"Rig", "Floats", "MAX_LAYERS"} <= names.keys()
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_only_the_command_line_prints():

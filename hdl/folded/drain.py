@@ -41,7 +41,7 @@ class Drain(Block):
     def elaborate(self, platform: object) -> Module:
         m, program = Module(), self.program
         layers, (tiles, lanes) = program.layers, program.biases.shape
-        counts = [layer.step_counts(program.array) for layer in layers]
+        counts = [layer.round_counts(program.array) for layer in layers]
         cursor = Cursor([layer.tile for layer in layers], counts, (tiles - 1).bit_length())
         next_tile = cursor.add_to(m, "tiles", self.layer, self.loop, self.begin)
         lane = Signal(range(lanes), reset_less=True)

@@ -22,9 +22,9 @@ from bitneuron.hdl.folded.program import (
 )
 
 _TO_BEGIN = 2
-"""From a new layer's number to its `begin`, while its descriptor is read."""
+"""The clocks from a new layer's number to its `begin`, while its descriptor is read."""
 _TO_RAMP = 2
-"""From a `tick` to the 0 of the next step's ramp."""
+"""The clocks from a `tick` to the 0 of the next round's ramp."""
 
 
 def run_clocks(array: Array, layers: Sequence[Descriptor]) -> int:
@@ -40,7 +40,7 @@ class Engine(Block):
     Before that, `feature` loads the first activations in order, when `feature_valid` is high. The
     last layer's levels come out on `output`, when `output_valid` is.
 
-    Three things overlap. While one step is streamed, the next one's activations are gathered, and
+    Three things overlap. While one round is streamed, the next one's activations are gathered, and
     the sums that the one before completed are drained. Layers do not overlap.
     """
 
@@ -128,18 +128,18 @@ class Engine(Block):
         ]
 
     def _stream(self, m: Module, nest: Nest, pulses: Pulses, drain: Drain) -> None:
-        """Multiply what each step has gathered, and hand the finished sums to the drain."""
+        """Multiply what each round has gathered, and hand the finished sums to the drain."""
         program, layers, width = self.program, self.program.layers, self.program.code_width
         m.submodules.weights = weights = WeightStreams(program)
         m.submodules.multipliers = multipliers = Multipliers(
             program.array, sum_width=program.sum_width
         )
-        # `after` is the loop that moved after the step being streamed, if there is one.
+        # `after` is the loop that moved after the round being streamed, if there is one.
         busy = Signal()
         after = Signal(LOOP_WIDTH)
         ended = Signal(LOOP_WIDTH)
         turn = delayed(m, "turn", nest.tick)
-        stepped, stop = turn & busy, busy & (after == Loop.LAYER)
+        streamed, stop = turn & busy, busy & (after == Loop.LAYER)
         with m.If(turn):
             m.d.sync += [busy.eq(~stop), after.eq(nest.loop), ended.eq(after)]
         skips = [width - layer.precision for layer in layers]
@@ -147,7 +147,7 @@ class Engine(Block):
             Walk(layer.weights.origin - skip, layer.weights.strides)
             for layer, skip in zip(layers, skips, strict=True)
         ]
-        counts = [layer.step_counts(program.array) for layer in layers]
+        counts = [layer.round_counts(program.array) for layer in layers]
         bases = Cursor(walks, counts, len(weights.base))
 
         # Shorter streams leave the ramp's lowest bits at 0.
@@ -160,11 +160,11 @@ class Engine(Block):
             m.d.sync += [ramp.eq(ramp + rise), live.eq(~ramp[-1])]
 
         signs = delayed(m, "signs", turn, 1 + weights.latency)
-        summed = delayed(m, "summed", stepped & (after >= Loop.POOL_X), 1 + weights.latency)
+        summed = delayed(m, "summed", streamed & (after >= Loop.POOL_X), 1 + weights.latency)
         m.d.comb += [
             nest.end.eq(turn & stop),
             weights.ramp.eq(ramp),
-            weights.base.eq(bases.add_to(m, "bases", nest.layer, after, stepped)),
+            weights.base.eq(bases.add_to(m, "bases", nest.layer, after, streamed)),
             weights.skipped.eq(look_up(m, "skips", skips, nest.layer)),
             pulses.ramp.eq(delayed(m, "ramp", ramp, weights.latency - 1, reset=False)),
             multipliers.one.eq(pulses.one),

@@ -49,12 +49,12 @@ class Pulses(Block):
 
 
 class WeightStreams(Block):
-    """`o` has a bit of each weight of the step at `base`: the signs when `ramp` is 0.
+    """`o` has a bit of each weight of the round at `base`: the signs when `ramp` is 0.
 
     Otherwise it is the magnitudes' top bit if the ramp is odd, the next if it is twice an odd
     number, and so on. So a magnitude of n is a stream of n ones, evenly spread, and the ROM is
     its only generator. The halves of that stream are alike, so only the first comes out. If the
-    ramp's lowest `skipped` bits stay 0, the step's words start that far after `base`. Latency: 3,
+    ramp's lowest `skipped` bits stay 0, the round's words start that far after `base`. Latency: 3,
     and 2 from `base`.
     """
 

@@ -48,11 +48,12 @@ class Cursor(Block):
 
 
 class Nest(Block):
-    """Runs the loops of `layer`, from `begin` on, in steps of a fixed number of clocks.
+    """Runs the loops of `layer`, from `begin` on, in rounds of a fixed number of clocks.
 
-    `gather` is high on the first `taps` clocks of each step, and `tick` on the last of those. The
+    `gather` is high on the first `taps` clocks of each round, and `tick` on the last of those. The
     loops go on with each `gather` until a sum has all its inputs. A clock later, `moved` is high
-    and `loop` holds the outermost loop that moved. Steps go on until `end`, after the last sum too.
+    and `loop` holds the outermost loop that moved. Rounds go on until `end`, after the last sum
+    too.
     """
 
     layer: Signal
@@ -91,7 +92,7 @@ class Nest(Block):
 
         inner = self._add_loops(m, range(Loop.POOL_X), advance)
         summing = advance & inner.all()
-        # Sums end a step apart at least, so the outer loops have time for a register on each side.
+        # Sums end a round apart at least, so the outer loops have time for a register on each side.
         outer = self._add_loops(m, range(Loop.POOL_X, Loop.LAYER), delayed(m, "carry", summing))
         next_outer = delayed(m, "outer", _first_going_on(outer, Loop.POOL_X, Loop.LAYER))
         with m.If(advance):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 LEVEL_WIDTH = 14
 """The bits of an output, and the most that an activation or a weight's magnitude may have."""
 MIN_PRECISION = 5
-"""A step must outlast the array's pipeline, and this makes it 17 clocks long."""
+"""A round must outlast the array's pipeline, and this makes it 17 clocks long."""
 LOGIC_DEPTH = 64
 """A table of more rows than this goes in block RAM."""
 
@@ -45,16 +45,16 @@ class Array:
         """One for each tap in each lane."""
         return self.taps * self.lanes
 
-    def steps(self, inputs: int) -> int:
-        """How many fillings of the taps a sum of `inputs` products takes."""
+    def rounds(self, inputs: int) -> int:
+        """How many rounds a sum of `inputs` products takes. A round fills the taps once."""
         return -(-inputs // self.taps)
 
     def period(self, inputs: int, precision: int) -> int:
-        """The clocks of one of those steps: enough to stream, to gather, and to drain.
+        """The clocks of one round: enough to stream, to gather, and to drain.
 
         The signs take one, and a stream goes by at two bits a clock.
         """
-        return max(1 + 2 ** (precision - 1), self.taps, -(-self.lanes // self.steps(inputs)))
+        return max(1 + 2 ** (precision - 1), self.taps, -(-self.lanes // self.rounds(inputs)))
 
     def __str__(self) -> str:
         return f"{self.taps} by {self.lanes} stream multipliers"
@@ -87,8 +87,8 @@ class Descriptor:
     """One layer. `counts` says how often each `Loop` runs.
 
     Each turn of the nest reads the activation at `address`, or takes the level `pad` if `y` and
-    `x` are not within `height` and `width`. `weights` finds a step's words, and `tile` a sum's
-    constants: to them, the innermost loop counts steps. What the layer makes goes through the
+    `x` are not within `height` and `width`. `weights` finds a round's words, and `tile` a sum's
+    constants: to them, the innermost loop counts rounds. What the layer makes goes through the
     table numbered `table`, if any, and its `outputs` are written in order from `target` on.
     """
 
@@ -122,20 +122,20 @@ class Descriptor:
         """Whether it takes the maximum of several sums."""
         return prod(self.counts[Loop.POOL_X : Loop.TILE]) > 1
 
-    def step_counts(self, array: Array) -> tuple[int, ...]:
-        """`counts`, with one loop of steps in place of the three that make a sum."""
-        return (array.steps(self.inputs), *self.counts[Loop.POOL_X :])
+    def round_counts(self, array: Array) -> tuple[int, ...]:
+        """`counts`, with one loop of rounds in place of the three that make a sum."""
+        return (array.rounds(self.inputs), *self.counts[Loop.POOL_X :])
 
     def clocks(self, array: Array) -> int:
         """The clocks in which the array works on it."""
-        return prod(self.step_counts(array)) * array.period(self.inputs, self.precision)
+        return prod(self.round_counts(array)) * array.period(self.inputs, self.precision)
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     """A whole network, for one `array`.
 
-    `weights[word, lane, tap]` are bits. A step has a word of signs, and then one for each bit of
+    `weights[word, lane, tap]` are bits. A round has a word of signs, and then one for each bit of
     the magnitudes, from the highest. `biases`, `gains` and `used` are by [tile, lane]. A sum and
     its bias add up modulo 2^`sum_width` to a signed number. `tables[table, index]` are levels.
     The first `features` of the `depth` activations are loaded, as codes of `feature_width` bits.

@@ -81,11 +81,11 @@ def graphs(draw):
 
 
 def quantised(graph, precisions):
-    """`graph` on normal rows, with `precisions` for its steps in turn. Also, those rows."""
+    """`graph` on normal rows, with `precisions` for its stages in turn. Also, those rows."""
     rows = np.random.default_rng(0).normal(size=(64, graph.inputs))
     features = Features(None, rows.min(axis=0), rows.max(axis=0), 8)
     quantiser = Quantiser(graph, features, rows, rows, classifier=False)
-    return quantiser(np.resize(precisions, len(quantiser.steps)).tolist()), rows
+    return quantiser(np.resize(precisions, len(quantiser.ops)).tolist()), rows
 
 
 def measured(stages, array, codes):
@@ -108,7 +108,7 @@ def test_long_streams_give_the_float_values(graph):
     made, rows = quantised(graph, [11])
     wanted = graph(rows).reshape(len(rows), graph.shapes[-1][0], -1)
     levels = made.stages(made.features.codes(rows)).reshape(wanted.shape)
-    values = made.outputs.low[:, None] + made.outputs.step[:, None] * levels
+    values = made.outputs.low[:, None] + made.outputs.resolution[:, None] * levels
     assert np.abs(values - wanted).max() <= 0.02 * max(np.ptp(wanted), 1)
 
 

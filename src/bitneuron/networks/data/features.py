@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.support.aliases import Floats as Floats
-from bitneuron.support.aliases import Integers as Integers
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.schema import require, require_array
 
 MAX_FEATURES = 4096

@@ -1,4 +1,4 @@
-"""Every layer of a graph as the one step that the machine knows: convolve, activate, pool."""
+"""Every layer of a graph as the one operation that the machine knows: convolve, activate, pool."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -21,12 +21,12 @@ from bitneuron.networks.graph.layers import (
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Operation:
     """`conv` of the buffers `sources`, then `function`, then the maximum over `pool`.
 
-    Buffer 0 holds the features, and step k writes buffer k + 1. Two sources are convolved as one
-    tensor in which their channels alternate. The padding is worth `fill`. `sums` and `made` number
-    the graph's tensors that equal the convolution and the whole step.
+    Buffer 0 holds the features, and operation k writes buffer k + 1. Two sources are convolved as
+    one tensor in which their channels alternate. The padding is worth `fill`. `sums` and `made`
+    number the graph's tensors that equal the convolution and the whole operation.
     """
 
     sources: tuple[int, ...]
@@ -54,24 +54,24 @@ def input_shape(graph: Graph) -> Shape:
     return (graph.inputs, 1, 1) if dense and graph.layers else graph.input
 
 
-def lower(graph: Graph) -> list[Step]:
-    """The steps that compute `graph`. The last is a bare convolution."""
+def lower(graph: Graph) -> list[Operation]:
+    """The operations that compute `graph`. The last is a bare convolution."""
     shapes = [input_shape(graph), *graph.shapes[1:]]
     readers = Counter(tensor for layer in graph.layers for tensor in layer.inputs)
-    steps: list[Step] = []
+    ops: list[Operation] = []
     buffers = {0: 0}
 
-    def append(step: Step) -> None:
-        steps.append(step)
-        buffers[step.made] = len(steps)
+    def append(op: Operation) -> None:
+        ops.append(op)
+        buffers[op.made] = len(ops)
 
-    def copy(tensor: int, window: Window = ONE_CELL) -> Step:
-        return Step((buffers[tensor],), _sum_of(1, shapes[tensor], window), tensor, tensor)
+    def copy(tensor: int, window: Window = ONE_CELL) -> Operation:
+        return Operation((buffers[tensor],), _sum_of(1, shapes[tensor], window), tensor, tensor)
 
     for made, layer in enumerate(graph.layers, 1):
         first = layer.inputs[0]
-        if first and readers[first] == 1 and (fused := _fused(steps[buffers[first] - 1], layer)):
-            steps[buffers[first] - 1] = replace(fused, made=made)
+        if first and readers[first] == 1 and (fused := _fused(ops[buffers[first] - 1], layer)):
+            ops[buffers[first] - 1] = replace(fused, made=made)
             buffers[made] = buffers[first]
         elif isinstance(layer, Activation):
             append(replace(copy(first), function=layer.function, made=made))
@@ -84,21 +84,21 @@ def lower(graph: Graph) -> list[Step]:
             if unlike and 0 in map(buffers.get, layer.inputs):
                 append(copy(0))
             sources = tuple(buffers[tensor] for tensor in layer.inputs)
-            append(Step(sources, _convolution(layer, shapes[first]), made, made))
-    if buffers[len(graph)] != len(steps) or not steps or steps[-1].function or steps[-1].pools:
+            append(Operation(sources, _convolution(layer, shapes[first]), made, made))
+    if buffers[len(graph)] != len(ops) or not ops or ops[-1].function or ops[-1].pools:
         append(copy(len(graph)))
-    return steps
+    return ops
 
 
-def _fused(step: Step, layer: Layer) -> Step | None:
-    """`step` with `layer` after it, if one step can do both."""
+def _fused(op: Operation, layer: Layer) -> Operation | None:
+    """`op` with `layer` after it, if one operation can do both."""
     # Of the functions that may follow a maximum, only a rising one may precede it instead.
-    if isinstance(layer, Activation) and not step.function:
-        if not step.pools or layer.function == RELU:
-            return replace(step, function=layer.function)
-    elif isinstance(layer, MaxPool) and not step.pools and not any(layer.window.padding):
+    if isinstance(layer, Activation) and not op.function:
+        if not op.pools or layer.function == RELU:
+            return replace(op, function=layer.function)
+    elif isinstance(layer, MaxPool) and not op.pools and not any(layer.window.padding):
         overlaps = np.greater(layer.window.size, layer.window.stride).any()
-        return None if overlaps else replace(step, pool=layer.window)
+        return None if overlaps else replace(op, pool=layer.window)
     return None
 
 

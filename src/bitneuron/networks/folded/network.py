@@ -116,10 +116,10 @@ def fold(
         progress(f"quantising for {length:,} bits", 0)
         made = quantiser(precisions)
         places = body.outputs // len(made.outputs.low)
-        low, step = (x.repeat(places) for x in (made.outputs.low, made.outputs.step))
+        low, resolution = (x.repeat(places) for x in (made.outputs.low, made.outputs.resolution))
         return FoldedNetwork(
             features=made.features,
-            scale=Scale(low, step * length, ending),
+            scale=Scale(low, resolution * length, ending),
             bits=length,
             model=model,
             stages=made.stages,

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION, USUAL_ARRAY
-from bitneuron.networks.data.features import Features, Floats, Integers
-from bitneuron.networks.folded.lowering import Step, input_shape, lower
+from bitneuron.networks.data.features import Features
+from bitneuron.networks.folded.lowering import Operation, input_shape, lower
 from bitneuron.networks.folded.rounding import round_weights
 from bitneuron.networks.folded.stages import (
     MAX_GAIN,
@@ -24,6 +24,7 @@ from bitneuron.networks.folded.stages import (
 )
 from bitneuron.networks.graph.functions import RELU, Function
 from bitneuron.networks.graph.graph import Graph
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 
 _SAMPLES = 8192
@@ -46,7 +47,7 @@ class Grid:
     width: int = LEVEL_WIDTH
 
     @property
-    def step(self) -> Floats:
+    def resolution(self) -> Floats:
         """What one code is worth."""
         return (self.high - self.low) / (2**self.width - 1)
 
@@ -60,17 +61,17 @@ class Grid:
         below, above, top = np.maximum(-self.low, 0), np.maximum(self.high, 0), 2**self.width - 1
         share = below.sum() / ((below + above).sum() or 1)
         zero = np.clip(round(share * top), int(below.any()), top - int(above.any()))
-        step = np.maximum(below / max(zero, 1), above / max(top - zero, 1))
-        return replace(self, low=-zero * step, high=(top - zero) * step)
+        gap = np.maximum(below / max(zero, 1), above / max(top - zero, 1))
+        return replace(self, low=-zero * gap, high=(top - zero) * gap)
 
     @property
     def zero(self) -> int:
-        """That code."""
-        return round(-self.low.sum() / (self.step.sum() or 1))
+        """The code that stands for 0, after `through_zero`."""
+        return round(-self.low.sum() / (self.resolution.sum() or 1))
 
 
 @dataclass(frozen=True, eq=False)
-class Quantised:
+class QuantisedStages:
     """`stages`, the `features` that they take, and what the last one's levels stand for."""
 
     features: Features
@@ -89,11 +90,11 @@ class Quantiser:
         self, graph: Graph, features: Features, usual: Floats, extreme: Floats, classifier: bool
     ) -> None:
         self.features, self.classifier = features, classifier
-        self.steps = lower(graph)
-        self.shapes = [input_shape(graph), *(graph.shapes[step.made] for step in self.steps)]
+        self.ops = lower(graph)
+        self.shapes = [input_shape(graph), *(graph.shapes[op.made] for op in self.ops)]
         count = max(1, _VALUES // sum(map(prod, self.shapes)))
         self.rows = features.clipped(np.random.default_rng(0).permutation(usual)[:count])
-        made = [0, *(step.made for step in self.steps)]
+        made = [0, *(op.made for op in self.ops)]
         batches = [[batch[k] for k in made] for batch in graph.batches(self.rows)]
         self._floats = [
             np.concatenate(parts).reshape(-1, *shape)
@@ -109,11 +110,11 @@ class Quantiser:
                 self._spans[k] = Grid(np.minimum(low, span.low), np.maximum(high, span.high))
 
     def ladder(self) -> Iterator[tuple[int, ...]]:
-        """Precisions for the steps, from the least upwards, one step gaining a bit each time.
+        """Precisions for the stages, from the least upwards, one stage gaining a bit each time.
 
-        A bit doubles a step's time and quarters its noise, so it goes where it buys the most.
+        A bit doubles a stage's time and quarters its noise, so it goes where it buys the most.
         """
-        noise = np.array([self._noise(k) for k in range(len(self.steps))])
+        noise = np.array([self._noise(k) for k in range(len(self.ops))])
         precisions = np.full(len(noise), MIN_PRECISION)
         while precisions.min() < LEVEL_WIDTH:
             yield tuple(precisions.tolist())
@@ -127,30 +128,30 @@ class Quantiser:
         return int(self._work @ 2 ** (np.array(precisions) - 1))
 
     def bits(self, precisions: Sequence[int]) -> int:
-        """The stream length of the step that does most of the work."""
+        """The stream length of the stage that does most of the work."""
         return 2 ** precisions[int(self._work.argmax())]
 
     @cached_property
     def _work(self) -> Integers:
         work = []
-        for step, (channels, *places) in zip(self.steps, self.shapes[1:], strict=True):
+        for op, (channels, *places) in zip(self.ops, self.shapes[1:], strict=True):
             tiles = -(-channels // USUAL_ARRAY.lanes)
-            inputs = step.conv.weights[0].size * -(-step.conv.groups // tiles)
-            work.append(tiles * USUAL_ARRAY.steps(inputs) * prod(places) * prod(step.pool.size))
+            inputs = op.conv.weights[0].size * -(-op.conv.groups // tiles)
+            work.append(tiles * USUAL_ARRAY.rounds(inputs) * prod(places) * prod(op.pool.size))
         return np.array(work)
 
     def _noise(self, k: int) -> float:
-        """The variance of a step's rounding with a stream of one bit, over that of its sums."""
-        step = self.steps[k]
-        floats = [self._floats[source][:_NOISE_ROWS] for source in step.sources]
-        spans = np.ptp(interleaved(floats), axis=(0, 2, 3)).reshape(step.conv.groups, 1, -1, 1)
-        cells = prod(step.conv.window.size)
-        weights = step.conv.weights.reshape(step.conv.groups, -1, spans.shape[2], cells)
+        """The variance of a stage's rounding with a stream of one bit, over that of its sums."""
+        op = self.ops[k]
+        floats = [self._floats[source][:_NOISE_ROWS] for source in op.sources]
+        spans = np.ptp(interleaved(floats), axis=(0, 2, 3)).reshape(op.conv.groups, 1, -1, 1)
+        cells = prod(op.conv.window.size)
+        weights = op.conv.weights.reshape(op.conv.groups, -1, spans.shape[2], cells)
         counts = np.abs(weights * spans).max(axis=(2, 3))
-        signal = step.conv(interleaved(floats)).var(axis=(0, 2, 3)).sum()
-        return float(step.conv.weights[0].size * np.square(counts).sum() / (signal or np.inf))
+        signal = op.conv(interleaved(floats)).var(axis=(0, 2, 3)).sum()
+        return float(op.conv.weights[0].size * np.square(counts).sum() / (signal or np.inf))
 
-    def __call__(self, precisions: Sequence[int]) -> Quantised:
+    def __call__(self, precisions: Sequence[int]) -> QuantisedStages:
         """The stages, with streams of 2^precision bits."""
         channels = self.shapes[0][0]
         low, high = (x.reshape(channels, -1) for x in (self.features.low, self.features.high))
@@ -160,67 +161,67 @@ class Quantiser:
         levels = as_levels(features.codes(self.rows), features.width)
         buffers = [levels.reshape(-1, *self.shapes[0])]
         stages = []
-        for k, step in enumerate(self.steps, 1):
-            sums, table, grid = self._grids(k, step, precisions)
-            stage = self._stage(step, precisions[k - 1], grids, buffers, sums, table)
+        for k, op in enumerate(self.ops, 1):
+            sums, table, grid = self._grids(k, op, precisions)
+            stage = self._stage(op, precisions[k - 1], grids, buffers, sums, table)
             stages.append(stage)
             grids.append(grid)
-            buffers.append(stage(*(buffers[source] for source in step.sources)))
+            buffers.append(stage(*(buffers[source] for source in op.sources)))
         network = Stages(self.shapes[0], features.width, tuple(stages))
-        return Quantised(features, network, grids[-1])
+        return QuantisedStages(features, network, grids[-1])
 
     def _for_readers(self, buffer: int, span: Grid, precisions: Sequence[int]) -> Grid:
-        """A grid over `span` that suits the steps which read `buffer`."""
-        readers = [k for k, step in enumerate(self.steps) if buffer in step.sources]
+        """A grid over `span` that suits the stages which read `buffer`."""
+        readers = [k for k, op in enumerate(self.ops) if buffer in op.sources]
         grid = replace(span, width=max((precisions[k] for k in readers), default=LEVEL_WIDTH))
-        return grid.through_zero() if any(self.steps[k].needs_zero for k in readers) else grid
+        return grid.through_zero() if any(self.ops[k].needs_zero for k in readers) else grid
 
     def _grids(
-        self, buffer: int, step: Step, precisions: Sequence[int]
+        self, buffer: int, op: Operation, precisions: Sequence[int]
     ) -> tuple[Grid, Integers | None, Grid]:
-        """The grid of a step's sums, its table if it needs one, and the grid of its buffer."""
-        sums, span = self._spans[step.sums], self._spans[step.made]
-        if step.function == RELU:
+        """The grid of a stage's sums, its table if it needs one, and the grid of its buffer."""
+        sums, span = self._spans[op.sums], self._spans[op.made]
+        if op.function == RELU:
             # Saturating at code 0 is the ReLU. A unit that never fired here may yet fire a little.
             span = Grid(0 * span.low, np.maximum(span.high, (sums.high - sums.low) / 8))
-        elif step.function or (self.classifier and step is self.steps[-1]):
+        elif op.function or (self.classifier and op is self.ops[-1]):
             span = span.shared()
         grid = self._for_readers(buffer, span, precisions)
-        if not step.function or step.function == RELU:
+        if not op.function or op.function == RELU:
             return grid, None, grid
         width = min(max(_TABLE_WIDTHS[0], max(precisions) + 1), _TABLE_WIDTHS[1])
-        return *_tabulate(step.function, replace(sums.shared(), width=width), grid), grid
+        return *_tabulate(op.function, replace(sums.shared(), width=width), grid), grid
 
     def _stage(
         self,
-        step: Step,
+        op: Operation,
         precision: int,
         grids: Sequence[Grid],
         buffers: Sequence[Codes],
         sums: Grid,
         table: Integers | None,
     ) -> Stage:
-        conv, top = step.conv, 2**precision - 1
+        conv, top = op.conv, 2**precision - 1
         taps = prod(conv.window.size)
 
         def by_tap(channels: list[Floats]) -> Floats:
             return np.repeat(np.stack(channels, axis=1), taps).reshape(conv.groups, 1, -1)
 
-        low = by_tap([grids[k].low for k in step.sources])
-        high = by_tap([grids[k].high for k in step.sources])
-        read = grids[step.sources[0]]
-        pad = read.zero >> read.width - precision if step.needs_zero else 0
-        levels = interleaved([buffers[k] for k in step.sources])
-        floats = interleaved([self._floats[k] for k in step.sources])
-        codes, inputs = self._samples(step, (levels >> LEVEL_WIDTH - precision, floats), pad)
+        low = by_tap([grids[k].low for k in op.sources])
+        high = by_tap([grids[k].high for k in op.sources])
+        read = grids[op.sources[0]]
+        pad = read.zero >> read.width - precision if op.needs_zero else 0
+        levels = interleaved([buffers[k] for k in op.sources])
+        floats = interleaved([self._floats[k] for k in op.sources])
+        codes, inputs = self._samples(op, (levels >> LEVEL_WIDTH - precision, floats), pad)
 
         # `count` is what a one in a product's stream is worth: a level, times a power of two.
         weights = conv.weights.reshape(conv.groups, -1, low.shape[2])
         reach = weights * (high - low)
         finest = np.abs(reach).max(axis=2).ravel() / (top + _OVERSHOOT)
         # Noise far below a code of the result is not worth the wider sums that it takes.
-        finest = np.maximum(finest, sums.step / (8 * np.sqrt(reach.shape[2])))
-        level = sums.step / 2 ** (LEVEL_WIDTH - sums.width)
+        finest = np.maximum(finest, sums.resolution / (8 * np.sqrt(reach.shape[2])))
+        level = sums.resolution / 2 ** (LEVEL_WIDTH - sums.width)
         level = np.where(level > 0, level, np.inf)
         gains = np.ceil(np.log2(np.clip(finest / level, 2.0**-MAX_GAIN, 2.0**MAX_GAIN)))
         # A channel that never varies must not widen the shifter.
@@ -231,14 +232,14 @@ class Quantiser:
         whole, left = round_weights(
             reach / count, codes.astype(np.int16), wanted, precision, sweeps
         )
-        offsets = conv.biases + (weights * low).sum(axis=2).ravel() - sums.low + sums.step / 2
+        offsets = conv.biases + (weights * low).sum(axis=2).ravel() - sums.low + sums.resolution / 2
         # Half a count more makes rounding the bias down right on average.
         biases = np.floor(left.ravel() + offsets / count.ravel() + 0.5)
         # Past these, a channel saturates whatever its inputs.
         most = np.abs(whole).sum(axis=2).ravel() + 1
         biases = np.clip(biases, -most, most + np.ceil(2.0 ** (LEVEL_WIDTH - gains)))
         return Stage(
-            sources=step.sources,
+            sources=op.sources,
             precision=precision,
             weights=whole.reshape(conv.weights.shape),
             biases=biases.astype(np.int64),
@@ -247,26 +248,28 @@ class Quantiser:
             window=conv.window,
             pad=pad,
             table=table,
-            pool=step.pool,
+            pool=op.pool,
         )
 
-    def _samples(self, step: Step, batches: Sequence[NDArray[Any]], pad: int) -> Iterator[Floats]:
+    def _samples(
+        self, op: Operation, batches: Sequence[NDArray[Any]], pad: int
+    ) -> Iterator[Floats]:
         """What the taps see of each of `batches` at the same places, as [group, tap, sample]."""
-        window = step.conv.window
+        window = op.conv.window
         places = (*window.places(*batches[0].shape[2:]), len(batches[0]))
         most = max(256, min(_SAMPLES, _VALUES // (batches[0].shape[1] * prod(window.size))))
         chosen = np.random.default_rng(0).choice(prod(places), min(most, prod(places)), False)
         down, across, row = np.unravel_index(chosen, places)
-        for batch, fill in zip(batches, (pad, step.fill), strict=True):
+        for batch, fill in zip(batches, (pad, op.fill), strict=True):
             seen = [tap[:, down, across, row] for tap in window.taps(batch, fill)]
-            yield np.stack(seen, axis=1).reshape(step.conv.groups, -1, len(chosen))
+            yield np.stack(seen, axis=1).reshape(op.conv.groups, -1, len(chosen))
 
 
 def _tabulate(function: Function, sums: Grid, made: Grid) -> tuple[Grid, Integers]:
     """`function` from codes of `sums` to levels of `made`, without the ends where it is flat."""
 
     def codes(points: Floats) -> Integers:
-        places = np.nan_to_num((function(points) - made.low[0]) / (made.step[0] or 1))
+        places = np.nan_to_num((function(points) - made.low[0]) / (made.resolution[0] or 1))
         return np.clip(np.rint(places), 0, 2**made.width - 1).astype(np.int64)
 
     points = np.linspace(sums.low[0], sums.high[0], 1 << 16)

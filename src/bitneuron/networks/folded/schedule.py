@@ -56,18 +56,18 @@ class Tiling:
         _, inputs, rows, columns = stage.weights.shape
         channels = (self.groups or stage.groups) * inputs // sources
         columns += (self.places - 1) * self.apart
-        # With one cell of the window in each step, all of an average's steps share their weights.
+        # With one cell of the window in each round, all of an average's rounds share their weights.
         return rows * sources, columns, self.array.taps if stage.averages else channels
 
     @property
-    def steps(self) -> int:
-        """How many steps of a tile have weights of their own."""
-        return 1 if self.stage.averages else self.array.steps(prod(self.kernel))
+    def rounds(self) -> int:
+        """How many rounds of a tile have weights of their own."""
+        return 1 if self.stage.averages else self.array.rounds(prod(self.kernel))
 
     @property
     def words(self) -> int:
         """The words of weights that it takes."""
-        return self.tiles * self.steps * (self.stage.precision + 1)
+        return self.tiles * self.rounds * (self.stage.precision + 1)
 
     def by_lane(self, channels: Integers) -> Integers:
         """An array along the output channels, as one by [tile, lane] with 0 for an idle lane."""
@@ -142,7 +142,7 @@ class Schedule:
         strides[2] += last - first
         origin = first + pitches[0] * y.origin + pitches[1] * x.origin
 
-        step = stage.precision + 1
+        planes = stage.precision + 1
         tables = sum(each.table is not None for each in network.stages[:k])
         return Descriptor(
             counts=counts,
@@ -155,7 +155,7 @@ class Schedule:
             pad=stage.pad << LEVEL_WIDTH - stage.precision,
             weights=Walk(
                 sum(earlier.words for earlier in self.tilings),
-                (step * (not stage.averages), 0, 0, step * tiling.steps, 0, 0),
+                (planes * (not stage.averages), 0, 0, planes * tiling.rounds, 0, 0),
             ),
             tile=Walk(sum(earlier.tiles for earlier in self.tilings), (0, 0, 0, 1, 0, 0)),
             table=None if stage.table is None else tables,
@@ -177,9 +177,9 @@ class Schedule:
             gains.append(np.where(wanted, gain, stage.gains[0]))
             used.append(wanted > 0)
             weights = np.pad(weights, [(0, 0), (0, 0), (0, -weights.shape[2] % taps)])
-            steps = weights.reshape(tiling.tiles, lanes, -1, taps)[:, :, : tiling.steps]
-            bits = [np.abs(steps) >> bit & 1 > 0 for bit in reversed(range(stage.precision))]
-            planes = np.stack([steps < 0, *bits]).transpose(1, 3, 0, 2, 4)
+            rounds = weights.reshape(tiling.tiles, lanes, -1, taps)[:, :, : tiling.rounds]
+            bits = [np.abs(rounds) >> bit & 1 > 0 for bit in reversed(range(stage.precision))]
+            planes = np.stack([rounds < 0, *bits]).transpose(1, 3, 0, 2, 4)
             words.append(planes.reshape(-1, lanes, taps))
         channels, height, width = network.shapes[-1]
         order = np.arange(channels * height * width).reshape(-1, channels).T

@@ -49,7 +49,7 @@ def is_average(weights: NDArray[Any], groups: int) -> bool:
 
 
 class Stage(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
-    """A step of the lowering, quantised. Buffers hold levels, of `LEVEL_WIDTH` bits.
+    """An `Operation`, quantised. Buffers hold levels, of `LEVEL_WIDTH` bits.
 
     The code of an input is the top `precision` bits of its level, and the padding's is `pad`.
     `weights` have that many bits and a sign. A channel's level is (its sum of products + bias) *
