@@ -165,6 +165,9 @@ class Routine:
     @contextmanager
     def when(self, condition: Value, *, then: str = "") -> Iterator[None]:
         """Run the body if `condition` holds, and leave it by the instruction `then`, if given."""
+        if condition.name == "1":
+            yield
+            return
         label = f"if{next(self._numbers)}"
         self.lines += [f"br {condition}, label %{label}, label %{label}.end", f"{label}:"]
         yield

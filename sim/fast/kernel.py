@@ -201,7 +201,7 @@ class Kernel:
         chosen, own = self.target, None
         if kind == "words":
             words = scalar.Scalar(self._logic, self._bits, self.recorded, chosen)
-            return chosen, None, [chosen.compile(words.text, tidy=True)], words.layout
+            return chosen, None, [chosen.compile(words.text)], words.layout
         if kind == "narrow" and chosen.lanes > _NARROW:
             chosen = replace(chosen, lanes=_NARROW)
             own, _ = slice_logic(self._logic, self.recorded, _NARROW, STAGE_SIZE)

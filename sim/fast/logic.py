@@ -69,16 +69,13 @@ class Logic:
     outputs: dict[str, Pin]
 
 
-def reached(
-    cells: Sequence[Cell], roots: Iterable[Nets], *, within_clock: bool = False
-) -> set[int]:
-    """The cells that the words `roots` depend on, through registers unless `within_clock`."""
+def reached(cells: Sequence[Cell], roots: Iterable[Nets]) -> set[int]:
+    """The cells that the words `roots` depend on, through registers too."""
     found, words = set[int](), list(roots)
     while words:
         for index in {net >> 16 for net in words.pop()} - found:
             found.add(index)
-            if not (within_clock and cells[index].op in REGISTERS):
-                words += cells[index].inputs
+            words += cells[index].inputs
     return found
 
 

@@ -1,5 +1,6 @@
 """Logic as code for one lane, in whole words. For few lanes of wide logic it beats slices."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
@@ -9,7 +10,7 @@ import numpy as np
 
 from bitneuron.sim.fast.ir import Routine, Value, module
 from bitneuron.sim.fast.layout import BatchLayout, limbs
-from bitneuron.sim.fast.logic import PLACE, REGISTERS, Cell, Logic, Nets, reached
+from bitneuron.sim.fast.logic import PLACE, REGISTERS, Cell, Logic, Nets, outputs_of
 from bitneuron.sim.fast.runtime import STAGE
 from bitneuron.sim.fast.target import Target
 from bitneuron.support.aliases import Integers
@@ -32,14 +33,10 @@ def _runs(nets: Nets) -> Iterator[tuple[int, int, int, int]]:
             yield start, nets[start], end - start, place - end
 
 
-def _order(cells: Sequence[Cell], roots: list[Nets]) -> list[int]:
-    """The cells that `roots` follow within a clock, each after its inputs."""
-    needs = {
-        index: {net >> 16 for nets in cells[index].inputs for net in nets}
-        for index in reached(cells, roots, within_clock=True)
-    }
-    needs |= {index: set() for index in needs if cells[index].op in REGISTERS}
-    return [index for index in TopologicalSorter(needs).static_order() if index]
+def _sources(cell: Cell) -> list[int]:
+    """The cells that it follows within a clock."""
+    inputs = () if cell.op in REGISTERS else cell.inputs
+    return [index for index in dict.fromkeys(net >> 16 for nets in inputs for net in nets) if index]
 
 
 def cost(logic: Logic) -> float:
@@ -51,7 +48,7 @@ def cost(logic: Logic) -> float:
             return inf
         total += words * (1 + sum(2 * len(list(_runs(nets))) - 1 for nets in cell.inputs if nets))
     with suppress(CycleError):  # A word may feed itself, so long as no bit does.
-        _order(cells, [nets for cell in cells for nets in cell.inputs])
+        TopologicalSorter(dict(enumerate(map(_sources, cells)))).prepare()
         return total
     return inf
 
@@ -70,11 +67,16 @@ class Scalar:
         self._places = {name: self._limbs(name) for name in pins}
         self._roms: dict[str, bytes] = {}
         records = {name: self._limbs(name) for name in recorded}
-        self._state, addresses = {}, [np.empty(0, np.int64)]
+        registers = {k: self.cells[k] for k in state if self.cells[k].op in REGISTERS}
+        first = self._size
+        self._state = {k: self._allocate(_row_bytes(cell)) for k, cell in registers.items()}
+        # Registers are read from a copy, so that each can be written as soon as it is worked out.
+        self._registers = range(first, self._allocate(self._size - first))
+        addresses = [np.empty(0, np.int64)]
         for index, bits in state.items():
-            cell = self.cells[index]
-            rows, row_bytes = len(cell.detail) if cell.op == "memory" else 1, _row_bytes(cell)
-            self._state[index] = self._allocate((rows + 1) * row_bytes)
+            cell, row_bytes = self.cells[index], _row_bytes(self.cells[index])
+            if cell.op == "memory":
+                self._state[index] = self._allocate((len(cell.detail) + 1) * row_bytes)
             row, bit = np.divmod(bits, cell.width)
             addresses.append(8 * (self._state[index] + row * row_bytes) + bit)
         zeros = np.zeros(sum(map(len, addresses)), np.int64)
@@ -84,12 +86,18 @@ class Scalar:
         )
 
         outputs = {name: self._places[name] for name in logic.outputs}
-        updates = {k: self.cells[k] for k in state if self.cells[k].op in REGISTERS}
-        updates |= {k: cell for k, cell in enumerate(self.cells) if cell.op == "write"}
+        writes = [cell for cell in self.cells if cell.op == "write" and cell.inputs[1]]
+        words = [pin.nets for pin in pins.values()], *(cell.inputs for cell in self.cells)
+        self._users = Counter(k for each in words for k in {n >> 16 for nets in each for n in nets})
         settle, clock = (Routine(target, name, *STAGE) for name in ("settle", "stage0"))
-        self._evaluate(settle, outputs, {})
+        self._save(settle, outputs)
         with clock.loop(0, clock.parameters[-1]):
-            self._evaluate(clock, records, updates)
+            self._save(clock, records)
+            for index, cell in registers.items():
+                self._update(index, cell)
+            self._compute(*(nets for port in writes for nets in port.inputs))
+            for port in writes:
+                self._write(port)
         self.text = module([settle, clock], self._roms)
 
     def _allocate(self, size: int) -> int:
@@ -99,32 +107,59 @@ class Scalar:
     def _limbs(self, name: str) -> list[int]:
         return [self._allocate(8) for _ in limbs(self._pins[name].port)]
 
-    def _evaluate(self, f: Routine, pins: dict[str, list[int]], updates: dict[int, Cell]) -> None:
-        """Save `pins`, and then make `updates`, all from the state as it was."""
-        self.f, self._memory = f, f.parameters[0]
+    def _save(self, f: Routine, pins: dict[str, list[int]]) -> None:
+        """Begin an evaluation in `f`, and save `pins`."""
+        self.f, self._memory, held = f, f.parameters[0], self._registers
+        copy = self._memory + held.stop, self._memory + held.start, len(held), f.of(0, "i1")
+        f.call("llvm.memcpy.p0.p0.i64", *copy)
         self._values: dict[int, Value] = {}
         self._inputs: dict[int, tuple[Value, int]] = {}
         for name, pin in self.logic.inputs.items():
             for (low, width, _), place in zip(limbs(pin.port), self._places[name], strict=True):
                 value = (self._memory + place).load()
                 self._inputs.update((pin.nets[low + k], (value, k)) for k in range(width))
-        roots = [self._pins[name].nets for name in pins]
-        for index in _order(self.cells, roots + [n for c in updates.values() for n in c.inputs]):
-            self._values[index] = self._cell(index)
         for name, places in pins.items():
-            pin = self._pins[name]
+            self._compute((pin := self._pins[name]).nets)
             for (low, width, _), place in zip(limbs(pin.port), places, strict=True):
                 (self._memory + place).store(self._word(pin.nets[low : low + width], 64))
-        for index, cell in updates.items():
-            if cell.op != "write":
-                width = 8 * _row_bytes(cell)
-                (self._memory + self._state[index]).store(self._word(cell.inputs[0], width))
-            elif cell.inputs[1]:
-                row, width = self._row(cell), 8 * _row_bytes(self.cells[cell.detail])
-                data, enable = (self._word(nets, width) for nets in cell.inputs[1:])
-                exists = self._word(cell.inputs[0], 64) < len(self.cells[cell.detail].detail)
-                with f.when(enable.differs(0) & exists):
-                    row.store(row.load(data.type) & ~enable | data & enable)
+
+    def _compute(self, *words: Nets) -> None:
+        """Work out what `words` follow, depth first so that few values wait."""
+        stack = _sources(Cell("", 0, words))
+        while stack:
+            if missing := [k for k in _sources(self.cells[stack[-1]]) if k not in self._values]:
+                stack += missing
+            elif (index := stack.pop()) not in self._values:
+                self._values[index] = self._cell(index)
+
+    def _update(self, index: int, register: Cell) -> None:
+        """If it usually holds its value, what it alone needs is behind a branch."""
+        (data,), f = register.inputs, self.f
+        source, changes = self.cells[data[0] >> 16], f.of(1, "i1")
+        if (
+            source.op == "assign"
+            and source.inputs[0] == outputs_of(index, register.width)
+            and data == outputs_of(data[0] >> 16, register.width)
+            and self._users[data[0] >> 16] == 1
+        ):
+            self._compute(source.inputs[1])
+            changes, own = self._word(source.inputs[1]).differs(0), _sources(source)
+            while own:
+                if self._users[k := own.pop()] > 1:
+                    self._compute((k << 16,))
+                else:
+                    own += _sources(self.cells[k])
+        else:
+            self._compute(data)
+        with f.when(changes):
+            self._compute(data)
+            (self._memory + self._state[index]).store(self._word(data, 8 * _row_bytes(register)))
+
+    def _write(self, port: Cell) -> None:
+        row, memory = self._row(port), self.cells[port.detail]
+        data, enable = (self._word(nets, 8 * _row_bytes(memory)) for nets in port.inputs[1:])
+        with self.f.when(enable.differs(0) & (self._word(port.inputs[0], 64) < len(memory.detail))):
+            row.store(row.load(data.type) & ~enable | data & enable)
 
     def _word(self, nets: Nets, width: int = 0) -> Value:
         """The number on `nets`, in `width` bits if that is given."""
@@ -159,9 +194,11 @@ class Scalar:
         f, cell = self.f, self.cells[index]
         if cell.op == "clock" or (cell.op in REGISTERS and index not in self._state):
             return f.of(0, f"i{cell.width}")  # None of its bits reaches a pin.
-        if cell.op == "read" or cell.op in REGISTERS:
-            place = self._row(cell) if cell.op == "read" else self._memory + self._state[index]
-            return place.load(f"i{8 * _row_bytes(cell)}").sized(cell.width)
+        if cell.op == "read":
+            return self._row(cell).load(f"i{8 * _row_bytes(cell)}").sized(cell.width)
+        if cell.op in REGISTERS:
+            copy = self._memory + (self._state[index] + len(self._registers))
+            return copy.load(f"i{8 * _row_bytes(cell)}").sized(cell.width)
         if cell.op == "assign":
             value = self._word(cell.inputs[0])
             for test, nets, low in zip(cell.inputs[1], cell.inputs[2:], cell.detail, strict=True):
