@@ -164,7 +164,8 @@ class Scalar:
     def _word(self, nets: Nets, width: int = 0) -> Value:
         """The number on `nets`, in `width` bits if that is given."""
         width = width or max(1, len(nets))
-        word = self.f.of(sum(1 << k for k, net in enumerate(nets) if net == 1), f"i{width}")
+        room = -(-width // 32) * 32  # x86 is slower on bytes.
+        word = self.f.of(sum(1 << k for k, net in enumerate(nets) if net == 1), f"i{room}")
         for place, net, length, copies in _runs(nets):
             while length:
                 source, low = self._inputs.get(net) or (self._values[net >> 16], net & PLACE)
@@ -172,11 +173,12 @@ class Scalar:
                 size = length
                 while self._inputs.get(net + size - 1, (source,))[0] is not source:
                     size -= 1
+                source = source.sized(-(-int(source.type[1:]) // 32) * 32)
                 part = (source >> low if low else source).sized(size)
-                part = part.sized(size + copies * (size == length), signed=True).sized(width)
+                part = part.sized(size + copies * (size == length), signed=True).sized(room)
                 word |= part << place if place else part
                 place, net, length = place + size, net + size, length - size
-        return word
+        return word.sized(width)
 
     def _row(self, port: Cell) -> Value:
         """A pointer to a port's row, or past the last to one that is 0."""
