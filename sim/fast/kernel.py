@@ -86,6 +86,8 @@ class Code:
         if objects:
             library = Library(chosen, [*library.objects, *objects])
         self._library, self.in_words = library, layout is not None
+        self.first_lane = np.empty(0, np.uint8)
+        """In words, a lane at power-on, once a machine has carried it over from slots."""
         self.drive = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library.address("drive"))
         names = [f"stage{k}" for k in range(1 if layout else len(design.stages))]
         self.stages = np.array(list(map(library.address, names if objects else ["interpret"])))

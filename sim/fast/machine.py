@@ -45,7 +45,11 @@ class Machine:
         self.kernel, self.lanes, self._threads = kernel, lanes, threads or cores()
         self._flips = Flips()
         code = kernel.code(lanes, 0)
-        self._power_on(kernel.interpreted if code.in_words else code)
+        if code.in_words and not code.first_lane.size:
+            self._power_on(kernel.interpreted)
+            self._adopt(code)
+            code.first_lane = self._memory[: code.layout.size].copy()
+        self._power_on(code)
 
     def set(self, name: str, values: ArrayLike) -> None:
         """Hold an input at `values` from now on."""
@@ -139,8 +143,8 @@ class Machine:
         self._batches = -(-self.lanes // lanes)
         self._memory = aligned(self._batches * size)
         batches = self._memory.reshape(self._batches, size)
-        if code.in_words:  # It starts from the state of slots.
-            batches[:] = 0
+        if code.in_words:
+            batches[:] = code.first_lane if code.first_lane.size else 0
             return
         slots = batches.reshape(self._batches, len(design.init), lanes // 8)
         slots[0] = design.init[:, np.newaxis] * np.uint8(0xFF)

@@ -85,7 +85,9 @@ def test_a_large_rom_is_read_at_one_address_or_at_many(engine, lanes):
 def test_a_cpu_whose_lanes_branch_apart(engine):
     seeds = np.random.default_rng(0).integers(0, 2**32, 600)
     with running_on(engine):
-        totals = FastRunner(CpuRig()).run({"seed": seeds, "bits": 400})["total"]
+        runner = FastRunner(CpuRig())
+        totals, *again = (runner.run({"seed": seeds, "bits": 400})["total"] for _ in range(3))
+    assert (totals == again).all()
     expected = AmaranthRunner(CpuRig()).run({"seed": seeds[::599], "bits": 400})["total"]
     assert totals[::599].tolist() == expected.tolist()
     assert len(set(totals.tolist())) == len(seeds)
