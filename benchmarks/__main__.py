@@ -22,6 +22,7 @@ SUITES = (
     "circuits",
     "formulas",
     "costs",
+    "faults",
 )
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)

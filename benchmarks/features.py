@@ -21,6 +21,7 @@ from bitneuron import compile_network
 from bitneuron.support.text import TextTable
 
 ROOT = Path(__file__).resolve().parent.parent
+CIRCUIT = f"{ROOT / 'examples/edges.py'}:roberts"
 BLOCK = f"{ROOT / 'examples/own_block.py'}:RunOfOnes"
 
 
@@ -45,6 +46,11 @@ def _model(folder: Path, hidden: int, rows: int = 2000) -> None:
 def _curve(folder: Path, points: int) -> None:
     p = np.linspace(0, 1, points)
     np.savetxt(folder / "curve.csv", np.column_stack([p, np.sin(p) ** 2]), "%.6f", ",")
+
+
+def _pixels(folder: Path, rows: int) -> None:
+    pixels = np.random.default_rng(0).random((rows, 4))
+    np.savetxt(folder / "rows.csv", pixels, "%.4f", ",", header="a,b,c,d", comments="")
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,15 @@ FEATURES = [
     _sweep("neuron", "neuron", 90_000),
     *(_sweep(name, name, 90_000) for name in ("relu-apc", "relu-feedback", "relu-accumulator")),
     _sweep("own block", BLOCK, 90_000),
+    _sweep("circuit", CIRCUIT, 90_000),
+    Feature(
+        "run a circuit, rows",
+        20_000,
+        f"run {shlex.quote(CIRCUIT)} rows.csv -o out.csv",
+        f"run({CIRCUIT!r}, 'rows.csv')",
+        prepare=_pixels,
+    ),
+    Feature("faults, bits", 10_000, "faults relu-apc --bits {n}", "faults('relu-apc', bits={n})"),
     _sweep("tanh on amaranth", "tanh", 30, "amaranth"),
     _sweep("neuron on virtual", "neuron", 500, "virtual"),
     Feature(

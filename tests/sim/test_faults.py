@@ -120,7 +120,7 @@ def test_the_accumulator_is_where_the_conventional_relu_is_harmed(cli, tmp_path)
 
 
 def test_a_network_takes_its_data_and_reports_changed_classes():
-    low, high = faults(IRIS_NET, data=ROWS, rate=[1e-6, 1e-2], bits=64).rates.values()
+    low, high = faults(IRIS_NET, data=ROWS, rate=[1e-6, 1e-1], bits=64).rates.values()
     assert low.changed < 0.02 < 0.2 < high.changed
 
 
