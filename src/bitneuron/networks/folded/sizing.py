@@ -16,7 +16,6 @@ TAPS = (2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 25, 28, 32, 40, 50, 64)
 LANES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 MOST_MULTIPLIERS = 1024
 """More are used only if asked for: they route slowly, and no link can feed them."""
-_FULLEST = 0.85
 _PIPELINES = 150
 """About how many flip-flops only delay a signal."""
 _LINK_CLOCKS = 20_000
@@ -28,13 +27,14 @@ class Chip:
     """A family's blocks of RAM and the widths that they can have.
 
     `chain` is the LUTs that the ends of a carry chain take. With `lone_ffs`, a flip-flop that has
-    no LUT before it takes a logic cell.
+    no LUT before it takes a logic cell. An array is sized to fill at most `fullest` of the cells.
     """
 
     block_bits: int
     widths: tuple[int, ...]
     chain: int
     lone_ffs: bool = False
+    fullest: float = 0.85
 
     def memory(self, width: int, depth: int) -> tuple[int, int]:
         """The blocks that a memory takes, and the LUTs that choose among its slices of depth."""
@@ -48,7 +48,8 @@ class Chip:
 CHIPS = {
     "ice40": Chip(4096, (2, 4, 8, 16), chain=0, lone_ffs=True),
     "ecp5": Chip(18432, (1, 2, 4, 9, 18, 36), chain=4),
-    "gowin": Chip(18432, (1, 2, 4, 9, 18, 36), chain=2),
+    # It has three flip-flops to four LUTs, and its placer stalls long before they are all in use.
+    "gowin": Chip(18432, (1, 2, 4, 9, 18, 36), chain=2, fullest=0.45),
 }
 
 
@@ -115,6 +116,8 @@ def best_array(network: Stages, board: Board) -> Array | None:
             cells = used.cells + link.luts
             blocks = used.ram_bits // board.family.block_bits + link.ram_blocks
             room = board.capacity
-            if room is None or (cells <= _FULLEST * room.luts and blocks <= room.ram_blocks):
+            if room is None or (
+                cells <= CHIPS[board.family.name].fullest * room.luts and blocks <= room.ram_blocks
+            ):
                 prices[array] = (schedule.clocks + _LINK_CLOCKS) * cells**0.5
     return min(prices, key=prices.__getitem__, default=None)
