@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -19,6 +20,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Keep the tests out of the user's cache. Workers and subprocesses inherit this one."""
+    # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory(prefix="bitneuron-cache-")
         os.environ["BITNEURON_CACHE"] = folder.name
