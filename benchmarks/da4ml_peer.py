@@ -56,7 +56,9 @@ def binary(models: list[trained.Trained], floor: float, folder: Path) -> tuple:
         if np.mean(right) >= floor:
             break
     pixels = FixedVariableArray.from_kif(*np.array([[0], [5], [0]]).repeat(64, axis=1))
-    RTLModel(comb_trace(pixels, fixed_point(models[0], bits)(pixels)), "digits", folder).write()
+    graph = comb_trace(pixels, fixed_point(models[0], bits)(pixels))
+    # Unpipelined, it would be far too slow to clock, and Yosys does not finish mapping it.
+    RTLModel(graph, "digits", folder, latency_cutoff=2).write()
     files = " ".join(str(path.relative_to(folder)) for path in folder.glob("src/**/*.v"))
     size = luts(folder, f"read_verilog -sv -defer {files}", "digits")
     return f"da4ml, {bits}-bit weights", np.mean(right), size, 1

@@ -13,7 +13,8 @@ from benchmarks import trained
 from benchmarks.timing import BITNEURON, Cost, cost
 from benchmarks.trained import Trained
 from bitneuron.api.boards import build
-from bitneuron.api.networks import classify, compile_network
+from bitneuron.api.classify import classify
+from bitneuron.api.networks import compile_network
 from bitneuron.boards.board import find_board
 from bitneuron.networks.classify import run_network
 from bitneuron.networks.data.samples import read_samples

@@ -1,10 +1,10 @@
 from .api.boards import build as build
 from .api.boards import flash as flash
+from .api.classify import classify as classify
 from .api.comparison import compare as compare
 from .api.cost import cost as cost
 from .api.designs import load_design as load_design
 from .api.faults import faults as faults
-from .api.networks import classify as classify
 from .api.networks import compile_network as compile_network
 from .api.run import run as run
 from .api.runners import open_runner as open_runner

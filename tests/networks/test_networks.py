@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from benchmarks import trained
 from bitneuron import load_design
-from bitneuron.api.networks import classify, compile_network
+from bitneuron.api.classify import classify
+from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.network import RateNetworkRig
 from bitneuron.networks.calibration import at_lengths, choose
 from bitneuron.networks.compiler import prepare, rate_network

@@ -55,7 +55,7 @@ def _print_json(result: "Classification") -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.api.networks import classify
+    from bitneuron.api.classify import classify
     from bitneuron.support.text import printable
 
     keywords = options.given(args, "label", "bits", "seed", "on", "anyway") | options.reading(args)

@@ -19,6 +19,7 @@ from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, printable
 
+_ROWS_AT_ONCE = 2048
 _ROOMY = 1 << 22
 """A result with more counts than this keeps them in the narrowest type that holds them."""
 
@@ -147,9 +148,15 @@ def run_network(
     network.require_length(bits)
     require_range("bits", bits, 1, runner.rig.max_bits)
     features, classes = network.features, len(network.labels)
-    counts, expected, truths = [], [], []
+    counts: list[Integers] = []
+    expected, truths = [], []
     beyond, moves = np.zeros(len(features), int), np.zeros((classes, classes), int)
-    stranger = None
+    stranger, waiting = None, np.empty((0, len(features)))
+
+    def run(rows: Floats) -> None:
+        if len(rows):
+            counts.append(_narrow(network.counts(runner, rows, bits, seed, progress)))
+
     for batch in [samples] if isinstance(samples, Samples) else samples:
         answers, saturated = network.answers(batch.rows), features.saturated(batch.rows)
         clipped, some = answers.copy(), saturated.any(axis=1)
@@ -161,7 +168,11 @@ def run_network(
         if (truth := batch.classes(network.labels)) is not None:
             truths.append(_narrow(truth))
             stranger = stranger or doubts.first_unknown(batch, truth)
-        counts.append(_narrow(network.counts(runner, batch.rows, bits, seed, progress)))
+        # A batch of wide rows is too short to fill the simulator's lanes on every core.
+        waiting = np.concatenate([waiting, batch.rows])
+        ready, waiting = np.split(waiting, [len(waiting) // _ROWS_AT_ONCE * _ROWS_AT_ONCE])
+        run(ready)
+    run(waiting)
 
     kind = np.int64 if sum(part.size for part in counts) <= _ROOMY else None
     result = Classification(

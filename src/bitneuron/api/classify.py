@@ -1,0 +1,48 @@
+"""Classifying rows with a network, on a runner that is given by name."""
+
+from itertools import chain
+from typing import Unpack
+
+from bitneuron.api.runners import open_runner
+from bitneuron.networks import doubts
+from bitneuron.networks.backends.network import Network
+from bitneuron.networks.classify import Classification, batches_for, run_network
+from bitneuron.networks.data.samples import Data, Label
+from bitneuron.networks.stored import load_network
+from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.files import PathLike
+from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.tables import DataSource, Reading
+
+
+def classify(
+    network: Network | PathLike,
+    data: Data,
+    label: Label = None,
+    *,
+    bits: int | None = None,
+    seed: int = DEFAULT_SEED,
+    on: str = DEFAULT_RUNNER,
+    anyway: bool = False,
+    progress: Progress = quiet,
+    **reading: Unpack[Reading],
+) -> Classification:
+    """Run each row of `data` through a network's RTL on the runner `on`.
+
+    `bits` is the stream length, the network's own unless given. With `label`, the name of the
+    column of true classes or those classes, the result has accuracies. Data that is far out of
+    range, or has other labels, is refused, unless `anyway`.
+    """
+    found = network if isinstance(network, Network) else load_network(network)
+    if not found.labels:
+        raise BitneuronError(
+            f"{found.title} gives values, not classes: use run. "
+            "If its model is a classifier, compile that with --label or --classes"
+        )
+    batches = batches_for(found, DataSource(data, **reading), label)
+    batches = chain([next(batches)], batches)  # A bad table is refused before a port is opened.
+    with open_runner(found.rig(), on, title=found.full_title) as runner:
+        result = run_network(found, runner, batches, bits=bits, seed=seed, progress=progress)
+    doubts.settled(result.doubt, anyway=anyway)
+    return result
