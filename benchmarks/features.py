@@ -1,6 +1,7 @@
 """Every feature through every interface: cold and warm, and again at ten times the size.
 
 Each figure is a whole process, start-up included. Cold means an empty bitneuron cache.
+Arguments choose the features whose names start with them.
 """
 
 import shlex
@@ -9,6 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +65,8 @@ class Feature:
     python: str | None
     make: str | None = None
     prepare: Callable[[Path, int], object] = lambda folder, size: None
+    status: int = 0
+    """The highest exit status of a finished job."""
 
 
 def _sweep(name: str, design: str, bits: int, on: str = "fast") -> Feature:
@@ -122,7 +126,13 @@ FEATURES = [
     ),
     Feature("shape, points", 5000, "shape curve.csv -o a", "shape('curve.csv')", prepare=_curve),
     Feature(
-        "train, rows", 500, "train data.csv --label y -o a", "train('data.csv', 'y')", prepare=_rows
+        "train, rows",
+        500,
+        "train data.csv --label y -o a",
+        "train('data.csv', 'y')",
+        prepare=_rows,
+        # These classes overlap, so the longest streams are tried, and may miss the gates.
+        status=1,
     ),
     Feature(
         "compile, hidden neurons",
@@ -162,11 +172,11 @@ def _costs(feature: Feature, size: int) -> dict[str, Cost]:
         if feature.make:
             make = ["make", "-s", "-C", str(ROOT), f"VENV={sys.prefix}", "ARGS="]
             commands["make"] = [*make, *shlex.split(feature.make.format(**words))]
-        cold = cost(next(iter(commands.values())), cache=folder / "cache", cwd=folder)
+        timed = partial(cost, cache=folder / "cache", cwd=folder, status=feature.status)
+        cold = timed(next(iter(commands.values())))
         runs = 3 if cold.seconds < 2 else 1
         return {"cold": cold} | {
-            interface: cost(command, cache=folder / "cache", cwd=folder, runs=runs)
-            for interface, command in commands.items()
+            interface: timed(command, runs=runs) for interface, command in commands.items()
         }
 
 
@@ -174,7 +184,8 @@ def main() -> None:
     from tqdm import tqdm
 
     rows, columns = [], ("cold", "command", "Python", "make")
-    for feature in tqdm(FEATURES, "features", leave=False, disable=None):
+    chosen = [each for each in FEATURES if each.name.startswith(tuple(sys.argv[1:]) or "")]
+    for feature in tqdm(chosen, "features", leave=False, disable=None):
         sizes = [feature.size, 10 * feature.size] if feature.size else [0]
         measured = [_costs(feature, size) for size in sizes]
         for size, costs in zip(sizes, measured, strict=True):
