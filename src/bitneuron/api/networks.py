@@ -50,8 +50,8 @@ def compile_network(
     does, or if `bits` is given and does not, its `warning` says so.
 
     `architecture` is "rate", which is unrolled, or "folded". Unless it is given, a model of dense
-    layers is unrolled if that fits `board`, or with no `board`, if it fits any. A folded network
-    is sized for `board`. A network that cannot fit `board` is refused.
+    layers is unrolled if that is small enough to route and fits `board`, or any board if none is
+    named. A folded network is sized for `board`. A network that cannot fit `board` is refused.
     """
     chosen = None if board is None else find_board(board)
     require_writable(output, inputs=[model, data])
