@@ -1,8 +1,8 @@
 """A pipelined parallel counter whose inputs are worth powers of two."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import chain, count, islice, pairwise, repeat
 
 from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib.wiring import In, Out
@@ -78,46 +78,55 @@ class WeightedCounter(Block):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        *levels, (last, _) = self._levels
-        wires = self.i
+        columns = _columns(self.i, self._levels[0][0])
         for stage, (first, end) in enumerate(pairwise(self._stage_ends)):
             for level in range(first, end):
-                added = _add_level(m, wires, *levels[level], level)
-                wires = Signal(len(added), name=f"level{level}")
-                m.d["sync" if level == end - 1 else "comb"] += wires.eq(added)
-            if first == end:
-                earlier, wires = wires, Signal(len(wires), name=f"delay{stage}")
-                m.d.sync += wires.eq(earlier)
-        columns = list(zip(accumulate(last, initial=0), last, strict=False))
+                columns = _add_level(m, columns, self._levels[level][1], level)
+            wires = [wire for column in columns for wire in column]
+            held = Signal(len(wires), name=f"level{end - 1}" if first < end else f"delay{stage}")
+            m.d.sync += held.eq(_gathered(wires))
+            columns = _columns(held, map(len, columns))
         upper, lower = (
-            Cat(wires[start + row] if row < height else 0 for start, height in columns)
+            _gathered([column[row] if row < len(column) else _ZERO for column in columns])
             for row in (0, 1)
         )
         m.d.sync += self.total.eq(upper + lower + self.offset)
         return m
 
 
-def _add_level(m: Module, wires: Value, heights: list[int], adders: list[int], level: int) -> Value:
-    """The wires, column by column, after one row of adders."""
-    operands: list[list[Value]] = [[], [], []]
-    passed = []
-    for start, height, n in zip(accumulate(heights, initial=0), heights, adders, strict=False):
-        for k, operand in enumerate(operands if n else ()):
-            used = (k + 1) * n <= height
-            operand.append(wires[start + k * n : start + (k + 1) * n] if used else Const(0, n))
-        passed.append([wires[start + 3 * n : start + height]] if height > 3 * n else [])
-    a, b, c = (Signal(sum(adders), name=f"{name}{level}") for name in "abc")
-    sums, carries = (Signal(len(a), name=f"{name}{level}") for name in ("sums", "carries"))
-    half = a ^ b
-    m.d.comb += [
-        *(signal.eq(Cat(parts)) for signal, parts in zip((a, b, c), operands, strict=True)),
-        sums.eq(half ^ c),
-        carries.eq(a & b | (a | b) & c),
+# Amaranth's time goes by its objects, so a wire is not sliced out of its value until it is used.
+_Wire = tuple[Value, int]
+_ZERO = Const(0, 1), 0
+
+
+def _columns(value: Value, heights: Iterable[int]) -> list[list[_Wire]]:
+    """The wires of `value`, dealt in order into columns."""
+    wires = zip(repeat(value), count())
+    return [list(islice(wires, height)) for height in heights]
+
+
+def _gathered(wires: Iterable[_Wire]) -> Value:
+    """`wires` side by side, with one slice for each run of neighbours."""
+    runs: list[tuple[Value, int, int]] = []
+    for value, bit in wires:
+        joins = runs and runs[-1][0] is value and runs[-1][2] == bit
+        runs.append((value, runs.pop()[1] if joins else bit, bit + 1))
+    return Cat(value[start:stop] for value, start, stop in runs)
+
+
+def _add_level(
+    m: Module, columns: list[list[_Wire]], adders: list[int], level: int
+) -> list[list[_Wire]]:
+    """The columns after one row of adders. A half adder is a full one with an input at 0."""
+    names = "a", "b", "c", "sums", "carries"
+    a, b, c, sums, carries = (Signal(sum(adders), name=f"{name}{level}") for name in names)
+    filled = [[*column, _ZERO] for column in columns]
+    for k, operand in enumerate((a, b, c)):
+        thirds = (column[k * n : (k + 1) * n] for column, n in zip(filled, adders, strict=True))
+        m.d.comb += operand.eq(_gathered(chain.from_iterable(thirds)))
+    m.d.comb += [sums.eq(a ^ b ^ c), carries.eq(a & b | (a | b) & c)]
+    made = zip(_columns(sums, adders), [[], *_columns(carries, adders)], strict=False)
+    return [
+        column[3 * n :] + own + carried
+        for column, n, (own, carried) in zip(columns, adders, made, strict=True)
     ]
-    result: list[Value] = []
-    edges = [0, *accumulate(adders, initial=0)]
-    for rest, below, start, end in zip(passed, edges, edges[1:], edges[2:], strict=False):
-        result += (
-            rest + [sums[start:end]] * (end > start) + [carries[below:start]] * (start > below)
-        )
-    return Cat(result)
