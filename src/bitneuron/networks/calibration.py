@@ -20,7 +20,8 @@ from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
 
 LENGTHS = tuple(2**k for k in range(4, 17))
-SHOWN_UP_TO = 256
+SHOWN = 4
+"""The fewest lengths in the table, so that it shows a trend."""
 _HEADINGS = {
     "accuracy": "accuracy",
     "agreement": "agreement",
@@ -141,7 +142,7 @@ def choose(
             trials.append(trial)
             runs = (trials[k : k + 1 + confirm] for k in range(len(trials)))
             good = next((run[0] for run in runs if all(each.keeps for each in run)), None)
-            if good and (not confirm or good.bits < trial.bits >= SHOWN_UP_TO):
+            if good and (not confirm or (good is not trial and len(trials) >= SHOWN)):
                 break
     best = good or min(trials, key=lambda trial: trial.figures.strain)
     network, features, warning = best.network, best.network.features, None

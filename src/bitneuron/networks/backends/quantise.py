@@ -4,7 +4,7 @@ docs/quantiser.md derives it. It only chooses numbers: every count comes from th
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -101,8 +101,9 @@ def _rounded(
     # Some rows are watched for their first steps, to see how unevenly the sums arrive.
     watched = slice(None, None, -(-len(rates) // _WATCHED_ROWS))
     steps = np.arange(1.0, _WATCHED_STEPS + 1)[:, np.newaxis, np.newaxis]
-    codes, bits = features.codes(exact[watched]), range(features.width)
-    ones = reduce(np.add, ((codes >> b & 1) * pulses(steps, features.width - b) for b in bits))
+    bits = np.arange(features.width)
+    digits = features.codes(exact[watched]) >> bits[:, np.newaxis, np.newaxis] & 1
+    ones = np.tensordot(pulses(steps[:, 0], features.width - bits), digits, 1)
     layers, floors, scales = [], [], []
     for k, layer in enumerate(model.chain):
         weights, hidden = layer.weights * scale[:, np.newaxis], layer is not model.chain[-1]

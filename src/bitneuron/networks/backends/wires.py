@@ -62,9 +62,11 @@ class Wires:
         return fine + ones @ (self.coarse / 2**self.precision)
 
 
-def pulses(ones: Floats, halvings: int) -> Floats:
+def pulses(ones: Floats, halvings: int | Integers) -> Floats:
     """How many of its first `ones` a rate multiplier's output for 2^-`halvings` lets through."""
-    return np.floor(ones / 2**halvings + 0.5)
+    share = ones * 0.5**halvings
+    share += 0.5
+    return np.floor(share, out=share)
 
 
 def _significant(values: Floats, precision: int) -> Integers:
