@@ -155,6 +155,13 @@ def test_nothing_follows_the_one_line_when_python_exits(block):
     assert (run.returncode, len(run.stderr.splitlines())) == (2, 1)
 
 
+def test_amaranth_warns_of_a_forgotten_submodule_before_python_exits(block):
+    design = block("m = Module()", "m, self.lost = Module(), Memory(shape=1, depth=1, init=[])")
+    command = [sys.executable, "-m", "bitneuron", "sweep", design]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "created but never used" in run.stderr
+
+
 def test_blocks_in_two_folders_each_get_their_own_helper(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "helper", ours := ModuleType("helper"))
     ours.__file__, designs = __file__, []

@@ -4,9 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from bitneuron.api.designs import DesignLike, load_design
-from bitneuron.cores.bench import bench, is_bench
 from bitneuron.cores.core import AxiCore, Core
-from bitneuron.cores.header import header
 from bitneuron.hdl.verilog.export import module_name, to_verilog
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.support.defaults import DEFAULT_SEED
@@ -49,6 +47,9 @@ def export_core(
 
     Returns the name of the top module, which follows the file's.
     """
+    from bitneuron.cores.bench import bench, is_bench
+    from bitneuron.cores.header import header
+
     made, name = core(design, **options), Path(path).stem
     require_writable(path, beside := bench_path(path), inputs=getattr(made.design, "files", ()))
     if beside.exists() and not is_bench(beside):

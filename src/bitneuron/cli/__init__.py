@@ -7,6 +7,8 @@ status. They import the rest of bitneuron inside `run`, so that `--help` is inst
 """
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -40,15 +42,15 @@ class _Parser(argparse.ArgumentParser):
         raise BitneuronError(f"{message} (see {self.prog} --help)")
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """The parser of every command."""
+def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
+    """The parser of the commands with these `names`."""
     parser = _Parser(
         prog="bitneuron",
         description="Stochastic-computing neural hardware: simulate it, check it, build it.",
         epilog="Exit status: 0 for success, 1 if a check failed, 2 for an error in the input.",
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name in COMMANDS:
+    for name in names:
         module = import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
@@ -56,14 +58,25 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status."""
+def _tune_process() -> None:
     # The matrices here are small, and idle BLAS threads would spin on the simulator's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and netlists make few dead cycles. Looking for them often, and once more on the way
+    # out, would take a fifth of a short command.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, from the process's own arguments unless given, and return its status."""
+    if argv is None:
+        _tune_process()
+        argv = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args = build_parser().parse_args(argv)
+        named = [name for name in argv[:1] if name in COMMANDS]
+        args = build_parser(named or COMMANDS).parse_args(argv)
         status: int = args.run(args)
         sys.stdout.flush()
         return status

@@ -1,7 +1,6 @@
 """Reading and writing users' files: whole or not at all, with one-line errors."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,7 +27,7 @@ def read_bytes(path: PathLike, *, limit: int) -> bytes:
 def _draft(path: PathLike) -> Iterator[tuple[Path, Path]]:
     """An empty file beside `path`, removed afterwards, and the file that it is to replace."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(6)}.part")
+    draft = target.with_name(f".{os.urandom(6).hex()}.part")
     try:
         if target.exists() and not target.is_file():
             raise BitneuronError(f"cannot write {path}: it is not a regular file")

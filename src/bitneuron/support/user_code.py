@@ -1,5 +1,7 @@
 """Running a user's Python, so that a mistake in it is reported by file and line."""
 
+import atexit
+import gc
 import inspect
 import sys
 import sysconfig
@@ -91,6 +93,9 @@ def run_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise BitneuronError(f"cannot read {path}: there is no such file")
     _NEIGHBOURS[str(path.resolve().parent)] = {}
+    # Amaranth warns of a forgotten submodule only when that is collected.
+    atexit.unregister(gc.collect)
+    atexit.register(gc.collect)
     # Importing would trust a cached .pyc, which misses an edit within the same second.
     module = ModuleType(f"bitneuron_user_{path.stem}_{hash(path.resolve()):x}")
     sys.modules[module.__name__] = module
