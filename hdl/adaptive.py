@@ -1,6 +1,6 @@
 """Gaines's adaptive digital element, from which his feedback circuits are made."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
@@ -16,9 +16,6 @@ class AdaptiveElement(Block):
     Each of its `outputs` has a random number of its own. Latency: 1 clock.
     """
 
-    up: Signal
-    down: Signal
-    o: Signal
     latency = 1
 
     def __init__(self, *, sources: Sources, precision: int = 5, outputs: int = 1) -> None:

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from math import gcd
 from operator import add
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Module, Mux, Value
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
@@ -30,9 +30,6 @@ def choose(random: Value, shares: Sequence[int], options: Sequence[Value | int])
 
 
 class _Multiplier(Block):
-    i: Signal
-    o: Signal
-
     def __init__(self) -> None:
         super().__init__({"i": In(2), "o": Out(1)})
 
@@ -70,10 +67,6 @@ class MuxAdder(Block):
     up to 2^16, and otherwise to within 2^-16.
     """
 
-    i: Signal
-    random: Signal
-    o: Signal
-
     def __init__(self, *, inputs: int = 2, weights: Sequence[int] | None = None) -> None:
         require_range("inputs", inputs, 1, MAX_ADDENDS)
         weights = [1] * inputs if weights is None else weights
@@ -109,9 +102,6 @@ class ParallelCounter(Block):
     2 (a AND b) + 2 (c OR d), which halves the adder tree. That is off by up to one per group, and
     right on average when the four are independent and equally likely.
     """
-
-    i: Signal
-    count: Signal
 
     def __init__(self, *, inputs: int = 4, approximate: bool = False) -> None:
         require_range("inputs", inputs, 1, MAX_ADDENDS)

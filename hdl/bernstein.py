@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import comb
 
-from amaranth import Module, Signal
+from amaranth import Module
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.arithmetic import ParallelCounter
@@ -22,9 +22,6 @@ class Bernstein(Block):
     `coefficients[k]`, rounded to `precision` bits. The default is Qian's example,
     1/4 + 9/8 x - 15/8 x^2 + 5/4 x^3. Latency: 0.
     """
-
-    i: Signal
-    o: Signal
 
     def __init__(
         self,

@@ -1,13 +1,13 @@
 """The base of every component."""
 
 import sys
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from amaranth.lib import wiring
 
 
 class Block(wiring.Component):
-    """A component in the `sync` domain.
+    """A component in the `sync` domain. Its signature alone states its ports.
 
     A block takes one step per clock. To run it more slowly or to restart it, wrap it in
     Amaranth's `EnableInserter` or `ResetInserter`.
@@ -22,3 +22,7 @@ class Block(wiring.Component):
         # but this package often makes one only to read its ports.
         block._MustUse__silence = sys._getframe(1).f_globals["__name__"].startswith("bitneuron.")
         return block
+
+    if TYPE_CHECKING:
+        # Amaranth makes an attribute for each port, which an editor would report as unknown.
+        def __getattr__(self, name: str) -> Any: ...

@@ -24,10 +24,6 @@ def _address_width(depth: int) -> int:
 class _Rearranger(Block):
     """Takes the streams `x` and `y`, and gives them as `x_out` and `y_out`."""
 
-    x: Signal
-    y: Signal
-    x_out: Signal
-    y_out: Signal
     correlation = None
 
     def __init__(self) -> None:
@@ -114,10 +110,6 @@ class Regenerator(Block):
     independent, and an SCC near 1 with another stream that shares it. `o` is right on average once
     the window is full. Latency: `depth` + 1 clocks.
     """
-
-    i: Signal
-    random: Signal
-    o: Signal
 
     def __init__(self, *, depth: int = 64) -> None:
         self.depth, self.latency = depth, depth + 1

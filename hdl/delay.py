@@ -18,9 +18,6 @@ class DelayLine(Block):
     Latency: the longest delay.
     """
 
-    i: Signal
-    o: Signal
-
     def __init__(self, delays: Sequence[int]) -> None:
         for delay in delays:
             require_range("a delay", delay, 0, MAX_DELAY)

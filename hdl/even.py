@@ -22,8 +22,6 @@ class DeltaSigma(Block):
     `phase` the count is the nearest whole number. Latency: 1 clock.
     """
 
-    value: Signal
-    o: Signal
     latency = 1
 
     def __init__(self, *, width: int = 8, phase: float = 0.5) -> None:
@@ -48,8 +46,6 @@ class VanDerCorput(Block):
     Streams that compare their values with one `number` have an SCC of 1. Every other bit is
     inverted, so that a stream of 2^m steps is not always rounded upwards. Latency: 0.
     """
-
-    number: Signal
 
     def __init__(self, *, width: int = 8) -> None:
         require_range("width", width, 1, MAX_EVEN_WIDTH)

@@ -31,9 +31,6 @@ class FeedbackLoop(Block):
     comes from an unsigned count. Nothing need be independent. Latency: 0.
     """
 
-    net: Signal
-    o: Signal
-
     def __init__(
         self,
         *,

@@ -27,8 +27,6 @@ def require_states(states: int, least: int, name: str = "states") -> None:
 class LinearFsm(Block):
     """A row of `states` states: a 1 on `i` moves up and a 0 down. Subclasses say what `o` is."""
 
-    i: Signal
-    o: Signal
     latency = 1
     units = "bipolar"
 
@@ -111,8 +109,6 @@ class Abs(LinearFsm):
 class ApcActivation(Block):
     """The base of activations that add the `inputs` streams `i` with a parallel counter."""
 
-    i: Signal
-    o: Signal
     units = "bipolar"
 
     def __init__(self, *, inputs: int, approximate: bool) -> None:

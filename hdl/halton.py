@@ -19,7 +19,6 @@ class Ramp(Source):
     Before a comparator it gives a thermometer code: all of a period's ones, then its zeros.
     """
 
-    point: Signal
     latency = 1
 
     def __init__(self, *, width: int = WIDTH) -> None:
@@ -42,7 +41,6 @@ class Halton(Source):
     different prime bases are as good as independent within a step, but not from step to step.
     """
 
-    point: Signal
     latency = 1
 
     def __init__(self, *, base: int = 3, width: int = WIDTH) -> None:

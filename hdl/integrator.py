@@ -1,6 +1,6 @@
 """The counter that turns a stream back into a number."""
 
-from amaranth import Module, Signal
+from amaranth import Module
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
@@ -15,8 +15,6 @@ class Integrator(Block):
     The paper's 20 bits hold 1,048,575: one more would read 0. Latency: 1 clock.
     """
 
-    i: Signal
-    count: Signal
     latency = 1
 
     def __init__(self, *, width: int = LENGTH_WIDTH, input_width: int = 1) -> None:

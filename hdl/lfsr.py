@@ -32,7 +32,6 @@ class Lfsr(Source):
     has its own constant, so no two make the same sequence from one seed.
     """
 
-    state: Signal
     latency = 1
 
     def __init__(

@@ -10,10 +10,6 @@ WIDTH = 7
 
 
 class _Encoder(Block):
-    value: Signal
-    random: Signal
-    o: Signal
-
     def __init__(self, *, width: int = WIDTH) -> None:
         require_range("width", width, 1, 24)
         self.width = width

@@ -27,11 +27,6 @@ class CounterNeuron(Block):
     Latency: 1 clock after the last input, which is when `first` is high again.
     """
 
-    i: Signal
-    weight: Signal
-    first: Signal
-    preload: Signal
-    o: Signal
     latency = 1
 
     def __init__(
@@ -69,11 +64,6 @@ class MultiplexedNeuron(Block):
     Raise `load` once in `inputs` clocks, with the inputs on `i`, and give `preload` on the clock
     after. Latency: 2 `inputs` clocks, so the answer is on `o` two loads later.
     """
-
-    i: Signal
-    load: Signal
-    preload: Signal
-    o: Signal
 
     def __init__(self, *, inputs: int = 5, full_preload: bool = False) -> None:
         self.latency = 2 * inputs

@@ -1,6 +1,5 @@
 """The base of the operators on two unipolar streams."""
 
-from amaranth import Signal
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
@@ -9,9 +8,6 @@ from bitneuron.hdl.block import Block
 class PairBlock(Block):
     """Takes the streams `x` and `y`, and gives `o`."""
 
-    x: Signal
-    y: Signal
-    o: Signal
     correlation: int | None = 0
     """The SCC that `x` and `y` must have: 0 is independent, 1 shared, and None is any."""
 

@@ -23,8 +23,6 @@ class PiecewiseLinear(Block):
     need not be independent. Latency: 1 clock more than the sum's.
     """
 
-    i: Signal
-    o: Signal
     takes_even = True
 
     def __init__(

@@ -23,8 +23,6 @@ def at_least(value: Value, bound: int) -> Value:
 class StateRegister(Block):
     """`q` = `d` of one clock before, and `init` after reset. Latency: 1 clock."""
 
-    d: Signal
-    q: Signal
     latency = 1
 
     def __init__(self, width: int, init: int) -> None:
@@ -50,10 +48,6 @@ class SaturatingCounter(Block):
     `feedback[back]`, where the input `back` may depend on `total`. Latency: 1 clock.
     """
 
-    step: Signal
-    back: Signal
-    total: Signal
-    state: Signal
     latency = 1
 
     def __init__(

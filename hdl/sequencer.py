@@ -17,13 +17,6 @@ class Sequencer(Block):
     let it win over the other strobes. `ended` rises a clock before `done`.
     """
 
-    start: Signal
-    bits: Signal
-    restart: Signal
-    step: Signal
-    sample: Signal
-    ended: Signal
-    done: Signal
     latency = 1
 
     def __init__(self, *, fill: int, clocks_per_bit: int, length_width: int) -> None:

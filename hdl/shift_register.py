@@ -13,9 +13,6 @@ class MultiplexingShiftRegister(Block):
     After the last input it gives 0 until it is loaded again. Latency: 1 clock.
     """
 
-    i: Signal
-    load: Signal
-    o: Signal
     latency = 1
 
     def __init__(self, *, inputs: int = 5) -> None:

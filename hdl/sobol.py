@@ -77,7 +77,6 @@ class Sobol(Source):
     must not feed a state machine that relies on that.
     """
 
-    point: data.View
     latency = 1
 
     def __init__(

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable
 from itertools import takewhile
 
-from amaranth import Cat, Fragment, Module, Signal, Value
+from amaranth import Cat, Fragment, Module, Value
 from amaranth.lib.wiring import In, Member
 
 from bitneuron.hdl.block import Block
@@ -20,10 +20,6 @@ class Source(Block):
     Ports: `seed` (32 bits, any value); `load` restarts the sequence from `seed`; `en`, which is
     high unless driven, moves it on by one step. When both strobes are high, `load` wins.
     """
-
-    seed: Signal
-    load: Signal
-    en: Signal
 
     def __init__(self, ports: dict[str, Member]) -> None:
         super().__init__({"seed": In(SEED_WIDTH), "load": In(1), "en": In(1, init=1), **ports})

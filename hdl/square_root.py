@@ -2,7 +2,7 @@
 
 from math import sqrt
 
-from amaranth import Module, Signal
+from amaranth import Module
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.adaptive import AdaptiveElement
@@ -21,8 +21,6 @@ class GainesSquareRoot(Block):
     starts at a half, and takes about 2^`precision` / sqrt(4 x) steps to settle. Latency: 1 clock.
     """
 
-    i: Signal
-    o: Signal
     latency = 1
 
     def __init__(self, *, sources: Sources, precision: int = 5) -> None:

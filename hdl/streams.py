@@ -1,6 +1,6 @@
 """Banks of independent streams, for use without a rig."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
@@ -19,9 +19,6 @@ class LfsrStreams(Source):
     """
 
     kind = "lfsr"
-    values: data.View
-    o: Signal
-    spare: Signal
 
     def __init__(
         self, *, count: int, width: int = WIDTH, spare_width: int = 0, leap: int = LEAP

@@ -44,10 +44,6 @@ class ThresholdSource(Block):
     Latency: 1 clock.
     """
 
-    fixed: Signal
-    uniform: Signal
-    random: Signal
-    preload: Signal
     latency = 1
 
     def __init__(self, *, inputs: int = 5, walk: bool = True) -> None:
@@ -90,8 +86,6 @@ class ShapedThresholdSource(Block):
     Latency: 1 clock.
     """
 
-    random: Signal
-    preload: Signal
     latency = 1
 
     def __init__(self, *, shares: Sequence[int]) -> None:

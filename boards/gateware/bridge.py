@@ -23,12 +23,6 @@ class Queue(Block):
     `pop` drops it, and both outputs are good again four clocks later.
     """
 
-    i: Signal
-    push: Signal
-    o: Signal
-    ready: Signal
-    pop: Signal
-
     def __init__(self, *, depth: int, block_ram: bool) -> None:
         self.depth, self.block_ram = depth, block_ram
         super().__init__({"i": In(8), "push": In(1), "o": Out(8), "ready": Out(1), "pop": In(1)})
@@ -54,10 +48,6 @@ class WordCounter(Block):
 
     `later` repeats the shifts that follow those.
     """
-
-    shift: Signal
-    valid: Signal
-    later: Signal
 
     def __init__(self, *, width: int, words: int) -> None:
         self.width, self.words = width, words
@@ -85,19 +75,6 @@ class Dispatcher(Block):
     Once they are done and the replier is `free`, `finish` is high for a clock, with the request's
     `crc` and whether it was to `identify`.
     """
-
-    byte: Signal
-    ready: Signal
-    pop: Signal
-    settings: Signal
-    words_valid: Signal
-    start: Signal
-    done: Signal
-    running: Signal
-    free: Signal
-    finish: Signal
-    crc: Signal
-    identify: Signal
 
     def __init__(self, registers: RegisterMap, design_hash: bytes) -> None:
         self.salt = protocol.salt(design_hash)
@@ -179,15 +156,6 @@ class Replier(Block):
     While it is `free`, `begin` takes `results`, the request's `crc`, and whether to `identify`
     instead. `bit`, `valid` and `taken` go to a `Transmitter`.
     """
-
-    free: Signal
-    begin: Signal
-    results: Signal
-    crc: Signal
-    identify: Signal
-    bit: Signal
-    valid: Signal
-    taken: Signal
 
     def __init__(self, registers: RegisterMap, identity: Identity) -> None:
         self.payload_bits, self.card = 8 * registers.payload_bytes, identity.payload()

@@ -32,10 +32,6 @@ class Gateware(Block):
     Without `block_ram`, the queue of requests is kept in LUTs.
     """
 
-    rx: Signal
-    tx: Signal
-    led: Signal
-
     def __init__(
         self,
         rigs: Sequence[Rig],

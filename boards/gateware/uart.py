@@ -24,10 +24,6 @@ class Receiver(Block):
     Each bit is sampled in its middle. A byte without its start bit or stop bit is dropped.
     """
 
-    rx: Signal
-    data: Signal
-    valid: Signal
-
     def __init__(self, *, divisor: int) -> None:
         self.divisor = divisor
         super().__init__({"rx": In(1, init=1), "data": Out(8), "valid": Out(1)})
@@ -69,12 +65,6 @@ class Transmitter(Block):
     `taken` is high on the clock after `bit` was read, and the next is read `divisor` clocks
     after the last. `tick` is high once in `divisor` clocks, always.
     """
-
-    bit: Signal
-    valid: Signal
-    taken: Signal
-    tick: Signal
-    tx: Signal
 
     def __init__(self, *, divisor: int) -> None:
         self.divisor = divisor

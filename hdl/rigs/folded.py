@@ -18,10 +18,6 @@ class FoldedRig(Rig):
     `bits`. The parameter `bits` is the length that the network goes by.
     """
 
-    features: Signal
-    features_valid: Signal
-    counts: data.View
-
     def __init__(self, program: Program, *, bits: int) -> None:
         self.program = program
         super().__init__(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module
 from amaranth.lib.wiring import In, Member, Out
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH
@@ -16,9 +16,6 @@ from bitneuron.hdl.threshold import ShapedThresholdSource, ThresholdSource
 
 class _CounterRig(Rig):
     """One counter neuron whose inputs all carry `value`, at one clock per input."""
-
-    value: Signal
-    count: Signal
 
     def __init__(
         self,
@@ -63,8 +60,6 @@ class NeuronRig(_CounterRig):
     `leap` = 1 gives a plain single-stepping register.
     """
 
-    preload: Signal
-    uniform: Signal
     thresholds: ThresholdSource
 
     def __init__(

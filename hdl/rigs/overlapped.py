@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from amaranth import Signal
 from amaranth.lib.wiring import In, Member, Out
 
 from bitneuron.hdl.block import Block
@@ -18,9 +17,6 @@ class Overlapped(Block):
     follow the one with `start`. `done` is high for one clock, `latency` clocks after `start`, and
     only then are the results valid. To stall it, wrap it in an `EnableInserter`.
     """
-
-    start: Signal
-    done: Signal
 
     def __init__(self, ports: Mapping[str, Member], *, interval: int, latency: int) -> None:
         self.interval, self.latency = interval, latency

@@ -22,10 +22,6 @@ class RerandomiserRig(Rig):
     makes it fire with the mean of its inputs, however they are correlated, so the value is kept.
     """
 
-    value: Signal
-    hold: Signal
-    count: Signal
-
     def __init__(self, *, inputs: int = 15, spacing: int = 4) -> None:
         require_range("spacing", spacing, 1, 64)
         self.thresholds = ThresholdSource(inputs=inputs)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from amaranth import Elaboratable, EnableInserter, Fragment, Module, ResetInserter, Signal, Value
+from amaranth import Elaboratable, EnableInserter, Fragment, Module, ResetInserter, Value
 from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import Flow, In, Member, Out
 
@@ -50,11 +50,6 @@ class Rig(Block):
     A `loaded` setting is an array too wide to hold. Before each `start` its words come in order
     on the port of that name, on the clocks when `NAME_valid` is high, and never during a run.
     """
-
-    start: Signal
-    seed: Signal
-    bits: Signal
-    done: Signal
 
     def __init__(
         self,

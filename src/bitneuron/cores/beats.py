@@ -58,13 +58,6 @@ class Intake(Block):
     `last` ends early is filled up with zeros, so that a lost beat cannot shift later rows.
     """
 
-    i: stream.Interface
-    free: Signal
-    beat: Signal
-    index: Signal
-    advance: Signal
-    complete: Signal
-
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         ports = {"i": In(frame.signature), "free": In(1), "beat": Out(frame.width)}
@@ -97,11 +90,6 @@ class Outlet(Block):
     If it `chooses`, the row starts with the place of the highest number, the first of equals.
     Finding that takes a clock for each number, which is the `latency`.
     """
-
-    o: stream.Interface
-    numbers: data.View
-    full: Signal
-    taken: Signal
 
     def __init__(self, shapes: Sequence[Shape], *, chooses: bool) -> None:
         self.shapes, self.chooses, self.latency = shapes, chooses, len(shapes) * chooses

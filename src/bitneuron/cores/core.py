@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from amaranth import Cat, ClockDomain, EnableInserter, Module, Shape, Signal, Value
-from amaranth.lib import stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.cores.beats import Frame, Intake, Outlet
@@ -28,9 +28,6 @@ class Core(Block):
     A row is latched, so `i` may change once it is taken. `latency` is the clocks from its last beat
     to the first of its answer, and `interval` those from row to row, if neither side waits.
     """
-
-    i: stream.Interface
-    o: stream.Interface
 
     def __init__(self, design: Design, *, bits: int, seed: int, labels: Sequence[str] = ()) -> None:
         if not (design.takes and design.gives):
@@ -148,9 +145,6 @@ class AxiCore(Block):
 
     A stream has TLAST only if its rows take several beats.
     """
-
-    aclk: Signal
-    aresetn: Signal
 
     def __init__(self, core: Core) -> None:
         self.core = core

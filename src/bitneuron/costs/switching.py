@@ -23,8 +23,6 @@ _FLIP_FLOPS = {f"SB_DFF{enable}{force}" for enable in ("", "E") for force in (""
 class _Chip(Block):
     """The netlist, with its component's `inputs`. `nets` shows every net that something reads."""
 
-    nets: Signal
-
     def __init__(self, netlist: Mapped, inputs: Mapping[str, ShapeLike]) -> None:
         self._netlist, self._inputs = netlist, inputs
         read = {net for cell in netlist.cells for nets in cell.inputs.values() for net in nets}

@@ -42,10 +42,6 @@ class BipolarNetworkRig(Rig):
     neuron, with the bias last. Result: `counts`, the ones that each class's adder gave.
     """
 
-    features: data.View
-    weights: data.View
-    counts: data.View
-
     def __init__(
         self,
         *,
