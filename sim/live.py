@@ -3,7 +3,8 @@
 import numpy as np
 
 from bitneuron.sim.designs.stream import POINTS, StreamDesign
-from bitneuron.sim.experiments.sweep import run_sweeps
+from bitneuron.sim.experiments.sweep import run_sweep
+from bitneuron.sim.experiments.trace import rms
 from bitneuron.sim.runners.runner import Runner
 from bitneuron.support.aliases import Floats
 from bitneuron.support.defaults import DEFAULT_SEED, LIVE_BITS
@@ -60,17 +61,17 @@ class Live:
         """Measure up to `points` more values, stopping at the end of a pass."""
         columns = self._order[self._position :][:points]
         rows = range(len(self.curves)) if self.chosen is None else [self.chosen]
-        (sweep,) = run_sweeps(
+        sweep = run_sweep(
             self.design,
             self.runner,
             bits=self.bits,
-            seeds=[self.seed + self.passes],
+            seed=self.seed + self.passes,
             values={self._name: self.values[columns].tolist(), **self._held},
             curves=[self.curves[row] for row in rows],
             progress=progress,
         )
         for row, trace in zip(rows, sweep.traces, strict=True):
-            if trace.law and not self.runs[row, columns].all():
+            if not self.runs[row, columns].all() and trace.law:
                 self._theory[row, columns] = trace.law.mean / self.bits
             self.ones[row, columns] += trace.counts
             self.runs[row, columns] += 1
@@ -84,6 +85,5 @@ class Live:
 
     def distance_from_theory(self, row: int) -> float | None:
         """A curve's root-mean-square distance so far, in the design's units."""
-        errors = (self.rates - self._theory)[row]
-        errors = errors[~np.isnan(errors)] * self.design.gives[self.curves[row].output].span
-        return float(np.sqrt(np.mean(errors**2))) if len(errors) else None
+        span = self.design.gives[self.curves[row].output].span
+        return rms(span * (self.rates - self._theory)[row])

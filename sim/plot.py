@@ -61,10 +61,11 @@ def _label(name: str, quantity: Quantity) -> str:
     return name + units.get((quantity.low, quantity.high), "")  # type: ignore[arg-type]
 
 
-def draw_sweep(sweep: Sweep, curves: Axes, residuals: Axes) -> None:
+def draw_sweep(sweep: Sweep, curves: Axes, residuals: Axes, ideal: str = "") -> None:
     """Draw the counts over theory and the ideal, and below them their distance from theory.
 
     With several seeds, each point is their mean, and its residual has a confidence interval.
+    `ideal` is that line's label, in place of its formula.
     """
     for k, trace in enumerate(sweep.traces):
         rates, margins = trace.pooled
@@ -75,7 +76,8 @@ def draw_sweep(sweep: Sweep, curves: Axes, residuals: Axes) -> None:
         reference = None
         if trace.curve.ideal and trace.ideal is not None:
             reference = trace.ideal[order]
-            curves.plot(x, shown(reference), "--", color="#555555", label=trace.curve.ideal.name)
+            label = ideal or trace.curve.ideal.name
+            curves.plot(x, shown(reference), "--", color="#555555", label=label)
         if trace.law:
             reference = trace.law.mean[order] / sweep.bits
             label = "theory" if len(sweep.traces) == 1 else "_"
@@ -160,7 +162,7 @@ def sweeps_image(panels: Mapping[str, Sweep]) -> bytes:
             2, len(panels), sharex=True, sharey="row", height_ratios=(3, 1), squeeze=False
         )
         for (title, sweep), (curves, residuals) in zip(panels.items(), axes.T, strict=True):
-            draw_sweep(sweep, curves, residuals)
+            draw_sweep(sweep, curves, residuals, "ideal")
             curves.set_title(title)
             curves.label_outer()
             residuals.label_outer()

@@ -96,6 +96,3 @@ class ReluFeedback(StateMachine, WithCounter):
     @property
     def meaning(self) -> str:
         return MEANING if self.sum == "mean" else f"clip({self.inputs}x, 0, 1)"
-
-
-IDEAL_RELU = ReluMux().ideal()

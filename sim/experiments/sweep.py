@@ -2,24 +2,21 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice, product
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.sim.designs.design import on_ports
 from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.runners.runner import RunFailed, Runner, Table
-from bitneuron.sim.theory.law import Law, Repeated
 from bitneuron.sim.theory.verdict import Judge, Verdict
 from bitneuron.support.aliases import Integers
-from bitneuron.support.defaults import DEFAULT_SEED, SWEEP_BITS
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet
 
@@ -81,59 +78,6 @@ class SweepFailed(BitneuronError):
         self.partial = partial
 
 
-def pooled(distances: Iterable[float | None]) -> float:
-    """One root-mean-square distance from those of several sweeps of the same points."""
-    return float(np.sqrt(np.mean(np.array(list(distances), float) ** 2)))
-
-
-def run_sweeps(
-    design: StreamDesign,
-    runner: Runner,
-    *,
-    bits: int = SWEEP_BITS,
-    seeds: Sequence[int] = (DEFAULT_SEED,),
-    values: Points = None,
-    curves: Sequence[Curve] | None = None,
-    progress: Progress = quiet,
-) -> list[Sweep]:
-    """A sweep for each seed, all in one run of `runner`, which holds the design's rig.
-
-    A value v is the probability v / 2^width. By default all the design's `curves` are traced.
-    """
-    curves = design.curves() if curves is None else curves
-    require_range("bits", bits, 1, runner.rig.max_bits)
-    points = _points(design, curves[0], values)
-    runs = [(curve, _settings(design, curve, points, bits, s)) for s in seeds for curve in curves]
-    settings = {name: np.concatenate([table[name] for _, table in runs]) for name in runs[0][1]}
-    laws: dict[str, Law | None] = {}
-
-    def trace(k: int, results: Table, kept: NDArray[np.bool_] | slice = slice(None)) -> Trace:
-        (curve, table), codes = runs[k], points[kept]
-        output, p = design.gives[curve.output], design.probabilities(curve, codes)
-        if curve.name not in laws:
-            laws[curve.name] = curve.law(p, bits) if curve.law else None
-        return Trace(
-            curve,
-            tuple(design.swept(curve)),
-            output,
-            codes.reshape(p.shape),
-            p,
-            {name: column[kept] for name, column in table.items()},
-            output.column(results).reshape(len(runs), -1)[k, kept],
-            bits,
-            laws[curve.name],
-        )
-
-    try:
-        results = runner.run(settings, progress)
-    except RunFailed as error:
-        finished = enumerate(error.finished.reshape(len(runs), -1)[: len(curves)])
-        kept = tuple(trace(k, error.results, rows) for k, rows in finished if rows.any())
-        raise SweepFailed(str(error), Sweep(design, bits, seeds[0], kept, False)) from error
-    traces = (trace(k, results) for k in range(len(runs)))
-    return [Sweep(design, bits, seed, tuple(islice(traces, len(curves)))) for seed in seeds]
-
-
 def run_sweep(
     design: StreamDesign,
     runner: Runner,
@@ -143,36 +87,39 @@ def run_sweep(
     seeds: int = 1,
     lengths: bool = False,
     values: Points = None,
+    curves: Sequence[Curve] | None = None,
     progress: Progress = quiet,
 ) -> Sweep:
-    """One sweep that pools `seeds` seeds, and with `lengths` each shorter power of two too."""
+    """`curves`, or all the design's, at each of `seeds` seeds, on a `runner` that holds its rig.
+
+    A value v is the probability v / 2^width. `lengths` adds each shorter power of two.
+    """
     require_range("seeds", seeds, 1, MAX_SEEDS)
-    curves, every = design.curves(), range(seed, seed + seeds)
+    curves = curves or design.curves()
     points = _points(design, curves[0], values)
+    require_range("bits", bits, 1, runner.rig.max_bits)
+    every = range(seed, seed + seeds)
+    runs = [_settings(design, curve, points, bits, s) for s in every for curve in curves]
+    settings = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+    rows = np.arange(len(runs) * len(points)).reshape(seeds, len(curves), len(points))
 
-    def at(bits: int) -> Sweep:
-        # A curve's law is slow to work out, and its error needs it only if it has no ideal.
-        some = [replace(c, law=None) if c.ideal and bits < longest else c for c in curves]
-        sweeps = run_sweeps(
-            design, runner, bits=bits, seeds=every, values=points, curves=some, progress=progress
-        )
-        alike = zip(*(sweep.traces for sweep in sweeps), strict=True)
-        return replace(sweeps[0], traces=tuple(map(_joined, alike)))
+    def trace(curve: Curve, own: Integers, results: Table, seeds: int) -> Trace:
+        output, codes = design.gives[curve.output], points[own % len(points)]
+        p, counts = design.probabilities(curve, codes), output.column(results)[own]
+        inputs, table = tuple(design.swept(curve)), {k: v[own] for k, v in settings.items()}
+        return Trace(curve, inputs, output, codes.reshape(p.shape), p, table, counts, bits, seeds)
 
-    whole = at(longest := bits)
+    try:
+        results = runner.run(settings, progress)
+    except RunFailed as error:
+        finished = zip(curves, (own[error.finished[own]] for own in rows[0]), strict=True)
+        kept = tuple(trace(curve, own, error.results, 1) for curve, own in finished if len(own))
+        raise SweepFailed(str(error), Sweep(design, bits, seed, kept, complete=False)) from error
+    traces = tuple(trace(c, rows[:, k].ravel(), results, seeds) for k, c in enumerate(curves))
+    again = partial(run_sweep, design, runner, seed=seed, seeds=seeds, values=points, curves=curves)
     powers = range(3, (bits - 1).bit_length()) if lengths else ()
-    return replace(whole, shorter=tuple(at(2**k) for k in powers))
-
-
-def _joined(traces: Sequence[Trace]) -> Trace:
-    first, arrays = traces[0], ("values", "probabilities", "counts")
-    return replace(
-        first,
-        **{name: np.concatenate([getattr(trace, name) for trace in traces]) for name in arrays},  # type: ignore[arg-type]
-        settings={n: np.concatenate([t.settings[n] for t in traces]) for n in first.settings},
-        law=Repeated(first.law, len(traces)) if first.law and traces[1:] else first.law,
-        seeds=len(traces),
-    )
+    shorter = tuple(again(bits=2**k, progress=progress) for k in powers)
+    return Sweep(design, bits, seed, traces, shorter=shorter)
 
 
 def _points(design: StreamDesign, curve: Curve, values: Points) -> Integers:

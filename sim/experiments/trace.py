@@ -8,7 +8,7 @@ import numpy as np
 from bitneuron.sim.designs.design import Quantity
 from bitneuron.sim.designs.stream import Curve
 from bitneuron.sim.runners.runner import Table
-from bitneuron.sim.theory.law import Law
+from bitneuron.sim.theory.law import Law, Repeated
 from bitneuron.support.aliases import Floats, Integers
 
 CONFIDENCE = 0.95
@@ -30,7 +30,6 @@ class Trace:
     settings: Table
     counts: Integers
     bits: int
-    law: Law | None
     seeds: int = 1
 
     @property
@@ -48,13 +47,21 @@ class Trace:
         """The share of ones in the output."""
         return self.counts / (self.bits * self.output.full)
 
+    @property
+    def _points(self) -> Floats:
+        return self.probabilities[: len(self.counts) // self.seeds]
+
+    @cached_property
+    def law(self) -> Law | None:
+        """What theory says of the counts. It is slow to work out, so only if it is asked for."""
+        law = self.curve.law(self._points, self.bits) if self.curve.law else None
+        return Repeated(law, self.seeds) if law and self.seeds > 1 else law
+
     @cached_property
     def ideal(self) -> Floats | None:
         """The share of ones that is wanted, or NaN where any will do."""
-        if not self.curve.ideal:
-            return None
-        points = self.probabilities[: len(self.counts) // self.seeds]
-        return np.tile(self.curve.ideal.function(points), self.seeds)
+        ideal = self.curve.ideal
+        return np.tile(ideal.function(self._points), self.seeds) if ideal else None
 
     @property
     def distance_from_theory(self) -> float | None:
@@ -103,8 +110,13 @@ class Trace:
         return _estimate(self.rates.reshape(self.seeds, -1))
 
     def _rms(self, errors: Floats) -> float | None:
-        known = errors[~np.isnan(errors)]
-        return self.scale * float(np.sqrt(np.mean(known**2))) if len(known) else None
+        return rms(self.scale * errors)
+
+
+def rms(errors: Floats) -> float | None:
+    """The root-mean-square of those `errors` that are not NaN, if there are any."""
+    known = errors[~np.isnan(errors)]
+    return float(np.sqrt(np.mean(known**2))) if len(known) else None
 
 
 def _estimate(samples: Floats) -> tuple[Floats, Floats]:

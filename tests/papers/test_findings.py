@@ -3,8 +3,8 @@ import pytest
 
 from bitneuron import sweep
 from bitneuron.papers.report.content import Finding, Section, summary
+from bitneuron.papers.report.files import to_html
 from bitneuron.papers.report.measure import follows_theory, near_published
-from bitneuron.papers.report.page import to_html
 from bitneuron.papers.yoshioka import iris
 
 

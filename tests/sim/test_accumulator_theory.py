@@ -4,9 +4,7 @@ from math import comb
 import numpy as np
 import pytest
 
-from bitneuron import load_design
-from bitneuron.sim.experiments.sweep import run_sweeps
-from bitneuron.sim.fast import FastRunner
+from bitneuron import sweep
 from bitneuron.sim.theory import accumulator
 from bitneuron.sim.theory.accumulator import AccumulatorLaw
 from bitneuron.sim.theory.arithmetic import counter_ways
@@ -48,10 +46,9 @@ def test_the_scaled_moments_are_close_to_exact_ones(monkeypatch):
 
 
 def test_long_streams_near_zero_have_the_moments_of_the_rtl():
-    design, seeds = load_design("relu-accumulator"), 1000
-    with FastRunner(design.rig()) as runner:
-        sweeps = run_sweeps(design, runner, bits=100_000, seeds=range(seeds), values=range(62, 67))
-    z = np.array([sweep["output"].law.z(sweep["output"].counts) for sweep in sweeps])
+    seeds = 1000
+    result = sweep("relu-accumulator", bits=100_000, seed=0, seeds=seeds, values=range(62, 67))
+    z = result["output"].law.z(result["output"].counts).reshape(seeds, -1)
     assert np.abs(z.mean(axis=0)).max() < 4 / seeds**0.5
     # Below zero the count is heavy-tailed, and the measured spread is itself that uncertain.
     error = np.std(z**2, axis=0) / seeds**0.5

@@ -5,10 +5,10 @@ from amaranth import Cat, Module, Mux
 
 from bitneuron import sweep
 from bitneuron.hdl.threshold import ThresholdSource
-from bitneuron.papers.report.measure import repeated
+from bitneuron.papers.report.measure import measured
 from bitneuron.papers.van_daalen.neuron import TABLE_1
 from bitneuron.sim.designs.neuron import Neuron
-from bitneuron.sim.experiments.sweep import pooled, run_sweeps
+from bitneuron.sim.experiments.sweep import run_sweep
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import quiet
@@ -16,8 +16,8 @@ from tests.hdl.test_streams import plant, shared_tap
 
 
 def distance(design, curve, bits):
-    sweeps = repeated(design, [bits], DEFAULT_SEED, quiet)[bits]
-    return pooled(s[curve].distance_from_theory for s in sweeps), sweeps[0][curve].expected_distance
+    trace = measured(design, [bits], DEFAULT_SEED, quiet)[bits][curve]
+    return trace.distance_from_theory, trace.expected_distance
 
 
 @pytest.mark.parametrize(("curve", "bits"), TABLE_1)
@@ -90,5 +90,5 @@ def test_the_verdict_fails_on_a_planted_fault(fault, monkeypatch):
         rig.thresholds = fault()
     else:
         plant(monkeypatch, fault)
-    (result,) = run_sweeps(Neuron(), FastRunner(rig), bits=100_000)
+    result = run_sweep(Neuron(), FastRunner(rig), bits=100_000, seed=DEFAULT_SEED)
     assert result.verdict.outcome == "fail"

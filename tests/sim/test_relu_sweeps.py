@@ -9,7 +9,8 @@ from bitneuron import load_design, sweep
 from bitneuron.hdl.fsm import Tanh
 from bitneuron.hdl.relu import ApcRelu, MuxRelu
 from bitneuron.hdl.saturating import at_least
-from bitneuron.papers.yoshioka.relu_measure import error, fine_values, traces
+from bitneuron.papers.report.measure import error, measured
+from bitneuron.papers.yoshioka.relu import fine_values
 from bitneuron.sim.area import area
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import quiet
@@ -35,8 +36,8 @@ VARIANTS = [
 
 
 def errors(name, lengths=(256, 1024), values=None, **parameters):
-    measured = traces(load_design(name, **parameters), lengths, DEFAULT_SEED, quiet, values=values)
-    return [error(repeats) for repeats in measured.values()]
+    sweeps = measured(load_design(name, **parameters), lengths, DEFAULT_SEED, quiet, values=values)
+    return [error(sweep) for sweep in sweeps.values()]
 
 
 @pytest.mark.parametrize(

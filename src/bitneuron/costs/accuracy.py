@@ -1,13 +1,14 @@
 """How far a design's outputs are from the ideal."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.experiments.run import run_rows
-from bitneuron.sim.experiments.sweep import pooled, run_sweeps
+from bitneuron.sim.experiments.sweep import run_sweep
+from bitneuron.sim.experiments.trace import rms
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.aliases import Floats, Integers
 
@@ -40,12 +41,10 @@ class Trial:
                 return self.judge(outputs)
             if not isinstance(design, StreamDesign) or not design.takes:
                 return Score(None)
-            known = (curve for curve in design.curves() if curve.ideal or curve.law)
-            if not (curves := [replace(c, law=None) if c.ideal else c for c in known]):
+            if not (known := [curve for curve in design.curves() if curve.ideal or curve.law]):
                 return Score(None)
-            (sweep,) = run_sweeps(design, runner, bits=bits, seeds=[self.seed], curves=curves)
-        distances = [trace.distance for trace in sweep.traces if trace.distance is not None]
-        return Score(pooled(distances) if distances else None)
+            sweep = run_sweep(design, runner, bits=bits, seed=self.seed, curves=known)
+        return Score(rms(np.array([trace.distance for trace in sweep.traces], float)))
 
     def judge(self, outputs: Floats) -> Score:
         """Hold `outputs` against those that are wanted."""
@@ -54,8 +53,7 @@ class Trial:
             answers = outputs.argmax(axis=1)
             accuracy = None if self.truth is None else float(np.mean(answers == self.truth))
             return Score(float(np.mean(answers != self.wanted.argmax(axis=1))), accuracy)
-        misses = (outputs - self.wanted)[np.isfinite(self.wanted)]
-        return Score(float(np.sqrt(np.mean(misses**2))) if len(misses) else None)
+        return Score(rms((outputs - self.wanted)[np.isfinite(self.wanted)]))
 
 
 def shuffled(count: int, seed: int) -> Integers:

@@ -6,8 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from bitneuron.papers.report.content import Finding, Section, summary
-from bitneuron.papers.report.files import files, to_csv
-from bitneuron.papers.report.page import to_html
+from bitneuron.papers.report.files import files, to_csv, to_html
 from bitneuron.support.defaults import DEFAULT_FOLDER, DEFAULT_SEED
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress, quiet

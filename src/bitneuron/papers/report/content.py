@@ -8,11 +8,11 @@ from bitneuron.support.text import TextTable
 
 @dataclass(frozen=True)
 class Picture:
-    """An SVG image with its caption, and the `numbers` that it draws, unrounded."""
+    """An SVG image with its caption, and the `numbers` that it draws, unrounded, as CSV."""
 
     caption: str
     svg: bytes
-    numbers: TextTable
+    numbers: str
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """How the report's sections take their measurements."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 
 from bitneuron.papers.report.content import Finding
-from bitneuron.sim.designs.stream import Curve, StreamDesign
-from bitneuron.sim.experiments.sweep import Sweep, run_sweeps
+from bitneuron.sim.designs.stream import StreamDesign
+from bitneuron.sim.experiments.sweep import Points, Sweep, run_sweep
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.progress import Progress
 
@@ -14,30 +15,34 @@ NEAR = 0.25
 leaves partly unstated."""
 
 
-def repeated(
+def measured(
     design: StreamDesign,
     lengths: Sequence[int],
     seed: int,
     progress: Progress,
     *,
     seeds: int = SEEDS,
-    values: Sequence[int] | None = None,
-    curves: Sequence[Curve] | None = None,
-) -> dict[int, list[Sweep]]:
-    """For each stream length, a sweep at each of `seeds` seeds from `seed` on."""
+    values: Points = None,
+) -> dict[int, Sweep]:
+    """A sweep at each stream length, which pools `seeds` seeds from `seed` on."""
     with FastRunner(design.rig()) as runner:
-        return {
-            bits: run_sweeps(
-                design,
-                runner,
-                bits=bits,
-                seeds=range(seed, seed + seeds),
-                values=values,
-                curves=curves,
-                progress=progress,
-            )
-            for bits in lengths
-        }
+        sweep = partial(run_sweep, design, runner, seed=seed, seeds=seeds, values=values)
+        return {bits: sweep(bits=bits, progress=progress) for bits in lengths}
+
+
+def by_length(
+    design: StreamDesign, lengths: Sequence[int], seed: int, progress: Progress
+) -> dict[str, Sweep]:
+    """One run at each length, under its title in a picture."""
+    sweeps = measured(design, lengths, seed, progress, seeds=1)
+    return {f"{bits:,} bits": sweep for bits, sweep in sweeps.items()}
+
+
+def error(sweep: Sweep, curve: str = "output") -> float:
+    """A curve's root-mean-square distance from its ideal, or without one from theory."""
+    distance = sweep[curve].distance
+    assert distance is not None
+    return distance
 
 
 def failures(sweeps: Iterable[Sweep]) -> list[str]:
@@ -65,5 +70,5 @@ def near_published(claim: str, ratios: Collection[float]) -> Finding:
 def follows_theory(claim: str, sweeps: Collection[Sweep]) -> Finding:
     """Whether every sweep's verdict is `pass`."""
     passed = sum(sweep.verdict.outcome == "pass" for sweep in sweeps)
-    measured = f"{passed} of {len(sweeps)} pass"
-    return Finding(claim, "every verdict is pass", measured, passed == len(sweeps))
+    found = f"{passed} of {len(sweeps)} pass"
+    return Finding(claim, "every verdict is pass", found, passed == len(sweeps))

@@ -3,15 +3,16 @@
 from bitneuron.papers.report.content import Section
 from bitneuron.papers.report.measure import (
     SEEDS,
+    by_length,
+    error,
     failures,
     follows_theory,
+    measured,
     near_published,
-    repeated,
     span,
 )
 from bitneuron.papers.report.pictures import swept
 from bitneuron.sim.designs.neuron import Neuron
-from bitneuron.sim.experiments.sweep import pooled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
@@ -27,22 +28,20 @@ TABLE_1 = {
 def section(seed: int, progress: Progress) -> Section:
     """Measure the neuron with each of its three sources."""
     designs = Neuron(leap=1), Neuron(), Neuron(source="sobol")
-    stepping, ours, sobol = (repeated(design, NEURON_LENGTHS, seed, progress) for design in designs)
+    stepping, ours, sobol = (measured(design, NEURON_LENGTHS, seed, progress) for design in designs)
 
     rows, to_paper, to_limit = [], [], []
     for (curve, bits), published in TABLE_1.items():
-        single, leaping, even = (
-            pooled(sweep[curve].distance_from_theory for sweep in sweeps[bits])
-            for sweeps in (stepping, ours, sobol)
-        )
-        limit = pooled(sweep[curve].expected_distance for sweep in ours[bits])
+        single, leaping, even = (error(each[bits], curve) for each in (stepping, ours, sobol))
+        limit = ours[bits][curve].expected_distance
+        assert limit
         figures = map(significant, (published, single, leaping, limit, even))
         rows.append(["sigmoid" if curve == "t=3" else curve, f"{bits:,}", *figures])
         to_paper.append(single / published)
         to_limit.append((single / limit, leaping / limit, even / limit))
     single_span, leaping_span, even_span = map(span, zip(*to_limit, strict=True))
 
-    shown = {f"{bits:,} bits": ours[bits][0] for bits in NEURON_LENGTHS}
+    shown = by_length(designs[1], NEURON_LENGTHS, seed, progress)
     verdicts = " and ".join(f"{sweep.verdict.outcome} at {name}" for name, sweep in shown.items())
     return Section(
         "The counter neuron (van Daalen et al., 1995)",

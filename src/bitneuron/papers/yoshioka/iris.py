@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.pictures import drawn
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
@@ -13,8 +14,9 @@ from bitneuron.papers.yoshioka.iris_models import Split, iris_splits
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import FastRunner
 from bitneuron.sim.plot import COLOURS, styled
+from bitneuron.sim.runners.runner import Table
 from bitneuron.support.aliases import Floats, Integers
-from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, percent
 
 IRIS_LENGTHS = (16, 32, 64, 128, 256, 1024, 3000, 10_000, 30_000, 100_000, 300_000)
@@ -32,8 +34,14 @@ Curves = dict[tuple[str, int], Floats]
 _COLOURS = dict(zip(("ours", "APC", "MUX", "weighted MUX"), COLOURS, strict=False))
 
 
-def _seeds(seed: int, first: int, count: int) -> Integers:
-    return np.array([point_seed(seed, "flower", k) for k in range(first, first + count)])
+def _answers(rig: Rig, settings: Table, seed: int, first: int, lengths: Sequence[int]) -> Integers:
+    """A row of classes for each of `lengths`. The flowers are numbered from `first` on."""
+    count = len(settings["features"])
+    seeds = np.array([point_seed(seed, "flower", first + k) for k in range(count)])
+    table = {k: np.concatenate([v] * len(lengths)) for k, v in (settings | {"seed": seeds}).items()}
+    with FastRunner(rig) as runner:
+        counts = runner.run({**table, "bits": np.repeat(lengths, count)})["counts"]
+    return counts.argmax(axis=1).reshape(len(lengths), count)
 
 
 def paper_accuracy(
@@ -44,35 +52,20 @@ def paper_accuracy(
 ) -> Floats:
     """One of the paper's networks at each of `lengths`, over the test flowers of all `splits`."""
     parts = [bipolar_settings(rig, s.network.model, s.spanned, s.rows) for s in splits]
-    truth = np.concatenate([split.classes for split in splits])
     settings = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    settings["seed"] = _seeds(seed, 0, len(truth))
-    table = {name: np.concatenate([column] * len(lengths)) for name, column in settings.items()}
-    with FastRunner(rig) as runner:
-        counts = runner.run({**table, "bits": np.repeat(lengths, len(truth))})["counts"]
-    return (counts.argmax(axis=1).reshape(len(lengths), -1) == truth).mean(axis=1)
+    truth = np.concatenate([split.classes for split in splits])
+    return (_answers(rig, settings, seed, 0, lengths) == truth).mean(axis=1)
 
 
 def our_accuracy(
-    splits: Sequence[Split],
-    upset_every: int,
-    seed: int,
-    lengths: Sequence[int] = IRIS_LENGTHS,
-    progress: Progress = quiet,
+    splits: Sequence[Split], upset_every: int, seed: int, lengths: Sequence[int] = IRIS_LENGTHS
 ) -> Floats:
     """The same for the networks that `compile` makes."""
-    right: list[Integers] = []
+    right = []
     for k, split in enumerate(splits):
-        network, flowers = split.network.with_parameters(upset_every=upset_every), len(split.rows)
-        settings = {
-            "features": np.tile(network.features.codes(split.rows), (len(lengths), 1)),
-            "seed": np.tile(_seeds(seed, k * flowers, flowers), len(lengths)),
-            "bits": np.repeat(lengths, flowers),
-        }
-        with FastRunner(network.rig()) as runner:
-            classes = runner.run(settings)["counts"].argmax(axis=1)
-        right.append(classes.reshape(len(lengths), flowers) == split.classes)
-        progress("our networks", (k + 1) / len(splits))
+        network = split.network.with_parameters(upset_every=upset_every)
+        settings, first = {"features": network.features.codes(split.rows)}, k * len(split.rows)
+        right.append(_answers(network.rig(), settings, seed, first, lengths) == split.classes)
     return np.hstack(right).mean(axis=1)
 
 
@@ -86,8 +79,7 @@ def _picture(caption: str, curves: Curves, reference: float) -> Picture:
             style, label = ("x--", f"{name}, with upsets") if every else ("o-", name)
             axes.plot(IRIS_LENGTHS, 100 * accuracy, style, color=_COLOURS[name], ms=4, label=label)
         axes.set(xscale="log", xlabel="stream length (bits)", ylabel="test accuracy (%)")
-        ticks = (16, 64, 256, 1024, 10_000, 300_000)
-        axes.set_xticks(ticks, [f"{bits:,}" for bits in ticks])
+        axes.set_xticks(TABULATED, [f"{bits:,}" for bits in TABULATED])
         axes.set_ylim(25, 100)
         axes.minorticks_off()
         figure.legend(loc="outside right upper")
@@ -151,7 +143,8 @@ def section(seed: int, progress: Progress) -> Section:
         rig = BipolarNetworkRig(adder=adder, states=states, upset_every=every)
         curves[name, every] = paper_accuracy(splits, rig, seed)
     for every in (0, UPSET_EVERY):
-        curves["ours", every] = our_accuracy(splits, every, seed, progress=progress)
+        progress("our networks", 0.5 * bool(every))
+        curves["ours", every] = our_accuracy(splits, every, seed)
     rows = [
         row(
             name + ", with upsets" * bool(every),

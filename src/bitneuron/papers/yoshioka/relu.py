@@ -5,18 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from bitneuron.papers.report.content import Finding, Picture, Section
-from bitneuron.papers.report.measure import NEAR, SEEDS, failures, follows_theory, near_published
-from bitneuron.papers.report.pictures import drawn
-from bitneuron.papers.yoshioka.relu_measure import (
-    RELU_LENGTHS,
+from bitneuron.papers.report.measure import (
+    NEAR,
+    SEEDS,
+    by_length,
     error,
-    fine_values,
-    once,
-    picture,
-    traces,
+    failures,
+    follows_theory,
+    measured,
+    near_published,
 )
-from bitneuron.sim.designs.relu import IDEAL_RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.papers.report.pictures import drawn, swept
+from bitneuron.sim.designs.relu import ReluAccumulator, ReluApc, ReluFeedback, ReluMux
 from bitneuron.sim.designs.stream import FINE_WIDTH, StreamDesign
+from bitneuron.sim.experiments.sweep import Sweep, point_seed
 from bitneuron.sim.plot import COLOURS, styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
@@ -25,15 +27,32 @@ PUBLISHED_ERRORS = {
     "relu-mux": {256: 0.03336, 1024: 0.01491},
     "relu-apc": {256: 0.19141, 1024: 0.18711},
 }
+RELU_LENGTHS = (256, 1024)
 ALL_LENGTHS = tuple(2**k for k in range(5, 16))
 TABLE_LENGTHS, TABLE_INPUTS = (128, 1024), 1000
+
+
+def fine_values(count: int, seed: int) -> list[int]:
+    """`count` different random values of `FINE_WIDTH` bits."""
+    rng = np.random.default_rng(point_seed(seed, "inputs"))
+    return rng.choice(1 << FINE_WIDTH, count, replace=False).tolist()
+
+
+def picture(title: str, panels: Mapping[str, Sweep]) -> Picture:
+    """The sweeps side by side, with their verdicts in the caption."""
+    verdicts = "; ".join(f"{sweep.verdict.outcome} for {name}" for name, sweep in panels.items())
+    return swept(
+        f"{title}. Counts from the RTL (dots) over exact theory (line) and the ideal (dashes), "
+        f"with the residuals from theory below. Verdicts against theory: {verdicts}.",
+        panels,
+    )
 
 
 def _error_by_length(caption: str, errors: Mapping[str, Mapping[int, float]]) -> Picture:
     with styled(7.6, 4.0) as figure:
         axes = figure.subplots()
-        for colour, (name, measured) in zip(COLOURS, errors.items(), strict=False):
-            axes.loglog(list(measured), list(measured.values()), ".-", color=colour, label=name)
+        for colour, (name, ours) in zip(COLOURS, errors.items(), strict=False):
+            axes.loglog(list(ours), list(ours.values()), ".-", color=colour, label=name)
             if paper := PUBLISHED_ERRORS.get(name):
                 points = list(paper), list(paper.values())
                 axes.loglog(
@@ -50,13 +69,9 @@ def _error_by_length(caption: str, errors: Mapping[str, Mapping[int, float]]) ->
 
 def _inaccuracy(design: StreamDesign, seed: int, progress: Progress) -> list[str]:
     fine, values = design.with_parameters(width=FINE_WIDTH), fine_values(TABLE_INPUTS, seed)
-    measured = traces(fine, TABLE_LENGTHS, seed, progress, values=values, seeds=1)
-    return [
-        significant(
-            trace.scale * np.abs(trace.rates - IDEAL_RELU.function(trace.probabilities)).mean()
-        )
-        for (trace,) in measured.values()
-    ]
+    sweeps = measured(fine, TABLE_LENGTHS, seed, progress, values=values, seeds=1)
+    errors = (np.array(sweep["output"].error) for sweep in sweeps.values())
+    return [significant(np.abs(each).mean()) for each in errors]
 
 
 def _findings(
@@ -82,17 +97,9 @@ def _findings(
 def section(seed: int, progress: Progress) -> Section:
     """Measure the paper's two ReLUs, with the accumulator and the feedback ReLU beside them."""
     designs = ReluMux(), ReluApc(), ReluFeedback(), ReluAccumulator()
-    errors = {
-        design.name: {
-            bits: error(repeats)
-            for bits, repeats in traces(design, ALL_LENGTHS, seed, progress).items()
-        }
-        for design in designs[:3]
-    }
-    mux, apc = (
-        {f"{bits:,} bits": once(design, bits, seed, progress) for bits in RELU_LENGTHS}
-        for design in designs[:2]
-    )
+    runs = {design.name: measured(design, ALL_LENGTHS, seed, progress) for design in designs[:3]}
+    errors = {name: {bits: error(x) for bits, x in each.items()} for name, each in runs.items()}
+    mux, apc = (by_length(design, RELU_LENGTHS, seed, progress) for design in designs[:2])
     sweeps = [*mux.values(), *apc.values()]
     left = {name: each[ALL_LENGTHS[-1]] / each[RELU_LENGTHS[0]] for name, each in errors.items()}
     changes = ", ".join(f"by {share:.2f} for {name}" for name, share in left.items())

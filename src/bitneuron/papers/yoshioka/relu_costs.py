@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bitneuron.papers.report.content import Finding, Picture, Section
-from bitneuron.papers.report.measure import SEEDS
+from bitneuron.papers.report.measure import SEEDS, error, measured
 from bitneuron.papers.report.pictures import drawn
-from bitneuron.papers.yoshioka.relu_measure import error, traces
 from bitneuron.sim.area import area
-from bitneuron.sim.designs.relu import IDEAL_RELU, ReluAccumulator, ReluApc, ReluFeedback, ReluMux
-from bitneuron.sim.experiments.trace import Trace
+from bitneuron.sim.designs.relu import ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.sim.designs.stream import POINTS
+from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.plot import styled
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
@@ -28,20 +28,21 @@ SIZED = {
 }
 
 
-def _moved(calm: Sequence[Trace], upset: Sequence[Trace]) -> float:
-    differences = [a.scale * (a.rates - b.rates) for a, b in zip(calm, upset, strict=True)]
-    return float(np.sqrt(np.mean(np.square(differences))))
+def _moved(calm: Sweep, upset: Sweep) -> float:
+    a, b = calm["output"], upset["output"]
+    return a.scale * float(np.sqrt(np.mean((a.rates - b.rates) ** 2)))
 
 
-def _image(caption: str, panels: Mapping[str, Sequence[Trace]]) -> Picture:
+def _image(caption: str, panels: Mapping[str, Sequence[Sweep]]) -> Picture:
+    """The runs with the first seed."""
     with styled(10.0, 3.2) as figure:
         row = figure.subplots(1, len(panels), sharey=True)
-        for axes, (name, (calm, upset)) in zip(row, panels.items(), strict=True):
-            x = 2 * calm.probabilities - 1
-            axes.plot(x, 2 * calm.rates - 1, ".", ms=3, label="no upsets")
-            axes.plot(x, 2 * upset.rates - 1, ".", ms=3, color="#d55e00", label="upsets")
-            ideal = 2 * IDEAL_RELU.function(calm.probabilities) - 1
-            axes.plot(x, ideal, "--", color="#555555", linewidth=0.8, label=IDEAL_RELU.name)
+        for axes, (name, sweeps) in zip(row, panels.items(), strict=True):
+            calm, upset = (2 * sweep["output"].rates[:POINTS] - 1 for sweep in sweeps)
+            x = 2 * sweeps[0]["output"].probabilities[:POINTS] - 1
+            axes.plot(x, calm, ".", ms=3, label="no upsets")
+            axes.plot(x, upset, ".", ms=3, color="#d55e00", label="upsets")
+            axes.plot(x, x.clip(0), "--", color="#555555", linewidth=0.8, label="max(x, 0)")
             axes.set(title=name, xlabel="input (bipolar)")
         row[0].set_ylabel("output (bipolar)")
         row[0].legend(markerscale=2)
@@ -52,7 +53,7 @@ def section(seed: int, progress: Progress) -> Section:
     """Measure each ReLU with and without upsets, and synthesise it."""
     runs = {
         design.name: [
-            traces(variant, [BITS], seed, progress)[BITS]
+            measured(variant, [BITS], seed, progress)[BITS]
             for variant in (design, design.with_parameters(upset_every=INTERVAL))
         ]
         for design in DESIGNS
@@ -70,7 +71,7 @@ def section(seed: int, progress: Progress) -> Section:
             f"{harm:.2f} times as far as the accumulator.",
             _image(
                 f"Each ReLU at {BITS:,} bits, on the same input bits with and without upsets.",
-                {name: [calm[0], upset[0]] for name, (calm, upset) in runs.items()},
+                runs,
             ),
             TextTable(
                 f"Root-mean-square distance from max(x, 0) at {BITS:,} bits, and between the two "

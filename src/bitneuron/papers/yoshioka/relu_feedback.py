@@ -3,15 +3,8 @@
 from itertools import product
 
 from bitneuron.papers.report.content import Section
-from bitneuron.papers.report.measure import SEEDS, failures, span
-from bitneuron.papers.yoshioka.relu_measure import (
-    RELU_LENGTHS,
-    error,
-    fine_values,
-    once,
-    picture,
-    traces,
-)
+from bitneuron.papers.report.measure import SEEDS, error, failures, measured, span
+from bitneuron.papers.yoshioka.relu import RELU_LENGTHS, fine_values, picture
 from bitneuron.sim.designs.relu import ReluFeedback
 from bitneuron.sim.designs.stream import FINE_WIDTH, POINTS
 from bitneuron.support.progress import Progress
@@ -28,9 +21,9 @@ def section(seed: int, progress: Progress) -> Section:
         design, values = ReluFeedback(sum=total, source=source.lower()), None
         if fine:
             design, values = design.with_parameters(width=FINE_WIDTH), fine_values(POINTS, seed)
-        measured = traces(design, COLUMNS, seed, progress, values=values)
-        labels = design.ideal().name, source, f"random, {FINE_WIDTH} bits" if fine else "128ths"
-        errors[total, source, fine] = [error(repeats) for repeats in measured.values()]
+        sweeps = measured(design, COLUMNS, seed, progress, values=values)
+        labels = design.meaning, source, f"random, {FINE_WIDTH} bits" if fine else "128ths"
+        errors[total, source, fine] = [error(sweep) for sweep in sweeps.values()]
         rows.append([*labels, *(f"{each:.5f}" for each in errors[total, source, fine])])
     gains = [
         lfsr / sobol
@@ -40,8 +33,9 @@ def section(seed: int, progress: Progress) -> Section:
         )
     ]
 
+    longest = RELU_LENGTHS[-1]
     shown = {
-        design.ideal().name: once(design, RELU_LENGTHS[-1], seed, progress)
+        design.meaning: measured(design, [longest], seed, progress, seeds=1)[longest]
         for design in (ReluFeedback(), ReluFeedback(sum="clip"))
     }
     return Section(
@@ -50,7 +44,7 @@ def section(seed: int, progress: Progress) -> Section:
             "The paper's authors ask for a linear first stage in place of the tanh. A sigma-delta "
             "loop is one: a saturating counter adds the inputs and takes off its own output, so "
             "whatever it has not yet sent out is carried over to later bits.",
-            picture(f"The feedback ReLU with the LFSR, 4 inputs, {RELU_LENGTHS[-1]:,} bits", shown),
+            picture(f"The feedback ReLU with the LFSR, 4 inputs, {longest:,} bits", shown),
             TextTable(
                 "Root-mean-square distance of the feedback ReLU from its ideal, in bipolar units, "
                 f"pooled over {SEEDS} seeds",
