@@ -111,7 +111,8 @@ class RegisterMap:
 
         loaded = [wires(port, port.axes[0]) for port in self.loaded.values()]
         held = np.concatenate([wires(port, 1) for port in self.held.values()], axis=-1)
-        # The board loads the first bits that it is sent and holds the last.
+        # Loaded words are counted from a request's start and held bits from its end, so the padding
+        # goes between them.
         padding = np.zeros((count, -(self.loaded_width + self.held_width) % DATA_BITS), np.uint8)
         parts = [*loaded, padding, self.length.to_bits(lengths).T, held]
         bits = np.hstack([part.reshape(count, -1) for part in parts]).reshape(count, -1, DATA_BITS)

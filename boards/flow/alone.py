@@ -1,7 +1,6 @@
 """The cells and the speed of any component on a board's chip, without the link."""
 
 import json
-import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +15,8 @@ from amaranth.lib import io, wiring
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow import toolchain
-from bitneuron.hdl.verilog.netlist import Net, YosysNetlist
+from bitneuron.boards.flow.toolchain import Cells
+from bitneuron.hdl.verilog.netlist import Net, YosysCell, YosysNetlist
 from bitneuron.support.cache import cached
 from bitneuron.support.progress import quiet
 
@@ -28,28 +28,10 @@ json -o flat.json {toolchain.TOP} {_PART}
 """
 
 
-@dataclass(frozen=True)
-class Cells:
-    """A count of cells after synthesis, with the whole of each block of RAM that is used."""
-
-    luts: int
-    ffs: int
-    ram_bits: int
-
-
-class Primitive(msgspec.Struct, array_like=True):
-    """One of a chip's cells, with the parameters that are numbers and the nets on each pin."""
-
-    type: str
-    parameters: dict[str, int]
-    inputs: dict[str, tuple[Net, ...]]
-    outputs: dict[str, tuple[Net, ...]]
-
-
 class Mapped(msgspec.Struct):
     """A flat netlist. `inputs` has the net of its reset and of each input bit, or 0 if unused."""
 
-    cells: list[Primitive]
+    cells: list[YosysCell]
     inputs: list[Net]
     outputs: list[Net]
 
@@ -128,18 +110,12 @@ class Alone:
             own = {
                 k[len(_PART) + 1 :]: cells for k, cells in modules.items() if k.startswith(_PART)
             }
-            total = self._count([cell for cells in own.values() for cell in cells])
+            total = Cells.of(board, own.values())
             if route and not (board.capacity and total.luts > board.capacity.luts):
                 fmax_mhz = toolchain.place(board, modules, folder, quiet).fmax_mhz
             netlist = self._mapped(json.loads((folder / "flat.json").read_bytes())["modules"])
-        return Footprint(total, {k: self._count(x) for k, x in own.items()}, netlist, fmax_mhz)
-
-    def _count(self, cells: list[str]) -> Cells:
-        family = self.board.family
-        return Cells(
-            sum(family.lut_cells.get(cell, 0) for cell in cells),
-            toolchain.flip_flops(cells),
-            sum(cell.startswith(family.ram_cells) for cell in cells) * family.block_bits,
+        return Footprint(
+            total, {k: Cells.of(board, [x]) for k, x in own.items()}, netlist, fmax_mhz
         )
 
     def _mapped(self, modules: dict[str, Any]) -> Mapped:
@@ -152,14 +128,6 @@ class Alone:
             for bit, net in zip(outer[name], wire.nets, strict=True)
         }
         fed = (top["netnames"].get(f"{_FED}[{k}]") for k in range(self.input_bits + 1))
-        cells = [
-            Primitive(
-                cell.type,
-                {k: cell.number(k) for k, x in cell.parameters.items() if re.match("[01x]+$", x)},
-                dict(cell.inputs),
-                dict(cell.outputs),
-            )
-            for cell in part.cells.values()
-        ]
         inputs = [inner.get(wire["bits"][0], 0) if wire else 0 for wire in fed]
-        return Mapped(cells, inputs, [net for wire in part.outputs.values() for net in wire.nets])
+        outputs = [net for wire in part.outputs.values() for net in wire.nets]
+        return Mapped(list(part.cells.values()), inputs, outputs)

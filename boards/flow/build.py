@@ -24,7 +24,7 @@ from bitneuron.support.progress import Progress
 class Build:
     """A bitstream that met timing. It is in `folder`, with the tools' netlists and logs.
 
-    No other build writes there. `latest` is a copy, until the design's next build for the board.
+    No other build writes there. `latest` is a copy, which the design's next build replaces.
     `cells` of the chip's `capacity` logic cells are used, and `fmax_mhz` is after routing.
     `rows_per_second` is what the rigs can do with streams of `bits`, and `link_rows_per_second`
     what a host gets of it.
@@ -90,7 +90,7 @@ def build_bitstream(
     """Make a design's bitstream in the folder `out`. `copies` and `clock_mhz` may be None."""
     rig, name = design.rig(), design.full_title
     if rig.loaded and copies is None:
-        copies = 1  # The line is its limit, and each copy would take RAM of its own.
+        copies = 1  # The serial line limits its rate, so more copies would only use up RAM.
     luts = whole_chip(board, design, rig).luts
     search = Search(board, rig.clocks_per_bit, copies, clock_mhz, luts)
     require_room(board, design, rig, copies or 1)
@@ -138,7 +138,7 @@ def build_bitstream(
         folder,
         outcome.luts,
         outcome.ffs,
-        outcome.ram_blocks * board.family.block_bits,
+        outcome.ram_bits,
         *outcome.usage[board.family.logic],
         outcome.fmax_mhz,
         layout.copies * layout.clock_mhz * 1_000_000 // rig.clocks_per_bit,

@@ -2,10 +2,12 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+from typing import Self
 
 from amaranth import Elaboratable
 
@@ -29,6 +31,25 @@ Modules = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
+class Cells:
+    """A count of cells, with the whole of each block of RAM that is used."""
+
+    luts: int
+    ffs: int
+    ram_bits: int
+
+    @classmethod
+    def of(cls, board: Board, modules: Iterable[list[str]]) -> Self:
+        """Those in some of `Modules`, after synthesis."""
+        family, cells = board.family, list(chain(*modules))
+        return cls(
+            sum(family.lut_cells.get(cell, 0) for cell in cells),
+            sum("FF" in cell for cell in cells),
+            sum(cell.startswith(family.ram_cells) for cell in cells) * family.block_bits,
+        )
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What nextpnr reported. `usage` has what is used and what there is of each resource.
 
@@ -41,7 +62,7 @@ class Outcome:
     usage: dict[str, tuple[int, int]]
     fmax_mhz: float | None
     holds: bool = True
-    ram_blocks: int = 0
+    ram_bits: int = 0
 
     @property
     def quick(self) -> bool:
@@ -93,23 +114,17 @@ def synthesise(files: Files, folder: Path, progress: Progress) -> Modules:
     }
 
 
-def flip_flops(cells: list[str]) -> int:
-    """How many of these types of cell are flip-flops."""
-    return sum("FF" in cell for cell in cells)
-
-
 def place(
     board: Board, modules: Modules, folder: Path, progress: Progress, *options: str
 ) -> Outcome:
     """Place and route what `synthesise` left in `folder`, with more `options` for nextpnr."""
     progress("routing", 0.5)
-    cells, log = list(chain(*modules.values())), folder / f"{TOP}.tim"
+    size, log = sum(map(len, modules.values())), folder / f"{TOP}.tim"
     write_atomic(log, "")
-    options += board.family.nextpnr_options(len(cells))
+    options += board.family.nextpnr_options(size)
     # nextpnr never gives up on a design that it cannot route.
-    failure = run_tool([*_commands(folder)[1], *options], folder, 300 + 0.06 * len(cells))
-    outcome = _read_log(log, board.family, flip_flops(cells), failure)
-    return replace(outcome, ram_blocks=sum(c.startswith(board.family.ram_cells) for c in cells))
+    failure = run_tool([*_commands(folder)[1], *options], folder, 300 + 0.06 * size)
+    return _read_log(log, board.family, Cells.of(board, modules.values()), failure)
 
 
 def route(board: Board, gateware: Gateware, folder: Path, progress: Progress) -> Outcome:
@@ -126,7 +141,7 @@ def route(board: Board, gateware: Gateware, folder: Path, progress: Progress) ->
     return outcome
 
 
-def _read_log(path: Path, family: Family, ffs: int, failure: str | None) -> Outcome:
+def _read_log(path: Path, family: Family, cells: Cells, failure: str | None) -> Outcome:
     log = path.read_text(errors="replace")
     rows = re.findall(r"^Info:\s+(\w+):\s+(\d+)/\s*(\d+)\s+\d+%", log, re.MULTILINE)
     usage = {name: (int(used), int(total)) for name, used, total in rows}
@@ -139,9 +154,9 @@ def _read_log(path: Path, family: Family, ffs: int, failure: str | None) -> Outc
         overfull = any(used > total for used, total in usage.values())
         if not overfull and not re.search(_NO_ROOM, failure):
             raise BitneuronError(failure)
-        return Outcome(luts, ffs, usage, None)
+        return Outcome(luts, cells.ffs, usage, None)
     holds = "Hold/min time violation" not in log.rpartition("Routing complete")[2]
-    return Outcome(luts, ffs, usage, min(map(float, clocks.values())), holds)
+    return Outcome(luts, cells.ffs, usage, min(map(float, clocks.values())), holds, cells.ram_bits)
 
 
 def pack(board: Board, folder: Path) -> bytes:

@@ -198,7 +198,8 @@ class Replier(Block):
                 ]
                 with m.If(self.taken & last):
                     m.next = "check"
-            with m.State("check"):  # waits likewise. Fed its own lowest bit, the CRC shifts out
+            with m.State("check"):  # waits for the transmitter to take each bit of the CRC
+                # A CRC register that absorbs its own lowest bit only shifts, which sends it out.
                 m.d.sync += [self.bit.eq(~crc[0]), last.eq(sent == len(crc) - 1), wire.eq(crc[0])]
                 with m.If(self.taken & last):
                     m.next = "free"

@@ -1,10 +1,9 @@
-"""How long requests take: for the driver's flow control, and to work out what the link costs."""
+"""How long requests take: for the driver's flow control, and for the rate that a build reports."""
 
 from dataclasses import dataclass
 from math import ceil
 
-from bitneuron.boards import protocol
-from bitneuron.boards.protocol import BYTE_SECONDS, Identity, RegisterMap
+from bitneuron.boards.protocol import BYTE_SECONDS, RegisterMap
 from bitneuron.hdl.rigs.rig import Rig
 
 FTDI_DELAY = 0.016
@@ -15,7 +14,6 @@ _FAST_HOST = 1.025
 """The host's UART may run faster than the board's by this factor."""
 _CLOCKS_PER_REQUEST_BYTE, _CLOCKS_AROUND_A_RUN = 9, 12
 _SPARE_BYTES = 4
-_GREETING_BYTES = 7
 
 
 @dataclass(frozen=True)
@@ -53,30 +51,3 @@ def pace(rig: Rig, registers: RegisterMap, clock_mhz: int, bits: int) -> Request
     )
     window = ceil((latency + _ROUND_TRIP) / spacing)
     return RequestPace(window, spacing - request, spacing * BYTE_SECONDS, latency * BYTE_SECONDS)
-
-
-@dataclass(frozen=True)
-class LinkCost:
-    """The `bytes` of a job in both directions, its `seconds`, and how long the rigs run in it."""
-
-    bytes: int
-    seconds: float
-    running_seconds: float
-
-    @property
-    def share(self) -> float:
-        """The part of the job's time in which the rigs wait for the link."""
-        return 1 - self.running_seconds / self.seconds
-
-
-def link_cost(rig: Rig, identity: Identity, *, rows: int, bits: int) -> LinkCost:
-    """What `rows` runs take, from the greeting on, if every reply is held for `FTDI_DELAY`."""
-    registers = RegisterMap(rig, identity.copies)
-    requests = -(-rows // identity.copies)
-    each = pace(rig, registers, identity.clock_mhz, bits)
-    greeting = _GREETING_BYTES + len(identity.payload()) + protocol.CHECK_BYTES
-    return LinkCost(
-        greeting + requests * (registers.request_bytes + registers.reply_bytes),
-        greeting * BYTE_SECONDS + (requests - 1) * each.period + each.latency + 2 * FTDI_DELAY,
-        requests * rig.clocks(bits) / (identity.clock_mhz * 1e6),
-    )

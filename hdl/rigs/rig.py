@@ -11,7 +11,7 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
 from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.sequencer import Sequencer
-from bitneuron.hdl.source import SEED_WIDTH, Source, apart
+from bitneuron.hdl.source import SEED_WIDTH, apart
 from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import ParameterError
 
@@ -129,7 +129,8 @@ class Rig(Block):
             self.done.eq(sequencer.done),
         ]
         if sources.draws:
-            self.add_source(m, "sources", sources)
+            m.submodules.sources = sources
+            m.d.comb += sources.driven_by(seed=self.seed, load=sequencer.restart, en=sequencer.step)
         if upsets:
             m.submodules.upsets = upsets
             m.d.comb += upsets.driven_by(
@@ -141,13 +142,6 @@ class Rig(Block):
         fragment = apart(m, platform)
         del noises[kept:]  # The registers that `datapath` made belong to this elaboration alone.
         return fragment
-
-    def add_source(self, m: Module, name: str, source: Source) -> None:
-        """Add a source that each start reloads from `seed` and each step moves on."""
-        m.submodules[name] = source
-        m.d.comb += source.driven_by(
-            seed=self.seed, load=self.sequencer.restart, en=self.sequencer.step
-        )
 
     def stepped(self, block: Elaboratable) -> Elaboratable:
         """`block`, reset by each start and clocked on every step, the fill included."""

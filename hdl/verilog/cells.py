@@ -10,7 +10,7 @@ from amaranth import Cat, Const, Mux, Value
 from amaranth.utils import ceil_log2
 
 from bitneuron.hdl.arithmetic import tree
-from bitneuron.hdl.verilog.netlist import YosysCell
+from bitneuron.hdl.verilog.netlist import YosysCell, constant
 from bitneuron.support.user_code import UserCodeError
 
 _MAX_EXPONENT = 16
@@ -68,10 +68,12 @@ def compute(cell: YosysCell, inputs: Mapping[str, Value]) -> Value:
         case "$mod":
             remainder = abs(a) % abs(b)
             return Mux(a < 0, -remainder, remainder) if a.shape().signed else remainder
-        case "$pow" if max(cell.inputs["B"]) <= 1:
-            exponent = sum(bit << k for k, bit in enumerate(cell.inputs["B"]))
-            if exponent <= _MAX_EXPONENT:
-                return _power(a, exponent, width)
+        case "$pow":
+            if (exponent := constant(cell.inputs["B"])) is None or exponent > _MAX_EXPONENT:
+                raise UserCodeError(
+                    cell.place, f"an exponent must be a constant to {_MAX_EXPONENT}"
+                )
+            return _power(a, exponent, width)
         case "$shl" | "$sshl":
             return _left(_extended(a, width), b.as_unsigned(), width)
         case "$shr":
@@ -93,10 +95,6 @@ def compute(cell: YosysCell, inputs: Mapping[str, Value]) -> Value:
             return a.word_select(s, width)
         case "$demux":
             return Cat(Mux(s == k, a, 0) for k in range(1 << len(s)))
-        case "$lut":
-            return Const(cell.number("LUT"), 1 << len(a)).bit_select(a, 1)
-    if cell.type == "$pow":
-        raise UserCodeError(cell.place, f"an exponent must be a constant to {_MAX_EXPONENT}")
     raise UserCodeError(cell.place, f"a {cell.type} cell is not single-clock logic")
 
 

@@ -16,9 +16,8 @@ from bitneuron.support.user_code import UserCodeError
 class NetlistBlock(Block):
     """The logic of a flat netlist, word by word, with its ports.
 
-    Every register and write port is in the `sync` domain, whatever net clocks it, so leave the
-    clock out of the netlist's inputs. The netlist may hold Yosys's combinational cells, `$dff`,
-    and `$mem_v2` with unclocked reads: what `proc; flatten; dffunmap; memory_collect` leaves.
+    The netlist is one that `clocked` gives: combinational cells, ROMs, and registers, which go in
+    the `sync` domain.
 
     `wires` has the signal of each named wire. One named `a.b.c` is `c` in the submodule `a.b`.
     """
@@ -56,7 +55,7 @@ class NetlistBlock(Block):
             if cell.type == "$dff":
                 following |= zip(cell.outputs["Q"], cell.inputs["D"], strict=True)
             elif cell.type == "$mem_v2":
-                logic.add_memory(cell)
+                logic.add_rom(cell)
             else:
                 inputs = {port: logic.value(nets) for port, nets in cell.inputs.items()}
                 result = compute(cell, inputs)
@@ -120,37 +119,19 @@ class _Logic:
                 parts.append(signal if length == len(signal) else signal[start : start + length])
         return parts[0] if len(parts) == 1 else Cat(parts)
 
-    def add_memory(self, cell: YosysCell) -> None:
-        width, depth, first, abits = map(cell.number, ("WIDTH", "SIZE", "OFFSET", "ABITS"))
+    def add_rom(self, cell: YosysCell) -> None:
+        width, depth, first, init = map(cell.number, ("WIDTH", "SIZE", "OFFSET", "INIT"))
         if cell.number("RD_CLK_ENABLE"):
             raise UserCodeError(cell.place, "a memory's reads must be unclocked in the netlist")
-        init = cell.number("INIT")
         rows = [init >> row * width & (1 << width) - 1 for row in range(depth)]
         *path, name = cell.parameters["MEMID"].lstrip("\\").split(".")
         m = self.module(tuple(path))
         m.submodules[name] = memory = Memory(shape=width, depth=depth, init=rows)
         memory.data.name, memory.src_loc = name, cell.place
-        ports = {**cell.inputs, **cell.outputs}
-
-        def word(port: str, index: int, size: int) -> Value:
-            return self.value(ports[port][index * size : (index + 1) * size])
-
-        def addressed(port: str, index: int, address: Signal) -> Value:
-            row = (word(port, index, abits) - first)[:abits] if first else word(port, index, abits)
-            m.d.comb += address.eq(row)
-            return row < depth
-
-        for index in range(cell.number("RD_PORTS")):
-            read = memory.read_port(domain="comb")
-            inside = addressed("RD_ADDR", index, read.addr)
-            m.d.comb += word("RD_DATA", index, width).eq(Mux(inside, read.data, 0))
-        for index in range(cell.number("WR_PORTS")):
-            write = memory.write_port(granularity=1)
-            inside = addressed("WR_ADDR", index, write.addr)
-            m.d.comb += [
-                write.data.eq(word("WR_DATA", index, width)),
-                write.en.eq(Mux(inside, word("WR_EN", index, width), 0)),
-            ]
+        for address, data in cell.ports("RD_PORTS", "RD_ADDR", "RD_DATA"):
+            read, row = memory.read_port(domain="comb"), self.value(address)
+            row = (row - first)[: len(row)] if first else row
+            m.d.comb += [read.addr.eq(row), self.value(data).eq(Mux(row < depth, read.data, 0))]
 
 
 def _register_names(netlist: YosysNetlist) -> dict[Net, tuple[str, int]]:

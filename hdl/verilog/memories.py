@@ -4,13 +4,19 @@ Yosys's `memory_map` would take quadratic time: it joins every port to every row
 clears a memory makes a port for each row.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from amaranth.utils import ceil_log2
 
-from bitneuron.hdl.verilog.netlist import Additions, Net, YosysCell, YosysNetlist, YosysWire
+from bitneuron.hdl.verilog.netlist import (
+    Additions,
+    Net,
+    YosysCell,
+    YosysNetlist,
+    YosysWire,
+    constant,
+)
 from bitneuron.support.user_code import UserCodeError
 
 MAX_WRITTEN_BITS = 1 << 14
@@ -37,23 +43,12 @@ def as_registers(netlist: YosysNetlist) -> YosysNetlist:
     return replace(netlist, cells=added.cells, wires=wires, ones=frozenset(ones))
 
 
-def _ports(cell: YosysCell, count: str, *names: str) -> list[tuple[tuple[Net, ...], ...]]:
-    """The nets of each of a memory's ports, which its cell has side by side."""
-    nets, total = {**cell.inputs, **cell.outputs}, cell.number(count)
-    sizes = {name: len(nets[name]) // max(total, 1) for name in names}
-    return [tuple(nets[n][k * size :][:size] for n, size in sizes.items()) for k in range(total)]
-
-
-def _constant(nets: Sequence[Net]) -> int | None:
-    return sum(net << k for k, net in enumerate(nets)) if max(nets, default=0) <= 1 else None
-
-
 def _add_reads(added: Additions, cell: YosysCell, rows: dict[int, tuple[Net, ...]]) -> None:
     bits, empty = max(1, ceil_log2(len(rows))), (0,) * cell.number("WIDTH")
     wrapped = {address % (1 << bits): row for address, row in rows.items()}
     table = tuple(net for k in range(1 << bits) for net in wrapped.get(k, empty))
-    for address, data in _ports(cell, "RD_PORTS", "RD_ADDR", "RD_DATA"):
-        if (fixed := _constant(address)) is not None:
+    for address, data in cell.ports("RD_PORTS", "RD_ADDR", "RD_DATA"):
+        if (fixed := constant(address)) is not None:
             added.add("$buf", cell.place, data, A=rows.get(fixed, empty))
         else:
             added.add("$bmux", cell.place, data, A=table, S=(address + (0,) * bits)[:bits])
@@ -62,8 +57,8 @@ def _add_reads(added: Additions, cell: YosysCell, rows: dict[int, tuple[Net, ...
 def _add_writes(added: Additions, cell: YosysCell, rows: dict[int, tuple[Net, ...]]) -> None:
     """Later ports win, as later statements do."""
     following = {address: list(row) for address, row in rows.items()}
-    for address, data, enables in _ports(cell, "WR_PORTS", "WR_ADDR", "WR_DATA", "WR_EN"):
-        fixed = _constant(address)
+    for address, data, enables in cell.ports("WR_PORTS", "WR_ADDR", "WR_DATA", "WR_EN"):
+        fixed = constant(address)
         reached = (row for row in rows if not row >> len(address))
         for row in reached if fixed is None else rows.keys() & {fixed}:
             number = tuple(row >> k & 1 for k in range(len(address)))

@@ -51,6 +51,12 @@ class YosysCell:
         """The value of a parameter, or 0 if the cell has none of that name."""
         return int(re.sub("[xz]", "0", self.parameters.get(parameter) or "0"), 2)
 
+    def ports(self, count: str, *names: str) -> list[tuple[tuple[Net, ...], ...]]:
+        """The nets on the pins `names` of each of a memory's ports, of which there are `count`."""
+        nets, total = {**self.inputs, **self.outputs}, self.number(count)
+        sizes = {name: len(nets[name]) // max(total, 1) for name in names}
+        return [tuple(nets[n][k * x :][:x] for n, x in sizes.items()) for k in range(total)]
+
     def sources(self, net: Net) -> list[Net]:
         """The inputs that the output `net` can depend on."""
         aligned, (output,) = _BIT_BY_BIT.get(self.type, ()), self.outputs.values()
@@ -173,9 +179,8 @@ class YosysNetlist:
         found: dict[Net, list[Net]] = {}
         for cell in self.cells.values():
             if cell.type == "$mem_v2":
-                width, abits = cell.number("WIDTH"), cell.number("ABITS")
-                for k, net in enumerate(cell.outputs["RD_DATA"]):
-                    found[net] = list(cell.inputs["RD_ADDR"][k // width * abits :][:abits])
+                for address, data in cell.ports("RD_PORTS", "RD_ADDR", "RD_DATA"):
+                    found |= {net: list(address) for net in data}
             for k, net in enumerate(nets := cell.outputs.get("Y", ())):
                 found[net] = cell.sources(net) if k == 0 or cell.type in _BIT_BY_BIT else [nets[0]]
         return found
@@ -279,6 +284,11 @@ class Additions:
         parameters = {name: f"{number:032b}" for name, number in numbers.items()}
         (driven,) = outputs.values()
         self.cells[f"$added{driven[0]}"] = YosysCell(kind, parameters, inputs, outputs, place)
+
+
+def constant(nets: Sequence[Net]) -> int | None:
+    """The number on `nets`, if all of them are constants."""
+    return sum(net << k for k, net in enumerate(nets)) if max(nets, default=0) <= 1 else None
 
 
 def _nets(bits: Sequence[int | str]) -> tuple[Net, ...]:

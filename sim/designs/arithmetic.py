@@ -34,7 +34,7 @@ class _TwoOperands(BlockDesign):
     def rig(self) -> StreamRig:
         require_range("width", self.width, 3, 24)
         block = self.block()
-        rig = self._rig(block, inputs={"value": block.i[0], "other": block.i[1:]})
+        rig = self._rig(block, block.o, inputs={"value": block.i[0], "other": block.i[1:]})
         if isinstance(block, MuxAdder):
             rig.feed(block.random, self.source)
         return rig
@@ -113,14 +113,7 @@ class Apc(WithCounter):
     def rig(self) -> StreamRig:
         block = self.block()
         level = Signal.like(block.count, name="least")
-        return StreamRig(
-            block,
-            inputs={"value": block.i},
-            outputs={"count": block.count >= level},
-            numbers={"level": level},
-            width=self.width,
-            source=self.source,
-        )
+        return self._rig(block, block.count >= level, numbers={"level": level})
 
     def curves(self) -> list[Curve]:
         def at_least(p: Floats, *, level: int, ways: Floats) -> Floats:

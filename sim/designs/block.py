@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from amaranth import Value
+
 from bitneuron.hdl.arithmetic import ParallelCounter
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.streams import StreamRig
 from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.sim.designs.design import default
-from bitneuron.sim.designs.stream import StreamDesign, source_caveat
+from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.theory.arithmetic import counter_ways
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import ParameterError, require_choice, require_range
@@ -35,13 +37,10 @@ class BlockDesign(StreamDesign):
         make, offered = type(self).make, {**self.keywords(), "register": register}
         return make(**{k: offered[k] for k in inspect.signature(make).parameters if k in offered})
 
-    def _rig(self, block: Any, **options: Any) -> StreamRig:
-        ports: dict[str, Any] = {"inputs": {"value": block.i}, "outputs": {"count": block.o}}
-        return StreamRig(block, width=self.width, source=self.source, **ports | options)
-
-    @property
-    def caveat(self) -> str | None:
-        return source_caveat(self.source)
+    def _rig(self, block: Any, count: Value, **options: Any) -> StreamRig:
+        """A rig that counts the wire `count`. Unless told, all of `block.i` carries `value`."""
+        options = {"inputs": {"value": block.i}, "outputs": {"count": count}, **options}
+        return StreamRig(block, width=self.width, source=self.source, **options)
 
 
 @dataclass(frozen=True, kw_only=True)

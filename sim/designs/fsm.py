@@ -30,13 +30,6 @@ class ActivationDesign(BlockDesign):
     def meaning(self) -> str:
         """The formula of the block's `ideal`."""
 
-    def ideal(self) -> Ideal:
-        """The function that it is meant to compute."""
-        function, bipolar = self.block().ideal, self.units == "bipolar"
-        return Ideal(
-            self.meaning, (lambda p: (function(2 * p - 1) + 1) / 2) if bipolar else function
-        )
-
     @property
     @abstractmethod
     def law(self) -> LawOf | None:
@@ -50,10 +43,13 @@ class ActivationDesign(BlockDesign):
             )
         sources = Sources(upset_every=self.upset_every)
         length_width = self.parameters.get("length_width", LENGTH_WIDTH)
-        return self._rig(self.block(sources.register), sources=sources, length_width=length_width)
+        block = self.block(sources.register)
+        return self._rig(block, block.o, sources=sources, length_width=length_width)
 
     def curves(self) -> list[Curve]:
-        return [Curve("output", {}, self.law, self.ideal())]
+        function, bipolar = self.block().ideal, self.units == "bipolar"
+        shares = (lambda p: (function(2 * p - 1) + 1) / 2) if bipolar else function
+        return [Curve("output", {}, self.law, Ideal(self.meaning, shares))]
 
     @property
     def caveat(self) -> str | None:

@@ -8,7 +8,7 @@ from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.neuron import preload_for
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.designs.design import default
-from bitneuron.sim.designs.stream import Curve, StreamDesign, independent, source_caveat
+from bitneuron.sim.designs.stream import Curve, StreamDesign, independent
 from bitneuron.sim.theory import neuron
 from bitneuron.support.errors import ParameterError
 
@@ -45,4 +45,4 @@ class Neuron(StreamDesign):
     def caveat(self) -> str | None:
         if self.leap < LEAP:
             return f"at leap={self.leap} the LFSR's bits are not independent, as the theory assumes"
-        return source_caveat(self.source)
+        return super().caveat

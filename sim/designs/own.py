@@ -17,13 +17,7 @@ from bitneuron.sim.designs.design import Quantity
 from bitneuron.sim.designs.enumeration import enumerate_chains
 from bitneuron.sim.designs.own_base import OneInstance, OwnDesign
 from bitneuron.sim.designs.restarts import require_restart
-from bitneuron.sim.designs.stream import (
-    FINE_WIDTH,
-    Curve,
-    Ideal,
-    StreamDesign,
-    source_caveat,
-)
+from bitneuron.sim.designs.stream import FINE_WIDTH, Curve, Ideal, StreamDesign
 from bitneuron.sim.designs.wrapper import Survey, Wrapper, survey
 from bitneuron.sim.fast import Unsupported
 from bitneuron.sim.fast.netlist import Netlist
@@ -59,7 +53,7 @@ class OwnRig(OwnDesign):
     def rig(self) -> Rig:
         with blaming(self._where):
             rig = self.component()
-            rig.elaborate(None)  # Or Amaranth would warn of its parts when only its ports are read.
+            rig.elaborate(None)  # This sets `countable`, and marks its parts as used for Amaranth.
             rig._MustUse__silence = True
         rig = copy(rig)  # It may be the user's only instance, which must stay as it is.
         rig.shorten(min(rig.max_bits, rig.countable))
@@ -188,7 +182,7 @@ class OwnBlock(OwnDesign):
 
     @property
     def caveat(self) -> str | None:
-        return self._theory if isinstance(self._theory, str) else source_caveat(self.source)
+        return self._theory if isinstance(self._theory, str) else super().caveat
 
     def curves(self) -> list[Curve]:
         if isinstance(self._theory, str):

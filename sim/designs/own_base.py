@@ -10,11 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from bitneuron.sim.designs.design import FIXED, Quantity, on_ports
-from bitneuron.sim.designs.stream import (
-    Curve,
-    StreamDesign,
-    Units,
-)
+from bitneuron.sim.designs.stream import Curve, StreamDesign, Units
 from bitneuron.sim.fast import FastRunner, Kernel, Unsupported
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, require_choice

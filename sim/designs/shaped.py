@@ -12,7 +12,7 @@ from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.neuron import ShapedNeuronRig
 from bitneuron.hdl.threshold import MAX_FAN_IN, SHARE_WIDTH
 from bitneuron.sim.designs.design import FIXED
-from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, independent, source_caveat
+from bitneuron.sim.designs.stream import Curve, Ideal, StreamDesign, independent
 from bitneuron.sim.theory import neuron
 from bitneuron.support.aliases import Floats
 from bitneuron.support.documents import require_version, write_document
@@ -86,10 +86,6 @@ class ShapedNeuron(StreamDesign):
         whole = self.p[0] <= _END and self.p[-1] >= 1 - _END
         ideal = Ideal("the target", lambda p: np.interp(p, self.p, self.target))
         return [Curve("output", law=independent(self.activation), ideal=ideal if whole else None)]
-
-    @property
-    def caveat(self) -> str | None:
-        return source_caveat(self.source)
 
     def save(self, path: PathLike) -> None:
         """Write the design as one JSON file."""

@@ -51,13 +51,6 @@ def independent(function: Callable[[Floats], Floats]) -> LawOf:
     return lambda p, bits: Binomial(function(p), bits)
 
 
-def source_caveat(source: str) -> str | None:
-    """Why the theory does not hold on this kind of source, if it does not."""
-    if source == "lfsr":
-        return None
-    return f"source={source} does not give the independent bits that the theory assumes"
-
-
 class StreamDesign(Design):
     """A design that can be swept.
 
@@ -69,6 +62,7 @@ class StreamDesign(Design):
     units: ClassVar[Units] = "probability"
     """The units of values and distances: a bipolar x is 2p - 1."""
     whole: ClassVar[tuple[str, ...]] = ()
+    source = "lfsr"
 
     @cached_property
     def _ports(self) -> tuple[tuple[Quantity, ...], tuple[Quantity, ...]]:
@@ -94,7 +88,9 @@ class StreamDesign(Design):
     @property
     def caveat(self) -> str | None:
         """Why there can be no verdict, if the theory is missing or knowingly does not apply."""
-        return None
+        if self.source == "lfsr":
+            return None
+        return f"source={self.source} does not give the independent bits that the theory assumes"
 
     @property
     def shortfall(self) -> str | None:

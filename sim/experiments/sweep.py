@@ -24,8 +24,8 @@ MAX_POINTS = 1 << 16
 MAX_SEEDS = 1000
 
 Points: TypeAlias = Iterable[Any] | Mapping[str, Iterable[int]] | None
-"""A list of codes, or one for each input by name, of which every combination is a point. Or else a
-row of codes for each point, or None for the design's own points."""
+"""The inputs' codes: one list for all inputs or a list for each by name, whose every combination is
+a point; or a row for each point; or None for the design's own points."""
 
 
 def point_seed(seed: int, *point: object) -> int:

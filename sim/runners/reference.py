@@ -8,7 +8,8 @@ from amaranth import Fragment, Instance, Value
 from amaranth.sim import Simulator, SimulatorContext
 
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
+from bitneuron.sim.runners.ports import Port
+from bitneuron.sim.runners.runner import RowNumbers, Runner, Table, starting
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, replacing
 from bitneuron.support.progress import Progress
@@ -38,18 +39,11 @@ class AmaranthRunner(Runner):
         async def bench(ctx: SimulatorContext) -> None:
             elapsed = 0
             for row, bits in enumerate(lengths):
-                for name, port in self.settings.items():
-                    pin = Value.cast(getattr(rig, name))
-                    if name not in rig.loaded:
-                        ctx.set(pin, port.to_word(settings[name][row]))
-                        continue
-                    ctx.set(valid := getattr(rig, f"{name}_valid"), 1)
-                    for word in settings[name][row].tolist():
-                        ctx.set(pin, word)
-                        await ctx.tick()
-                    ctx.set(valid, 0)
-                ctx.set(rig.start, 1)
-                await ctx.tick()
+                for inputs in starting(rig, {k: column[row] for k, column in settings.items()}):
+                    for name, value in inputs.items():
+                        port = Port.of(name, rig.signature.members[name].shape)
+                        ctx.set(Value.cast(getattr(rig, name)), port.to_word(np.asarray(value)))
+                    await ctx.tick()
                 ctx.set(rig.start, 0)
                 await ctx.delay(_PERIOD / 4)
                 for left in range(rig.clocks(bits) - 1, 0, -_CLOCKS_PER_REPORT):
@@ -58,12 +52,8 @@ class AmaranthRunner(Runner):
                     progress("simulating", elapsed / total)
                 if not ctx.get(rig.done):
                     raise self._never_finished(bits)
-                measured.append(
-                    {
-                        name: port.from_word(ctx.get(Value.cast(getattr(rig, name))))
-                        for name, port in self.results.items()
-                    }
-                )
+                words = {name: ctx.get(Value.cast(getattr(rig, name))) for name in self.results}
+                measured.append({k: self.results[k].from_word(x) for k, x in words.items()})
 
         fragment = Fragment.get(rig, None)
         _require_no_instance(fragment)

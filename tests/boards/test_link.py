@@ -100,14 +100,16 @@ def test_rows_go_nearly_as_fast_as_the_line_or_the_chip_allows(rig, copies, cloc
     """The line's limit counts the ports' own bits, at ten bauds to eight."""
     board = virtual_board(rig, copies, clock_mhz=clock_mhz, delay=timing.FTDI_DELAY)
     runner, table = BoardRunner(rig(), board), any_settings(rig(), [bits] * rows)
+    greeted = board.now()
     np.testing.assert_equal(runner.run(table), FastRunner(rig()).run(table))
     assert runner.retries == 0
 
     ports = runner.registers
     widest = max(ports.loaded_width + ports.held_width, ports.results_width)
     ideal = max(widest * 1.25 / protocol.BAUD, rig().clocks(bits) / (clock_mhz * 1e6))
-    cost = timing.link_cost(rig(), runner.identity, rows=rows, bits=bits)
-    assert cost.seconds == pytest.approx(board.now(), rel=0.01)
+    each = timing.pace(rig(), ports, clock_mhz, bits)
+    seconds = (-(-rows // copies) - 1) * each.period + each.latency + timing.FTDI_DELAY
+    assert greeted + seconds == pytest.approx(board.now(), rel=0.01)
     assert ideal * rows / copies > 0.8 * (board.now() - 2 * timing.FTDI_DELAY)
 
 

@@ -1,7 +1,8 @@
 import pytest
 
 from bitneuron import load_design
-from bitneuron.boards.host.timing import link_cost
+from bitneuron.boards.host.timing import pace
+from bitneuron.boards.protocol import RegisterMap
 from tests.boards.rigs import Table
 from tests.cocotb.chip import assert_chip_agrees
 
@@ -19,7 +20,9 @@ def test_the_neuron_meets_its_rate_and_counts_as_on_fast(board, rate, tmp_path):
         for k, pin in enumerate(("L2", "F1")):
             assert f'"esp32_gpio0_0__io[{k}]" SITE "{pin}"' in routed
             assert f'"esp32_gpio0_0__io[{k}]" IO_TYPE=LVCMOS33 PULLMODE=UP' in routed
-    assert link_cost(load_design("neuron").rig(), made.identity, rows=768, bits=100_000).share < 0.1
+    rig, clock_mhz = load_design("neuron").rig(), made.identity.clock_mhz
+    period = pace(rig, RegisterMap(rig, made.identity.copies), clock_mhz, 100_000).period
+    assert rig.clocks(100_000) / (clock_mhz * 1e6) > 0.9 * period
 
 
 def test_a_relu_counts_as_on_fast(tmp_path):

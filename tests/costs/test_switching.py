@@ -68,9 +68,9 @@ def product(a, b):
     return a * b
 
 
-def icarus_toggles(netlist, job, lane, folder):
+def icarus_toggles(netlist, stimulus, lane, folder):
     """The changes between samples, just before each edge of the last result, of every used net."""
-    ports = {name: Port.of(name, shape) for name, shape in job.inputs.items()}
+    ports = {name: Port.of(name, shape) for name, shape in stimulus.inputs.items()}
     clock = {"C", "RCLK", "WCLK"}
     lines, nets = [], set(netlist.outputs)
     for k, cell in enumerate(netlist.cells):
@@ -79,7 +79,8 @@ def icarus_toggles(netlist, job, lane, folder):
             f".{pin}({{{'clk' if pin in clock else ', '.join(f'n[{x}]' for x in some[::-1])}}})"
             for pin, some in {**cell.inputs, **cell.outputs}.items()
         )
-        values = ", ".join(f".{name}(256'h{x:x})" for name, x in cell.parameters.items())
+        numbers = (name for name in cell.parameters if name != "INIT_FILE")
+        values = ", ".join(f".{name}(256'h{cell.number(name):x})" for name in numbers)
         lines.append(f"{cell.type} {f'#({values})' * bool(values)} c{k} ({', '.join(pins)});")
         # The model's output register has no initial value, and the chip's is 0.
         lines += [f"initial c{k}.RDATA_I = 0;"] * cell.type.startswith("SB_RAM")
@@ -88,7 +89,7 @@ def icarus_toggles(netlist, job, lane, folder):
         f"assign n[{net}] = {x};" for net, x in zip(netlist.inputs, wires, strict=True) if net
     ]
     steps = []
-    for clocks, changes in (phase for phases in job.results for phase in phases):
+    for clocks, changes in (phase for phases in stimulus.results for phase in phases):
         for name, values in changes.items():
             value = np.asarray(values[lane] if np.ndim(values) else values)
             steps.append(f"{name} = {ports[name].width}'d{ports[name].to_word(value)};")
@@ -119,10 +120,10 @@ def icarus_toggles(netlist, job, lane, folder):
             elif token.kind is TokenKind.CHANGE_VECTOR:
                 value = token.vector_change.value
                 changes[now] = (f"{value:b}" if isinstance(value, int) else value)[::-1]
-    times, end = sorted(changes), job.clocks * len(job.results)
+    times, end = sorted(changes), stimulus.clocks * len(stimulus.results)
     samples = [
         [changes[times[np.searchsorted(times, 10 * clock + 4) - 1]][net] for net in nets]
-        for clock in range(end - job.clocks - 1, end)
+        for clock in range(end - stimulus.clocks - 1, end)
     ]
     assert set(np.ravel(samples)) == {"0", "1"}
     return int((np.array(samples[1:]) != samples[:-1]).sum())
@@ -138,16 +139,17 @@ def icarus_toggles(netlist, job, lane, folder):
     ids=["streams", "binary", "memories"],
 )
 def test_toggles_equal_those_in_an_icarus_waveform(design, cells, tmp_path):
-    gateware = driven(design, typical_rows(design, 1024, 1), bits=48, seed=1)
-    job = CostJob.of(gateware, find_board("icebreaker"), route=False)
+    component, stimulus = driven(design, typical_rows(design, 1024, 1), bits=48, seed=1)
+    job = CostJob.of(component, stimulus, find_board("icebreaker"), route=False)
     netlist = job.alone.footprint(route=False).netlist
     assert cells <= {cell.type for cell in netlist.cells}
     if design.name == "memories":
-        assert {cell.parameters.get("READ_MODE") for cell in netlist.cells} >= {0, 1, 2, 3}
+        assert {cell.number("READ_MODE") for cell in netlist.cells} >= {0, 1, 2, 3}
     few = [
         [(n, {k: v[:LANES] if np.ndim(v) else v for k, v in x.items()}) for n, x in phases]
-        for phases in job.results
+        for phases in stimulus.results
     ]
-    wanted = sum(icarus_toggles(netlist, job, lane, tmp_path) for lane in range(LANES))
-    assert toggles(netlist, job.inputs, LANES, few) == wanted > 4 * job.clocks * LANES
-    assert replace(job, lanes=LANES, results=few).run()["toggles"] == wanted / LANES
+    few = replace(stimulus, lanes=LANES, results=few)
+    wanted = sum(icarus_toggles(netlist, stimulus, lane, tmp_path) for lane in range(LANES))
+    assert toggles(netlist, few) == wanted > 4 * few.clocks * LANES
+    assert replace(job, stimulus=few).run()["toggles"] == wanted / LANES

@@ -1,5 +1,8 @@
 """Proofs by induction, with Yosys's own SAT solver."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 from amaranth import Assert, Assume, Module, Mux, Signal
 from amaranth.back import rtlil
@@ -8,11 +11,10 @@ from bitneuron import load_design
 from bitneuron.hdl import saturating
 from bitneuron.hdl.relu import AccumulatorRelu
 from bitneuron.hdl.saturating import SaturatingCounter, StateRegister
-from bitneuron.sim.area import run_yosys
-from bitneuron.support.errors import BitneuronError
+from bitneuron.support.tools import run_tool
 
 PROOF = (
-    "prep -flatten -top top; async2sync; chformal -lower; "
+    "read_rtlil top.il; prep -flatten -top top; async2sync; chformal -lower; "
     "tee -o result sat -tempinduct -prove-asserts -set-assumes -maxsteps 4 -verify"
 )
 # States that are no power of two leave bit patterns that are out of range.
@@ -39,8 +41,11 @@ DESIGNS = [
 
 
 def prove(m, free):
-    log = run_yosys(rtlil.convert(m, name="top", ports=free, emit_src=False), PROOF)
-    assert b"Induction step proven: SUCCESS" in log
+    with tempfile.TemporaryDirectory() as name:
+        Path(name, "top.il").write_text(rtlil.convert(m, name="top", ports=free, emit_src=False))
+        failure = run_tool(["yosys", "-q", "-p", PROOF], Path(name))
+        assert failure is None, failure
+        assert "Induction step proven: SUCCESS" in Path(name, "result").read_text()
 
 
 class Struck(StateRegister):
@@ -89,7 +94,7 @@ def test_counters_stay_in_range_and_are_back_one_step_after_any_upset(name, para
 
 def test_the_proof_fails_for_a_ceiling_that_an_upset_can_jump(monkeypatch):
     monkeypatch.setattr(saturating, "at_least", lambda value, bound: value == bound)
-    with pytest.raises(BitneuronError, match="proof did fail"):
+    with pytest.raises(AssertionError, match="proof did fail"):
         prove_counters(load_design("tanh", states=10).block(Struck))
 
 
@@ -110,5 +115,5 @@ def test_the_accumulator_never_overflows_in_the_length_that_it_is_sized_for(inpu
 
 
 def test_the_proof_fails_for_an_accumulator_that_is_one_bit_short():
-    with pytest.raises(BitneuronError, match="proof did fail"):
+    with pytest.raises(AssertionError, match="proof did fail"):
         prove_no_overflow(AccumulatorRelu(max_bits=1023), 2, 1024)

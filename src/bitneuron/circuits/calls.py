@@ -1,7 +1,7 @@
 """Library blocks and users' own inside a circuit, and the streams that they need."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -69,10 +69,28 @@ def place_call(
     widths = zip(node.operands, found.inputs.values(), strict=True)
     operands = [operand for operand, width in widths for _ in range(width)]
     block.ask(generators.sources)
+
+    def random_streams() -> Iterator[Wire]:
+        """Streams that are independent from step to step, with the SCC that the block asks for."""
+        scc, width = design.scc, max(generators.width, WINDOW_WIDTH)
+        if scc not in (0, 1) and (scc, len(operands)) != (-1, 2):
+            raise BitneuronError(
+                "a circuit can give a block an SCC of 0 or 1, or two streams one of -1"
+            )
+        number = generators.random(width)
+        for k, operand in enumerate(operands):
+            if k and scc != 1:
+                number = ~number if scc else generators.random(width)
+            if isinstance(operand, Input) and (operand.low, operand.high) == node.scale:
+                yield generators.compared(operand, pace, number)
+                continue
+            fresh, even = Regenerator(depth=1 << WINDOW_WIDTH), stream(operand)
+            feeds = [(fresh.i, even), (fresh.random, number.top(WINDOW_WIDTH))]
+            part = parts.place("regenerator", fresh, pace, feeds, start=even.ready)
+            yield Wire(part.name, fresh.o, even.ready + fresh.latency)
+
     random = decorrelate and not getattr(design.sample, "takes_even", False)
-    wires = (
-        _random(node, operands, pace, generators, stream) if random else [*map(stream, operands)]
-    )
+    wires = list(random_streams() if random else map(stream, operands))
     start = max(generators.sources.latency, *(wire.ready for wire in wires))
     # Random streams need no aligning, and a delay would undo the correlation they were given.
     wires = wires if random else [parts.delayed(wire, pace, start) for wire in wires]
@@ -85,30 +103,3 @@ def place_call(
         Wire(label, getattr(block, output), ready, RANDOM_UNEVENNESS)
         for label, output in zip(labels, found.outputs, strict=True)
     ]
-
-
-def _random(
-    node: Call,
-    operands: list[Node],
-    pace: Pace,
-    generators: Generators,
-    stream: Callable[[Node], Wire],
-) -> list[Wire]:
-    """Streams that are independent from step to step, with the SCC that the block asks for."""
-    scc, width = node.design.scc, max(generators.width, WINDOW_WIDTH)
-    if scc not in (0, 1) and (scc, len(operands)) != (-1, 2):
-        raise BitneuronError(
-            "a circuit can give a block an SCC of 0 or 1, or two streams one of -1"
-        )
-    wires, number = [], generators.random(width)
-    for k, operand in enumerate(operands):
-        if k and scc != 1:
-            number = ~number if scc else generators.random(width)
-        if isinstance(operand, Input) and (operand.low, operand.high) == node.scale:
-            wires.append(generators.compared(operand, pace, number))
-            continue
-        block, even = Regenerator(depth=1 << WINDOW_WIDTH), stream(operand)
-        feeds = [(block.i, even), (block.random, number.top(WINDOW_WIDTH))]
-        part = generators.parts.place("regenerator", block, pace, feeds, start=even.ready)
-        wires.append(Wire(part.name, block.o, even.ready + block.latency))
-    return wires

@@ -9,8 +9,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.circuits.formula import Formula, Node
-from bitneuron.circuits.ranges import Range, find_ranges
+from bitneuron.circuits.formula import Formula
 from bitneuron.circuits.rig import CircuitRig
 from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
 from bitneuron.circuits.twin import BinaryTwin
@@ -71,20 +70,8 @@ class Circuit(StreamDesign):
         """The function's operations. It is traced when this is first asked for."""
         return trace(self.function, self.input_ranges, self.constants)
 
-    @cached_property
-    def ranges(self) -> dict[Node, Range]:
-        """The range of each of the formula's values."""
-        return find_ranges(self.formula)
-
     def rig(self) -> CircuitRig:
-        return CircuitRig(
-            self.formula,
-            self.ranges,
-            width=self.width,
-            precision=self.precision,
-            source=self.source,
-            decorrelate=self.decorrelate,
-        )
+        return CircuitRig(self.formula, **super().parameters)
 
     @cached_property
     def _ports(self) -> tuple[tuple[Quantity, ...], tuple[Quantity, ...]]:
@@ -104,7 +91,7 @@ class Circuit(StreamDesign):
 
     def twin(self, width: int = BinaryTwin.width) -> BinaryTwin:
         """The same formula in binary fixed point, with inputs and results of about `width` bits."""
-        return BinaryTwin(formula=self.formula, ranges=self.ranges, width=width)
+        return BinaryTwin(formula=self.formula, width=width)
 
     def require_near(self, rows: Floats, outputs: Floats) -> None:
         """Refuse `outputs`, from streams of the default length, that are far from the formula.

@@ -138,7 +138,7 @@ class Datapath:
         return found
 
     def _add(self, words: Sequence[Word]) -> Word:
-        """The sum of words whose units differ only in sign. The early and the small go first.
+        """The sum of words whose units differ only in sign, the earliest and narrowest first.
 
         Each sign is summed by itself, since on an iCE40 a subtraction takes twice the LUTs.
         """
@@ -220,7 +220,7 @@ class Datapath:
         return self.sum([b, self.clip(self.sum([a, b.scaled(-1)], resolution), *ends)], resolution)
 
     def _iterate(self, ready: int, count: int, *changes: tuple[Signal, Value | int, Value]) -> int:
-        """Give each register its first value, and then its next `count` times. Says when done."""
+        """Load each register at `ready`, and update it `count` times. Returns the clock after."""
         loaded, done = self.after(ready + 1), self.after(ready + 1 + count)
         with self.m.If(~done):
             self.m.d.sync += [r.eq(Mux(loaded, then, first)) for r, first, then in changes]
@@ -244,7 +244,7 @@ class Datapath:
         return self.sum([product, *others], resolution)
 
     def divide(self, a: Word, b: Word, most: float, resolution: float) -> Word:
-        """`a` / `b` for a, b >= 0, by restoring division. It is at least `most` if it would be."""
+        """`a` / `b` for a, b >= 0, by restoring division. It saturates at `most` or above."""
         a, b = (self.clip(self.from_zero(word), 0, np.inf).unsigned() for word in (a, b))
         scale = ceil(log2(most * b.unit / a.unit) - 1e-9)
         full = a.unit / b.unit * 2.0**scale
@@ -253,7 +253,7 @@ class Datapath:
         rest = self.register(max(len(x), len(y) + 1), "_rest")
         bits = self.register(count + 1, "_bits")
         less = rest + ~Cat(y, Const(0, len(rest) - len(y)))
-        fits = less[-1]  # The rest is above the divisor, so 0 / 0 is 0.
+        fits = less[-1]  # Only if the rest exceeds the divisor, which makes 0 / 0 come out as 0.
         ready = self._iterate(
             max(a.ready, b.ready),
             count + 1,
@@ -264,7 +264,7 @@ class Datapath:
         return self.held(Word(Mux(bits[-1], top, bits[:-1]), 0, top, unit, unit / 2, ready))
 
     def square_root(self, a: Word, resolution: float) -> Word:
-        """Digit by digit, as by hand."""
+        """The square root, by the schoolbook method: one binary digit a clock."""
         a = self.clip(self.from_zero(a), 0, np.inf).unsigned()
         a = a.shifted(max(round(log2(a.unit / resolution**2)), 0))
         count = (len(a.n) + 1) // 2

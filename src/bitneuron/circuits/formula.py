@@ -1,7 +1,7 @@
 """A formula as a graph of operations. Each knows its value, and its bounds from its operands'."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 import numpy as np
@@ -10,6 +10,7 @@ from bitneuron.sim.designs.own import OwnBlock
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 
+Range = tuple[float, float]
 Bounds = tuple[Floats, Floats]
 """The least and the most that a value can be, in each of several cells of the inputs' space."""
 
@@ -257,10 +258,11 @@ class Result:
 
 @dataclass(frozen=True)
 class Formula:
-    """A traced function."""
+    """A traced function, with the range of each of its values."""
 
     inputs: tuple[Input, ...]
     results: tuple[Result, ...]
+    ranges: Mapping[Node, Range] = field(default_factory=dict, compare=False)
 
     @property
     def nodes(self) -> list[Node]:

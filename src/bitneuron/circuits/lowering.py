@@ -7,7 +7,7 @@ a copy of one operand's circuit that steps only when its bit is used. Single gat
 streams come from one generator.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from math import ceil, isclose, log2
 from typing import TypeVar
@@ -27,12 +27,12 @@ from bitneuron.circuits.formula import (
     Output,
     Product,
     Quotient,
+    Range,
     Sum,
     evaluate,
 )
 from bitneuron.circuits.generators import Generators
 from bitneuron.circuits.parts import Form, Pace, Wire, unevenness_of
-from bitneuron.circuits.ranges import Range
 from bitneuron.hdl.arithmetic import AndMultiplier
 from bitneuron.hdl.dividers import CountingDivider
 from bitneuron.hdl.extremes import Maximum, Minimum
@@ -56,15 +56,9 @@ class StreamLowering:
     """Adds to the generators' parts whatever a node needs, once for each pace."""
 
     def __init__(
-        self,
-        formula: Formula,
-        ranges: Mapping[Node, Range],
-        generators: Generators,
-        *,
-        precision: int,
-        decorrelate: bool,
+        self, formula: Formula, generators: Generators, *, precision: int, decorrelate: bool
     ) -> None:
-        self.ranges, self.generators, self.parts = ranges, generators, generators.parts
+        self.ranges, self.generators, self.parts = formula.ranges, generators, generators.parts
         self.precision, self.decorrelate = precision, decorrelate
         self.curves = find_curves(formula)
         self.sizes: dict[Node, int] = {}
@@ -77,7 +71,7 @@ class StreamLowering:
             if node in self.curves:
                 self.sizes[node] = CURVE_SIZE + self.sizes[self.curves[node]]
             if isinstance(node, Input):
-                self.levels[node] = ranges[node]
+                self.levels[node] = self.ranges[node]
             elif isinstance(node, Extreme) and (scale := self._one_scale(node)):
                 self.levels[node] = scale
         self.form, self.stream = cache(self._form), cache(self._stream)

@@ -6,11 +6,10 @@ Intervals alone forget that an input is the same wherever it is used, and give x
 
 import numpy as np
 
-from bitneuron.circuits.formula import Bounds, Formula, Input, Node, Quotient, Result
+from bitneuron.circuits.formula import Bounds, Formula, Input, Node, Quotient, Range, Result
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import UserCodeError, blaming
 
-Range = tuple[float, float]
 CELLS = 1 << 12
 _SAMPLES, _SLACK = 1 << 10, 256
 

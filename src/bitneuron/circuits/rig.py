@@ -1,17 +1,15 @@
 """The rig of a compiled circuit: its generators, its core and its counters."""
 
-from collections.abc import Mapping
 from functools import cache
 
 from amaranth import Cat, EnableInserter, Module, ResetInserter, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.circuits import ports
-from bitneuron.circuits.formula import Formula, Node
+from bitneuron.circuits.formula import Formula
 from bitneuron.circuits.generators import Generators
 from bitneuron.circuits.lowering import StreamLowering
 from bitneuron.circuits.parts import Pace, Parts
-from bitneuron.circuits.ranges import Range
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.sources import Sources
@@ -28,23 +26,14 @@ class CircuitRig(Rig):
     """
 
     def __init__(
-        self,
-        formula: Formula,
-        ranges: Mapping[Node, Range],
-        *,
-        width: int,
-        precision: int,
-        source: str,
-        decorrelate: bool,
+        self, formula: Formula, *, width: int, precision: int, source: str, decorrelate: bool
     ) -> None:
         require_range("width", width, 1, MAX_CIRCUIT_WIDTH)
         require_range("precision", precision, 6, MAX_CIRCUIT_PRECISION)
         self._codes = {each: Signal(width + 1, name="code") for each in formula.inputs}
         parts, sources, pace = Parts(), Sources(), Pace()
         generators = Generators(parts, self._codes, sources, width, source)
-        lowering = StreamLowering(
-            formula, ranges, generators, precision=precision, decorrelate=decorrelate
-        )
+        lowering = StreamLowering(formula, generators, precision=precision, decorrelate=decorrelate)
         streams = [lowering.stream(result.node, pace) for result in formula.results]
         self.latency = max(sources.latency, *(wire.ready for wire, _, _ in streams))
         self.outputs = [parts.delayed(wire, pace, self.latency) for wire, _, _ in streams]

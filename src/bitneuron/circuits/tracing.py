@@ -1,6 +1,7 @@
 """Runs a function on stand-ins for its inputs, which note each operation that is done to them."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, NoReturn
@@ -10,6 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from bitneuron.circuits.formula import Formula, Input, Node, Result
 from bitneuron.circuits.operations import Operations, branching, unknown
+from bitneuron.circuits.ranges import find_ranges
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import blaming, defined_at
 
@@ -196,4 +198,4 @@ def trace(
                 f"a circuit may have at most {MAX_OPERATIONS:,} operations, "
                 f"{MAX_FORMULA_DEPTH} in a row"
             )
-    return formula
+    return replace(formula, ranges=find_ranges(formula))

@@ -1,6 +1,5 @@
 """A circuit's binary twin: the same formula in fixed point, to hold the streams against."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from math import inf
@@ -25,7 +24,6 @@ from bitneuron.circuits.formula import (
     Sum,
     evaluate,
 )
-from bitneuron.circuits.ranges import Range
 from bitneuron.circuits.word_lengths import find_resolutions
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.rig import Rig
@@ -42,15 +40,13 @@ SMALL_TABLE_BITS = 6
 class _Lowering:
     """Makes a word of each node that a result needs."""
 
-    def __init__(
-        self, formula: Formula, ranges: Mapping[Node, Range], width: int, codes: list[Value]
-    ) -> None:
-        self.ranges, self.curves = ranges, find_curves(formula)
+    def __init__(self, formula: Formula, width: int, codes: list[Value]) -> None:
+        self.ranges, self.curves = formula.ranges, find_curves(formula)
         serial = any(
             isinstance(x, Product | Quotient | NumpyFunction | Output) for x in formula.nodes
         )
         self.path = Datapath(pipelined=not serial)
-        self.resolutions, top = find_resolutions(formula, ranges, width), 2**width - 1
+        self.resolutions, top = find_resolutions(formula, width), 2**width - 1
         self.inputs: dict[Node, Word] = {
             x: Word(code, 0, top, (x.high - x.low) / top, x.low)
             for x, code in zip(formula.inputs, codes, strict=True)
@@ -109,13 +105,13 @@ class BinaryCore(Block):
     A formula of sums, extremes and magnitudes alone is a pipeline, and takes a row on every clock.
     """
 
-    def __init__(self, formula: Formula, ranges: Mapping[Node, Range], width: int) -> None:
+    def __init__(self, formula: Formula, width: int) -> None:
         require_range("width", width, MIN_TWIN_WIDTH, MAX_TWIN_WIDTH)
         self.takes = ports.quantities(
             [(x.argument, x.place, x.low, x.high, 2**width - 1) for x in formula.inputs], "code"
         )
         self._codes = [Signal(width, name="code") for _ in self.takes]
-        lowering = _Lowering(formula, ranges, width, self._codes)
+        lowering = _Lowering(formula, width, self._codes)
         words = (lowering.word(x.node).rising().unsigned() for x in formula.results)
         self._words = lowering.path.aligned(
             *(x if x.ready else lowering.path.held(x) for x in words)
@@ -157,7 +153,8 @@ class BinaryRig(Rig):
         return super().clocks(0)
 
     def datapath(self, m: Module) -> None:
-        # One more clock would mend any fault in the results' own registers.
+        # The core stops as soon as its results are good. Were it clocked again, it would overwrite
+        # any upset in their registers, and a campaign of faults would miss those.
         m.submodules.core = self.stepped(EnableInserter(~self.sequencer.ended)(self.core))
         m.d.comb += self.sequencer.bits.eq(0)
         for name, member in self.core.signature.members.items():
@@ -175,12 +172,11 @@ class BinaryTwin(Design):
 
     name = "binary"
     formula: Formula = field(metadata=FIXED, repr=False)
-    ranges: Mapping[Node, Range] = field(metadata=FIXED, repr=False, hash=False)
     width: int = 8
 
     def core(self) -> BinaryCore:
         """The arithmetic alone."""
-        return BinaryCore(self.formula, self.ranges, self.width)
+        return BinaryCore(self.formula, self.width)
 
     def rig(self) -> BinaryRig:
         return BinaryRig(self.core())

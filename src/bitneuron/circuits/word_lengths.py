@@ -5,22 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from bitneuron.circuits.curves import find_curves
-from bitneuron.circuits.formula import Call, Formula, Node, Output, Sum, evaluate
-from bitneuron.circuits.ranges import Range
+from bitneuron.circuits.formula import Call, Formula, Node, Output, Range, Sum, evaluate
 from bitneuron.support.aliases import Floats
 
 SAMPLES = 1024
 
 
-def find_resolutions(
-    formula: Formula, ranges: Mapping[Node, Range], width: int
-) -> dict[Node, float]:
+def find_resolutions(formula: Formula, width: int) -> dict[Node, float]:
     """The resolution of each value that moves the results by 2^-`width` of their ranges.
 
     That is in root mean square over uniform inputs, by the chain rule from the results backwards.
     A value that seldom matters still keeps half of `width` bits, and none has more than twice.
     """
     rng, nodes, curves = np.random.default_rng(0), formula.nodes, find_curves(formula)
+    ranges = formula.ranges
     values: dict[Node, Floats] = {x: rng.uniform(x.low, x.high, SAMPLES) for x in formula.inputs}
     spans = {node: ranges[node][1] - ranges[node][0] or 1 for node in nodes}
     pulls = {node: np.zeros(SAMPLES) for node in nodes}

@@ -37,7 +37,7 @@ class Core(Block):
         if isinstance(design, Network):
             design.require_length(bits)
         require_range("bits", bits, 1, rig.max_bits)
-        # A user's rig is not shortened: it may be a shared instance, or not give counts.
+        # A user's rig keeps its widths, since its results need not be counts of at most `bits`.
         if ours := not isinstance(design, OwnRig):
             rig.shorten(bits)
         self._loaded, self._engine = rig.loaded, rig.overlapped(bits) or rig

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 from amaranth import Module, Value
+from amaranth.hdl import ShapeLike
 from amaranth.lib import wiring
 from numpy.typing import ArrayLike
 
@@ -16,7 +17,7 @@ from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.run import typical_rows
 from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import Kernel, Machine
-from bitneuron.sim.runners.runner import Table
+from bitneuron.sim.runners.runner import Table, starting
 from bitneuron.support.aliases import Floats
 
 Phase: TypeAlias = tuple[int, Mapping[str, ArrayLike]]
@@ -24,7 +25,7 @@ Phase: TypeAlias = tuple[int, Mapping[str, ArrayLike]]
 
 INSIDE = "rig"
 PROBES = 256
-"""How many random rows a binary datapath's timing is found on. A user's might all be alike."""
+"""How many rows a binary datapath's timing is found on: random ones, as a user's may be alike."""
 _CLOCKS, _FEWEST_LANES, _MOST_LANES = 1 << 14, 16, 256
 """The lanes together take about `_CLOCKS` clocks for one result each, within these limits."""
 
@@ -50,16 +51,17 @@ class Tied(Block):
 
 
 @dataclass(frozen=True)
-class Driven:
-    """A `component`, and the phases of each of several results in a row, in each of `lanes`.
+class Stimulus:
+    """The phases of each of several results in a row, in each of `lanes`.
 
-    The results before the last fill its pipeline. `rst` is its reset.
+    The results before the last fill the pipeline. `inputs` has the shapes of the reset, `rst`, and
+    of the component's inputs, in their order.
     """
 
-    component: Tied
-    latency: int
+    inputs: Mapping[str, ShapeLike]
     lanes: int
     results: list[list[Phase]]
+    latency: int
 
     @property
     def clocks(self) -> int:
@@ -67,7 +69,7 @@ class Driven:
         return sum(clocks for clocks, _ in self.results[-1])
 
 
-def driven(design: Design, rows: Floats, *, bits: int, seed: int) -> Driven:
+def driven(design: Design, rows: Floats, *, bits: int, seed: int) -> tuple[Tied, Stimulus]:
     """`design` at its highest rate on `rows`, with its seed and length built in, as in a core."""
     rig = design.rig()
     component, latency, phases = (
@@ -78,7 +80,9 @@ def driven(design: Design, rows: Floats, *, bits: int, seed: int) -> Driven:
     clocks = sum(clocks for clocks, _ in phases(design.encode(rows[:1])))
     lanes, count = min(max(_CLOCKS // clocks, _FEWEST_LANES), _MOST_LANES), 2 + latency // clocks
     places = np.arange(count * lanes).reshape(count, lanes) % len(rows)
-    return Driven(component, latency, lanes, [phases(design.encode(rows[k])) for k in places])
+    inputs = {k: x.shape for k, x in component.signature.members.items() if x.flow == wiring.In}
+    results = [phases(design.encode(rows[k])) for k in places]
+    return component, Stimulus({"rst": 1} | inputs, lanes, results, latency)
 
 
 def _streams(rig: Rig, bits: int, seed: int) -> tuple[Tied, int, Callable[[Table], list[Phase]]]:
@@ -87,15 +91,10 @@ def _streams(rig: Rig, bits: int, seed: int) -> tuple[Tied, int, Callable[[Table
     clocks = overlapped.interval if overlapped else rig.clocks(bits)
 
     def phases(settings: Table) -> list[Phase]:
-        held = {name: codes for name, codes in settings.items() if name not in rig.loaded}
         if overlapped:
             # The next row starts on the last clock of this one.
-            return [(clocks - 1, {**held, "start": 0}), (1, {"start": 1})]
-        loading: list[Phase] = []
-        for name in rig.loaded:
-            loading += [(1, {name: word, f"{name}_valid": 1}) for word in settings[name].T]
-            loading += [(0, {f"{name}_valid": 0})]
-        return [*loading, (1, {**held, "start": 1}), (clocks - 1, {"start": 0})]
+            return [(clocks - 1, {**settings, "start": 0}), (1, {"start": 1})]
+        return [*((1, inputs) for inputs in starting(rig, settings)), (clocks - 1, {"start": 0})]
 
     latency = overlapped.latency if overlapped else clocks - 1
     return Tied(overlapped or rig, seed=seed, bits=bits), latency, phases

@@ -13,7 +13,7 @@ from bitneuron.boards.board import Board
 from bitneuron.costs.accuracy import Score, Trial
 from bitneuron.costs.baseline import fit
 from bitneuron.costs.driving import driven
-from bitneuron.costs.job import CostJob
+from bitneuron.costs.job import CostJob, plain
 from bitneuron.costs.rows import Row
 from bitneuron.costs.twins import Twins, twin_of
 from bitneuron.sim.designs.design import Design
@@ -77,10 +77,9 @@ class CostSearch:
         self, design: Design, title: str, trial: Trial, bits: int | None, score: Score
     ) -> Pending:
         gateware = driven(design, trial.rows, bits=bits or 1, seed=trial.seed)
-        self._jobs.append(
-            self.executor.submit(CostJob.of(gateware, self.board, route=self.route).run)
-        )
-        parameters = json.loads(json.dumps(design.parameters, default=_plain))
+        job = CostJob.of(*gateware, self.board, route=self.route)
+        self._jobs.append(self.executor.submit(job.run))
+        parameters = json.loads(json.dumps(design.parameters, default=plain))
         known = {"design": design.title, "title": title, "parameters": parameters, "bits": bits}
         return Pending(known | asdict(score), self._jobs[-1])
 
@@ -88,10 +87,6 @@ class CostSearch:
 def _title(design: Design, shown: Collection[str]) -> str:
     given = (f"{name}={value}" for name, value in design.parameters.items() if name in shown)
     return " ".join([design.title, *given])
-
-
-def _plain(value: object) -> object:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def _digest(trial: Trial) -> bytes:

@@ -1,7 +1,7 @@
 """Toggles on every net of a netlist of iCE40 cells, which the fast simulator runs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -10,9 +10,10 @@ from amaranth.lib.data import ArrayLayout
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.boards.flow.alone import Mapped, Primitive
-from bitneuron.costs.driving import Phase
+from bitneuron.boards.flow.alone import Mapped
+from bitneuron.costs.driving import Stimulus
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.verilog.netlist import YosysCell
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.support.errors import BitneuronError
 
@@ -46,9 +47,9 @@ class _Chip(Block):
         return m
 
 
-def _add(m: Module, cell: Primitive, pins: dict[str, Value]) -> None:
+def _add(m: Module, cell: YosysCell, pins: dict[str, Value]) -> None:
     if cell.type == "SB_LUT4":
-        table, index = Const(cell.parameters["LUT_INIT"], 16), (pins[f"I{k}"] for k in range(4))
+        table, index = Const(cell.number("LUT_INIT"), 16), (pins[f"I{k}"] for k in range(4))
         m.d.comb += pins["O"].eq(table.bit_select(Cat(index), 1))
     elif cell.type == "SB_CARRY":
         m.d.comb += pins["CO"].eq(Mux(pins["I0"] ^ pins["I1"], pins["CI"], pins["I0"]))
@@ -57,14 +58,14 @@ def _add(m: Module, cell: Primitive, pins: dict[str, Value]) -> None:
         following = following | pins["S"] if "S" in pins else following
         m.d.sync += pins["Q"].eq(Mux(pins["E"], following, pins["Q"]) if "E" in pins else following)
     elif cell.type == "SB_RAM40_4K":
-        _add_ram(m, cell.parameters, pins)
+        _add_ram(m, cell, pins)
     else:
         raise BitneuronError(f"cannot count the toggles of a {cell.type} cell")
 
 
-def _add_ram(m: Module, parameters: Mapping[str, int], pins: dict[str, Value]) -> None:
+def _add_ram(m: Module, cell: YosysCell, pins: dict[str, Value]) -> None:
     """256 rows of 16 bits. In mode k, the address's upper bits pick one of each 2^k columns."""
-    whole = sum(parameters.get(f"INIT_{k:X}", 0) << 256 * k for k in range(16))
+    whole = sum(cell.number(f"INIT_{k:X}") << 256 * k for k in range(16))
     rows = [whole >> 16 * row & 0xFFFF for row in range(256)]
     m.submodules += (memory := Memory(shape=16, depth=256, init=rows))
     read, write = memory.read_port(), memory.write_port(granularity=1)
@@ -72,7 +73,7 @@ def _add_ram(m: Module, parameters: Mapping[str, int], pins: dict[str, Value]) -
     def pin(column: int, mode: int) -> int:
         return column >> mode << mode | (1 << mode >> 1) - (mode > 0)
 
-    mode = parameters.get("WRITE_MODE", 0)
+    mode = cell.number("WRITE_MODE")
     chosen = Cat(pins["WADDR"][8 : 8 + mode] == k % 2**mode for k in range(16))
     m.d.comb += [
         write.addr.eq(pins["WADDR"]),
@@ -81,20 +82,16 @@ def _add_ram(m: Module, parameters: Mapping[str, int], pins: dict[str, Value]) -
         read.addr.eq(pins["RADDR"]),
         read.en.eq(pins["RE"] & pins["RCLKE"]),
     ]
-    column = Signal(mode := parameters.get("READ_MODE", 0))
+    column = Signal(mode := cell.number("READ_MODE"))
     m.d.sync += column.eq(Mux(read.en, pins["RADDR"][8:], column))
     for k in range(0, 16, 2**mode):
         m.d.comb += pins["RDATA"][pin(k, mode)].eq(read.data[k:].bit_select(column, 1))
 
 
-def toggles(
-    netlist: Mapped, inputs: Mapping[str, ShapeLike], lanes: int, results: Sequence[Sequence[Phase]]
-) -> int:
-    """How often a net differs from the clock before, during the last of `results`, in all lanes.
-
-    `inputs` are the component's, in their order, with its reset first.
-    """
-    machine = Machine(Kernel(_Chip(netlist, inputs), recorded=["nets"]), lanes, threads=1)
+def toggles(netlist: Mapped, stimulus: Stimulus) -> int:
+    """How often a net differs from the clock before, during the last result, in all lanes."""
+    kernel, results = Kernel(_Chip(netlist, stimulus.inputs), recorded=["nets"]), stimulus.results
+    machine = Machine(kernel, stimulus.lanes, threads=1)
     before, total = machine.get("nets")[np.newaxis], 0
     span = max(1, _WORDS_AT_ONCE // before.size)
     for phases in results:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from bitneuron.circuits.circuit import Circuit
-from bitneuron.circuits.ranges import find_ranges
 from bitneuron.circuits.tracing import trace
 from bitneuron.circuits.twin import MAX_TWIN_WIDTH, MIN_TWIN_WIDTH, BinaryTwin
 from bitneuron.costs.accuracy import Score, Trial
@@ -60,7 +59,7 @@ def twin_of(design: Design) -> BinaryTwin | None:
         return x
 
     formula = trace(scores, {"x": np.c_[design.features.low, design.features.high]}, {})
-    return _NetworkTwin(formula=formula, ranges=find_ranges(formula), network=design, ending=ending)
+    return _NetworkTwin(formula=formula, network=design, ending=ending)
 
 
 def no_twin(title: str) -> BitneuronError:

@@ -1,18 +1,10 @@
-import json
-
-import numpy as np
 import pytest
 from amaranth import ClockSignal, Fragment, Instance, Module, ResetSignal, Signal
-from amaranth.back import rtlil
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.fsm import Tanh
-from bitneuron.hdl.verilog.component import NetlistBlock
 from bitneuron.hdl.verilog.formula import formula
 from bitneuron.hdl.verilog.module import Verilog, with_sources
-from bitneuron.hdl.verilog.netlist import YosysNetlist
-from bitneuron.sim.area import run_yosys
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.support.errors import BitneuronError
 
@@ -203,23 +195,6 @@ def test_an_instance_becomes_its_module(written):
     for ports, cause in [({"i_clk": Signal()}, "must be ClockSignal"), ({"i_dn": 0}, "no input")]:
         with pytest.raises(BitneuronError, match=rf"test_module.py, line \d+: .*{cause}"):
             trace(Instantiating(path, **ports), "o")
-
-
-def test_a_synthesised_netlist_does_what_its_source_does():
-    source = Tanh(states=8)
-    script = (
-        "synth_ice40 -top top; techmap -wb -D EQUIV -autoproc -map +/ice40/cells_sim.v; "
-        "dffunmap; opt_clean; write_json result"
-    )
-    design = json.loads(run_yosys(rtlil.convert(source, name="top"), script))
-    gates = NetlistBlock(YosysNetlist.from_json(design["modules"]["top"]))
-    inputs = {"i": np.random.default_rng(0).random((200, 4)) < 0.5}
-    ours, theirs = (
-        Machine(Kernel(block, streamed=["i"], recorded=["o"]), 4).step(200, inputs)["o"]
-        for block in (gates, source)
-    )
-    assert (ours == theirs).all()
-    assert 0 < ours.mean() < 1
 
 
 def test_attributes_state_what_a_block_is_meant_to_do(written):

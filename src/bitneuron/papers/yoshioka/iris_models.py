@@ -56,7 +56,10 @@ def iris_splits(seed: int, repeats: int = 2, **training: Any) -> list[Split]:
 
 
 def _trained(rows: Floats, classes: Integers, seed: int, training: dict[str, Any]) -> RateNetwork:
-    """The first restart to fit its training flowers, or the best. So narrow a net often dies."""
+    """The first restart that fits its training flowers, or else the best.
+
+    In so narrow a network, training often ends with a whole layer of ReLUs at 0.
+    """
     state, tried = np.random.RandomState(seed), []
     for _ in range(RESTARTS):
         mlp = MLPClassifier(IRIS_HIDDEN, random_state=state, **training)
