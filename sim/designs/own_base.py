@@ -130,9 +130,13 @@ class OwnDesign(StreamDesign):
 
     def _long_run(self, curve: Curve, codes: Any) -> tuple[Floats, Floats | float]:
         """A curve's share of ones in the long run, and how far off that may be."""
+        try:
+            Kernel(rig := self.rig())
+        except Unsupported:
+            return np.zeros(len(codes)), np.inf
         table = on_ports(dict(zip(self.takes, np.tile(codes, (_RUNS, 1)).T, strict=True)))
         seeds = np.random.default_rng(0).integers(1 << 32, size=_RUNS * len(codes))
-        with FastRunner(rig := self.rig()) as runner:
+        with FastRunner(rig) as runner:
             half = min(_BITS, rig.max_bits // 2)
             early, late = (
                 self.gives[curve.output].column(runner.run({**table, "seed": seeds, "bits": bits}))
@@ -143,7 +147,7 @@ class OwnDesign(StreamDesign):
 
     @cached_property
     def shortfall(self) -> str | None:
-        if not hasattr(self.sample, "ideal") or not self._simulates:
+        if not hasattr(self.sample, "ideal"):
             return None
         tolerance = getattr(self.sample, "tolerance", TOLERANCE)
         for curve in self.curves():
@@ -151,7 +155,7 @@ class OwnDesign(StreamDesign):
             codes, output = self.points(curve), self.gives[curve.output]
             shares, doubt = self._long_run(curve, codes)
             wanted = curve.ideal.function(self.probabilities(curve, codes))
-            excess = np.nan_to_num(np.abs(shares - wanted) - doubt) * output.span
+            excess = (np.nan_to_num(np.abs(shares - wanted)) - doubt) * output.span
             if excess[worst := excess.argmax()] > tolerance:
                 place = zip(self.takes, codes[worst], strict=True)
                 inputs = ", ".join(f"{x.name} = {x.value(c / x.full):.3g}" for x, c in place)
@@ -161,14 +165,6 @@ class OwnDesign(StreamDesign):
                     f"{ideal:.3g}, and the tolerance is {tolerance:g}"
                 )
         return None
-
-    @cached_property
-    def _simulates(self) -> bool:
-        try:
-            Kernel(self.rig())
-        except Unsupported:
-            return False
-        return True
 
 
 def _in_order(values: Mapping[str, Any], outputs: tuple[Quantity, ...]) -> list[Any]:

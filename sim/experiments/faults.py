@@ -8,10 +8,10 @@ import numpy as np
 from bitneuron.hdl.rigs.rig import part_of
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.run import settings_for
-from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.fast.runner import start_run
+from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.progress import Progress, quiet

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.fast.runner import start_run
 from bitneuron.sim.runners.ports import Values
+from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.errors import ParameterError, require_range
 
 _SAMPLE = "sequencer.sample"

@@ -8,8 +8,7 @@ import numpy as np
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.sim.designs.design import Design, Quantity
 from bitneuron.sim.designs.stream import StreamDesign
-from bitneuron.sim.experiments.sweep import point_seed
-from bitneuron.sim.runners.runner import Runner, Table
+from bitneuron.sim.runners.runner import Runner, Table, point_seed
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet

@@ -1,6 +1,5 @@
 """The experiment: trace a design's curves on any runner, and hold them against theory."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,11 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.sim.designs.design import on_ports
 from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.sim.experiments.trace import Trace
-from bitneuron.sim.runners.runner import RunFailed, Runner, Table
+from bitneuron.sim.runners.runner import RunFailed, Runner, Table, point_seed
 from bitneuron.sim.theory.verdict import Judge, Verdict
 from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
@@ -26,12 +24,6 @@ MAX_SEEDS = 1000
 Points: TypeAlias = Iterable[Any] | Mapping[str, Iterable[int]] | None
 """The inputs' codes: one list for all inputs or a list for each by name, whose every combination is
 a point; or a row for each point; or None for the design's own points."""
-
-
-def point_seed(seed: int, *point: object) -> int:
-    """The rig's `seed` for one point. Hashing makes any `seed` as good as any other."""
-    digest = hashlib.blake2b(repr((int(seed), *point)).encode(), digest_size=SEED_WIDTH // 8)
-    return int.from_bytes(digest.digest())
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What every runner does: a table of settings in, a table of results out."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.sim.runners.ports import Port, Values
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.progress import Progress, quiet
@@ -24,6 +26,12 @@ class RunFailed(BitneuronError):
     def __init__(self, cause: str, finished: NDArray[np.bool_], results: Table) -> None:
         super().__init__(cause)
         self.finished, self.results = finished, results
+
+
+def point_seed(seed: int, *point: object) -> int:
+    """The rig's `seed` for one point. Hashing makes any `seed` as good as any other."""
+    digest = hashlib.blake2b(repr((int(seed), *point)).encode(), digest_size=SEED_WIDTH // 8)
+    return int.from_bytes(digest.digest())
 
 
 def starting(rig: Rig, settings: Table) -> Iterator[dict[str, ArrayLike]]:

@@ -13,7 +13,7 @@ from bitneuron.networks.data.samples import Label
 from bitneuron.networks.doubts import first_unknown, settled, strange_labels
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.run import arrays, typical_rows
-from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.tables import Data, read_table

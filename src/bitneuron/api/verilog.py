@@ -6,7 +6,7 @@ from typing import Any
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.cores.core import AxiCore, Core
 from bitneuron.hdl.verilog.export import module_name, to_verilog
-from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable, write_atomic

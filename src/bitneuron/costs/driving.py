@@ -15,9 +15,8 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.run import typical_rows
-from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import Kernel, Machine
-from bitneuron.sim.runners.runner import Table, starting
+from bitneuron.sim.runners.runner import Table, point_seed, starting
 from bitneuron.support.aliases import Floats
 
 Phase: TypeAlias = tuple[int, Mapping[str, ArrayLike]]

@@ -14,7 +14,7 @@ from bitneuron.hdl.rigs.counter_network import MAX_COUNTER_LAYERS, longest_delay
 from bitneuron.networks.backends.counter import LEVELS, CounterNetwork, layer_laws
 from bitneuron.networks.data.ranges import Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
-from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range

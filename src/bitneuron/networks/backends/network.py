@@ -13,8 +13,7 @@ from bitneuron.networks.data.features import Features, answers_of
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.sim.designs.design import FIXED, Design, Quantity
-from bitneuron.sim.experiments.sweep import point_seed
-from bitneuron.sim.runners.runner import Runner, RunnerFactory, Table
+from bitneuron.sim.runners.runner import Runner, RunnerFactory, Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import ParameterError

@@ -25,8 +25,8 @@ from bitneuron.networks.readers.model import read_model
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.faults import Campaign, Harm
 from bitneuron.sim.experiments.run import typical_rows
-from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast.machine import cores
+from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.defaults import DEFAULT_BOARD
 from bitneuron.support.progress import Progress
 from bitneuron.support.tools import SYNTHESISING

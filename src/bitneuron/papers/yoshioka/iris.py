@@ -11,10 +11,9 @@ from bitneuron.papers.report.pictures import drawn
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.bipolar_weights import bipolar_settings
 from bitneuron.papers.yoshioka.iris_models import Split, iris_splits
-from bitneuron.sim.experiments.sweep import point_seed
 from bitneuron.sim.fast import FastRunner
 from bitneuron.sim.plot import COLOURS, styled
-from bitneuron.sim.runners.runner import Table
+from bitneuron.sim.runners.runner import Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, percent

@@ -16,7 +16,7 @@ from bitneuron.networks.backends.rate import RateNetwork
 from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.features import Features
 from bitneuron.networks.readers.model import read_model
-from bitneuron.sim.experiments.sweep import point_seed
+from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats, Integers
 
 IRIS_HIDDEN = (4, 2)

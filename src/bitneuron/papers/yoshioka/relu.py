@@ -18,8 +18,9 @@ from bitneuron.papers.report.measure import (
 from bitneuron.papers.report.pictures import drawn, swept
 from bitneuron.sim.designs.relu import ReluAccumulator, ReluApc, ReluFeedback, ReluMux
 from bitneuron.sim.designs.stream import FINE_WIDTH, StreamDesign
-from bitneuron.sim.experiments.sweep import Sweep, point_seed
+from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.plot import COLOURS, styled
+from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
