@@ -119,6 +119,11 @@ def test_the_accumulator_is_where_the_conventional_relu_is_harmed(cli, tmp_path)
     assert "flips a bit" in cli("faults", "relu-mux", "--rate", 0.01, *files)[1]
 
 
+def test_a_table_is_read_as_the_keywords_say():
+    report = faults("tanh", data=[[7, 0.5]], ignore="1", runs=1, bits=16)
+    assert report.as_json() == faults("tanh", data=[[0.5]], runs=1, bits=16).as_json()
+
+
 def test_a_network_takes_its_data_and_reports_changed_classes():
     low, high = faults(IRIS_NET, data=ROWS, rate=[1e-6, 1e-1], bits=64).rates.values()
     assert low.changed < 0.02 < 0.2 < high.changed

@@ -13,7 +13,7 @@ from bitneuron.sim.experiments.faults import MAX_PAIRS, Campaign
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet
-from bitneuron.support.tables import Data
+from bitneuron.support.tables import Data, DataSource, Reading
 
 PAIRS, RUNS_AT_A_RATE = 100, 1024
 
@@ -37,8 +37,12 @@ def faults(
 
     One rate stands for a ladder that ends there. `at` picks registers or wires by pattern. The
     inputs are rows of `data`, or else drawn evenly. With `binary`, the faults strike the narrowest
-    binary twin that is as accurate. Other keywords are the design's parameters.
+    binary twin that is as accurate. Other keywords are the design's parameters, or say how to read
+    `data`: `ignore`, `header`, `decimal`.
     """
+    if data is not None:
+        reading = {k: parameters.pop(k) for k in Reading.__annotations__ if k in parameters}
+        data = DataSource(data, **reading)
     found = load_design(design, **parameters)
     runs = (PAIRS if rate is None else RUNS_AT_A_RATE) if runs is None else runs
     require_range("runs", runs, 1, MAX_PAIRS)

@@ -1,15 +1,9 @@
 """Make a bitstream of a design for a board."""
 
 import argparse
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
-from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_FOLDER
-
-if TYPE_CHECKING:
-    from bitneuron.boards.flow.build import Build
+from bitneuron.support.defaults import DEFAULT_BOARD
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,21 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--clock", type=int, dest="clock_mhz", metavar="MHZ", help="the clock (default: by trial)"
     )
-    parser.add_argument("--out", metavar="DIR", help=f"where to write (default: {DEFAULT_FOLDER})")
-    options.add_json(parser)
-
-
-def make(job: Callable[..., "Build"], args: argparse.Namespace) -> "Build":
-    """Call `build` or `flash` as the arguments ask, and print the result."""
-    keywords = options.given(args, "board", "copies", "clock_mhz", "out")
-    with progress_bar() as progress:
-        made = job(options.design(args), **keywords, progress=progress)
-    options.show(made, args)
-    return made
+    options.add(parser, "--out", "--json")
 
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.boards import build
 
-    make(build, args)
+    options.show(options.call(build, args, options.design(args)), args)
     return 0

@@ -6,7 +6,6 @@ import sys
 from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
 from bitneuron.cli.compile import saturation, warn
 
 if TYPE_CHECKING:
@@ -20,11 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA.csv", help="a row for each sample")
     parser.add_argument("--label", metavar="COLUMN", help="the true classes, to measure accuracy")
     options.add_bits(parser, "the network's own")
-    options.add_reading(parser)
-    options.add_anyway(parser)
-    options.add_seed(parser)
-    options.add_runner(parser)
-    options.add_json(parser)
+    options.add(parser, *options.READING, "--anyway", "--seed", "--on", "--json")
 
 
 def _summary(result: "Classification") -> list[str]:
@@ -58,9 +53,7 @@ def run(args: argparse.Namespace) -> int:
     from bitneuron.api.classify import classify
     from bitneuron.support.text import printable
 
-    keywords = options.given(args, "label", "bits", "seed", "on", "anyway") | options.reading(args)
-    with progress_bar() as progress:
-        result = classify(args.network, args.data, **keywords, progress=progress)
+    result = options.call(classify, args)
     if args.json:
         _print_json(result)
     else:

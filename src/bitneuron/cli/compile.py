@@ -3,10 +3,10 @@
 import argparse
 import csv
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
 
 if TYPE_CHECKING:
     from bitneuron.networks.calibration import Calibration
@@ -38,16 +38,7 @@ def add_calibrating(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=LOW:HIGH",
         help="a feature's range, or without NAME= every feature's; may be repeated",
     )
-    options.add_reading(parser)
-    options.add_anyway(parser)
-    options.add_seed(parser)
-    options.add_json(parser)
-
-
-def calibrating(args: argparse.Namespace) -> dict[str, Any]:
-    """The options of `add_calibrating`, as keywords."""
-    keywords = options.given(args, "output", "classes", "anyway", "seed") | options.reading(args)
-    return keywords | {"ranges": dict(args.range)}
+    options.add(parser, *options.READING, "--anyway", "--seed", "--json")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -93,10 +84,11 @@ def _size(calibration: "Calibration") -> list[str]:
     return [f"{kind}: {(fitting or calibration.fits)[0]}", f"It fits {names or 'no board'}"]
 
 
-def show(calibration: "Calibration", args: argparse.Namespace) -> int:
-    """Print how the network in `args.output` was measured, and return the exit status."""
+def calibrate(job: Callable[..., "Calibration"], args: argparse.Namespace, **more: Any) -> int:
+    """Call `compile_network` or `train`, print what it measured, and return the exit status."""
     from bitneuron.support.text import listed
 
+    calibration = options.call(job, args, but=["range"], ranges=dict(args.range), **more)
     if args.json:
         options.print_json(calibration.as_json())
     else:
@@ -121,9 +113,4 @@ def show(calibration: "Calibration", args: argparse.Namespace) -> int:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.networks import compile_network
 
-    keywords = calibrating(args) | options.given(args, "board", "architecture", "bits")
-    with progress_bar() as progress:
-        calibration = compile_network(
-            args.model, args.data, args.label, **keywords, progress=progress
-        )
-    return show(calibration, args)
+    return calibrate(compile_network, args)

@@ -3,7 +3,6 @@
 import argparse
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
 from bitneuron.support.defaults import DEFAULT_BOARD
 from bitneuron.support.errors import ParameterError
 from bitneuron.support.files import write_atomic
@@ -33,15 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-route", dest="route", action="store_false", help="skip nextpnr, and give no Fmax"
     )
-    parser.add_argument("--data", metavar="DATA", help="rows of inputs (default: random ones)")
     parser.add_argument("--label", metavar="COLUMN", help="the true classes, for an accuracy")
     parser.add_argument("--csv", metavar="FILE", help="write every figure, unrounded")
     parser.add_argument("--markdown", metavar="FILE", help="write the table as Markdown")
     parser.add_argument("--latex", metavar="FILE", help="write the table as LaTeX")
     parser.add_argument("--plot", metavar="FILE", help="draw the Pareto front: .png, .svg or .pdf")
-    options.add_reading(parser)
-    options.add_seed(parser)
-    options.add_json(parser)
+    options.add(parser, "--data", *options.READING, "--seed", "--json")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -53,10 +49,7 @@ def run(args: argparse.Namespace) -> int:
         if name in vary:
             raise ParameterError(f"{name} is given twice: put all its values in one --vary")
         vary[name] = values.split(",")
-    keywords = options.given(args, "bits", "binary", "baseline", "board", "route", "data", "label")
-    keywords |= options.given(args, "seed") | options.reading(args)
-    with progress_bar() as progress:
-        costs = cost(args.design, vary=vary, progress=progress, **keywords)
+    costs = options.call(cost, args, args.design, but=["markdown", "latex"], vary=vary)
     for path, text in (
         (args.csv, costs.as_csv),
         (args.markdown, costs.as_markdown),

@@ -3,7 +3,6 @@
 import argparse
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
 from bitneuron.support.files import write_atomic
 
 
@@ -22,25 +21,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--binary", action="store_true", help="strike the narrowest binary twin that is as accurate"
     )
-    parser.add_argument("--data", metavar="DATA", help="rows of inputs (default: random ones)")
     parser.add_argument("--runs", type=int, metavar="N", help="runs for each bit, or for each rate")
     options.add_bits(parser)
     parser.add_argument("--csv", metavar="FILE", help="write the whole table")
     parser.add_argument("--plot", metavar="FILE", help="draw the errors: .png, .svg or .pdf")
-    options.add_reading(parser)
-    options.add_seed(parser)
-    options.add_json(parser)
+    options.add(parser, "--data", *options.READING, "--seed", "--json")
 
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.faults import faults
-    from bitneuron.support.tables import DataSource
 
     options.require_outputs(args, args.csv, args.plot)
-    keywords = options.given(args, "rate", "at", "harness", "binary", "runs", "bits", "seed")
-    data = DataSource(args.data, **options.reading(args)) if args.data else None
-    with progress_bar() as progress:
-        report = faults(options.design(args), data=data, **keywords, progress=progress)
+    report = options.call(faults, args, options.design(args))
     if args.csv:
         write_atomic(args.csv, report.as_csv())
     if args.plot:

@@ -1,9 +1,8 @@
 """Build a design, and load it into the attached board."""
 
 import argparse
-from functools import partial
 
-from bitneuron.cli import build
+from bitneuron.cli import build, options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.boards import flash
 
-    made = build.make(partial(flash, port=args.port), args)
+    options.show(made := options.call(flash, args, options.design(args)), args)
     if not args.json:
         print(f"Loaded it with {made.board.programmer[0]}: check it with bitneuron compare")
     return 0

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
 from bitneuron.cli.bars import progress_bar
-from bitneuron.support.defaults import LIVE_BITS
+from bitneuron.support.defaults import DEFAULT_RUNNER, LIVE_BITS
 from bitneuron.support.errors import BitneuronError, require_range
 
 if TYPE_CHECKING:
@@ -31,8 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="stop after N passes (default: never, or 1 if the output is not a terminal)",
     )
-    options.add_seed(parser)
-    options.add_runner(parser)
+    options.add(parser, "--seed", "--on")
 
 
 class _KeyPressed(Exception):
@@ -135,8 +134,8 @@ def run(args: argparse.Namespace) -> int:
     if args.passes is not None:
         require_range("passes", args.passes, 1, 1_000_000)
     design = load_stream_design(options.design(args))
-    with open_runner(design.rig(), **options.given(args, "on"), title=design.full_title) as runner:
-        live = Live(design, runner, **options.given(args, "bits", "seed"))
+    with open_runner(design.rig(), args.on or DEFAULT_RUNNER, title=design.full_title) as runner:
+        live = Live(design, runner, **options.keywords(args, "on", "curve", "passes"))
         live.choose(args.curve)
         try:
             if sys.stdin.isatty() and sys.stdout.isatty():

@@ -3,15 +3,43 @@
 import argparse
 import json
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from bitneuron.api.designs import BUILT_IN, load_design
-from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED, RUN_BITS
+from bitneuron.cli.bars import progress_bar
+from bitneuron.support.defaults import DEFAULT_FOLDER, DEFAULT_RUNNER, DEFAULT_SEED, RUN_BITS
 from bitneuron.support.errors import BitneuronError, require_choice, whole_number
 from bitneuron.support.files import require_writable
 
 if TYPE_CHECKING:
     from bitneuron.sim.designs.design import Design
+
+Result = TypeVar("Result")
+READING = "--ignore", "--header", "--decimal"
+_SHARED: dict[str, dict[str, Any]] = {
+    "--ignore": {
+        "action": "append",
+        "metavar": "COLUMN",
+        "help": "a column to leave out; may be repeated",
+    },
+    "--header": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "whether the table's first row names its columns, if that is ambiguous",
+    },
+    "--decimal": {"choices": ("point", "comma"), "help": "the decimal mark, if that is ambiguous"},
+    "--data": {"help": "rows of inputs (default: random ones)"},
+    "--anyway": {
+        "action": "store_true",
+        "help": "go on even if the data seems not to be the model's",
+    },
+    "--on": {
+        "metavar": "RUNNER",
+        "help": f"fast, amaranth, virtual, board, or a serial port (default: {DEFAULT_RUNNER})",
+    },
+    "--seed": {"type": int, "metavar": "S", "help": f"any whole number (default: {DEFAULT_SEED})"},
+    "--out": {"metavar": "DIR", "help": f"where to write (default: {DEFAULT_FOLDER})"},
+    "--json": {"action": "store_true", "help": "print the result as JSON"},
+}
 
 
 def parameter(text: str) -> tuple[str, str]:
@@ -94,48 +122,6 @@ def require_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
         plot_format(args.plot)
 
 
-def add_reading(parser: argparse.ArgumentParser) -> None:
-    """`--ignore`, `--header` and `--decimal`, which `reading` reads."""
-    parser.add_argument(
-        "--ignore", action="append", metavar="COLUMN", help="a column to leave out; may be repeated"
-    )
-    parser.add_argument(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether the table's first row names its columns, if that is ambiguous",
-    )
-    parser.add_argument(
-        "--decimal", choices=("point", "comma"), help="the decimal mark, if that is ambiguous"
-    )
-
-
-def reading(args: argparse.Namespace) -> dict[str, Any]:
-    """How to read a table, as keywords."""
-    return given(args, "ignore", "header", "decimal")
-
-
-def add_anyway(parser: argparse.ArgumentParser) -> None:
-    """`--anyway`."""
-    parser.add_argument(
-        "--anyway", action="store_true", help="go on even if the data seems not to be the model's"
-    )
-
-
-def add_runner(parser: argparse.ArgumentParser) -> None:
-    """`--on`."""
-    parser.add_argument(
-        "--on",
-        metavar="RUNNER",
-        help=f"fast, amaranth, virtual, board, or a serial port (default: {DEFAULT_RUNNER})",
-    )
-
-
-def add_seed(parser: argparse.ArgumentParser) -> None:
-    """`--seed`."""
-    meaning = f"any whole number (default: {DEFAULT_SEED})"
-    parser.add_argument("--seed", type=int, metavar="S", help=meaning)
-
-
 def add_bits(
     parser: argparse.ArgumentParser, default: object = f"a network's own, or else {RUN_BITS}"
 ) -> None:
@@ -144,14 +130,31 @@ def add_bits(
     parser.add_argument("--bits", type=int, metavar="N", help=meaning)
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    """`--json`."""
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+def add(parser: argparse.ArgumentParser, *flags: str) -> None:
+    """Options that mean the same in every command."""
+    for flag in flags:
+        parser.add_argument(flag, **_SHARED[flag])
 
 
-def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """The named options that were given, as keywords, so that defaults stay with the API."""
-    return {name: value for name in names if (value := getattr(args, name)) is not None}
+def keywords(args: argparse.Namespace, *but: str) -> dict[str, Any]:
+    """The options that were given, under their names in the API, which keeps the defaults.
+
+    Those that the command acts on itself are left out: the usual ones, and any in `but`.
+    """
+    own = {"run", "design", "set", "json", "csv", "plot", *but}
+    return {name: x for name, x in vars(args).items() if name not in own and x is not None}
+
+
+def call(
+    job: Callable[..., Result],
+    args: argparse.Namespace,
+    *arguments: Any,
+    but: Collection[str] = (),
+    **more: Any,
+) -> Result:
+    """Call a function of the API with the `keywords` of `args` and `more`, under a progress bar."""
+    with progress_bar() as progress:
+        return job(*arguments, **keywords(args, *but) | more, progress=progress)
 
 
 def print_json(result: object) -> None:

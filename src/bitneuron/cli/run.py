@@ -4,7 +4,6 @@ import argparse
 import sys
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
 from bitneuron.support.files import replacing, write_atomic
 from bitneuron.support.text import csv_text
 
@@ -14,11 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="CSV, .npy or .npz, with the inputs by name")
     parser.add_argument("-o", "--output", metavar="FILE", help="write CSV, .npy or .npz")
     options.add_bits(parser)
-    options.add_reading(parser)
-    options.add_anyway(parser)
-    options.add_seed(parser)
-    options.add_runner(parser)
-    options.add_json(parser)
+    options.add(parser, *options.READING, "--anyway", "--seed", "--on", "--json")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -29,9 +24,7 @@ def run(args: argparse.Namespace) -> int:
 
     options.require_outputs(args, args.output)
     design = options.design(args)
-    keywords = options.given(args, "bits", "seed", "on", "anyway")
-    with progress_bar() as progress:
-        result = apply(design, args.data, **keywords, **options.reading(args), progress=progress)
+    result = options.call(apply, args, design, args.data, but=["data", "output"])
     groups = arrays(design.gives)
     outputs = result if len(groups) > 1 else dict.fromkeys(groups, result)
     rows = np.concatenate(

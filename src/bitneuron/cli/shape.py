@@ -11,15 +11,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TARGET", help="rows of input and output probability")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the design to write")
     options.add_parameters(parser, f"inputs=N, the fan-in (default: {SHAPED_INPUTS})")
-    options.add_reading(parser)
-    options.add_json(parser)
+    options.add(parser, *options.READING, "--json")
 
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.sim.experiments.shaping import shape
 
     require_writable(args.output, inputs=[args.target])
-    design = shape(args.target, **options.whole_numbers(args, "inputs"), **options.reading(args))
+    design = shape(**options.keywords(args, "output"), **options.whole_numbers(args, "inputs"))
     design.save(args.output)
     if args.json:
         errors = {"error": design.error, "worst_error": design.worst_error}

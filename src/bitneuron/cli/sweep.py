@@ -2,16 +2,13 @@
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
 from bitneuron.support.defaults import SWEEP_BITS
 
 if TYPE_CHECKING:
     from bitneuron.sim.experiments.sweep import Sweep
-
-Measured = TypeVar("Measured")
 
 
 def add_points(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +21,7 @@ def add_points(parser: argparse.ArgumentParser) -> None:
         metavar="V,V",
         help="input codes, where V is the probability V / 2^width (default: the whole range)",
     )
-    options.add_seed(parser)
+    options.add(parser, "--seed")
     parser.add_argument(
         "--seeds", type=int, metavar="N", help="pool N seeds, with confidence intervals"
     )
@@ -37,26 +34,22 @@ def add_points(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="draw the curves, or the surface over two inputs: .png, .svg or .pdf",
     )
-    options.add_json(parser)
+    options.add(parser, "--json")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_points(parser)
-    options.add_runner(parser)
+    options.add(parser, "--on")
     parser.add_argument("--vcd", metavar="FILE", help="write waveforms, from the amaranth runner")
 
 
-def measure(
-    job: Callable[..., Measured], args: argparse.Namespace, vcd: str | None = None
-) -> Measured:
+def measure(job: Callable[..., options.Result], args: argparse.Namespace) -> options.Result:
     """Call `sweep` or `compare`. If the runner breaks off, give out the points so far."""
     from bitneuron.sim.experiments.sweep import SweepFailed
 
-    options.require_outputs(args, args.csv, args.plot, vcd)
-    keywords = options.given(args, "bits", "values", "seed", "seeds", "lengths", "on")
+    options.require_outputs(args, args.csv, args.plot, getattr(args, "vcd", None))
     try:
-        with progress_bar() as progress:
-            return job(options.design(args), **keywords, vcd=vcd, progress=progress)
+        return options.call(job, args, options.design(args))
     except SweepFailed as error:
         if error.partial.traces:
             _show(error.partial, args)
@@ -90,6 +83,6 @@ def run(args: argparse.Namespace) -> int:
 
     if args.vcd and not args.on:
         args.on = "amaranth"
-    result = measure(sweep, args, args.vcd)
+    result = measure(sweep, args)
     _show(result, args)
     return 1 if result.verdict.outcome == "fail" else 0

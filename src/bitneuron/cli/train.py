@@ -3,8 +3,7 @@
 import argparse
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
-from bitneuron.cli.compile import add_calibrating, calibrating, show
+from bitneuron.cli.compile import add_calibrating, calibrate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +16,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.training import train
 
-    keywords = options.whole_numbers(args, "slots", "steps", lists=["hidden"])
-    keywords |= calibrating(args)
-    with progress_bar() as progress:
-        calibration = train(args.data, args.label, **keywords, progress=progress)
-    return show(calibration, args)
+    return calibrate(train, args, **options.whole_numbers(args, "slots", "steps", lists=["hidden"]))

@@ -3,7 +3,6 @@
 import argparse
 
 from bitneuron.cli import options
-from bitneuron.cli.bars import progress_bar
 from bitneuron.support.errors import BitneuronError
 
 
@@ -17,13 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "and its test bench NAME_tb.v beside NAME.v",
     )
     options.add_bits(parser)
-    options.add_seed(parser)
+    options.add(parser, "--seed")
 
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.verilog import bench_path, export_core, export_verilog
 
-    built_in = options.given(args, "bits", "seed")
+    built_in = options.keywords(args, "output", "core")
     if not args.core:
         if built_in:
             raise BitneuronError(f"--{min(built_in)} needs --core: a rig has a port for it")
@@ -32,7 +31,6 @@ def run(args: argparse.Namespace) -> int:
         print(f"Wrote {args.output}, with the top module {top}")
         return 0
     options.require_outputs(args, args.output, bench := str(bench_path(args.output)))
-    with progress_bar() as progress:
-        top = export_core(options.design(args), args.output, progress=progress, **built_in)
+    top = options.call(export_core, args, options.design(args), args.output, but=["output", "core"])
     print(f"Wrote {args.output}, with the top module {top}, and its test bench {bench}")
     return 0
