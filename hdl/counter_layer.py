@@ -21,10 +21,6 @@ class MultiplexedModulator(Block):
     constants or held signals. The bits of `random` must be fair, independent, and new each clock.
     """
 
-    slot: Signal
-    random: Signal
-    o: Signal
-
     def __init__(self, values: Sequence[Value | int], *, width: int = WIDTH) -> None:
         require_range("the number of slots", len(values), 2, MAX_SLOTS)
         self.values = [Const(v, width) if isinstance(v, int) else v for v in values]
@@ -48,8 +44,6 @@ class ThresholdShiftRegister(Block):
     After reset it shifts in `preloads` a bit a clock, and then holds them on `sections`.
     Latency: one clock for each bit.
     """
-
-    sections: data.View
 
     def __init__(self, preloads: Sequence[int], *, width: int) -> None:
         layout = data.ArrayLayout(width, len(preloads))
@@ -78,12 +72,6 @@ class CounterLayer(Block):
     different cycles are not. Latency: 2 clocks after the last slot; `o` then holds for a cycle.
     """
 
-    i: Signal
-    slot: Signal
-    first: Signal
-    random: Signal
-    preloads: data.View
-    o: Signal
     latency = 2
 
     def __init__(self, weights: Sequence[Sequence[int]], *, width: int = WIDTH) -> None:

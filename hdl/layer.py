@@ -34,9 +34,6 @@ class Synapses(Block):
     stream. The inputs need not be independent. Latency: `latency_for(inputs)` clocks.
     """
 
-    i: Signal
-    clear: Signal
-
     def __init__(
         self,
         *,

@@ -41,9 +41,6 @@ class RateEncoder(Block):
     are read from the first of them.
     """
 
-    values: data.View
-    clear: Signal
-    o: Signal
     latency = 2
 
     def __init__(self, *, count: int, width: int) -> None:
@@ -74,9 +71,6 @@ class RateMultipliers(Block):
     m / 2^`width` of them, and exactly that after every 2^`width` ones. Latency: 1 clock.
     """
 
-    i: Signal
-    clear: Signal
-    pulses: list[Signal]
     latency = 1
 
     def __init__(self, *, count: int, width: int) -> None:
@@ -133,9 +127,6 @@ class RateNeuron(Block):
     Latency: 1 clock.
     """
 
-    i: Signal
-    clear: Signal
-    o: Signal
     latency = 1
 
     def __init__(

@@ -29,9 +29,6 @@ class WeightedCounter(Block):
     exact: a Wallace tree, at about one full adder a wire. Latency: `stages` + 1 clocks.
     """
 
-    i: Signal
-    total: Signal
-
     def __init__(self, *, heights: Sequence[int], offset: int = 0, stages: int = 1) -> None:
         require_range("stages", stages, 1, 16)
         self.heights, self.offset, self.stages = tuple(heights), offset, stages

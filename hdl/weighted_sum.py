@@ -61,8 +61,6 @@ class WeightedSum(Block):
     1 for each level of the tree that adds the tables up.
     """
 
-    i: list[Signal]
-    o: Signal
     correlation = None
     takes_even = True
 

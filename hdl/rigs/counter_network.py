@@ -42,9 +42,6 @@ class CounterNetworkRig(Rig):
     that make each slot come from a different cycle.
     """
 
-    features: data.View
-    counts: data.View
-
     def __init__(
         self,
         *,

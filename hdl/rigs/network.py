@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from amaranth import Cat, Module, ResetInserter, Signal, Value
 from amaranth.lib import data
@@ -63,11 +62,8 @@ class _Pipeline:
         self.output = replace(last, biases=[b + lift for b in last.biases]).synapses(precision)
         sums = sum(Synapses.latency_for(len(layer.weights[0])) for layer in layers)
         self.latency = RateEncoder.latency + sums + RateNeuron.latency * len(self.hidden)
-
-    @cached_property
-    def most(self) -> int:
+        self.most = max(counter.offset + counter.most for counter in self.output.counters)
         """The largest sum of one step."""
-        return max(counter.offset + counter.most for counter in self.output.counters)
 
     def ports(self, count_width: int) -> dict[str, Member]:
         return {
@@ -115,9 +111,6 @@ class RateNetworkRig(Rig):
     `seed`. One bit takes one clock.
     """
 
-    features: data.View
-    counts: data.View
-
     def __init__(
         self, *, layers: Sequence[RateLayer], width: int, precision: int, upset_every: int = 0
     ) -> None:
@@ -147,9 +140,6 @@ class RateNetworkRig(Rig):
 
 class OverlappedNetwork(Overlapped):
     """The same network at one length. It takes a row every `bits` clocks, with no gap."""
-
-    features: data.View
-    counts: data.View
 
     def __init__(self, pipeline: _Pipeline, bits: int) -> None:
         self._pipeline = pipeline

@@ -168,8 +168,8 @@ def test_one_class_for_every_row_without_labels_is_doubted_and_its_scores_are_he
     model, rows = [*hidden, (weights, biases + np.array([9, 0, 0]))], RNG(0).normal(size=(200, 4))
     compiled = compile_network(model, rows, classes=["a", "b", "c"])
     assert ("same class" in compiled.doubt, compiled.warning) == (True, None)
-    assert compiled.trials[0].figures.shares["agreement"] == 1
-    assert not compiled.trials[0].keeps
+    assert compiled.trials[16].shares["agreement"] == 1
+    assert not compiled.trials[16].keeps
 
 
 @pytest.mark.parametrize("classes", ["abc", ["a", "b"], ["a", "b", "b"], ["a", "", "c"]])

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -75,7 +76,9 @@ def verdicts(network, rig):
     machine.set("start", 0)
     machine.step(rig.clocks(1) - 3)
     assert machine.get("sample").all()
-    for name, rates in zip(probes, network.rates(rows), strict=True):
+    for depth, name in enumerate(probes, 1):
+        cut = {"weights": network.weights[:depth], "thresholds": network.thresholds[:depth]}
+        rates = replace(network, **cut).reference(rows)
         for k, rate in enumerate(rates.T):
             counts = (machine.get(name) >> k & 1).reshape(8, seeds).sum(axis=1)
             yield Judge({name: Binomial(rate, seeds)}).verdict({name: counts}, np.arange(8)).outcome

@@ -2,6 +2,7 @@
 
 import re
 from math import prod
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -85,7 +86,8 @@ def quantised(graph, precisions):
     rows = np.random.default_rng(0).normal(size=(64, graph.inputs))
     features = Features(None, rows.min(axis=0), rows.max(axis=0), 8)
     quantiser = Quantiser(graph, features, rows, rows, classifier=False)
-    return quantiser(np.resize(precisions, len(quantiser.ops)).tolist()), rows
+    features, stages, outputs = quantiser(np.resize(precisions, len(quantiser.ops)).tolist())
+    return SimpleNamespace(features=features, stages=stages, outputs=outputs), rows
 
 
 def measured(stages, array, codes):

@@ -11,7 +11,7 @@ from bitneuron import load_design
 from bitneuron.api.classify import classify
 from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.network import RateNetworkRig
-from bitneuron.networks.calibration import at_lengths, choose
+from bitneuron.networks.calibration import calibrate
 from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.samples import read_samples
 from bitneuron.networks.readers.model import read_model
@@ -20,7 +20,6 @@ from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.area import area
-from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
 from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, random_layers
 
@@ -135,23 +134,27 @@ def test_outputs_without_names_take_the_datas_labels(labels, expected):
 
 def test_the_default_length_is_the_first_that_holds():
     calibration = compile_network(FIXTURES / "exported" / "keras-softmax.onnx", ROWS, SPECIES)
-    keeps = [trial.keeps for trial in calibration.trials]
+    keeps = [figures.keeps for figures in calibration.trials.values()]
     first = next(k for k in range(len(keeps)) if keeps[k] and keeps[k + 1])
     assert first > 0
-    assert (calibration.network.bits, calibration.warning) == (calibration.trials[first].bits, None)
+    assert (calibration.network.bits, calibration.warning) == (
+        list(calibration.trials)[first],
+        None,
+    )
 
 
 @pytest.mark.parametrize("broken", [0, 1, 2])
 def test_the_layer_that_loses_the_answers_is_named(broken):
     rows = np.random.default_rng(0).normal(size=(300, 4))
-    job = prepare(*read_model(random_layers([4, 6, 6, 3], seed=2), rows), classes=range(3))
+    model, samples = read_model(random_layers([4, 6, 6, 3], seed=2), rows)
+    job = prepare(model, samples, classes=range(3))
     network = rate_network(job)
     layers = list(network.quantised.layers)
     layers[broken] = replace(
         layers[broken], weights=layers[broken].weights[::-1], coarse=layers[broken].coarse[::-1]
     )
     network = replace(network, quantised=replace(network.quantised, layers=layers))
-    warning = choose(at_lengths(network, [256, 512]), job.gates, job.samples, FastRunner).warning
+    warning = calibrate(network, job.gates, samples, [256, 512]).warning
     assert "no stream length up to 512 bits" in warning
     assert warning.endswith(f"lost in layer {broken + 1}")
 

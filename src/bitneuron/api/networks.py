@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from bitneuron.api.runners import open_runner
 from bitneuron.boards.board import Board, find_board
-from bitneuron.networks.calibration import Calibration, choose
-from bitneuron.networks.compiler import candidates, prepare
+from bitneuron.networks.calibration import LENGTHS, Calibration, calibrate
+from bitneuron.networks.compiler import network_for, prepare
 from bitneuron.networks.data.ranges import Ranges
 from bitneuron.networks.data.samples import Data, Label
 from bitneuron.networks.fit import Fit
@@ -61,16 +60,9 @@ def compile_network(
         require_writable(output, inputs=side_files(model))
     found, samples = read_model(model, DataSource(data, **reading), label)
     job = prepare(found, samples, classes=classes, ranges=ranges, anyway=anyway)
-    networks = candidates(job, chosen, architecture, bits, progress)
-    calibration = choose(
-        networks,
-        job.gates,
-        samples,
-        open_runner,
-        confirm=len(networks) > 1,
-        seed=seed,
-        progress=progress,
-    )
+    network = network_for(job, chosen, architecture, bits, progress)
+    lengths = LENGTHS if bits is None else [bits]
+    calibration = calibrate(network, job.gates, samples, lengths, seed=seed, progress=progress)
     fits = Fit.of(calibration.network, chosen)
     if chosen and fits[0].lack:
         raise BitneuronError(

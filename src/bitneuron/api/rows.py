@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.costs.accuracy import FEWEST_ROWS, Trial, shuffled
+from bitneuron.costs.accuracy import FEWEST_ROWS, MOST_ROWS, Trial
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classify import batches_for, range_doubt
 from bitneuron.networks.data.samples import Label
@@ -14,7 +14,7 @@ from bitneuron.networks.doubts import first_unknown, settled, strange_labels
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.run import arrays, typical_rows
 from bitneuron.sim.runners.runner import point_seed
-from bitneuron.support.aliases import Floats
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.tables import Data, read_table
 from bitneuron.support.text import listed
@@ -27,8 +27,8 @@ def read_rows(design: Design, data: Data, *, anyway: bool = False) -> Floats:
     one array of them. Rows far outside a network's ranges are refused, unless `anyway`.
     """
     if isinstance(design, Network):
-        rows = np.concatenate([batch.rows for batch in batches_for(design, data)])
-        return _in_range(design, rows, anyway)
+        (samples,) = batches_for(design, data, whole=True)
+        return _in_range(design, samples.rows, anyway)
     names, groups = [each.name for each in design.takes], arrays(design.takes)
     table = read_table(data, expected=names)
     if all(table.has(name) and len(table.named(name)) == 1 for name in names):
@@ -78,10 +78,12 @@ def sample_rows(design: Design, data: "Data | None", count: int, seed: int) -> F
     """`count` rows of `data` in a random order, each in turn, or without data typical rows."""
     if data is None:
         return typical_rows(design, count, seed)
-    rows = read_rows(design, data)
-    rows = rows.reshape(-1, rows.shape[-1])
-    order = np.random.default_rng(point_seed(seed, "sample")).permutation(len(rows))
-    return rows[np.resize(order, count)]
+    rows = read_rows(design, data).reshape(-1, len(design.takes))
+    return rows[_order(len(rows), count, seed)]
+
+
+def _order(rows: int, count: int, seed: int) -> Integers:
+    return np.resize(np.random.default_rng(point_seed(seed, "sample")).permutation(rows), count)
 
 
 def trial_for(design: Design, data: "Data | None", label: Label, seed: int) -> Trial:
@@ -93,14 +95,12 @@ def trial_for(design: Design, data: "Data | None", label: Label, seed: int) -> T
         rows = typical_rows(design, FEWEST_ROWS, seed)
         return Trial(rows, design.reference(rows), seed, bool(labels))
     if isinstance(design, Network) and label is not None:
-        batches = list(batches_for(design, data, label))
-        rows = _in_range(design, np.concatenate([batch.rows for batch in batches]), False)
-        classes = [np.asarray(batch.classes(labels)) for batch in batches]
-        stranger = next(filter(None, map(first_unknown, batches, classes)), None)
-        settled(strange_labels(stranger, truth := np.concatenate(classes), labels), anyway=False)
+        (samples,) = batches_for(design, data, label, whole=True)
+        rows, truth = _in_range(design, samples.rows, False), samples.classes(labels)
+        settled(strange_labels(first_unknown(samples, truth), truth, labels), anyway=False)
     else:
-        rows = read_rows(design, data)
-    rows = rows.reshape(-1, rows.shape[-1])
-    order = shuffled(len(rows), point_seed(seed, "sample"))
+        rows = read_rows(design, data).reshape(-1, len(design.takes))
+    # Each row is tried equally often, unless there are too many.
+    order = _order(len(rows), min(FEWEST_ROWS + -FEWEST_ROWS % len(rows), MOST_ROWS), seed)
     truth = None if truth is None else truth[order]
     return Trial(rows[order], design.reference(rows[order]), seed, bool(labels), truth)

@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Unpack
 
 from bitneuron.networks import doubts
-from bitneuron.networks.calibration import Calibration, at_lengths, choose
+from bitneuron.networks.calibration import Calibration, calibrate
 from bitneuron.networks.classes import given_names
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.data.ranges import Ranges
 from bitneuron.networks.data.samples import Data, Label, read_samples
 from bitneuron.networks.stored import save_network
 from bitneuron.networks.training import STEPS, fit
-from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable
@@ -45,8 +44,7 @@ def train(
     require_writable(output, inputs=[data])
     samples = read_samples(DataSource(data, **reading), label)
     labels = samples.distinct_labels() if classes is None else given_names(classes)
-    truth = samples.classes(labels)
-    if truth is None:
+    if (truth := samples.classes(labels)) is None:
         raise BitneuronError("training needs labels")
     doubt = doubts.settled(
         doubts.too_few(samples.rows),
@@ -66,9 +64,7 @@ def train(
     unlearnt = doubts.unlearnt(network.answers(samples.rows), truth, labels)
     doubt = doubts.settled(doubt, unlearnt, anyway=anyway)
     gates = Gates.of(network.reference, samples.rows, network.features, truth)
-    calibration = choose(
-        at_lengths(network), gates, samples, FastRunner, seed=seed, progress=progress
-    )
+    calibration = calibrate(network, gates, samples, seed=seed, progress=progress)
     if output is not None:
         save_network(calibration.network, output)
     return replace(calibration, doubt=doubt)

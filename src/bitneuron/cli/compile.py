@@ -84,7 +84,7 @@ def _size(calibration: "Calibration") -> list[str]:
     return [f"{kind}: {(fitting or calibration.fits)[0]}", f"It fits {names or 'no board'}"]
 
 
-def calibrate(job: Callable[..., "Calibration"], args: argparse.Namespace, **more: Any) -> int:
+def make(job: Callable[..., "Calibration"], args: argparse.Namespace, **more: Any) -> int:
     """Call `compile_network` or `train`, print what it measured, and return the exit status."""
     from bitneuron.support.text import listed
 
@@ -113,4 +113,4 @@ def calibrate(job: Callable[..., "Calibration"], args: argparse.Namespace, **mor
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.networks import compile_network
 
-    return calibrate(compile_network, args)
+    return make(compile_network, args)

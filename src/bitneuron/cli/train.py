@@ -3,7 +3,7 @@
 import argparse
 
 from bitneuron.cli import options
-from bitneuron.cli.compile import add_calibrating, calibrate
+from bitneuron.cli.compile import add_calibrating, make
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,4 +16,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.training import train
 
-    return calibrate(train, args, **options.whole_numbers(args, "slots", "steps", lists=["hidden"]))
+    return make(train, args, **options.whole_numbers(args, "slots", "steps", lists=["hidden"]))

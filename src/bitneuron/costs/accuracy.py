@@ -54,9 +54,3 @@ class Trial:
             accuracy = None if self.truth is None else float(np.mean(answers == self.truth))
             return Score(float(np.mean(answers != self.wanted.argmax(axis=1))), accuracy)
         return Score(rms((outputs - self.wanted)[np.isfinite(self.wanted)]))
-
-
-def shuffled(count: int, seed: int) -> Integers:
-    """Which of `count` rows to try: each equally often, or of too many a random sample."""
-    order = np.random.default_rng(seed).permutation(count)
-    return np.tile(order, -(-FEWEST_ROWS // count))[:MOST_ROWS]

@@ -15,7 +15,6 @@ from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
 from bitneuron.sim.runners.runner import Runner
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, printable
 
@@ -114,15 +113,17 @@ class Classification:
         return self.summary() | {"predictions": self.predictions, "counts": self.counts.tolist()}
 
 
-def batches_for(network: Network, data: Data, label: Label = None) -> Iterator[Samples]:
-    """The columns of `data` that `network` takes, in its order, a few megabytes at a time."""
-    return read_batches(data, label, encoding=network.columns, ignore=network.label_column)
+def batches_for(
+    network: Network, data: Data, label: Label = None, *, whole: bool = False
+) -> Iterator[Samples]:
+    """`read_batches` of the columns that `network` takes, in its order."""
+    return read_batches(data, label, network.columns, ignore=network.label_column, whole=whole)
 
 
 def range_doubt(network: Network, rows: Floats) -> str | None:
     """Why `rows` are too far out of range to be run, if they are."""
     features = network.features
-    if not (beyond := features.saturated(rows).sum(axis=0)).any():
+    if not (beyond := features.beyond(rows)).any():
         return None
     if doubt := doubts.out_of_range(features, beyond, len(rows)):
         return doubt
@@ -145,8 +146,6 @@ def run_network(
 ) -> Classification:
     """Classify `samples`, which may come in batches, on `runner`, which holds the network's rig."""
     bits = network.bits if bits is None else bits
-    network.require_length(bits)
-    require_range("bits", bits, 1, runner.rig.max_bits)
     features, classes = network.features, len(network.labels)
     counts: list[Integers] = []
     expected, truths = [], []

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from bitneuron.boards.board import Board
-from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks import doubts
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.backends.quantise import WIDTHS, quantise
 from bitneuron.networks.backends.rate import RateNetwork, as_chain
-from bitneuron.networks.calibration import LENGTHS, at_lengths
 from bitneuron.networks.classes import given_names, inferred_names, labels_show_classes
 from bitneuron.networks.data.features import Features, answers_of
 from bitneuron.networks.data.gates import Gates
@@ -26,7 +24,7 @@ from bitneuron.networks.folded.sizing import choices
 from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.model import Model
 from bitneuron.support.aliases import Integers
-from bitneuron.support.errors import BitneuronError, require_choice, require_range
+from bitneuron.support.errors import BitneuronError, require_choice
 from bitneuron.support.progress import Progress
 
 ROUTABLE = 12_000
@@ -41,7 +39,7 @@ class CompileJob:
     """
 
     model: Model
-    samples: Samples
+    label_column: str | None
     labels: tuple[str, ...]
     features: Features
     gates: Gates
@@ -51,8 +49,7 @@ class CompileJob:
     def shared(self) -> dict[str, Any]:
         """The fields of a `Network` that do not depend on its architecture."""
         encoding = None if self.model.encoding.is_plain else self.model.encoding
-        column = self.samples.label_column
-        return {"labels": self.labels, "label_column": column, "encoding": encoding}
+        return {"labels": self.labels, "label_column": self.label_column, "encoding": encoding}
 
 
 def prepare(
@@ -84,7 +81,7 @@ def prepare(
             rows, samples.names, width=WIDTHS[0], answers=answers, given=ranges, headroom=headroom
         )
         gates = Gates.of(model.graph, rows, features, truth, classifier=bool(labels))
-    return CompileJob(model, samples, labels, features, gates, doubt)
+    return CompileJob(model, samples.label_column, labels, features, gates, doubt)
 
 
 def _named(
@@ -100,27 +97,24 @@ def _named(
     return labels, truth, strange or doubts.guessing(answers, truth, outputs) or unpaired
 
 
-def candidates(
+def network_for(
     job: CompileJob,
     board: Board | None,
     architecture: str | None,
     bits: int | None,
     progress: Progress,
-) -> list[Network]:
-    """The networks for `choose` to measure: unrolled if that suits `board`, or else folded."""
+) -> Network:
+    """The network to calibrate: unrolled if that suits `board`, or else folded."""
     if architecture is not None:
         require_choice("architecture", architecture, ("rate", "folded"))
-    rate = rate_network(job) if architecture == "rate" else None
-    if architecture is None:
-        rate = _unrolled_for(job, board)
-    if rate:
-        if bits is not None:
-            require_range("bits", bits, 1, 2**LENGTH_WIDTH - 1)
-        return at_lengths(rate, LENGTHS if bits is None else [bits])
+    if architecture == "rate":
+        return rate_network(job)
+    if architecture is None and (rate := _unrolled_for(job, board)):
+        return rate
     with np.errstate(all="ignore"):
         graph = job.model.graph
         folded = fold(graph, job.features, job.gates, bits=bits, progress=progress, **job.shared)
-    return [folded.sized_for(board)]
+    return folded.sized_for(board)
 
 
 def _unrolled_for(job: CompileJob, board: Board | None) -> RateNetwork | None:
@@ -141,7 +135,7 @@ def _unrolled_for(job: CompileJob, board: Board | None) -> RateNetwork | None:
 
 
 def rate_network(job: CompileJob) -> RateNetwork:
-    """The model as an unrolled network. `choose` then finds its stream length."""
+    """The model as an unrolled network. `calibrate` then finds its stream length."""
     graph = job.model.graph
     chain, ending = as_chain(graph, job.gates, classifier=bool(job.labels))
     if chain is None:

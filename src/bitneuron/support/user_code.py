@@ -49,10 +49,8 @@ def _beside(file: str) -> Iterator[None]:
 
     def take_out() -> dict[str, ModuleType]:
         alike = [name for name in sys.modules if name.partition(".")[0] in names]
-        users = [
-            name for name in alike if is_users(getattr(sys.modules[name], "__file__", "") or "")
-        ]
-        return {name: sys.modules.pop(name) for name in users}
+        files = {name: getattr(sys.modules[name], "__file__", None) or "" for name in alike}
+        return {name: sys.modules.pop(name) for name in alike if is_users(files[name])}
 
     others, cached = take_out(), sys.dont_write_bytecode
     sys.modules.update(own)

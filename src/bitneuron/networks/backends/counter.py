@@ -11,6 +11,7 @@ from bitneuron.hdl.counter_layer import MAX_SLOTS
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.counter_network import MAX_COUNTER_LAYERS, CounterNetworkRig, slot_inputs
 from bitneuron.networks.backends.network import Network
+from bitneuron.networks.data.features import in_chunks
 from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.theory.counter_layer import LayerLaw
 from bitneuron.support.aliases import Floats, Integers
@@ -49,19 +50,13 @@ class CounterNetwork(Network):
             thresholds=[layer.tolist() for layer in self.thresholds],
         )
 
-    def rates(self, rows: Floats) -> list[Floats]:
-        """For each layer, the exact chance that each neuron fires, at each of `rows`."""
-        layers = [
-            (w / LEVELS, t.astype(float))
-            for w, t in zip(self.weights, self.thresholds, strict=True)
-        ]
-        size = max(1, _FACTORS_AT_ONCE // max(w.size * w.shape[1] for w in self.weights))
-        batches = np.split(self.features.codes(rows) / LEVELS, range(size, len(rows), size))
-        rates = [[law.rates for law in layer_laws(batch, layers)] for batch in batches]
-        return [np.concatenate(layer) for layer in zip(*rates, strict=True)]
-
     def reference(self, rows: Floats) -> Floats:
-        return self.rates(rows)[-1]
+        """The exact chance that each neuron of the last layer fires."""
+        pairs = zip(self.weights, self.thresholds, strict=True)
+        layers = [(weights / LEVELS, thresholds.astype(float)) for weights, thresholds in pairs]
+        size = _FACTORS_AT_ONCE // max(w.size * w.shape[1] for w in self.weights)
+        rates = self.features.codes(rows) / LEVELS
+        return in_chunks(lambda part: [*layer_laws(part, layers)][-1].rates, rates, size)
 
     class Stored(msgspec.Struct):
         layers: Annotated[
@@ -76,15 +71,12 @@ class CounterNetwork(Network):
         require(shared["features"].width == WIDTH, "features.width", str(WIDTH))
         inputs, slots = len(shared["features"]), None
         for k, layer in enumerate(stored.layers):
-            at, neurons = (
-                f"layers[{k}].",
-                len(shared["labels"]) if k + 1 == len(stored.layers) else None,
-            )
+            at = f"layers[{k}]."
+            neurons = len(shared["labels"]) if layer is stored.layers[-1] else None
             require_array(at + "weights", layer.weights, [neurons, slots], 0, LEVELS - 1)
             neurons, slots = layer.weights.shape
-            require(
-                inputs < slots <= MAX_SLOTS, at + "weights", f"{inputs + 1} to {MAX_SLOTS} wide"
-            )
+            wide = f"{inputs + 1} to {MAX_SLOTS} wide"
+            require(inputs < slots <= MAX_SLOTS, at + "weights", wide)
             require_array(at + "thresholds", layer.thresholds, [neurons], 1, slots)
             inputs = neurons
         weights, thresholds = zip(*map(msgspec.structs.astuple, stored.layers), strict=True)

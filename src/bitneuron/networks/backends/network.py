@@ -16,7 +16,7 @@ from bitneuron.sim.designs.design import FIXED, Design, Quantity
 from bitneuron.sim.runners.runner import Runner, RunnerFactory, Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
-from bitneuron.support.errors import ParameterError
+from bitneuron.support.errors import ParameterError, require_range
 from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require_array
 
@@ -122,14 +122,14 @@ class Network(Design):
         """The float model's class for each row."""
         return answers_of(self.reference, rows)
 
+    @abstractmethod
     def stored(self) -> Any:
         """The architecture's own fields, as an instance of its schema, the class `Stored`."""
-        raise NotImplementedError
 
     @classmethod
+    @abstractmethod
     def from_stored(cls, stored: Any, **shared: Any) -> Self:
         """The inverse of `stored`, with this base class's fields. Damage raises ValueError."""
-        raise NotImplementedError
 
     def weakest_stage(
         self, gates: Gates, open_runner: RunnerFactory, progress: Progress
@@ -141,5 +141,7 @@ class Network(Design):
         self, runner: Runner, rows: Floats, bits: int, seed: int, progress: Progress
     ) -> Integers:
         """Each row's count for each output, from `runner`, which holds this network's rig."""
+        self.require_length(bits)
+        require_range("bits", bits, 1, runner.rig.max_bits)
         seed = point_seed(seed, "network")
         return runner.run({**self.encode(rows), "bits": bits, "seed": seed}, progress)["counts"]

@@ -1,5 +1,6 @@
 """The architecture that `compile` makes: rate multipliers and feedback ReLUs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
@@ -37,6 +38,24 @@ class _StoredLayer(msgspec.Struct, omit_defaults=True):
     debts: list[int] = []
     floors: list[float] = []
     scales: list[float] = []
+
+    def checked(self, at: str, shape: Sequence[int | None], precision: int) -> RateLayer:
+        """The layer in the field `at`, whose weights must have this `shape`."""
+        weights, most = self.weights, 1 << MAX_COLUMN + precision
+        require_array(at + "weights", weights, shape, -most, most)
+        exact = (np.abs(weights) < (weights & -weights) << precision)[weights != 0].all()
+        require(exact, at + "weights", f"numbers of {precision} significant bits")
+        require_array(at + "biases", self.biases, [len(weights)], -most << 14, most << 14)
+        if self.coarse:
+            require_array(at + "coarse", self.coarse, weights.shape, -most, most)
+            require((np.bitwise_count(self.coarse) <= 1).all(), at + "coarse", "powers of two")
+        if any(sizes := (self.rooms, self.debts)):
+            require_array(at + "rooms and debts", sizes, (2, len(weights)), 1, MAX_ROOM)
+            fitting = (np.bitwise_count(self.rooms) == 1) & np.greater_equal(*sizes)
+            require(fitting.all(), at + "rooms", "powers of two, and at least the debts")
+        return RateLayer(
+            weights.tolist(), self.biases.tolist(), self.thresholds, self.coarse, *sizes
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -96,7 +115,7 @@ class RateNetwork(Network):
 
     class Stored(msgspec.Struct):
         precision: Annotated[int, msgspec.Meta(ge=1, le=PRECISIONS[-1])]
-        layers: list[_StoredLayer]
+        layers: Annotated[list[_StoredLayer], msgspec.Meta(min_length=1, max_length=MAX_LAYERS)]
         model: Graph
 
     def stored(self) -> Stored:
@@ -109,52 +128,21 @@ class RateNetwork(Network):
     @classmethod
     def from_stored(cls, stored: Stored, **shared: Any) -> Self:
         features, model, precision = shared["features"], stored.model.checked(), stored.precision
-        bits, most = len(features) * features.width, 1 << MAX_COLUMN + precision
+        bits = len(features) * features.width
         require(bits <= MAX_PORT_WIDTH, "features", f"at most {MAX_PORT_WIDTH:,} bits in all")
         outputs = len(shared["scale"].gains if shared["scale"] else shared["labels"])
         sizes = (len(features), outputs)
         require((model.inputs, model.outputs) == sizes, "model", "from the features to the outputs")
-        require(0 < len(stored.layers) <= MAX_LAYERS, "layers", f"from 1 to {MAX_LAYERS}")
-        layers, floors, scales, inputs = [], [], [], len(features)
-        for k, layer in enumerate(stored.layers):
-            at, weights, thresholds = f"layers[{k}].", layer.weights, []
-            neurons = outputs if layer is stored.layers[-1] else None
-            require_array(at + "weights", weights, [neurons, inputs], -most, most)
-            inputs, shape = len(weights), weights.shape[:1]
-            exact = (np.abs(weights) < (weights & -weights) << precision)[weights != 0].all()
-            require(exact, at + "weights", f"numbers of {precision} significant bits")
-            require_array(at + "biases", layer.biases, shape, -most << 14, most << 14)
-            if layer.coarse:
-                require_array(
-                    at + "coarse", coarse := np.array(layer.coarse), weights.shape, -most, most
-                )
-                powers = (np.bitwise_count(coarse) <= 1).all()
-                require(powers, at + "coarse", "powers of two")
-            if layer.rooms or layer.debts:
-                require_array(
-                    at + "rooms and debts", [layer.rooms, layer.debts], (2, *shape), 1, MAX_ROOM
-                )
-                fitting = (np.bitwise_count(layer.rooms) == 1) & np.less_equal(
-                    layer.debts, layer.rooms
-                )
-                require(fitting.all(), at + "rooms", "powers of two, and at least the debts")
-            if layer is not stored.layers[-1]:
-                require_array(
-                    at + "thresholds", thresholds := layer.thresholds, shape, 1, 1 << MAX_COLUMN
-                )
-                require_array(at + "floors and scales", [layer.floors, layer.scales], (2, *shape))
-                floors.append(np.array(layer.floors))
-                scales.append(np.array(layer.scales))
-            layers.append(
-                RateLayer(
-                    weights.tolist(),
-                    layer.biases.tolist(),
-                    thresholds,
-                    layer.coarse,
-                    layer.rooms,
-                    layer.debts,
-                )
-            )
+        *hidden, last = stored.layers
+        layers, inputs = [], len(features)
+        for k, layer in enumerate(hidden):
+            layers.append(layer.checked(at := f"layers[{k}].", [None, inputs], precision))
+            inputs = len(layer.weights)
+            require_array(at + "thresholds", layer.thresholds, [inputs], 1, 1 << MAX_COLUMN)
+            require_array(at + "floors and scales", [layer.floors, layer.scales], (2, inputs))
+        last.thresholds = []
+        layers.append(last.checked(f"layers[{len(hidden)}].", [outputs, inputs], precision))
+        floors, scales = [np.array(x.floors) for x in hidden], [np.array(x.scales) for x in hidden]
         quantised = Quantised(features, precision, layers, floors, scales)
         network = cls(model=model, quantised=quantised, **shared)
         return network if network.scale else network._scaled()
@@ -165,12 +153,7 @@ class RateNetwork(Network):
         shapes = [np.shape(layer.weights)[::-1] for layer in quantised.layers]
         require([x.weights.shape for x in chain] == shapes, "layers", "shaped as the model's")
         worth = [self.features.resolution * 2**self.features.width, *quantised.scales][-1]
-        exact, whole = (
-            np.diff(weights, axis=1).ravel()
-            for weights in (
-                chain[-1].weights * worth[:, np.newaxis],
-                np.transpose(quantised.layers[-1].weights) / 2**quantised.precision,
-            )
-        )
+        exact = np.diff(chain[-1].weights * worth[:, np.newaxis]).ravel()
+        whole = np.diff(np.transpose(quantised.layers[-1].weights)).ravel() / 2**quantised.precision
         gains = np.full(len(self.labels), exact @ whole / (whole @ whole or 1))
         return replace(self, scale=Scale(0 * gains, gains))

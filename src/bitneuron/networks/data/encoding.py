@@ -54,10 +54,8 @@ class Encoding(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def is_plain(self) -> bool:
         """Whether it changes nothing."""
-        return (
-            len(self.features) == self.columns
-            and self.features == self.plain(self.columns).features
-        )
+        count = len(self.features)
+        return count == self.columns and self.features == self.plain(count).features
 
     @property
     def used(self) -> list[int]:

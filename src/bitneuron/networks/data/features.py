@@ -13,13 +13,12 @@ from bitneuron.support.schema import require, require_array
 MAX_FEATURES = 4096
 MAX_FEATURE_WIDTH = 16
 MAX_MAGNITUDE = 1e100
-_CHUNK_ROWS = 2048
 
 
-def in_chunks(function: Callable[[NDArray[Any]], NDArray[Any]], rows: NDArray[Any]) -> NDArray[Any]:
-    """`function` of `rows`, a few at a time, so that what it works with stays small."""
-    starts = range(0, len(rows), _CHUNK_ROWS)
-    return np.concatenate([function(rows[start : start + _CHUNK_ROWS]) for start in starts])
+def in_chunks(function: Callable[[Any], Any], rows: NDArray[Any], size: int = 2048) -> NDArray[Any]:
+    """`function` of `rows`, up to `size` at a time, so that what it works with stays small."""
+    size = max(size, 1)
+    return np.concatenate([function(part) for part in np.split(rows, range(size, len(rows), size))])
 
 
 def answers_of(scores: Callable[[Floats], Floats], rows: Floats) -> Integers:
@@ -59,10 +58,8 @@ class Features:
 
     def codes(self, rows: Floats) -> Integers:
         """The nearest code to each value. Those beyond the range saturate."""
-        above = self.clipped(rows) - self.low
-        return np.rint(above / np.where(self.resolution > 0, self.resolution, np.inf)).astype(
-            np.int64
-        )
+        resolution = np.where(self.resolution > 0, self.resolution, np.inf)
+        return np.rint((self.clipped(rows) - self.low) / resolution).astype(np.int64)
 
     def rounded(self, rows: Floats) -> Floats:
         """The values that the codes of `rows` stand for."""
@@ -72,6 +69,10 @@ class Features:
         """Which values lie beyond their range, by more than a file's rounding would explain."""
         slack = 1e-6 * (self.high - self.low)
         return (rows < self.low - slack) | (rows > self.high + slack)
+
+    def beyond(self, rows: Floats) -> Integers:
+        """How many of each feature's values are `saturated`."""
+        return in_chunks(lambda part: [self.saturated(part).sum(axis=0)], rows).sum(axis=0)
 
     def named(self, counts: Integers) -> dict[str, int]:
         """The `counts` that are not 0, highest first, by each feature's heading or number."""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.networks.data.encoding import Encoding
+from bitneuron.networks.data.encoding import Encoding, Feature
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.tables import Data as Data
@@ -69,22 +69,30 @@ def label_text(label: object) -> str:
     return text
 
 
+def one_hot(feature: Feature, categories: Collection[str]) -> list[Feature]:
+    """What a one-hot encoder makes of a column."""
+    # scikit-learn makes empty cells a category of their own, if it has met any.
+    missing = next((text for text in categories if text in ("nan", "None")), None)
+    fill = missing if feature.fill is None else label_text(feature.fill)
+    return [Feature(feature.column, fill, text) for text in categories]
+
+
 def _loose(label: str) -> str:
     text = label_text(" ".join(unicodedata.normalize("NFC", label).split())).casefold()
     return {"false": "0", "true": "1"}.get(text, text)
 
 
-def read_samples(data: Data, label: Label = None, *, encoding: Encoding | None = None) -> Samples:
+def read_samples(data: Data, label: Label = None, encoding: Encoding | None = None) -> Samples:
     """What `read_batches` gives, all at once."""
-    (samples,) = read_batches(data, label, encoding=encoding, whole=True)
+    (samples,) = read_batches(data, label, encoding, whole=True)
     return samples
 
 
 def read_batches(
     data: Data,
     label: Label = None,
-    *,
     encoding: Encoding | None = None,
+    *,
     ignore: str | None = None,
     whole: bool = False,
 ) -> Iterator[Samples]:

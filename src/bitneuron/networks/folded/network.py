@@ -114,16 +114,11 @@ def fold(
     def network(precisions: tuple[int, ...]) -> FoldedNetwork:
         length = quantiser.bits(precisions)
         progress(f"quantising for {length:,} bits", 0)
-        made = quantiser(precisions)
-        places = body.outputs // len(made.outputs.low)
-        low, resolution = (x.repeat(places) for x in (made.outputs.low, made.outputs.resolution))
+        taken, stages, grid = quantiser(precisions)
+        low, resolution = (x.repeat(body.outputs // len(x)) for x in (grid.low, grid.resolution))
+        scale = Scale(low, resolution * length, ending)
         return FoldedNetwork(
-            features=made.features,
-            scale=Scale(low, resolution * length, ending),
-            bits=length,
-            model=model,
-            stages=made.stages,
-            **shared,
+            features=taken, scale=scale, bits=length, model=model, stages=stages, **shared
         )
 
     ladder = list(quantiser.ladder())

@@ -70,15 +70,6 @@ class Grid:
         return round(-self.low.sum() / (self.resolution.sum() or 1))
 
 
-@dataclass(frozen=True, eq=False)
-class QuantisedStages:
-    """`stages`, the `features` that they take, and what the last one's levels stand for."""
-
-    features: Features
-    stages: Stages
-    outputs: Grid
-
-
 class Quantiser:
     """Quantises `graph` at any precisions.
 
@@ -151,8 +142,8 @@ class Quantiser:
         signal = op.conv(interleaved(floats)).var(axis=(0, 2, 3)).sum()
         return float(op.conv.weights[0].size * np.square(counts).sum() / (signal or np.inf))
 
-    def __call__(self, precisions: Sequence[int]) -> QuantisedStages:
-        """The stages, with streams of 2^precision bits."""
+    def __call__(self, precisions: Sequence[int]) -> tuple[Features, Stages, Grid]:
+        """The features, the stages with streams of 2^precision bits, and the outputs' grid."""
         channels = self.shapes[0][0]
         low, high = (x.reshape(channels, -1) for x in (self.features.low, self.features.high))
         grids = [self._for_readers(0, Grid(low.min(axis=1), high.max(axis=1)), precisions)]
@@ -167,8 +158,7 @@ class Quantiser:
             stages.append(stage)
             grids.append(grid)
             buffers.append(stage(*(buffers[source] for source in op.sources)))
-        network = Stages(self.shapes[0], features.width, tuple(stages))
-        return QuantisedStages(features, network, grids[-1])
+        return features, Stages(self.shapes[0], features.width, tuple(stages)), grids[-1]
 
     def _for_readers(self, buffer: int, span: Grid, precisions: Sequence[int]) -> Grid:
         """A grid over `span` that suits the stages which read `buffer`."""

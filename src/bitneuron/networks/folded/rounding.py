@@ -37,7 +37,6 @@ def round_weights(
             best = cost.argmin(axis=0)[None]
             if best.any():
                 weights[..., tap] = np.take_along_axis(tried, best, 0)[0]
-                left -= (
-                    np.take_along_axis(change, best[..., None], 0)[0].astype(np.float32) @ counts
-                )
+                chosen = np.take_along_axis(change, best[..., None], 0)[0]
+                left -= chosen.astype(np.float32) @ counts
     return weights, left.mean(axis=2, dtype=float)

@@ -119,13 +119,7 @@ class Schedule:
         window, pool = stage.window, stage.pool
         channels, height, width = network.shapes[stage.sources[0]]
         _, down, across = network.shapes[k + 1]
-        counts = (
-            *tiling.kernel[::-1],
-            *pool.size[::-1],
-            tiling.tiles,
-            across // tiling.places,
-            down,
-        )
+        outer = tiling.tiles, across // tiling.places, down
 
         # How far each loop goes along the input's rows, columns and channels.
         (dy, dx), (sy, sx), two = window.dilation, window.stride, len(stage.sources) - 1
@@ -145,7 +139,7 @@ class Schedule:
         planes = stage.precision + 1
         tables = sum(each.table is not None for each in network.stages[:k])
         return Descriptor(
-            counts=counts,
+            counts=(*tiling.kernel[::-1], *pool.size[::-1], *outer),
             precision=stage.precision,
             address=Walk(origin, tuple(strides.tolist())),
             y=y,

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION
+from bitneuron.networks.data.features import in_chunks
 from bitneuron.networks.graph.graph import MAX_PRODUCTS, MAX_VALUES
 from bitneuron.networks.graph.layers import Conv, MaxPool, Natural, Positive, Shape, Window
 from bitneuron.support.aliases import Integers
@@ -101,10 +102,8 @@ class Stage(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
 
     def __call__(self, *buffers: Codes) -> Codes:
         """The levels that it writes, for a batch of each of its sources."""
-        size = max(1, _VALUES_AT_ONCE // (buffers[0][0].size * prod(self.window.size)))
-        codes = interleaved(buffers) >> LEVEL_WIDTH - self.precision
-        batches = np.split(codes, range(size, len(codes), size))
-        return np.concatenate([self._levels(batch) for batch in batches])
+        size = _VALUES_AT_ONCE // (buffers[0][0].size * prod(self.window.size))
+        return in_chunks(self._levels, interleaved(buffers) >> LEVEL_WIDTH - self.precision, size)
 
     def _levels(self, codes: Codes) -> Codes:
         sums: Any = self.biases[:, None, None]

@@ -48,21 +48,21 @@ class Function(msgspec.Struct, frozen=True, array_like=True):
         if not all(callable(f) or math.isfinite(f) for f in self.arguments):
             raise ValueError(f"the function {self.name!r} has NaN or an infinite number")
 
-    def operations(self) -> Iterator[str]:
-        """The name of every operation in it."""
+    def parts(self) -> Iterator[str | float]:
+        """The name of every operation in it, and every constant."""
         yield self.name
         for f in self.arguments:
-            yield from f.operations() if callable(f) else ()
+            yield from f.parts() if callable(f) else [f]
 
     @property
     def is_short(self) -> bool:
         """Whether it is small enough to compose further, which may double its size each time."""
-        return sum(1 for _ in self.operations()) <= 64
+        return sum(isinstance(part, str) for part in self.parts()) <= 64
 
     @property
     def has_jumps(self) -> bool:
         """Whether it may jump from one value to another."""
-        return not {"above", "quantise"}.isdisjoint(self.operations())
+        return not {"above", "quantise"}.isdisjoint(self.parts())
 
     def __call__(self, x: Floats) -> Floats:
         if not self.arguments:

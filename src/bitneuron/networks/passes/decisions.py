@@ -25,6 +25,12 @@ def on_logits(model: Model) -> Model:
     threshold = -np.diff(last.biases)[0] / (slope or np.inf)
     if not 0 < threshold < 1:
         return model
-    sign = np.array([0, np.sign(slope)])
-    scores = Dense(sign[None], -sign * np.log(threshold / (1 - threshold)), inputs=(len(body),))
-    return replace(model, graph=folded(Graph(graph.input, (*body.layers, scores))))
+    logit = np.log(threshold / (1 - threshold))
+    return replace(model, graph=thresholded(body, np.sign(slope), logit))
+
+
+def thresholded(graph: Graph, sign: float, threshold: float) -> Graph:
+    """`graph`, whose one output is s, with the two scores 0 and `sign` (s - `threshold`)."""
+    signs = np.array([0, sign])
+    scores = Dense(signs[None], -signs * threshold, inputs=(len(graph),))
+    return folded(Graph(graph.input, (*graph.layers, scores)))

@@ -20,7 +20,7 @@ def without_rounding(graph: Graph, rows: Floats) -> Graph:
     Exporters use a lower bound of 0 as the ReLU.
     """
     functions = (layer.function for layer in graph.layers if isinstance(layer, Activation))
-    if not any("quantise" in function.operations() for function in functions):
+    if not any("quantise" in function.parts() for function in functions):
         return graph
     batches = graph.batches(rows[:: -(-len(rows) // _MEASURED_ROWS)])
     ends = np.array([[(x.min(), x.max()) for x in tensors.values()] for tensors in batches])

@@ -4,7 +4,6 @@ An activation becomes a sum of ReLUs. A tensor that skips a layer passes through
 that are always on.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
@@ -31,10 +30,8 @@ def unrolled(graph: Graph, *row_sets: Floats) -> Graph | None:
     """
     if graph.chain:
         return graph
-    if (
-        any(isinstance(x, MaxPool) for x in graph.layers)
-        or max(map(prod, graph.shapes)) > MAX_UNITS
-    ):
+    pools = any(isinstance(layer, MaxPool) for layer in graph.layers)
+    if pools or max(map(prod, graph.shapes)) > MAX_UNITS:
         return None
     # Each set has the same say in where the knots go.
     most = max(map(len, row_sets))
@@ -161,7 +158,9 @@ def _knots(function: Function, grid: Floats, values: Floats, tolerance: float) -
     """
     gap, curve = grid[1] - grid[0], function(grid)
     small = gap / 1024
-    numbers = np.unique([c for c in (0.0, *_numbers(function)) if grid[0] < c < grid[-1]])
+    # A formula's corners, such as a clip's bounds, tend to be among its constants.
+    constants = (0.0, *(part for part in function.parts() if not isinstance(part, str)))
+    numbers = np.unique([c for c in constants if grid[0] < c < grid[-1]])
     jumps = function(numbers + small) + function(numbers - small) - 2 * function(numbers)
     corners = numbers[np.abs(jumps) > 1e-3 * np.ptp(curve) / np.ptp(grid) * small]
     places, bends = grid[1:-1], np.diff(curve, 2)
@@ -175,9 +174,3 @@ def _knots(function: Function, grid: Floats, values: Floats, tolerance: float) -
     lines = min(np.nan_to_num(np.ceil((integral[-1] ** 2.5 / (allowed * 720**0.5)) ** 0.5)), _GRID)
     even = places[np.searchsorted(integral, integral[-1] * np.arange(1, lines) / max(lines, 1))]
     return np.unique(np.r_[corners, even]) if len(corners) + len(even) else grid[:1]
-
-
-def _numbers(function: Function) -> Iterator[float]:
-    """The constants in a formula. Its corners, such as a clip's bounds, tend to be among them."""
-    for f in function.arguments:
-        yield from _numbers(f) if callable(f) else [f]

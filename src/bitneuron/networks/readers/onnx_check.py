@@ -16,8 +16,8 @@ from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation
 from bitneuron.networks.graph.model import Model
 from bitneuron.networks.readers.onnx_heads import Head
-from bitneuron.networks.readers.onnx_moves import target_shape
 from bitneuron.networks.readers.onnx_node import cause
+from bitneuron.networks.readers.tracer import Tracer
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import shown
@@ -52,7 +52,7 @@ class ZipMap(OpRun):
         return (x,)
 
 
-MENDED = [MaxPool, Where, ZipMap]
+MENDED: list[Any] = [MaxPool, Where, ZipMap]
 
 
 class OnnxInput(NamedTuple):
@@ -63,44 +63,37 @@ class OnnxInput(NamedTuple):
     columns: range
 
 
-class Evaluator:
-    """Runs `proto`, which was exported for `declared` rows at once, on `batch` rows at once."""
+def evaluate(
+    proto: onnx.ModelProto,
+    inputs: Sequence[OnnxInput],
+    tracer: Tracer,
+    model: Model,
+    rows: Floats,
+    names: list[str],
+) -> tuple[Floats, list[Any]]:
+    """A few of `rows` as the inputs' types hold them, and the tensors `names` for each."""
 
-    def __init__(
-        self, proto: onnx.ModelProto, inputs: Sequence[OnnxInput], batch: int, declared: int
-    ) -> None:
-        self.proto, self.inputs, self.batch = proto, inputs, batch
+    class Reshape(OpRun):
+        def _run(self, x: Any, shape: Any, allowzero: int = 0) -> tuple[Any]:
+            return (tracer.reshaped(x, shape),)
 
-        class Reshape(OpRun):
-            def _run(self, x: Any, shape: Any, allowzero: int = 0) -> tuple[Any]:
-                shape = target_shape(shape, x, declared, batch)
-                return (x.reshape([n or x.shape[k] for k, n in enumerate(shape)]),)
-
-        self.operators: Any = [Reshape, *MENDED]
-
-    def run(self, model: Model, rows: Floats, names: Sequence[str]) -> tuple[Floats, list[Any]]:
-        """A few of `rows` as the inputs' types hold them, and the tensors `names` for each."""
-        count = np.clip(_CHECKED_VALUES // sum(map(prod, model.graph.shapes)), 2, CHECKED_ROWS)
-        rows = rows[:: -(-len(rows) // count)]
-        rows = np.resize(rows, (-(-len(rows) // self.batch) * self.batch, rows.shape[1]))
-        cells, feeds = model.encoding.cells(rows), {}
-        try:
-            for value, shape, columns in self.inputs:
-                kind = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-                feeds[value.name] = (
-                    cells[:, columns].astype(str if kind.hasobject else kind).reshape(-1, *shape)
-                )
-                own = [x.column in columns and x.category is None for x in model.encoding.features]
-                rows[:, own] = rows[:, own].astype(kind)
-            evaluator = ReferenceEvaluator(self.proto, new_ops=self.operators)
-            batches = (dict(zip(feeds, x, strict=True)) for x in zip(*feeds.values(), strict=True))
-            results: Any = [evaluator.run(list(names), batch) for batch in batches]
-            outputs = [np.reshape(x, (len(rows), -1)) for x in zip(*results, strict=True)]
-        except Exception as error:
-            raise BitneuronError(
-                f"ONNX's evaluator cannot run the model: {cause(error)}"
-            ) from error
-        return rows, outputs
+    count = np.clip(_CHECKED_VALUES // sum(map(prod, model.graph.shapes)), 2, CHECKED_ROWS)
+    rows = rows[:: -(-len(rows) // count)]
+    rows = np.resize(rows, (len(rows) + -len(rows) % tracer.batch, rows.shape[1]))
+    cells, feeds = model.encoding.cells(rows), {}
+    try:
+        for value, shape, columns in inputs:
+            kind = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            typed = cells[:, columns].astype(str if kind.hasobject else kind)
+            feeds[value.name] = typed.reshape(-1, *shape)
+            own = [x.column in columns and x.category is None for x in model.encoding.features]
+            rows[:, own] = rows[:, own].astype(kind)
+        evaluator = ReferenceEvaluator(proto, new_ops=[Reshape, *MENDED])
+        batches = (dict(zip(feeds, x, strict=True)) for x in zip(*feeds.values(), strict=True))
+        results: Any = [evaluator.run(names, batch) for batch in batches]
+        return rows, [np.reshape(x, (len(rows), -1)) for x in zip(*results, strict=True)]
+    except Exception as error:
+        raise BitneuronError(f"ONNX's evaluator cannot run the model: {cause(error)}") from error
 
 
 def check_values(graph: Graph, rows: Floats, outputs: Sequence[Any]) -> float:

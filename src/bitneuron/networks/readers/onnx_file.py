@@ -36,9 +36,8 @@ def _parse(path: PathLike) -> onnx.ModelProto:
 def load(path: PathLike) -> onnx.ModelProto:
     """The model in a file, with the weights from its side files."""
     proto = _parse(path)
-    if (
-        stored := sum(prod(tensor.dims) for tensor in proto.graph.initializer)
-    ) > MAX_MODEL_BYTES // 4:
+    stored = sum(prod(tensor.dims) for tensor in proto.graph.initializer)
+    if stored > MAX_MODEL_BYTES // 4:
         require_limit(stored, MAX_WEIGHTS, "weights")
     try:
         external_data_helper.load_external_data_for_model(proto, str(Path(path).parent))

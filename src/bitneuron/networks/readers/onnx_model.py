@@ -14,17 +14,12 @@ from onnx import numpy_helper
 from bitneuron.networks.data.encoding import Encoding, Feature
 from bitneuron.networks.data.features import MAX_FEATURES
 from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
-from bitneuron.networks.graph.graph import MAX_VALUES, Graph, require_limit
-from bitneuron.networks.graph.layers import Dense
+from bitneuron.networks.graph.graph import MAX_VALUES, require_limit
 from bitneuron.networks.graph.model import Model
-from bitneuron.networks.passes.simplify import folded, simplified
+from bitneuron.networks.passes.decisions import thresholded
+from bitneuron.networks.passes.simplify import simplified
 from bitneuron.networks.readers import onnx_layers  # noqa: F401 (enters its handlers)
-from bitneuron.networks.readers.onnx_check import (
-    Evaluator,
-    OnnxInput,
-    check_decisions,
-    check_values,
-)
+from bitneuron.networks.readers.onnx_check import OnnxInput, check_decisions, check_values, evaluate
 from bitneuron.networks.readers.onnx_file import load, upgraded
 from bitneuron.networks.readers.onnx_heads import Head, follow
 from bitneuron.networks.readers.onnx_node import HANDLERS, OnnxNode, cause, node_name, node_title
@@ -53,13 +48,11 @@ def read_onnx(
     trace = _Trace(upgraded(proto))
     model = simplified(trace.model)
     samples = read_samples(data, label, encoding=model.encoding)
-    evaluator = Evaluator(trace.proto, trace.inputs, trace.tracer.batch, trace.declared)
-    rows, outputs = evaluator.run(model, samples.rows, [*trace.outputs, *trace.heads])
+    names = [*trace.outputs, *trace.heads]
+    rows, outputs = evaluate(trace.proto, trace.inputs, trace.tracer, model, samples.rows, names)
     slack = check_values(model.graph, rows, outputs[: len(trace.outputs)])
     if threshold := next((head.threshold for head in trace.heads.values()), None):
-        sign, graph = np.array([0, threshold[0]]), model.graph
-        scores = Dense(sign[None], -sign * threshold[1], inputs=(len(graph),))
-        model = replace(model, graph=folded(Graph(graph.input, (*graph.layers, scores))))
+        model = replace(model, graph=thresholded(model.graph, *threshold))
     decisions = dict(zip(trace.heads.items(), outputs[len(trace.outputs) :], strict=True))
     check_decisions(model.graph(rows), slack, decisions)
     return model, samples
@@ -102,9 +95,7 @@ class _Trace:
         for node in proto.graph.node:
             with _blaming(node_title(node)):
                 operands = [self.values[name] if name else None for name in node.input]
-                bound = OnnxNode(
-                    node, operands, self.tracer, opsets, readers[node.output[0]], self.declared
-                )
+                bound = OnnxNode(node, operands, self.tracer, opsets, readers[node.output[0]])
                 self.values.update(zip(node.output, self._apply(bound), strict=False))
         with _blaming("the model's output"):
             self._leave()
@@ -124,17 +115,15 @@ class _Trace:
         # An input of one axis is a column if its size is open, and one row if that is fixed.
         fixed = shapes[0][0] if len(shapes[0]) > 1 or shapes[0][0] < 1 else 1
         small = fixed == 1 or 0 < prod(shapes[0]) <= _TRACED_CELLS
-        batch, self.declared = fixed if small else 2, max(fixed, 1)
+        batch = fixed if small else 2
         self.inputs, features = [], list[Feature]()
         for each, shape in zip(inputs, shapes, strict=True):
             shape = (batch, *shape[1:]) if len(shape) > 1 or shape[0] < 1 else shape
             require_limit(end := len(features) + prod(shape) // batch, MAX_FEATURES, "features")
             self.inputs.append(OnnxInput(each, shape, range(len(features), end)))
-            text = each.type.tensor_type.elem_type == onnx.TensorProto.STRING
-            features += [
-                Feature(k, category="" if text else None) for k in range(len(features), end)
-            ]
-        self.columns, self.tracer = len(features), Tracer(batch, features)
+            category = "" if each.type.tensor_type.elem_type == onnx.TensorProto.STRING else None
+            features += [Feature(k, category=category) for k in range(len(features), end)]
+        self.columns, self.tracer = len(features), Tracer(batch, max(fixed, 1), features)
         for each, shape, columns in self.inputs:
             self.values[each.name] = self.tracer.traced(0, np.array(columns), shape)
 

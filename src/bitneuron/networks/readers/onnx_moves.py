@@ -8,7 +8,7 @@ import onnx
 from msgspec.structs import replace
 
 from bitneuron.networks.data.encoding import Feature
-from bitneuron.networks.data.samples import label_text
+from bitneuron.networks.data.samples import label_text, one_hot
 from bitneuron.networks.graph.graph import MAX_VALUES, require_limit
 from bitneuron.networks.readers.onnx_node import OnnxNode, handles
 from bitneuron.networks.readers.tracer import ZERO, Traced, UnsupportedError
@@ -46,17 +46,9 @@ def _move(node: OnnxNode) -> list[Traced]:
     return list(map(Traced, node.evaluate([node.x.layout, *node.operands[1:]])))
 
 
-def target_shape(shape: Any, x: Any, declared: int, batch: int) -> Any:
-    """What a Reshape makes of `x` at `batch` rows, where `shape` may be for `declared` rows."""
-    fixed = declared != batch and len(shape) and shape[0] == declared and len(x) == batch
-    return np.r_[batch, shape[1:]] if fixed else shape
-
-
 @handles("Reshape")
 def _reshape(node: OnnxNode) -> Traced:
-    layout, shape = node.x.layout, node.constant(1).astype(np.int64)
-    shape = target_shape(shape, layout, node.declared, node.tracer.batch)
-    return Traced(node.evaluate([layout, shape])[0])
+    return Traced(node.tracer.reshaped(node.x.layout, node.constant(1)))
 
 
 @handles("Concat", "FeatureVectorizer")
@@ -132,12 +124,5 @@ def _one_hot(node: OnnxNode) -> Traced:
     categories = tuple(map(label_text, given))
     if not node.attribute("zeros", 1):
         node.tracer.known |= {each.column: categories for each in features}
-    # scikit-learn makes empty cells a category of their own, if it has met any.
-    missing = next((text for text in categories if text in ("nan", "None")), None)
-    fills = [missing if each.fill is None else label_text(each.fill) for each in features]
-    hot = [
-        Feature(x.column, fill, c)
-        for x, fill in zip(features, fills, strict=True)
-        for c in categories
-    ]
+    hot = [made for each in features for made in one_hot(each, categories)]
     return node.tracer.encoded(hot, (*node.x.layout.shape, len(categories)))

@@ -32,7 +32,7 @@ def node_title(proto: onnx.NodeProto) -> str:
 class OnnxNode:
     """A node with its `operands`: constant arrays, `Traced` tensors, or None for one left out.
 
-    `readers` are the operators that take its output. `declared` is the batch size in the file.
+    `readers` are the operators that take its output.
     """
 
     proto: onnx.NodeProto
@@ -40,7 +40,6 @@ class OnnxNode:
     tracer: Tracer
     opsets: Mapping[str, int]
     readers: set[str]
-    declared: int
 
     @property
     def op(self) -> str:

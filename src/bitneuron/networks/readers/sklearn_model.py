@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from bitneuron.networks.data.encoding import Encoding, Feature
 from bitneuron.networks.data.features import MAX_FEATURES
-from bitneuron.networks.data.samples import Data, Label, Samples, label_text, read_samples
+from bitneuron.networks.data.samples import Data, Label, Samples, label_text, one_hot, read_samples
 from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Dense
@@ -94,9 +94,7 @@ class _Columns:
         elif isinstance(step, OneHotEncoder):
             for each, categories in zip(features, step.categories_, strict=True):
                 texts = self.categories[each.column] = {label_text(x): x for x in categories}
-                missing = next((text for text in texts if text in ("nan", "None")), None)
-                fill = missing if each.fill is None else label_text(each.fill)
-                self.features += [Feature(each.column, fill, text) for text in texts]
+                self.features += one_hot(each, texts)
                 if step.handle_unknown == "error" or step.max_categories or step.min_frequency:
                     self.known[each.column] = tuple(texts)
         elif all(not isinstance(each.fill, str) for each in features):

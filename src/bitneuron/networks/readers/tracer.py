@@ -40,12 +40,12 @@ class Traced:
 class Tracer:
     """Traces `batch` rows at once, which shows up any operation that mixes them.
 
-    The graph's input is `features`, which grow as the tracing finds encodings.
-    `name` is given to the layers that are added.
+    The model was exported for `declared` rows at once. The graph's input is `features`, which grow
+    as the tracing finds encodings. `name` is given to the layers that are added.
     """
 
-    def __init__(self, batch: int, features: list[Feature]) -> None:
-        self.batch, self.name = batch, ""
+    def __init__(self, batch: int, declared: int, features: list[Feature]) -> None:
+        self.batch, self.declared, self.name = batch, declared, ""
         self.features = {feature: k for k, feature in enumerate(features)}
         self.known: dict[int, tuple[str, ...]] = {}
         self.draft = Draft((0, 1, 1))
@@ -66,6 +66,12 @@ class Tracer:
             if np.array_equal(rows, own):
                 return first
         raise UnsupportedError(_ACROSS_ROWS)
+
+    def reshaped(self, x: Any, shape: Any) -> Any:
+        """ONNX's Reshape of an array of `batch` rows, where `shape` may be for `declared` rows."""
+        if len(shape) and shape[0] == self.declared != self.batch == len(x):
+            shape = [self.batch, *shape[1:]]
+        return x.reshape([int(n) or x.shape[k] for k, n in enumerate(shape)])
 
     def columns(self, x: Traced) -> list[Feature] | None:
         """The features that `x` holds, if it holds nothing else."""
@@ -180,9 +186,8 @@ class Tracer:
     def _planes(self, channels: Integers) -> Integers:
         """Entries with a row for each channel, as an image shaped like the one they come from."""
         plane = self.draft.shapes[channels.max() // _TENSOR][1:]
-        return channels.reshape(
-            len(channels), *(plane if prod(plane) == channels.shape[1] else (1, -1))
-        )
+        plane = plane if prod(plane) == channels.shape[1] else (1, -1)
+        return channels.reshape(len(channels), *plane)
 
     def _add(self, layer: Layer, *inputs: int) -> int:
         return self.draft.add(replace(layer, name=self.name), *inputs)
