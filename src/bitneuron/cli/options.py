@@ -14,7 +14,7 @@ from bitneuron.support.files import require_writable
 if TYPE_CHECKING:
     from bitneuron.sim.designs.design import Design
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 READING = "--ignore", "--header", "--decimal"
 _SHARED: dict[str, dict[str, Any]] = {
     "--ignore": {
@@ -146,12 +146,12 @@ def keywords(args: argparse.Namespace, *but: str) -> dict[str, Any]:
 
 
 def call(
-    job: Callable[..., Result],
+    job: Callable[..., Returned],
     args: argparse.Namespace,
     *arguments: Any,
     but: Collection[str] = (),
     **more: Any,
-) -> Result:
+) -> Returned:
     """Call a function of the API with the `keywords` of `args` and `more`, under a progress bar."""
     with progress_bar() as progress:
         return job(*arguments, **keywords(args, *but) | more, progress=progress)

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--vcd", metavar="FILE", help="write waveforms, from the amaranth runner")
 
 
-def measure(job: Callable[..., options.Result], args: argparse.Namespace) -> options.Result:
+def measure(job: Callable[..., options.Returned], args: argparse.Namespace) -> options.Returned:
     """Call `sweep` or `compare`. If the runner breaks off, give out the points so far."""
     from bitneuron.sim.experiments.sweep import SweepFailed
 
