@@ -37,12 +37,12 @@ def _rows(folder: Path, rows: int) -> tuple[np.ndarray, np.ndarray]:
     return x[:2000], y[:2000]
 
 
-def _model(folder: Path, hidden: int, rows: int = 2000) -> None:
+def _model(folder: Path, hidden: int, rows: int = 2000, architecture: str | None = None) -> None:
     x, y = _rows(folder, rows)
     with warnings.catch_warnings(action="ignore"):
         model = MLPClassifier((hidden,), max_iter=100, random_state=0).fit(x, y)
     (folder / "model.onnx").write_bytes(to_onnx(model, x[:1].astype("f")).SerializeToString())
-    compile_network(model, x, output=folder / "net")
+    compile_network(model, x, output=folder / "net", architecture=architecture)
 
 
 def _curve(folder: Path, points: int) -> None:
@@ -77,6 +77,33 @@ def _sweep(name: str, design: str, bits: int, on: str = "fast") -> Feature:
         f"sweep({design!r}, bits={{n}}, on={on!r}).verdict",
         f"sim DESIGN={shlex.quote(design)} BITS={{n}} ON={on} VALUES=",
     )
+
+
+def _network(architecture: str) -> list[Feature]:
+    prepare = partial(_model, architecture=architecture)
+    return [
+        Feature(
+            f"compile {architecture}, hidden neurons",
+            20,
+            f"compile model.onnx --data data.csv --label y --architecture {architecture} -o a",
+            f"compile_network('model.onnx', 'data.csv', 'y', architecture={architecture!r})",
+            prepare=prepare,
+        ),
+        Feature(
+            f"verilog {architecture}, hidden neurons",
+            20,
+            "verilog net -o a.v",
+            "export_verilog('net', 'a.v')",
+            prepare=prepare,
+        ),
+        Feature(
+            f"classify {architecture}, rows",
+            5000,
+            "classify net data.csv --label y",
+            "classify('net', 'data.csv', 'y')",
+            prepare=lambda folder, rows: prepare(folder, 20, rows),
+        ),
+    ]
 
 
 FEATURES = [
@@ -124,6 +151,12 @@ FEATURES = [
         "build('neuron', copies={n}, clock_mhz=24)",
         "bitstream 'ARGS=--copies {n} --clock 24 --out {out}'",
     ),
+    Feature(
+        "cost, inputs",
+        3,
+        "cost relu-apc --set inputs={n}",
+        "cost('relu-apc', inputs={n})",
+    ),
     Feature("shape, points", 5000, "shape curve.csv -o a", "shape('curve.csv')", prepare=_curve),
     Feature(
         "train, rows",
@@ -131,30 +164,11 @@ FEATURES = [
         "train data.csv --label y -o a",
         "train('data.csv', 'y')",
         prepare=_rows,
-        # These classes overlap, so the longest streams are tried, and may miss the gates.
+        # These classes are too hard for counter neurons, so about half of all seeds miss the gates.
         status=1,
     ),
-    Feature(
-        "compile, hidden neurons",
-        20,
-        "compile model.onnx --data data.csv --label y -o a",
-        "compile_network('model.onnx', 'data.csv', 'y')",
-        prepare=_model,
-    ),
-    Feature(
-        "verilog, hidden neurons",
-        20,
-        "verilog net -o a.v",
-        "export_verilog('net', 'a.v')",
-        prepare=_model,
-    ),
-    Feature(
-        "classify, rows",
-        5000,
-        "classify net data.csv --label y",
-        "classify('net', 'data.csv', 'y')",
-        prepare=lambda folder, rows: _model(folder, 20, rows),
-    ),
+    *_network("rate"),
+    *_network("folded"),
 ]
 
 
