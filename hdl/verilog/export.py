@@ -7,6 +7,8 @@ from operator import and_, or_
 from amaranth.back import verilog
 from amaranth.lib import wiring
 
+from bitneuron.support.collector import without_collection
+
 _ESCAPED_NAME = re.compile(r'"(?:\\.|[^"\\])*"|(\\\S+)')
 _TRIGGER = re.compile(r"^  reg (?=\\\$auto\$verilog_backend\S+ += 0;)", re.MULTILINE)
 """Yosys starts each `always @*` by a `reg`'s initial value, which is no event in SystemVerilog."""
@@ -26,6 +28,7 @@ def module_name(design: str) -> str:
     return "bitneuron_" + re.sub(r"[^A-Za-z0-9]+", "_", design)[:64]
 
 
+@without_collection()
 def to_verilog(component: wiring.Component, design: str) -> str:
     """One self-contained file, with `component` as its top module and no source paths."""
     text = verilog.convert(component, name=module_name(design), emit_src=False)
