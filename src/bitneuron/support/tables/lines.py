@@ -1,5 +1,6 @@
 """The lines of a text file, and how they split into rows of cells."""
 
+import codecs
 import csv
 import io
 import re
@@ -51,30 +52,27 @@ class Lines:
     """A text file, which can be gone through any number of times."""
 
     def __init__(self, path: PathLike) -> None:
-        from charset_normalizer import from_bytes
-
-        self.path = path
-        self._data = read_bytes(path, limit=MAX_TEXT_BYTES)
-        # With one character to judge the language by, the first encoding that fits is taken.
-        match = from_bytes(
-            self._data,
-            cp_isolation=["utf_16", "utf_8", "cp1252"],
-            steps=1,
-            chunk_size=1,
-            threshold=100,
-            preemptive_behaviour=False,
-        ).best()
-        self.encoding = match.encoding if match else "ascii"
-        sample = self.open().readlines(_SAMPLE)
-        if not match or any("\0" in line for line in sample):
+        self.path, self._data = path, read_bytes(path, limit=MAX_TEXT_BYTES)
+        marked = self._data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encodings = ["utf_16"] if marked else ["utf_8_sig", "cp1252"]
+        self.encoding = next(filter(self._decodes, encodings), None)
+        sample = self.open().readlines(_SAMPLE) if self.encoding else []
+        if not self.encoding or any("\0" in line for line in sample):
             raise BitneuronError(f'{path} is not a text file: save it as "CSV UTF-8"')
         self.stated = re.fullmatch(r'"?sep=(.)"?\s*', sample[0]) if sample else None
         self.separator = self.stated[1] if self.stated else _separator(sample)
 
+    def _decodes(self, encoding: str) -> bool:
+        with suppress(UnicodeError):
+            text = io.TextIOWrapper(io.BytesIO(self._data), encoding)
+            while text.read(_SAMPLE):
+                pass
+            return True
+        return False
+
     def open(self) -> io.TextIOWrapper:
         """The text from its start, with every line ending as a newline."""
-        encoding = self.encoding.replace("utf_8", "utf_8_sig")
-        return io.TextIOWrapper(io.BytesIO(self._data), encoding, errors="replace")
+        return io.TextIOWrapper(io.BytesIO(self._data), self.encoding)
 
     def records(
         self, lines: Sequence[str], more: Iterator[str], number: int = 0
