@@ -47,7 +47,7 @@ class NoTools(Executor):
     def submit(self, run):
         self.jobs.append(job := run.__self__)
         fields = ["board", "luts", "ffs", "ram_bits", "parts", "fmax_mhz", "toggles", "clock_edges"]
-        timing = {"clocks": job.clocks, "latency": job.latency}
+        timing = {"clocks": job.stimulus.clocks, "latency": job.stimulus.latency}
         (future := Future()).set_result({name: getattr(ROW, name) for name in fields} | timing)
         return future
 
