@@ -21,11 +21,15 @@ class Register(NamedTuple):
 
 
 class MemoryPort(NamedTuple):
-    """A port of the cell `memory`, whose node has its operands for fan-ins. A read fills `data`."""
+    """A port of the cell `memory`, whose node has its operands for fan-ins. A read fills `data`.
+
+    The runtime finds its `access` at byte `at` of the shared data.
+    """
 
     op: Op
     memory: int
     access: Access
+    at: int
     data: int = 0
 
 
@@ -45,6 +49,8 @@ class GateCircuit:
     writes: list[int] = field(default_factory=list)
     write_enable: int | None = None
     outputs: list[Register] = field(default_factory=list)
+    guard: int | None = None
+    """A node that must be 0 in every lane, or the circuit may not run."""
 
     def allocate(self, width: int, init: int = 0) -> range:
         """`width` new slots that start as the bits of `init`."""
@@ -61,3 +67,10 @@ class GateCircuit:
         node = self.graph.add(None, after)
         self.slots[node] = slot
         return 2 * node
+
+    @property
+    def roots(self) -> list[int]:
+        """The nodes that are needed for their own sake."""
+        roots = [*self.writes, self.write_enable, self.guard]
+        roots += [node for register in self.registers + self.outputs for node in register[1:]]
+        return [root for root in roots if root is not None]

@@ -35,7 +35,7 @@ def _simplest(table: int, a: int, b: int, c: int) -> tuple[int, tuple[int, ...],
 
 
 class GateGraph:
-    """Gates, folded and shared as they are made. A node's fan-ins have lower numbers."""
+    """Gates, folded and shared as they are made."""
 
     def __init__(self) -> None:
         self.fanins: list[tuple[int, ...]] = [()]
@@ -123,16 +123,22 @@ class GateGraph:
         users = [0] * len(self.tables)
         for used in (*roots, *(fanin for node in live for fanin in self.fanins[node])):
             users[used] += 1
+        # Chains of XORs from their ends, so that each starts with two inputs and copies neither.
+        for node in reversed(live):
+            if users[node] and self.tables[node] == A ^ B:
+                self._absorb(node, users, only=A ^ B)
         for node in live:
-            while self._absorb(node, users):
+            while users[node] and self._absorb(node, users):
                 pass
 
-    def _absorb(self, node: int, users: list[int]) -> bool:
+    def _absorb(self, node: int, users: list[int], only: int | None = None) -> bool:
         outer, table = self.fanins[node], self.tables[node]
         if table is None:
             return False
         for inner in outer:
             if users[inner] != 1 or (inner_table := self.tables[inner]) is None:
+                continue
+            if only not in (None, inner_table):
                 continue
             merged = tuple(dict.fromkeys(self.fanins[inner] + outer).keys() - {inner})
             if len(merged) > 3:
@@ -140,7 +146,7 @@ class GateGraph:
             tables = dict(zip(merged, INPUT_TABLES, strict=False))
             tables[inner] = _compose(inner_table, *_three(tables, self.fanins[inner]))
             self.tables[node] = _compose(table, *_three(tables, outer))
-            self.fanins[node] = merged
+            self.fanins[node], users[inner] = merged, 0
             for shared in set(outer).intersection(self.fanins[inner]):
                 users[shared] -= 1
             return True

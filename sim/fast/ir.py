@@ -82,6 +82,10 @@ class Value:
         """Write where a pointer points."""
         self.f.lines.append(f"store {self.f.of(value)}, {self}, align 1")
 
+    def opaque(self) -> "Value":
+        """The same pointer, which LLVM cannot see through."""
+        return self.f.value("ptr", f'call ptr asm "", "=r,0"({self})')
+
     def slot(self, index: "Value | int") -> "Value":
         """A pointer `index` vectors further on."""
         return self if index == 0 else self + index * (self.f.target.lanes // 8)
@@ -123,6 +127,7 @@ class Routine:
         self.result: Value | None = None
         self.lines: list[str] = []
         self.callees: dict[str, str] = {}
+        self.constants: dict[bytes, str] = {}
         self._numbers = count()
 
     def value(self, type: str, instruction: str) -> Value:
@@ -142,6 +147,12 @@ class Routine:
         pointer = self.value("ptr", f"alloca {type}, i64 {count}")
         self.lines.insert(0, self.lines.pop())
         return pointer
+
+    def constant(self, data: bytes) -> Value:
+        """A pointer to `data`, which is kept once however often it is asked for."""
+        return Value(
+            self, "ptr", self.constants.setdefault(data, f"@{self.name}.c{len(self.constants)}")
+        )
 
     def variable(self, initial: Value | int) -> Value:
         """A pointer to a variable."""
@@ -172,6 +183,11 @@ class Routine:
         self.lines += [f"br {condition}, label %{label}, label %{label}.end", f"{label}:"]
         yield
         self.lines += [then or f"br label %{label}.end", f"{label}.end:"]
+
+    def leave_if(self, condition: Value, result: Value | None = None) -> None:
+        """Return if `condition` holds."""
+        with self.when(condition, then=f"ret {result or 'void'}"):
+            pass
 
     def label(self) -> str:
         """Mark this place, and return the instruction that comes back to it."""
@@ -223,16 +239,16 @@ class Routine:
         returns = self.result.type if self.result else "void"
         heading = f"define {returns} @{self.name}({', '.join(map(str, self.parameters))})"
         heading += " nounwind alignstack(64)"  # Or spilt vectors straddle cache lines.
-        return "\n".join([heading + " {", *self.lines, f"ret {self.result or 'void'}", "}\n"])
+        arrays, escape = [], "\\"
+        for data, name in self.constants.items():
+            text = escape + (data + bytes(1)).hex(escape)
+            arrays.append(f'{name} = private constant [{len(data) + 1} x i8] c"{text}"')
+        body = [heading + " {", *self.lines, f"ret {self.result or 'void'}", "}\n"]
+        return "\n".join(arrays + body)
 
 
-def module(functions: Sequence[Routine], constants: dict[str, bytes] | None = None) -> str:
-    """The text of a module, with arrays of `constants`."""
+def module(functions: Sequence[Routine]) -> str:
+    """The text of a module."""
     defined = {f.name for f in functions}
     declared = {k: text for f in functions for k, text in f.callees.items() if k not in defined}
-    escape = "\\"
-    arrays = [
-        f'@{name} = private constant [{len(data)} x i8] c"{escape}{data.hex(escape)}", align 8\n'
-        for name, data in (constants or {}).items()
-    ]
-    return "".join([*declared.values(), *arrays, *map(str, functions)])
+    return "".join([*declared.values(), *map(str, functions)])

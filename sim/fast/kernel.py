@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,9 +16,10 @@ import llvmlite
 import numpy as np
 from amaranth import Elaboratable
 
-from bitneuron.sim.fast import emit, runtime, scalar, target
-from bitneuron.sim.fast.compiler import slice_logic
-from bitneuron.sim.fast.layout import PORTS, BatchLayout, Op, Sliced
+from bitneuron.sim.fast import runtime, scalar, target
+from bitneuron.sim.fast.compiler import compile_slices, slice_logic
+from bitneuron.sim.fast.ir import module
+from bitneuron.sim.fast.layout import PORTS, BatchLayout, Compiled, Sliced
 from bitneuron.sim.fast.logic import CombinationalLoop, Logic
 from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
@@ -33,10 +34,10 @@ T = TypeVar("T")
 
 CLOCKS_WORTH_COMPILING = 50_000
 """Compiling a gate takes about as long as interpreting it this many times."""
+CLOCKS_WORTH_TUNING = 500_000
+"""The same for a shortcut, which is several times as large, and saves about half of each clock."""
 OPS_PER_INSTRUCTION = 1.5
 """How many operations on slots take as long as one instruction on words."""
-STAGE_SIZE = 512
-"""The registers in a stage. With AVX-512 they take 32 KB, which any first-level cache holds."""
 _OPS_PER_PORT = 500
 _OPS_PER_INTERPRETED_ROW = 8
 _NARROW = 128
@@ -70,33 +71,31 @@ def _runtime(chosen: Target) -> Library:
 
 
 class Code:
-    """A way to run a design: the interpreter on `design`, or else its compiled `objects`.
+    """A way to run a design: the interpreter on `design`, or else what is `compiled` of it.
 
-    Those work on the design's slots, unless they have a `layout` in words.
+    That works on the design's slots, unless it has a `layout` in words.
     """
 
     def __init__(
         self,
         chosen: Target,
         design: Sliced,
-        objects: Sequence[bytes] = (),
+        compiled: Compiled,
         layout: BatchLayout | None = None,
     ) -> None:
-        self.design, self.layout, library = design, layout or design.layout, _runtime(chosen)
-        if objects:
-            library = Library(chosen, [*library.objects, *objects])
+        self.design, self.compiled, self.layout = design, compiled, layout or design.layout
+        library = _runtime(chosen)
+        if compiled.objects:
+            library = Library(chosen, [*library.objects, *compiled.objects])
         self._library, self.in_words = library, layout is not None
         self.first_lane = np.empty(0, np.uint8)
         """In words, a lane at power-on, once a machine has carried it over from slots."""
         self.drive = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library.address("drive"))
-        names = [f"stage{k}" for k in range(1 if layout else len(design.stages))]
-        self.stages = np.array(list(map(library.address, names if objects else ["interpret"])))
+        names = [f"stage{k}" for k in range(compiled.stages)] if compiled.objects else ["interpret"]
+        self.stages = np.array(list(map(library.address, names)))
+        self.tuned = np.array([library.address("tuned")]) if compiled.tuned else None
         self.settle = np.array([library.address("settle" if layout else "interpret")])
-        self.wire_bytes = len(design.wires) * chosen.lanes // 8 if objects and not layout else 0
-        end = np.full((1, 6), Op.END, np.int32)
-        self.clock_program = np.concatenate([*design.stages, end])
-        self.settle_program = np.concatenate([design.settle, end])
-        self.ops = len(self.clock_program) * (1 if objects else _OPS_PER_INTERPRETED_ROW)
+        self.ops = len(design.clock) * (1 if compiled.objects else _OPS_PER_INTERPRETED_ROW)
         """About the time of a clock, without its memory ports."""
 
 
@@ -143,7 +142,7 @@ class Kernel:
             for name in self.recorded:
                 require_choice("pin", name, logic.inputs | logic.outputs)
             try:
-                return logic, *slice_logic(logic, self.recorded, self.target.lanes, STAGE_SIZE)
+                return logic, *slice_logic(logic, self.recorded, self.target.lanes)
             except CombinationalLoop as loop:
                 raise netlist.refusal(loop) from None
 
@@ -158,7 +157,7 @@ class Kernel:
             require_choice("input", name, self.inputs)
         self.state = StateNames((self._logic.cells[k], bits) for k, bits in self._bits.items())
 
-        self.interpreted = Code(self.target, design)
+        self.interpreted = Code(self.target, design, Compiled([]))
         self._codes: dict[str, Code] = {}
         self._clocks = 0
 
@@ -168,47 +167,55 @@ class Kernel:
         return batches * threads * self.target.lanes
 
     def code(self, lanes: int, clocks: int) -> Code:
-        """What to run `lanes` on for `clocks` more: the interpreter, until compiling would pay."""
+        """What to run `lanes` on for `clocks` more: the best that has become worth compiling."""
         before = self._clocks
         self._clocks += int(clocks * -(-lanes // self.target.lanes))
-        worth = self._clocks >= CLOCKS_WORTH_COMPILING
         # Loading costs a hundredth of compiling, so the cache is tried at each doubling from there.
         doubled = before.bit_length() < self._clocks.bit_length()
-        look = worth or (doubled and 100 * self._clocks > CLOCKS_WORTH_COMPILING)
-        if not (look or self._codes):
+        look = doubled and 100 * self._clocks > CLOCKS_WORTH_COMPILING
+        if not (look or self._codes or self._clocks >= CLOCKS_WORTH_COMPILING):
             return self.interpreted
-        kind = (
-            "words" if lanes <= self._lanes_in_words else "narrow" if lanes <= _NARROW else "wide"
-        )
-        if look and kind not in self._codes:
-            with suppress(_NotCached):
-                made = _kept(kind, self._key, self.target, lambda: self._compile(kind, worth))
-                self._codes[kind] = Code(made[0], made[1] or self.interpreted.design, *made[2:])
-        return self._codes.get(kind, self.interpreted)
+        way = "words" if lanes <= self._lanes_in_words else "narrow" if lanes <= _NARROW else "wide"
+        tiers = [(True, CLOCKS_WORTH_TUNING)] * (way != "words") + [(False, CLOCKS_WORTH_COMPILING)]
+        for tuned, price in tiers:
+            name, worth = f"{way}-tuned" if tuned else way, self._clocks >= price
+            if name not in self._codes and (worth or look):
+                with suppress(_NotCached):
+                    make = partial(self._compile, way, tuned, worth)
+                    chosen, own, compiled, layout = _kept(name, self._key, self.target, make)
+                    self._codes[name] = Code(
+                        chosen, own or self.interpreted.design, compiled, layout
+                    )
+            if name in self._codes:
+                return self._codes[name]
+        return self.interpreted
 
     @cached_property
     def _lanes_in_words(self) -> float:
         """Up to how many lanes are quicker one by one, in words."""
-        program = self.interpreted.clock_program
+        program = self.interpreted.design.clock
         ops = len(program) + _OPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
         return ops / OPS_PER_INSTRUCTION / scalar.cost(self._logic)
 
+    @_without_collection()
     def _compile(
-        self, kind: str, worth: bool
-    ) -> tuple[Target, Sliced | None, list[bytes], BatchLayout | None]:
+        self, way: str, tuned: bool, worth: bool
+    ) -> tuple[Target, Sliced | None, Compiled, BatchLayout | None]:
         """The arguments of a `Code`, without the design if it is the interpreter's."""
         if not worth:
             raise _NotCached
         self.progress("compiling", 0)
         chosen, own = self.target, None
-        if kind == "words":
+        if way == "words":
             words = scalar.Scalar(self._logic, self._bits, self.recorded, chosen)
-            return chosen, None, [chosen.compile(words.text)], words.layout
-        if kind == "narrow" and chosen.lanes > _NARROW:
+            return (
+                chosen,
+                None,
+                Compiled([chosen.compile(module([words.settle, words.clock]))]),
+                words.layout,
+            )
+        if way == "narrow" and chosen.lanes > _NARROW:
             chosen = replace(chosen, lanes=_NARROW)
-            own, _ = slice_logic(self._logic, self.recorded, _NARROW, STAGE_SIZE)
-        modules, objects = emit.modules(own or self.interpreted.design, chosen), []
-        for text in modules:
-            objects.append(chosen.compile(text))
-            self.progress("compiling", len(objects) / len(modules))
-        return chosen, own, objects, None
+            own, _ = slice_logic(self._logic, self.recorded, _NARROW)
+        compiled = compile_slices(self._logic, self.recorded, chosen, self.progress, tuned=tuned)
+        return chosen, own, compiled, None

@@ -17,15 +17,17 @@ from bitneuron.support.aliases import Integers
 
 IN_USE, ZERO, OPERANDS = range(3)
 """Fixed slots: the mask of lanes in use, all zeros, and the first of a memory port's operands."""
+TILE = 8
+"""How many clocks a stage runs before the next one does."""
 LIMB = 62
 """A pin of more than 63 bits is passed as limbs of this many bits."""
 
 
 class Op(IntEnum):
-    """A row of a program is `op, d, a, b, c, kept`. Below 256, `op` is a gate's truth table.
+    """A row of a program is `op, d, a, b, c`. Below 256, `op` is a gate's truth table.
 
-    A gate sets slot `d` from the slots `a`, `b` and `c`, and `kept` says whether another block
-    reads it. `BLOCK` skips `d` rows unless some lane has a 1 in `a`, some in `b` and none in `c`.
+    A gate sets slot `d` from the slots `a`, `b` and `c`.
+    `BLOCK` skips `d` rows unless some lane has a 1 in `a`, some in `b` and none in `c`.
     A port is described by the `Access` at byte `a` of the shared data, and reads into slot `d` on.
     """
 
@@ -83,7 +85,7 @@ class BatchLayout:
     """A batch of `lanes` in `size` bytes. `pins` and `records` give each limb's first byte.
 
     Each column of the state has the bit `addresses` of its lane 0, and `strides` bits from lane to
-    lane unless it is sliced. `stages` gives the stage that it belongs to.
+    lane unless it is sliced.
     """
 
     lanes: int
@@ -92,7 +94,6 @@ class BatchLayout:
     records: dict[str, list[int]]
     addresses: Integers
     strides: Integers
-    stages: Integers
 
     def locate(self, columns: Integers, lanes: Integers) -> Integers:
         """The place of state bits, in bits from the start of the first batch."""
@@ -105,18 +106,34 @@ class BatchLayout:
 
 @dataclass(frozen=True)
 class Sliced:
-    """A design as programs on slots. The `stages` of a clock pass values on in the slots `wires`.
+    """A design as programs on slots, for a `clock` and to `settle` its outputs.
 
     At power-on each slot is all its value in `init`, and then every lane of each memory that is
     kept in words gets its entry in `images`: its first byte, and the bytes of each row.
     """
 
     layout: BatchLayout
-    stages: list[NDArray[np.int32]]
+    clock: NDArray[np.int32]
     settle: NDArray[np.int32]
-    wires: range
     shared: NDArray[np.uint8]
     init: NDArray[np.uint8]
     images: list[tuple[int, NDArray[np.uint8]]]
     port_ops: int
     """About the most operations that a clock's memory ports take for each lane."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """Machine code for a clock, in `stages`. `homes` has the stage of each column of the state.
+
+    Beside a batch, it needs `wire_bytes`, of which each clock of a tile takes `clock_bytes`, and
+    `own_bytes`. If it is `tuned`, the function of that name does the work of all the stages.
+    """
+
+    objects: list[bytes]
+    stages: int = 1
+    homes: Integers | None = None
+    clock_bytes: int = 0
+    wire_bytes: int = 0
+    own_bytes: int = 0
+    tuned: bool = False

@@ -11,14 +11,11 @@ from numpy.typing import ArrayLike
 from bitneuron.sim.fast.fields import Fields, aligned
 from bitneuron.sim.fast.flips import Flips
 from bitneuron.sim.fast.kernel import Code, Kernel
-from bitneuron.sim.fast.layout import IN_USE
+from bitneuron.sim.fast.layout import IN_USE, TILE
 from bitneuron.sim.fast.runtime import Job
 from bitneuron.sim.runners.ports import Bits, Values
 from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import ParameterError, require_choice, require_range
-
-TILE = 8
-"""How many clocks a stage runs before the next one does."""
 
 _OPS_PER_SLICE = 200_000_000
 """The work in one call of the machine code: a few hundredths of a second, so Ctrl-C is seen."""
@@ -173,11 +170,11 @@ class Machine:
 
     def _due(self, clocks: int, tile: int) -> tuple[Integers, int]:
         """The flips of the next `clocks`, as the rows of a `Job`, and the time of one batch."""
-        layout, stages = self._code.layout, len(self._code.stages)
+        layout, homes, stages = self._code.layout, self._code.compiled.homes, len(self._code.stages)
         period = -(-clocks // tile) * stages * tile
         after, lanes, columns = self._flips.take(clocks)
         tiles, clock = np.divmod(after - 1, tile)
-        stage = layout.stages[columns] if stages > 1 else 0
+        stage = 0 if homes is None else homes[columns]
         times = lanes // layout.lanes * period + (tiles * stages + stage) * tile + clock
         rows = np.column_stack([times, layout.locate(columns, lanes)])
         return np.vstack([rows[np.argsort(times)], _NO_FLIPS]), period
@@ -191,14 +188,17 @@ class Machine:
         start: int = 0,
         threads: int = 1,
     ) -> None:
-        code = self._code
+        code, compiled = self._code, self._code.compiled
         clocking = stages is code.stages
         ins, outs = taken.table(start), given.table(start)
-        tile = 1 if len(ins) or len(outs) else min(TILE, clocks) if code.wire_bytes else clocks
+        tile = 1 if len(ins) or len(outs) else min(TILE, clocks) if len(stages) > 1 else clocks
         flips, period = self._due(clocks, tile) if clocking and self._flips else (_NO_FLIPS, 0)
+        if clocking and code.tuned is not None and len(flips) == 1 and not len(ins):
+            stages, tile = code.tuned, clocks
+        program = code.design.clock if clocking else code.design.settle
 
         def run(batches: tuple[int, int]) -> None:
-            wires = aligned(tile * code.wire_bytes)
+            wires, own = aligned(compiled.wire_bytes), aligned(compiled.own_bytes)
             job = Job(
                 self._memory.ctypes.data,
                 code.layout.size,
@@ -211,8 +211,8 @@ class Machine:
                 len(stages),
                 code.design.shared.ctypes.data,
                 wires.ctypes.data,
-                code.wire_bytes,
-                (code.clock_program if clocking else code.settle_program).ctypes.data,
+                compiled.clock_bytes,
+                (own if clocking and compiled.objects else program).ctypes.data,
                 ins.ctypes.data,
                 len(ins),
                 outs.ctypes.data,

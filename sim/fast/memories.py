@@ -12,6 +12,8 @@ from bitneuron.sim.fast.ir import Routine, Value
 from bitneuron.sim.fast.layout import IN_USE, OPERANDS, PORTS, Access, Op
 from bitneuron.sim.fast.target import Target
 
+_FEW = 16
+
 
 def _swap(f: Routine, source: Value, into: Value, unit: int) -> None:
     """Transpose 8 x 8 fields of `unit` bits, in each word of 8 vectors that lie `unit` apart."""
@@ -69,8 +71,7 @@ class _Port:
         reads = op in (Op.READ_SLICES, Op.READ_WORDS)
         self.data = self.slots.slot(data) if reads else self.address.slot(self.address_width)
         self.lanes = self.slots[OPERANDS] & self.slots[IN_USE]
-        with f.when(~self.lanes.any(), then="ret void"):
-            pass
+        f.leave_if(~self.lanes.any())
 
     def common(self) -> tuple[Value, Value]:
         """The address bits that are 1 in every lane, and those in which the lanes differ."""
@@ -83,22 +84,28 @@ class _Port:
 
     def rounds(self) -> tuple[Value, Value, Value]:
         """How many addresses occur, and arrays of each one's lanes and of its row's pointer."""
-        f, most = self.f, self.f.target.lanes + 1
+        f, most = self.f, 2 * self.f.target.lanes
         masks, rows, count = f.room(f.vector, most), f.room("ptr", most), f.variable(1)
         ones, mixed = self.common()
         masks[0] = self.lanes
         rows.store((self.slots + self.first + ones * self.row_bytes).slot(self.low))
         with f.ones(mixed) as bit:
-            wire, distance = self.address[bit], self.row_bytes << bit
-            with f.loop(0, count.load()) as k:
-                high, low, row = masks[k] & wire, masks[k] & ~wire, (rows + k * 8).load("ptr")
-                some_low, end = low.any(), count.load()
-                masks[k] = low
-                # Without a branch: the high lanes take this round's place, or go to the end.
-                place = some_low.choose(end, k)
-                masks[place] = high
-                (rows + place * 8).store(row + distance)
-                count.store(end + (some_low & high.any()).sized(64))
+            wire, distance, half = self.address[bit], self.row_bytes << bit, count.load()
+            with f.loop(0, half) as k:
+                masks[k], masks[half + k] = masks[k] & ~wire, masks[k] & wire
+                (rows + (half + k) * 8).store((rows + k * 8).load("ptr") + distance)
+            count.store(half * 2)
+            # Dropping the empty rounds is the slow part, so it waits until there are many.
+            with f.when((mixed >> bit).equals(1) | ~(half < _FEW)):
+                count.store(0)
+                with f.loop(0, half * 2, 64) as first:
+                    used = f.variable(0)
+                    with f.loop(0, (half * 2 - first).least(f.of(64))) as k:
+                        used.store(used.load() | masks[first + k].any().sized(64) << k)
+                    with f.ones(used.load()) as k:
+                        masks[end := count.load()] = masks[first + k]
+                        (rows + end * 8).store((rows + (first + k) * 8).load("ptr"))
+                        count.store(end + 1)
         return count.load(), masks, rows
 
     @contextmanager

@@ -1,6 +1,7 @@
 """The machine code that all designs share: a driver, an interpreter and the memory ports.
 
-A stage, compiled or interpreted, is a function of `batch, shared, wires, program, clocks`.
+A stage, compiled or interpreted, is a function of `batch, shared, wires, own, clocks`. An
+interpreted one has its program in `own`, and a compiled one keeps values there.
 """
 
 from collections.abc import Iterator
@@ -41,7 +42,7 @@ class Job(NamedTuple):
     shared: int
     wires: int
     wire_bytes: int
-    program: int
+    own: int
     ins: int
     in_count: int
     outs: int
@@ -114,8 +115,8 @@ def _give(target: Target) -> Routine:
 def _drive(target: Target) -> Routine:
     f = Routine(target, "drive", "ptr")
     job = _numbers(f.parameters[0], Job._fields)
-    memory, shared, wires, program = (
-        _pointer(job[name]) for name in ("memory", "shared", "wires", "program")
+    memory, shared, wires, own = (
+        _pointer(job[name]) for name in ("memory", "shared", "wires", "own")
     )
     flips, time = f.variable(_pointer(job["flips"])), f.variable(job["time"])
     with f.loop(job["first"], job["end"]) as number:
@@ -137,9 +138,7 @@ def _drive(target: Target) -> Routine:
                 struck = flip.load() - time.load()
                 stop = struck.least(length - 1) + 1
                 with f.when(clock < stop):
-                    f.call(
-                        run, batch, shared, wires + clock * job["wire_bytes"], program, stop - clock
-                    )
+                    f.call(run, batch, shared, wires + clock * job["wire_bytes"], own, stop - clock)
                 with f.when(struck < length, then=again):
                     word = memory + ((bit := (flip + 8).load()) >> 6 << 3)
                     word.store(word.load() ^ f.of(1) << (bit & 63))
@@ -153,22 +152,23 @@ def _drive(target: Target) -> Routine:
 def _interpret(target: Target) -> Routine:
     f = Routine(target, "interpret", *STAGE)
     slots, shared, _, program, clocks = f.parameters
+    tables = -(np.arange(256, dtype=np.int64)[:, np.newaxis] >> np.arange(8) & 1)
     counter, left, again = f.variable(program), f.variable(clocks), f.label()
     row = counter.load("ptr")
     op, d, a, b, c = ((row + 4 * k).load("i32").sized(64) for k in range(5))
-    counter.store(row + 24)
+    counter.store(row + 20)
     with f.when(op < Op.BLOCK, then=again):
-        table = Value(f, "ptr", "@tables") + op * 64
+        table = f.constant(tables.tobytes()) + op * 64
         values = [(table + 8 * k).load().splat() for k in range(8)]
         for select in slots[a], slots[b], slots[c]:
             pairs = zip(values[1::2], values[::2], strict=True)
             values = [f.gate(MUX, select, one, zero) for one, zero in pairs]
         slots[d] = values[0]
     with f.when(op.equals(Op.BLOCK), then=again):
-        counter.store(row + (d + 1) * 24)
+        counter.store(row + (d + 1) * 20)
         some = [(slots[slot] & slots[IN_USE]).any() for slot in (a, b, c)]
         with f.when(some[0] & some[1] & ~some[2]):
-            counter.store(row + 24)
+            counter.store(row + 20)
     for port in PORTS:
         with f.when(op.equals(port), then=again):
             f.call(port.name.lower(), slots, shared, a, d)
@@ -182,5 +182,4 @@ def _interpret(target: Target) -> Routine:
 def text(target: Target) -> str:
     """The runtime's module."""
     own: Iterator[Routine] = (make(target) for make in (_take, _give, _drive, _interpret))
-    tables = -(np.arange(256, dtype=np.int64)[:, np.newaxis] >> np.arange(8) & 1)
-    return module([*memories.functions(target), *own], {"tables": tables.tobytes()})
+    return module([*memories.functions(target), *own])

@@ -8,7 +8,7 @@ from math import inf
 
 import numpy as np
 
-from bitneuron.sim.fast.ir import Routine, Value, module
+from bitneuron.sim.fast.ir import Routine, Value
 from bitneuron.sim.fast.layout import BatchLayout, limbs
 from bitneuron.sim.fast.logic import PLACE, REGISTERS, Cell, Logic, Nets, outputs_of
 from bitneuron.sim.fast.runtime import STAGE
@@ -54,18 +54,22 @@ def cost(logic: Logic) -> float:
 
 
 class Scalar:
-    """The `layout` of one lane, and the `text` of a module with `stage0` and `settle`.
+    """The `layout` of one lane, and the stages `clock`, which is named `name` and 0, and `settle`.
 
     `state` gives the bits of each cell that holds state, in the order of the state's columns.
     """
 
     def __init__(
-        self, logic: Logic, state: Mapping[int, Integers], recorded: Sequence[str], target: Target
+        self,
+        logic: Logic,
+        state: Mapping[int, Integers],
+        recorded: Sequence[str],
+        target: Target,
+        name: str = "stage",
     ) -> None:
         self.logic, self.cells, self._size = logic, logic.cells, 0
         self._pins = pins = logic.inputs | logic.outputs
         self._places = {name: self._limbs(name) for name in pins}
-        self._roms: dict[str, bytes] = {}
         records = {name: self._limbs(name) for name in recorded}
         registers = {k: self.cells[k] for k in state if self.cells[k].op in REGISTERS}
         first = self._size
@@ -81,24 +85,21 @@ class Scalar:
             addresses.append(8 * (self._state[index] + row * row_bytes) + bit)
         zeros = np.zeros(sum(map(len, addresses)), np.int64)
         size = -(-self._size // 64) * 64
-        self.layout = BatchLayout(
-            1, size, self._places, records, np.concatenate(addresses), zeros, zeros
-        )
+        self.layout = BatchLayout(1, size, self._places, records, np.concatenate(addresses), zeros)
 
         outputs = {name: self._places[name] for name in logic.outputs}
         writes = [cell for cell in self.cells if cell.op == "write" and cell.inputs[1]]
         words = [pin.nets for pin in pins.values()], *(cell.inputs for cell in self.cells)
         self._users = Counter(k for each in words for k in {n >> 16 for nets in each for n in nets})
-        settle, clock = (Routine(target, name, *STAGE) for name in ("settle", "stage0"))
-        self._save(settle, outputs)
-        with clock.loop(0, clock.parameters[-1]):
-            self._save(clock, records)
+        self.settle, self.clock = (Routine(target, each, *STAGE) for each in ("settle", f"{name}0"))
+        self._save(self.settle, outputs)
+        with self.clock.loop(0, self.clock.parameters[-1]):
+            self._save(self.clock, records)
             for index, cell in registers.items():
                 self._update(index, cell)
             self._compute(*(nets for port in writes for nets in port.inputs))
             for port in writes:
                 self._write(port)
-        self.text = module([settle, clock], self._roms)
 
     def _allocate(self, size: int) -> int:
         first, self._size = self._size, self._size + -(-size // 8) * 8
@@ -188,8 +189,7 @@ class Scalar:
             first = self._memory + self._state[port.detail]
         else:
             kept = (row & (1 << memory.width) - 1 for row in (*rows, 0))
-            self._roms[f"rom{port.detail}"] = b"".join(row.to_bytes(size, "little") for row in kept)
-            first = Value(self.f, "ptr", f"@rom{port.detail}")
+            first = self.f.constant(b"".join(row.to_bytes(size, "little") for row in kept))
         return first + address.least(self.f.of(len(rows))) * size
 
     def _cell(self, index: int) -> Value:

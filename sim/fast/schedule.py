@@ -11,16 +11,13 @@ Registers are updated in place. One that a later group still reads is copied fir
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bitneuron.sim.fast.circuit import GateCircuit, Register
 from bitneuron.sim.fast.gates import A
 from bitneuron.sim.fast.stages import ClockStage
-
-BLOCK_SIZE = 256
-"""The most operations in a block, since LLVM's time grows faster than a block's length."""
 
 _WORTH_A_BRANCH = 3
 _MAX_GROUPS = 512
@@ -42,7 +39,7 @@ class Store(NamedTuple):
 
 
 Tests = tuple[int | None, int | None, int | None]
-_ALWAYS = None, None, None
+ALWAYS = None, None, None
 
 
 class BasicBlock(NamedTuple):
@@ -91,36 +88,50 @@ def _groups(registers: list[Register]) -> list[_Group]:
     return groups
 
 
-def schedule(circuit: GateCircuit, stage: ClockStage) -> list[BasicBlock]:
-    """The blocks of a stage."""
+def schedule(
+    circuit: GateCircuit, stage: ClockStage, places: Mapping[int, int] | None = None
+) -> list[BasicBlock]:
+    """The blocks of a stage. The first changes nothing, and works out its guard and all tests.
+
+    With the `places` of `ClockStages`, the gates' order leaves few values to hold at once.
+    """
+
+    def computes(nodes: Iterable[int], copies: dict[int, int]) -> list[Compute]:
+        found = [Compute(node, graph.tables[node], graph.fanins[node]) for node in nodes]
+        if places:
+            found = list(_short_lived(sorted(found, key=lambda each: places.get(each.node, -1))))
+        found = [compute for compute in found if compute.node not in circuit.slots]
+        if copies:
+            found = [c._replace(fanins=tuple(copies.get(f, f) for f in c.fanins)) for c in found]
+        return found
+
     graph, groups = circuit.graph, _groups(stage.registers)
     # Writes come after every read, as one group, since one port's data may be read from memory.
     last = [_Group(stage.write_enable, writes=stage.writes)] if stage.writes else []
-    shared = _share_out(circuit, groups + last)
+    shared = _share_out(circuit, groups + last, stage.guard)
     reads = {g: {fanin for node in g.nodes for fanin in graph.fanins[node]} for g in groups + last}
     node_at = {circuit.slots[n]: n for nodes in reads.values() for n in nodes if n in circuit.slots}
     changes = {g: {node_at[r.slot] for r in g.registers if r.slot in node_at} for g in groups}
 
     changed: set[int] = set()
-    first, sections = [BasicBlock(_ALWAYS, [*_computes(circuit, shared.nodes, {})])], []
+    first, sections = [BasicBlock(ALWAYS, [*computes(shared.nodes, {})])], []
     for group in _fewest_copies(groups, changes, reads) + last:
         copies = {node: graph.add(A, (node,)) for node in sorted(reads[group] & changed)}
-        copying = _computes(circuit, list(copies.values()), {})
-        first.append(BasicBlock((group.enable, None, None), [*copying]))
+        first.append(BasicBlock((group.enable, None, None), [*computes(copies.values(), {})]))
         for tests, stores in group.versions.items():
-            own = set(group.nodes)
             needed = [*stores.values(), *(n for write in group.writes for n in graph.fanins[write])]
-            nodes = [*graph.cone(needed, within=own), *group.writes]
-            computes = _computes(circuit, nodes, copies)
-            sections.append(BasicBlock(tests, _with_stores(computes, stores, node_at)))
+            ops = computes(graph.cone(needed, within=set(group.nodes)), copies)
+            ops += computes(group.writes, copies)
+            sections.append(BasicBlock(tests, _with_stores(ops, stores, node_at)))
         changed |= changes.get(group, set())
-    return list(_split(first + sections))
+    return first[:1] + [block for block in first[1:] + sections if block.ops]
 
 
-def _share_out(circuit: GateCircuit, groups: list[_Group]) -> _Group:
+def _share_out(circuit: GateCircuit, groups: list[_Group], guard: int | None) -> _Group:
     """Give each group the nodes that it alone needs, and return a group of all the others."""
     graph, shared = circuit.graph, _Group()
-    enables = [n for group in groups for n in (group.enable, group.unusual) if n is not None]
+    tests = [guard, *(node for group in groups for node in (group.enable, group.unusual))]
+    enables = [node for node in tests if node is not None]
     owners = dict.fromkeys(enables, shared)
     for group in groups:
         for node in group.roots:
@@ -154,15 +165,6 @@ def _fewest_copies(
         for group in cost:
             cost[group] -= overlap[group][taken] - overlap[taken][group]
     return order
-
-
-def _computes(circuit: GateCircuit, nodes: list[int], copies: dict[int, int]) -> list[Compute]:
-    graph = circuit.graph
-    computes = [Compute(node, graph.tables[node], graph.fanins[node]) for node in nodes]
-    computes = [each for each in _short_lived(computes) if each.node not in circuit.slots]
-    if copies:
-        computes = [c._replace(fanins=tuple(copies.get(f, f) for f in c.fanins)) for c in computes]
-    return computes
 
 
 def _short_lived(computes: list[Compute]) -> Iterator[Compute]:
@@ -211,16 +213,3 @@ def _with_stores(
     for k, compute in enumerate(computes):
         ops += (compute, *stores.get(k, ()))
     return ops
-
-
-def _split(sections: list[BasicBlock]) -> Iterator[BasicBlock]:
-    """Blocks of at most `BLOCK_SIZE` operations, with unconditional neighbours joined."""
-    joined: list[BasicBlock] = []
-    for section in sections:
-        if joined and section.tests == joined[-1].tests == _ALWAYS:
-            joined[-1].ops.extend(section.ops)
-        elif section.ops:
-            joined.append(section)
-    for section in joined:
-        for start in range(0, len(section.ops), BLOCK_SIZE):
-            yield BasicBlock(section.tests, section.ops[start : start + BLOCK_SIZE])

@@ -5,17 +5,20 @@ ones, so every loop through registers and memories lies within one. What later s
 goes on wires: slots of which there is a copy for each clock.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from heapq import heappop, heappush
 
 from bitneuron.sim.fast.circuit import GateCircuit, Register
 from bitneuron.sim.fast.gates import A
 
+STAGE_SIZE = 1500
+"""Gates and registers. Their code takes about 24 KB, which a CPU's nearest cache holds."""
 _GATES_WORTH_A_WIRE = 4
 _WORTH_A_CUT = 4
-"""A circuit is left whole unless it has this many times the registers of its largest loop."""
+"""A circuit is left whole unless it has this many times the size of its largest loop."""
 
 
 @dataclass
@@ -26,6 +29,7 @@ class ClockStage:
     writes: list[int] = field(default_factory=list)
     write_enable: int | None = None
     memories: set[int] = field(default_factory=set)
+    guard: int | None = None
 
 
 def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iterator[list[int]]:
@@ -53,19 +57,36 @@ def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iter
                 yield component
 
 
-class ClockStages:
-    """The `stages` of a clock, of about `size` registers where loops allow, and their `wires`.
+def _places(components: Iterable[list[int]], needs: Callable[[int], list[int]]) -> dict[int, int]:
+    """The number of each node's component, or of its operands' if it is the last to need one."""
+    loops = list(components)
+    places = {node: place for place, loop in enumerate(loops) for node in loop}
+    users: dict[int, list[int]] = defaultdict(list)
+    for node in reversed(places):  # The last user first, since it mostly settles the matter.
+        for operand in needs(node):
+            users[operand].append(node)
+    for node, *others in loops:
+        if not others and needs(node):
+            place = max(map(places.__getitem__, needs(node)))
+            if any(all(u == node or places[u] <= place for u in users[n]) for n in needs(node)):
+                places[node] = place
+    return places
 
-    The circuit's graph is rewired, so schedule its `outputs` first.
+
+class ClockStages:
+    """The `stages` of a clock, of about `STAGE_SIZE` where loops allow, and their `wires`.
+
+    The circuit's graph is rewired, and its `guard` is in the first stage. Nodes are best worked out
+    in the order of their `places`, and those of a loop share one.
     """
 
-    def __init__(self, circuit: GateCircuit, size: int) -> None:
+    def __init__(self, circuit: GateCircuit) -> None:
         self._circuit, self._graph = circuit, circuit.graph
         node_at = {slot: node for node, slot in circuit.slots.items()}
         self._registers = {node_at.get(r.slot) or self._graph.add(): r for r in circuit.registers}
         self._fanins = list(self._graph.fanins)
         self._tests = {node for r in circuit.registers for node in (r.enable, r.unusual)}
-        self._homes = homes = self._assign(size)
+        self._homes = homes = self._assign()
         self._copies: dict[tuple[int, int], int] = {}
         self._wires: dict[int, int] = {}
         self._last_use: dict[int, int] = {}
@@ -82,6 +103,7 @@ class ClockStages:
             stage.write_enable = enable and self._seen_from(homes[node], enable)
         for node in circuit.ports.keys() & homes.keys():
             self.stages[homes[node]].memories.add(circuit.ports[node].memory)
+        self.stages[0].guard = circuit.guard
         self.wires = self._lay_wires()
 
     def _operands(self, node: int) -> list[int]:
@@ -90,39 +112,38 @@ class ClockStages:
             nodes.append(self._circuit.write_enable)
         return [each for each in nodes if each is not None]
 
-    def _assign(self, size: int) -> dict[int, int]:
+    def _assign(self) -> dict[int, int]:
         """The stage of each node, but for the inputs."""
-        circuit, homes = self._circuit, {}
+        circuit, guards = self._circuit, [self._circuit.guard] if self._circuit.guard else []
+        inputs = {n for n in circuit.slots if n not in self._registers and not self._fanins[n]}
         ports: dict[int, list[int]] = defaultdict(list)
         for node, port in circuit.ports.items():
             ports[port.memory].append(node)
 
+        @cache
         def needs(node: int) -> list[int]:
             port = circuit.ports.get(node)
-            return self._operands(node) + (ports[port.memory] if port else [])
+            nodes = self._operands(node) + (ports[port.memory] if port else [])
+            return [each for each in nodes if each not in inputs]
 
-        def placed(node: int) -> bool:
-            return node in self._registers or node in circuit.ports
-
-        roots = [*self._registers, *circuit.writes]
-        components = [list(filter(placed, each)) for each in _components(roots, needs)]
-        sizes = list(map(len, components))
-        if sum(sizes) < max(2 * size, _WORTH_A_CUT * max(sizes, default=0)):
-            size = sum(sizes)
-        stage = filled = 0
-        for members in components:
-            if members and filled and filled + len(members) > size:
+        roots = [*guards, *self._registers, *circuit.writes]
+        self.places = places = _places(_components(roots, needs), needs)
+        first = max((places[node] for node in guards), default=0)
+        sizes = Counter(places.values())
+        ends = {places[node] for node in places.keys() & {*self._registers, *circuit.writes}}
+        self.largest_loop = max(sizes.values(), default=1)
+        whole = len(places) <= _WORTH_A_CUT * self.largest_loop
+        size = len(places) // (1 if whole else -(-len(places) // STAGE_SIZE) or 1)
+        # A cut follows a register, where few values are under way.
+        stages, stage, filled, last = {}, 0, 0, -1
+        for place, count in sorted(sizes.items()):
+            if filled + count // 2 > size and last in ends and place > first:
                 stage, filled = stage + 1, 0
-            homes.update(dict.fromkeys(members, stage))
-            filled += len(members)
+            stages[place], filled, last = stage, filled + count, place
+        homes = {node: stages[place] for node, place in places.items()}
         for node in circuit.slots:  # What a port reads belongs with the port.
-            homes.update((node, homes[port]) for port in self._fanins[node] if port in homes)
-        for node in sorted(homes, key=homes.__getitem__):  # A gate goes to the first that needs it.
-            stack = self._operands(node)
-            while stack:
-                if (gate := stack.pop()) not in homes and self._graph.tables[gate] is not None:
-                    homes[gate] = homes[node]
-                    stack += self._fanins[gate]
+            for read in homes.keys() & self._fanins[node]:
+                homes[node], places[node] = homes[read], places[read]
         return homes
 
     def _cheap(self, node: int, gates: int = _GATES_WORTH_A_WIRE) -> bool:
@@ -141,6 +162,7 @@ class ClockStages:
         if node not in self._tests and self._cheap(node):
             fanins = tuple(self._seen_from(home, fanin) for fanin in self._fanins[node])
             copy = self._copies[home, node] = self._graph.add(self._graph.tables[node], fanins)
+            self.places[copy] = self.places[node]
             return copy
         if node not in self._wires:
             self._wires[node] = self._graph.add()
@@ -157,6 +179,7 @@ class ClockStages:
             heappush(busy, (self._last_use[node], slot))
             circuit.slots[self._wires[node]] = slot
             source = self._graph.add(A, (node,)) if node in circuit.slots else node
+            self.places.setdefault(source, self.places[node])
             self.stages[home].registers.append(Register(slot, source))
         # An odd number spreads the copies of a wire over the whole cache.
         circuit.allocate(len(busy) and 1 - len(busy) % 2)

@@ -92,5 +92,6 @@ class MemoryRows:
         graph = self.circuit.graph
         node = graph.add(None, tuple(map(graph.computed, (lanes, *address, *data))))
         access = at._replace(address_width=len(address))
-        self.circuit.ports[node] = MemoryPort(op, self.index, access, to)
+        place = self.circuit.share(np.array(access, np.int64).tobytes())
+        self.circuit.ports[node] = MemoryPort(op, self.index, access, place, to)
         return node

@@ -41,7 +41,12 @@ class Target:
         if tidy:
             passes.add_instruction_combine_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        return bytes(machine.emit_object(module))
+        # LLVM's own ordering takes two thirds of its time, and is no better. The option is global.
+        llvm.set_option("", "-enable-misched=false")
+        try:
+            return bytes(machine.emit_object(module))
+        finally:
+            llvm.set_option("", "-enable-misched=true")
 
 
 class Library:

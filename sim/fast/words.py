@@ -40,7 +40,21 @@ def _mux(g: GateGraph, select: int, one: Literals, zero: Literals) -> Literals:
     return [g.mux(select, a, b) for a, b in zip(one, zero, strict=True)]
 
 
-def _add(g: GateGraph, a: Literals, b: Literals, carry: int = FALSE) -> Literals:
+def last_chosen(g: GateGraph, chain: Literals) -> int:
+    """Of a default, then conditions and values in turn, the last value whose condition holds."""
+    value = chain[0]
+    for condition, assigned in zip(chain[1::2], chain[2::2], strict=True):
+        value = g.mux(condition, assigned, value)
+    return value
+
+
+def resized(a: Literals, width: int) -> Literals:
+    """An unsigned word, cut or extended."""
+    return [*a, *[FALSE] * width][:width]
+
+
+def add(g: GateGraph, a: Literals, b: Literals, carry: int = FALSE) -> Literals:
+    """a + b + `carry`, in their width."""
     total = []
     for x, y in zip(a, b, strict=True):
         total.append(g.xor(x, y, carry))
@@ -48,12 +62,23 @@ def _add(g: GateGraph, a: Literals, b: Literals, carry: int = FALSE) -> Literals
     return total
 
 
+def nudged(g: GateGraph, a: Literals, b: Literals, *, down: bool) -> Literals:
+    """a + b, or a - b, for a short b. The long carry chain is of `a` alone, so sums share it."""
+    a = invert(a) if down else a
+    *total, carry = add(g, resized(a[: len(b)], len(b) + 1), [*b, FALSE])
+    ones = TRUE
+    for bit in a[len(b) :]:
+        total.append(g.xor(bit, g.both(carry, ones)))
+        ones = g.both(ones, bit)
+    return (invert(total) if down else total)[: len(a)]
+
+
 def _subtract(g: GateGraph, a: Literals, b: Literals) -> Literals:
-    return _add(g, a, invert(b), TRUE)
+    return add(g, a, invert(b), TRUE)
 
 
 def _negate(g: GateGraph, a: Literals, when: int = TRUE) -> Literals:
-    return _add(g, [g.xor(bit, when) for bit in a], [FALSE] * len(a), when)
+    return add(g, [g.xor(bit, when) for bit in a], [FALSE] * len(a), when)
 
 
 def _less(g: GateGraph, a: Literals, b: Literals) -> int:
@@ -67,7 +92,7 @@ def _multiply(g: GateGraph, a: Literals, b: Literals) -> Literals:
     total = [FALSE] * len(a)
     for shift, bit in enumerate(b):
         if bit != FALSE:
-            total[shift:] = _add(g, total[shift:], [g.both(x, bit) for x in a[: len(a) - shift]])
+            total[shift:] = add(g, total[shift:], [g.both(x, bit) for x in a[: len(a) - shift]])
     return total
 
 
@@ -86,7 +111,7 @@ def _divide(g: GateGraph, a: Literals, b: Literals, signed: bool) -> tuple[Liter
     inexact = g.both(opposite, any_of(g, remainder))
     quotient = _mux(g, inexact, invert(quotient), _negate(g, quotient, opposite))
     remainder = _negate(g, remainder, a_negative)
-    remainder = _add(g, remainder, [g.both(bit, inexact) for bit in b])
+    remainder = add(g, remainder, [g.both(bit, inexact) for bit in b])
     nonzero = any_of(g, b)
     return [g.both(x, nonzero) for x in quotient], [g.both(x, nonzero) for x in remainder]
 
@@ -127,7 +152,7 @@ def operate(g: GateGraph, operator: str, a: Literals, b: Literals | None = None)
     else:
         match operator:
             case "+":
-                return _add(g, a, b)
+                return add(g, a, b)
             case "-":
                 return _subtract(g, a, b)
             case "*":

@@ -15,11 +15,14 @@ from amaranth import (
 from amaranth.lib import data, memory
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.sim.fast import Kernel, Machine, Unsupported, emit, runtime, target
-from bitneuron.sim.fast.compiler import slice_logic
+from bitneuron.hdl.rigs.neuron import NeuronRig
+from bitneuron.sim.fast import Kernel, Machine, Unsupported, runtime, target
+from bitneuron.sim.fast.compiler import compile_slices, slice_logic
+from bitneuron.sim.fast.ir import module
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.sim.fast.scalar import Scalar
 from bitneuron.support.errors import BitneuronError, ParameterError
+from bitneuron.support.progress import quiet
 from tests.sim.fast.random_designs import Circuit, random_design
 
 
@@ -135,10 +138,8 @@ def test_kernels_compile_for_neon():
     (neon,) = (each for each in target.TARGETS if each.name == "neon")
     neon = replace(neon, triple="aarch64-linux-gnu")
     logic = Netlist(random_design(5), {}, reset=True).logic()
-    design, state = slice_logic(logic, ["o"], neon.lanes, 8)
-    texts = [
-        runtime.text(neon),
-        Scalar(logic, state, ["o"], neon).text,
-        *emit.modules(design, neon),
-    ]
-    assert {neon.compile(text)[18] for text in texts} == {183}  # ELF's number for AArch64
+    words = Scalar(logic, slice_logic(logic, [], neon.lanes)[1], ["o"], neon)
+    objects = [neon.compile(runtime.text(neon)), neon.compile(module([words.settle, words.clock]))]
+    for each in logic, Netlist(NeuronRig(), {}, reset=False).logic():
+        objects += compile_slices(each, [], neon, quiet, tuned=True).objects
+    assert {code[18] for code in objects} == {183}  # ELF's number for AArch64

@@ -1,0 +1,104 @@
+"""Tuned code against the interpreter, on designs whose control lets the shortcuts be taken."""
+
+import random
+
+import numpy as np
+import pytest
+from amaranth import Cat, EnableInserter, Module, ResetInserter, Signal
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from bitneuron.sim.fast import Kernel, Machine, lockstep, target, words
+from tests.sim.fast.engines import running_on
+from tests.sim.fast.random_designs import Circuit, random_design
+
+
+def counters(rng, m, pool):
+    """Registers that look more or less like counters, and sometimes read each other."""
+    for k in range(6):
+        count = Signal(rng.randint(3, 14), name=f"count{k}", init=rng.choice([0, 5, 7]))
+        by = rng.choice([1, 3, rng.choice(pool)[: rng.randint(1, 4)], pool[0][:2].as_signed()])
+        with m.If(rng.choice([1, rng.choice(pool)[0], ~count[-1]])):
+            m.d.sync += count[rng.choice([0, 0, 0, 1]) :].eq(rng.choice([count + by, count - by]))
+        if rng.random() < 0.3:
+            with m.Elif(rng.choice(pool)[1]):
+                m.d.sync += count.eq(rng.choice([count - 1, 2]))
+        pool.append(count)
+
+
+def timed(seed, *, ram):
+    """Logic under a timer, which resets it and now and then holds it."""
+
+    def describe(self, m):
+        rng, inner, timer = random.Random(seed), Module(), Signal(7, name="timer")
+        m.d.sync += timer.eq(timer + 1)
+        noise = Signal(16, name="noise", init=1)
+        inner.d.sync += noise.eq(Cat(noise[15] ^ noise[4], noise) ^ self.i)
+        counters(rng, inner, pool := [noise, self.i])
+        other = next(d for k in range(99) if has_ram(d := random_design(f"{seed} {k}")) == ram)
+        inner.submodules.other = other
+        inner.d.comb += [other.i0.eq(noise), other.i1.eq(pool[-1]), other.i2.eq(timer)]
+        if ram:
+            m.submodules.rom = rom = Memory(
+                shape=70, depth=100, init=[k**11 % 2**70 for k in range(100)]
+            )
+            m.d.comb += (port := rom.read_port()).addr.eq(timer + self.length)
+            inner.d.sync += (mixed := Signal(70, name="mixed")).eq(mixed + (port.data ^ noise))
+            pool.append(mixed)
+        enable, reset = Signal(name="enable"), Signal(name="reset")
+        m.d.sync += [enable.eq(timer < self.length), reset.eq(timer == 120)]
+        m.submodules.inner = ResetInserter(reset)(EnableInserter(enable)(inner))
+        m.d.comb += self.o.eq(Cat(other.o, pool))
+
+    return Circuit({"i": In(16), "length": In(7), "o": Out(600)}, describe)
+
+
+def has_ram(design):
+    return any(part.kind == "memory" for part in Kernel(design).state.values())
+
+
+def states(design, lanes):
+    """The lanes' control is alike, then differs by an input, and then by a fault."""
+    rng, machine = np.random.default_rng(0), Machine(Kernel(design), lanes, threads=2)
+    machine.set("i", rng.integers(0, 1 << 16, lanes))
+    found = []
+    for length, clocks in (110, 37), (110, 300), (rng.integers(60, 128, lanes), 150), (127, 90):
+        machine.set("length", length)
+        machine.step(clocks)
+        found.append(machine.state)
+    machine.flip("timer[3]", lanes - 1, after=9)
+    for clocks in (50, 200):
+        machine.step(clocks)
+        found.append(machine.state)
+    return np.array(found)
+
+
+def agree(seed, ram, lanes, **options):
+    with running_on("interpreter"):
+        expected = states(timed(seed, ram=ram), lanes)
+    with running_on("tuned", **options):
+        return np.array_equal(states(timed(seed, ram=ram), lanes), expected)
+
+
+@pytest.mark.parametrize("ram", [False, True])
+@settings(max_examples=6, phases=[Phase.generate])
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([3, 600]),
+    st.booleans(),
+    st.sampled_from([*target.available()]),
+)
+def test_shortcuts_change_nothing(ram, seed, lanes, small, vector):
+    assert agree(seed, ram, lanes, small=small, BITNEURON_VECTOR=vector)
+
+
+def test_a_fault_in_counting_several_clocks_at_once_shows(monkeypatch, tmp_path):
+    monkeypatch.setattr(words, "nudged", lambda g, a, b, down: a)
+    assert not agree(1, False, 600, BITNEURON_CACHE=str(tmp_path))
+
+
+def test_a_fault_in_the_shared_control_shows(monkeypatch, tmp_path):
+    monkeypatch.setattr(lockstep.Scalar, "_update", lambda *_: None)
+    assert not agree(1, True, 600, BITNEURON_CACHE=str(tmp_path))
