@@ -20,7 +20,7 @@ from bitneuron.api.designs import BUILT_IN, load_design
 from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.fast.kernel import CLOCKS_WORTH_COMPILING
+from bitneuron.sim.fast.kernel import CLOCKS_WORTH_TUNING
 from bitneuron.sim.runners.runner import Runner, Table
 from bitneuron.support.text import significant
 
@@ -88,7 +88,9 @@ def rates(rig: Rig) -> list[float]:
         while (seconds := run(peer, 1, bits, 1)[0]) < SECONDS_A_RUN and bits < rig.max_bits:
             bits = min(4 * bits, rig.max_bits)
         sampled = min(WIDE, max(3, round(3 * SECONDS_A_RUN / seconds)))
-        run(fast, 1, bits, 1 + CLOCKS_WORTH_COMPILING // rig.clocks(bits))
+        # Until all that a long run would compile has been compiled.
+        run(fast, WIDE, bits, 1 + CLOCKS_WORTH_TUNING // rig.clocks(bits) // 2)
+        run(fast, 1, bits, 1)
         timings = [run(peer, sampled, bits), run(fast, WIDE, bits), run(fast, 1, bits)]
     for _, results in timings[1:]:
         for name, column in results.items():

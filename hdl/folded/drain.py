@@ -19,15 +19,6 @@ class Drain(Block):
     are used, on the pool's last turn. `end` comes with the layer's last code.
     """
 
-    layer: Signal
-    begin: Signal
-    loop: Signal
-    i: Signal
-    level: Signal
-    level_valid: Signal
-    code: Signal
-    code_valid: Signal
-    end: Signal
     latency = 7
     """From `begin` to the first lane's code."""
 

@@ -44,13 +44,6 @@ class Engine(Block):
     the sums that the one before completed are drained. Layers do not overlap.
     """
 
-    go: Signal
-    done: Signal
-    feature: Signal
-    feature_valid: Signal
-    output: Signal
-    output_valid: Signal
-
     def __init__(self, program: Program) -> None:
         self.program = program
         inputs = {"go": In(1), "feature": In(program.feature_width), "feature_valid": In(1)}

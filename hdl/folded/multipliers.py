@@ -19,12 +19,6 @@ class Pulses(Block):
     `shift` gathers `code`, and `load` starts to use the last `taps` gathered. Latency: 1.
     """
 
-    code: Signal
-    shift: Signal
-    load: Signal
-    ramp: Signal
-    one: Signal
-    two: Signal
     latency = 1
 
     def __init__(self, *, taps: int, width: int) -> None:
@@ -58,10 +52,6 @@ class WeightStreams(Block):
     and 2 from `base`.
     """
 
-    ramp: Signal
-    base: Signal
-    skipped: Signal
-    o: Signal
     latency = 3
 
     def __init__(self, program: Program) -> None:
@@ -92,14 +82,6 @@ class Multipliers(Block):
     `latency` clocks after `capture`, the lanes' sums come out on `o`, one a clock, and the lanes
     start again from 0. Never raise `count` with `capture`.
     """
-
-    one: Signal
-    two: Signal
-    weights: Signal
-    signs: Signal
-    count: Signal
-    capture: Signal
-    o: Signal
 
     def __init__(self, array: Array, *, sum_width: int) -> None:
         self.array = array

@@ -18,10 +18,6 @@ class Cursor(Block):
     which the first may stand for several inner ones. Reset goes to the first origin. Latency: 2.
     """
 
-    layer: Signal
-    loop: Signal
-    move: Signal
-    place: Signal
     latency = 2
 
     def __init__(self, walks: Sequence[Walk], counts: Sequence[Sequence[int]], width: int) -> None:
@@ -55,14 +51,6 @@ class Nest(Block):
     and `loop` holds the outermost loop that moved. Rounds go on until `end`, after the last sum
     too.
     """
-
-    layer: Signal
-    begin: Signal
-    end: Signal
-    gather: Signal
-    tick: Signal
-    moved: Signal
-    loop: Signal
 
     def __init__(self, program: Program) -> None:
         self.array, self.layers = program.array, program.layers

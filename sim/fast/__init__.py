@@ -1,7 +1,7 @@
 """The bit-sliced simulator: one run in each bit of a vector register.
 
 A design goes through `netlist` and `compiler` to become a `Kernel`, which `runtime` interprets
-until `emit` or `scalar` is worth the wait. A `Machine` steps a kernel, and `FastRunner` runs rigs
+until machine code is worth the wait. A `Machine` steps a kernel, and `FastRunner` runs rigs
 on machines. Only what knows nothing of neurons may enter.
 """
 

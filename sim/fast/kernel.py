@@ -1,11 +1,10 @@
 """A design made ready to run, from the cache where possible."""
 
 import ctypes
-import gc
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -27,6 +26,7 @@ from bitneuron.sim.fast.recipes import recipe_of, sources
 from bitneuron.sim.fast.target import Library, Target
 from bitneuron.support.aliases import Integers
 from bitneuron.support.cache import cached
+from bitneuron.support.collector import without_collection
 from bitneuron.support.errors import require_choice
 from bitneuron.support.progress import Progress, quiet
 
@@ -43,18 +43,6 @@ _OPS_PER_INTERPRETED_ROW = 8
 _NARROW = 128
 """Lanes. A CPU stores two such vectors in the time of a wider one, and its cache holds more."""
 _BYTES_PER_MACHINE = 1 << 23
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Pause Python's collector of cycles, which would double the time to build a large netlist."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _kept(kind: str, key: Sequence[str | bytes], chosen: Target, make: Callable[[], T]) -> T:
@@ -131,12 +119,12 @@ class Kernel:
         self.target, self.progress = target.chosen(), progress
 
         @cache
-        @_without_collection()
+        @without_collection()
         def elaborated() -> tuple[Netlist, Logic]:
             netlist = Netlist(component, probes or {}, reset=reset, ports=ports)
             return netlist, netlist.logic(flippable)
 
-        @_without_collection()
+        @without_collection()
         def build() -> tuple[Logic, Sliced, dict[int, Integers]]:
             netlist, logic = elaborated()
             for name in self.recorded:
@@ -175,7 +163,7 @@ class Kernel:
         look = doubled and 100 * self._clocks > CLOCKS_WORTH_COMPILING
         if not (look or self._codes or self._clocks >= CLOCKS_WORTH_COMPILING):
             return self.interpreted
-        way = "words" if lanes <= self._lanes_in_words else "narrow" if lanes <= _NARROW else "wide"
+        way = "wide" if lanes > _NARROW else "narrow" if lanes > self._lanes_in_words else "words"
         tiers = [(True, CLOCKS_WORTH_TUNING)] * (way != "words") + [(False, CLOCKS_WORTH_COMPILING)]
         for tuned, price in tiers:
             name, worth = f"{way}-tuned" if tuned else way, self._clocks >= price
@@ -183,9 +171,8 @@ class Kernel:
                 with suppress(_NotCached):
                     make = partial(self._compile, way, tuned, worth)
                     chosen, own, compiled, layout = _kept(name, self._key, self.target, make)
-                    self._codes[name] = Code(
-                        chosen, own or self.interpreted.design, compiled, layout
-                    )
+                    design = own or self.interpreted.design
+                    self._codes[name] = Code(chosen, design, compiled, layout)
             if name in self._codes:
                 return self._codes[name]
         return self.interpreted
@@ -197,7 +184,7 @@ class Kernel:
         ops = len(program) + _OPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
         return ops / OPS_PER_INSTRUCTION / scalar.cost(self._logic)
 
-    @_without_collection()
+    @without_collection()
     def _compile(
         self, way: str, tuned: bool, worth: bool
     ) -> tuple[Target, Sliced | None, Compiled, BatchLayout | None]:
@@ -208,12 +195,8 @@ class Kernel:
         chosen, own = self.target, None
         if way == "words":
             words = scalar.Scalar(self._logic, self._bits, self.recorded, chosen)
-            return (
-                chosen,
-                None,
-                Compiled([chosen.compile(module([words.settle, words.clock]))]),
-                words.layout,
-            )
+            code = chosen.compile(module([words.settle, words.clock]))
+            return chosen, None, Compiled([code]), words.layout
         if way == "narrow" and chosen.lanes > _NARROW:
             chosen = replace(chosen, lanes=_NARROW)
             own, _ = slice_logic(self._logic, self.recorded, _NARROW)
