@@ -18,7 +18,7 @@ def test_the_wheel_reproduces_both_papers_outside_the_checkout_with_no_compiler(
     script = (
         "import bitneuron.cli, bitneuron.boards.host.driver, sys\n"
         # The network's synthesis would take a minute.
-        "from bitneuron.papers.binary import section; section.HIDDEN = 2\n"
+        "from bitneuron.papers import reproduce; reproduce.HIDDEN = 2\n"
         "status = bitneuron.cli.main()\n"
         "ours = [m for name, m in sys.modules.items() if name.startswith('bitneuron')]\n"
         f"assert all(m.__file__.startswith({str(site)!r}) for m in ours); sys.exit(status)"

@@ -3,15 +3,17 @@ from dataclasses import replace
 import numpy as np
 
 import bitneuron
-from bitneuron.papers.binary.contests import CIRCUITS, RATES, Contest
+from bitneuron.papers.binary.contests import CIRCUITS, RATES, Side
 from bitneuron.papers.binary.section import written
+from bitneuron.papers.reproduce import CONTESTS
 from bitneuron.sim.experiments.faults import Harm
 from bitneuron.sim.experiments.run import typical_rows
 from tests.costs.rows import ROW
 
 
 def test_the_circuits_are_those_of_the_examples(root):
-    for (design, _), file in zip(CIRCUITS, ("edges", "gamma", "lowpass"), strict=True):
+    assert CONTESTS[1:] == tuple(CIRCUITS)
+    for design, file in zip(CIRCUITS.values(), ("edges", "gamma", "lowpass"), strict=True):
         example = bitneuron.load_design(f"{root}/examples/{file}.py:{design.title}")
         rows = typical_rows(example, 50, 0)
         assert design.takes == example.takes
@@ -23,7 +25,7 @@ def test_each_sentence_follows_from_the_figures():
         streams = replace(ROW, design=name, luts=luts, clocks=64, error=0.04)
         binary = replace(ROW, bits=None, parameters={"width": 5}, luts=100, error=0.05)
         whole, twin = ([Harm(9, 0, x, 1, x / 2)] * len(RATES) for x in (harm, 0.2))
-        return Contest(streams, binary, twin, whole, twin, float_error)
+        return Side(streams, twin, whole, float_error), Side(binary, twin, [], float_error)
 
     section = written([contest("net", 25, 0.6, 0.03), contest("sum", 300, 0.1)])
     text = " ".join(part for part in section.parts if isinstance(part, str))

@@ -1,11 +1,10 @@
 from bitneuron.papers.report.content import Picture
 from bitneuron.papers.yoshioka import relu, relu_costs, relu_feedback
-from bitneuron.support.progress import quiet
 
 
 def measured(module):
     """The captions of a section's pictures, and its tables' numbers by the labels of each row."""
-    section = module.section(1, quiet)
+    section = module.section(1)
     assert not section.failures
     tables = [
         {

@@ -11,12 +11,11 @@ from bitneuron.sim.designs.neuron import Neuron
 from bitneuron.sim.experiments.sweep import run_sweep
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.progress import quiet
 from tests.hdl.test_streams import plant, shared_tap
 
 
 def distance(design, curve, bits):
-    trace = measured(design, [bits], DEFAULT_SEED, quiet)[bits][curve]
+    trace = measured(design, [bits], DEFAULT_SEED)[bits][curve]
     return trace.distance_from_theory, trace.expected_distance
 
 

@@ -13,7 +13,6 @@ from bitneuron.papers.report.measure import error, measured
 from bitneuron.papers.yoshioka.relu import fine_values
 from bitneuron.sim.area import area
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.progress import quiet
 
 MACHINES = [
     "relu-mux",
@@ -36,7 +35,7 @@ VARIANTS = [
 
 
 def errors(name, lengths=(256, 1024), values=None, **parameters):
-    sweeps = measured(load_design(name, **parameters), lengths, DEFAULT_SEED, quiet, values=values)
+    sweeps = measured(load_design(name, **parameters), lengths, DEFAULT_SEED, values=values)
     return [error(sweep) for sweep in sweeps.values()]
 
 

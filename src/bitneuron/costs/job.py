@@ -21,7 +21,7 @@ from bitneuron.costs.rows import PART_NAMES
 from bitneuron.hdl.rigs import rig
 from bitneuron.support.cache import cached
 
-_ICE40_BOARD = "icebreaker"
+ICE40_BOARD = "icebreaker"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class CostJob:
         """Elaborate a component for `board`."""
         apart = [f"{INSIDE}.{name}*" for names in rig.PARTS.values() for name in names]
         other = not isinstance(board.family, Ice40)
-        ice40 = Alone.of(component, find_board(_ICE40_BOARD), apart) if other else None
+        ice40 = Alone.of(component, find_board(ICE40_BOARD), apart) if other else None
         return cls(Alone.of(component, board, apart), ice40, route, stimulus)
 
     def run(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 from scipy import signal
 from sklearn.datasets import load_digits
@@ -17,19 +18,18 @@ from sklearn.preprocessing import MaxAbsScaler
 from bitneuron.boards.board import find_board
 from bitneuron.circuits.circuit import circuit
 from bitneuron.costs.accuracy import FEWEST_ROWS, Trial
+from bitneuron.costs.job import ICE40_BOARD
 from bitneuron.costs.rows import Row
-from bitneuron.costs.search import CostSearch, Pending
+from bitneuron.costs.search import CostSearch
 from bitneuron.costs.twins import twin_of
 from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.readers.model import read_model
 from bitneuron.sim.designs.design import Design
 from bitneuron.sim.experiments.faults import Campaign, Harm
 from bitneuron.sim.experiments.run import typical_rows
-from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.runners.runner import point_seed
-from bitneuron.support.defaults import DEFAULT_BOARD
-from bitneuron.support.progress import Progress
-from bitneuron.support.tools import SYNTHESISING
+from bitneuron.support.cache import cached
+from bitneuron.support.memo import installation
 
 RATES = (1e-4, 3e-4, 1e-3, 3e-3)
 """The chances of an upset, for each flip-flop and clock."""
@@ -52,42 +52,29 @@ def lowpass(x: Any) -> Any:
     return x @ signal.firwin(16, 0.15)
 
 
-CIRCUITS = (
-    (circuit(roberts), 64),
-    (circuit(gamma), 256),
-    (circuit(lowpass, x=[(-1, 1)] * 16), 256),
-)
-"""The examples' circuits, with their stream lengths."""
+CIRCUITS = {
+    x.title: x for x in (circuit(roberts), circuit(gamma), circuit(lowpass, x=[(-1, 1)] * 16))
+}
+LENGTHS = {"roberts": 64, "gamma": 256, "lowpass": 256}
+"""The examples' circuits, and their stream lengths."""
 
 
 @dataclass(frozen=True)
-class Contest:
-    """The rows of a design and its twin, and the harm at each of `RATES`.
+class Side:
+    """The row of a design or of its twin, and the harm at each of `RATES`.
 
-    That is with upsets in the streams' `core`, in their `whole` rig, and in the `twin`.
-    A network has a `float_error`, and its errors are the shares of test images that are wrong.
+    That is with upsets in its `core`, and for streams also in their `whole` rig. A network has a
+    `float_error`, and its errors are the shares of test images that are wrong.
     """
 
-    streams: Row
-    binary: Row
+    row: Row
     core: list[Harm]
     whole: list[Harm]
-    twin: list[Harm]
     float_error: float | None = None
 
 
-@dataclass(frozen=True)
-class _Entrant:
-    """A design at a length. Its twin may err as much, or `MARGIN` more than a `float_error`."""
-
-    design: Design
-    bits: int
-    trial: Trial
-    float_error: float | None = None
-
-
-def _digits(hidden: int, seed: int) -> _Entrant:
-    """The network at the shortest length that is within `MARGIN` of float on the test images."""
+def _digits(hidden: int, seed: int) -> tuple[Design, Trial, float]:
+    """A network for scikit-learn's digits, its test images, and the float model's error on them."""
     rows, classes = load_digits(return_X_y=True)
     state = point_seed(seed, "digits")
     train, test, known, truth = train_test_split(
@@ -99,14 +86,7 @@ def _digits(hidden: int, seed: int) -> _Entrant:
     network = rate_network(prepare(*read_model(pipeline, train)))
     trial = Trial(test, np.eye(len(network.labels))[truth], seed, classifies=True)
     exact = 1 - float(pipeline.score(test, truth))
-    good = (bits for bits in LADDER if (trial.score(network, bits).error or 0) <= exact + MARGIN)
-    network = replace(network, stem=f"digits 64-{hidden}-10")
-    return _Entrant(network, next(good, LADDER[-1]), trial, exact)
-
-
-def _circuit(design: Design, bits: int, seed: int) -> _Entrant:
-    rows = typical_rows(design := design.with_parameters(width=INPUT_WIDTH), FEWEST_ROWS, seed)
-    return _Entrant(design, bits, Trial(rows, design.reference(rows), seed))
+    return replace(network, stem=f"digits 64-{hidden}-10"), trial, exact
 
 
 def _harms(design: Design, row: Row, trial: Trial, *, harness: bool = False) -> list[Harm]:
@@ -116,33 +96,32 @@ def _harms(design: Design, row: Row, trial: Trial, *, harness: bool = False) -> 
     return [campaign.at_rate(rate) for rate in RATES]
 
 
-def _contest(entrant: _Entrant, streams: Row, binary: Row) -> Contest:
-    design, trial, twin = entrant.design, entrant.trial, twin_of(entrant.design)
-    assert twin
-    core, whole = (_harms(design, streams, trial, harness=x) for x in (False, True))
-    harms = _harms(twin.with_parameters(**binary.parameters), binary, trial)
-    return Contest(streams, binary, core, whole, harms, entrant.float_error)
+def _circuit(name: str, seed: int) -> tuple[Design, Trial, None]:
+    design = CIRCUITS[name].with_parameters(width=INPUT_WIDTH)
+    rows = typical_rows(design, FEWEST_ROWS, seed)
+    return design, Trial(rows, design.reference(rows), seed), None
 
 
-def contests(hidden: int, seed: int, progress: Progress) -> list[Contest]:
-    """A network for scikit-learn's digits with `hidden` neurons, and then the circuits."""
-    entrants = [_digits(hidden, seed), *(_circuit(*each, seed) for each in CIRCUITS)]
-    with ThreadPoolExecutor(cores()) as executor:
-        search = CostSearch(find_board(DEFAULT_BOARD), executor, route=False)
-        pairs: list[tuple[Pending, Pending]] = []
-        try:
-            for each in entrants:
-                progress("sizing twins", len(pairs) / len(entrants))
-                ours = search.design(each.design, each.trial, each.bits, ())
-                error = (
-                    ours.known["error"] if each.float_error is None else each.float_error + MARGIN
-                )
-                twin = search.twin(each.design, each.trial, error)
-                assert twin
-                pairs.append((ours, twin))
-            progress(SYNTHESISING, 0)
-            rows = [(ours.row(), twin.row()) for ours, twin in pairs]
-        finally:
-            search.cancel()
-    progress("striking", 0)
-    return [_contest(each, *pair) for each, pair in zip(entrants, rows, strict=True)]
+def _measure(name: str, binary: bool, hidden: int, seed: int) -> Side:
+    design, trial, exact = _circuit(name, seed) if name in CIRCUITS else _digits(hidden, seed)
+    allowed = trial.score(design, LENGTHS[name]).error or 0 if exact is None else exact + MARGIN
+    with ThreadPoolExecutor(1) as executor:
+        search = CostSearch(find_board(ICE40_BOARD), executor, route=False)
+        if binary:
+            pending, twin = search.twin(design, trial, allowed), twin_of(design)
+            assert pending and twin
+            row = pending.row()
+            return Side(row, _harms(twin.with_parameters(**row.parameters), row, trial), [], exact)
+        good = (bits for bits in LADDER if (trial.score(design, bits).error or 0) <= allowed)
+        row = search.design(design, trial, LENGTHS.get(name) or next(good, LADDER[-1]), ()).row()
+    return Side(row, _harms(design, row, trial), _harms(design, row, trial, harness=True), exact)
+
+
+def side(name: str, binary: bool, hidden: int, seed: int) -> bytes:
+    """A `Side` as JSON, for one of `CIRCUITS` or else for a network of `hidden` neurons.
+
+    A circuit's twin is the narrowest that errs no more than its streams. The network's streams
+    and twin are the smallest within `MARGIN` of float. The result is cached.
+    """
+    key = installation(), repr((name, binary, hidden, seed))
+    return cached("contest", key, lambda: msgspec.json.encode(_measure(name, binary, hidden, seed)))

@@ -5,48 +5,43 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 import numpy as np
 
-from bitneuron.costs.rows import Row
-from bitneuron.papers.binary.contests import INPUT_WIDTH, LADDER, MARGIN, RATES, Contest, contests
+from bitneuron.papers.binary.contests import INPUT_WIDTH, LADDER, MARGIN, RATES, Side
 from bitneuron.papers.report.content import Picture, Section
 from bitneuron.papers.report.pictures import drawn
 from bitneuron.sim.experiments.faults import Harm
 from bitneuron.sim.plot import log_scales, styled
-from bitneuron.support.cache import cached
-from bitneuron.support.memo import installation
-from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, percent, significant
 
-HIDDEN = 10
-"""The network's hidden neurons. Synthesis of the twin takes several seconds for each."""
-_STRUCK = {"core": "streams, core alone", "whole": "streams, all", "twin": "binary"}
+Contest = tuple[Side, Side]
+"""Streams, and their binary twin."""
 
-
-def _harm(contest: Contest, harm: Harm) -> float:
-    return harm.error if contest.float_error is None else harm.changed
-
-
-def _of_rows(figure: Callable[[Row], float]) -> Callable[[Contest], tuple[float, float]]:
-    return lambda x: (figure(x.streams), figure(x.binary))
-
-
-MEASURES: Mapping[str, Callable[[Contest], tuple[float, float]]] = {
-    "LUTs": _of_rows(lambda row: row.luts),
-    "LUTs of the core alone": _of_rows(lambda row: row.parts["core"]["luts"]),
-    "clocks": _of_rows(lambda row: row.clocks),
-    "LUTs times clocks": _of_rows(lambda row: row.luts * row.clocks),
-    "toggles": _of_rows(lambda row: row.toggles),
-    "harm from upsets": lambda x: (_harm(x, x.whole[0]), _harm(x, x.twin[0])),
-    "harm from upsets of the core alone": lambda x: (
-        _harm(x, x.core[0]),
-        _harm(x, x.twin[0]),
-    ),
+MEASURES: Mapping[str, Callable[[Side], float]] = {
+    "LUTs": lambda x: x.row.luts,
+    "LUTs of the core alone": lambda x: x.row.parts["core"]["luts"],
+    "clocks": lambda x: x.row.clocks,
+    "LUTs times clocks": lambda x: x.row.luts * x.row.clocks,
+    "toggles": lambda x: x.row.toggles,
+    "harm from upsets": lambda x: _harm(x, (x.whole or x.core)[0]),
+    "harm from upsets of the core alone": lambda x: _harm(x, x.core[0]),
 }
-"""What streams and binary each take of something. Less is better."""
+"""What a side takes of something. Less is better."""
+
+
+def _harm(side: Side, harm: Harm) -> float:
+    return harm.error if side.float_error is None else harm.changed
+
+
+def _struck(streams: Side, twin: Side) -> dict[str, list[Harm]]:
+    return {"streams, core alone": streams.core, "streams, all": streams.whole, "binary": twin.core}
+
+
+def _pairs(measure: str, found: Sequence[Contest]) -> dict[str, tuple[float, float]]:
+    return {a.row.design: (MEASURES[measure](a), MEASURES[measure](b)) for a, b in found}
 
 
 def outcome(measure: str, found: Sequence[Contest]) -> str:
     """A sentence on who wins where, and by what factor."""
-    pairs = {each.streams.design: MEASURES[measure](each) for each in found}
+    pairs = _pairs(measure, found)
     wins = {
         "binary wins": {name: (a, b) for name, (a, b) in pairs.items() if b < a},
         "streams win": {name: (b, a) for name, (a, b) in pairs.items() if a < b},
@@ -65,15 +60,15 @@ def outcome(measure: str, found: Sequence[Contest]) -> str:
 def _costs(found: Sequence[Contest]) -> TextTable:
     rows = [
         [
-            each.streams.design,
+            streams.row.design,
             f"streams of {row.bits}" if row.bits else f"binary, {row.parameters['width']} bits",
             significant(row.error),
             *(f"{x:,}" for x in (row.luts, row.parts["core"]["luts"], row.ffs, row.clocks)),
             significant(row.toggles),
             f"{row.clock_edges:,}",
         ]
-        for each in found
-        for row in (each.streams, each.binary)
+        for streams, twin in found
+        for row in (streams.row, twin.row)
     ]
     headers = ["error", "LUTs", "core LUTs", "flip-flops", "clocks", "toggles"]
     caption = (
@@ -85,11 +80,10 @@ def _costs(found: Sequence[Contest]) -> TextTable:
 
 def _upsets(found: Sequence[Contest]) -> TextTable:
     rows = []
-    for each in found:
-        for side, label in _STRUCK.items():
-            harm: Harm = getattr(each, side)[0]
-            numbers = significant(_harm(each, harm)), f"{harm.hangs:,}", f"{harm.runs:,}"
-            rows.append([each.streams.design, label, *numbers])
+    for streams, twin in found:
+        for label, (harm, *_) in _struck(streams, twin).items():
+            numbers = significant(_harm(streams, harm)), f"{harm.hangs:,}", f"{harm.runs:,}"
+            rows.append([streams.row.design, label, *numbers])
     caption = (
         f"Every flip-flop flips at random, once in {1 / RATES[0]:,.0f} clocks. The harm is the "
         "root-mean-square change of the result, or for the network the share of classes that change"
@@ -100,11 +94,11 @@ def _upsets(found: Sequence[Contest]) -> TextTable:
 def _picture(found: Sequence[Contest]) -> Picture:
     with styled(11.0, 3.2) as figure:
         row = figure.subplots(1, len(found), squeeze=False)[0]
-        for axes, each in zip(row, found, strict=True):
-            for side, label in _STRUCK.items():
-                harms = [_harm(each, harm) or np.nan for harm in getattr(each, side)]
+        for axes, (streams, twin) in zip(row, found, strict=True):
+            for label, struck in _struck(streams, twin).items():
+                harms = [_harm(streams, harm) or np.nan for harm in struck]
                 axes.plot(1000 * np.array(RATES), harms, ".-", label=label)
-            axes.set(title=each.streams.design, xlabel="flips in 1,000 clocks")
+            axes.set(title=streams.row.design, xlabel="flips in 1,000 clocks")
             log_scales(axes)
         row[0].set_ylabel("harm")
         figure.legend(*row[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
@@ -113,9 +107,9 @@ def _picture(found: Sequence[Contest]) -> Picture:
 
 def written(found: Sequence[Contest]) -> Section:
     """The section, from the network's contest and then the circuits'."""
-    network, whole = found[0], [name for name in MEASURES if "alone" not in name]
-    pairs = [MEASURES[name](each) for name in whole for each in found]
-    errors = network.float_error, network.streams.error, network.binary.error
+    (streams, twin), whole = found[0], [name for name in MEASURES if "alone" not in name]
+    pairs = [pair for name in whole for pair in _pairs(name, found).values()]
+    errors = streams.float_error, streams.row.error, twin.row.error
     right = [percent(1 - (error or 0)) for error in errors]
     return Section(
         "Beside binary",
@@ -148,11 +142,7 @@ def written(found: Sequence[Contest]) -> Section:
     )
 
 
-def section(seed: int, progress: Progress) -> Section:
-    """Measure the contests, unless this installation has done so."""
-
-    def measure() -> bytes:
-        return msgspec.json.encode(contests(HIDDEN, seed, progress))
-
-    kept = cached("contests", [installation(), repr((HIDDEN, seed))], measure)
-    return written(msgspec.json.decode(kept, type=list[Contest]))
+def section(measured: Sequence[tuple[bytes, bytes]]) -> Section:
+    """The same, from what `side` gives."""
+    decode = msgspec.json.Decoder(Side).decode
+    return written([(decode(streams), decode(twin)) for streams, twin in measured])

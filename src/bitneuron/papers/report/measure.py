@@ -7,7 +7,6 @@ from bitneuron.papers.report.content import Finding
 from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.sim.experiments.sweep import Points, Sweep, run_sweep
 from bitneuron.sim.fast import FastRunner
-from bitneuron.support.progress import Progress
 
 SEEDS = 10
 NEAR = 0.25
@@ -19,7 +18,6 @@ def measured(
     design: StreamDesign,
     lengths: Sequence[int],
     seed: int,
-    progress: Progress,
     *,
     seeds: int = SEEDS,
     values: Points = None,
@@ -27,14 +25,12 @@ def measured(
     """A sweep at each stream length, which pools `seeds` seeds from `seed` on."""
     with FastRunner(design.rig()) as runner:
         sweep = partial(run_sweep, design, runner, seed=seed, seeds=seeds, values=values)
-        return {bits: sweep(bits=bits, progress=progress) for bits in lengths}
+        return {bits: sweep(bits=bits) for bits in lengths}
 
 
-def by_length(
-    design: StreamDesign, lengths: Sequence[int], seed: int, progress: Progress
-) -> dict[str, Sweep]:
+def by_length(design: StreamDesign, lengths: Sequence[int], seed: int) -> dict[str, Sweep]:
     """One run at each length, under its title in a picture."""
-    sweeps = measured(design, lengths, seed, progress, seeds=1)
+    sweeps = measured(design, lengths, seed, seeds=1)
     return {f"{bits:,} bits": sweep for bits, sweep in sweeps.items()}
 
 

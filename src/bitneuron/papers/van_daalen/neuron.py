@@ -13,7 +13,6 @@ from bitneuron.papers.report.measure import (
 )
 from bitneuron.papers.report.pictures import swept
 from bitneuron.sim.designs.neuron import Neuron
-from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
 NEURON_LENGTHS = (5000, 100_000)
@@ -25,10 +24,10 @@ TABLE_1 = {
 }
 
 
-def section(seed: int, progress: Progress) -> Section:
+def section(seed: int) -> Section:
     """Measure the neuron with each of its three sources."""
     designs = Neuron(leap=1), Neuron(), Neuron(source="sobol")
-    stepping, ours, sobol = (measured(design, NEURON_LENGTHS, seed, progress) for design in designs)
+    stepping, ours, sobol = (measured(design, NEURON_LENGTHS, seed) for design in designs)
 
     rows, to_paper, to_limit = [], [], []
     for (curve, bits), published in TABLE_1.items():
@@ -41,7 +40,7 @@ def section(seed: int, progress: Progress) -> Section:
         to_limit.append((single / limit, leaping / limit, even / limit))
     single_span, leaping_span, even_span = map(span, zip(*to_limit, strict=True))
 
-    shown = by_length(designs[1], NEURON_LENGTHS, seed, progress)
+    shown = by_length(designs[1], NEURON_LENGTHS, seed)
     verdicts = " and ".join(f"{sweep.verdict.outcome} at {name}" for name, sweep in shown.items())
     return Section(
         "The counter neuron (van Daalen et al., 1995)",

@@ -8,7 +8,6 @@ from bitneuron.sim.designs.rerandomiser import Rerandomiser
 from bitneuron.sim.experiments.correlation import autocorrelation, scc
 from bitneuron.sim.experiments.recording import record_run
 from bitneuron.sim.plot import styled
-from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable
 
 RECORDED_BITS = 100_000
@@ -18,7 +17,7 @@ KEPT = 0.02
 """How far the value may move: over 4 spreads of the mean of so correlated a stream."""
 
 
-def section(seed: int, progress: Progress) -> Section:
+def section(seed: int) -> Section:
     """Record the stream on both sides of the neuron."""
     design = Rerandomiser()
     settings = {"value": VALUE, "hold": design.hold}

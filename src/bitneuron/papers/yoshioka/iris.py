@@ -15,7 +15,6 @@ from bitneuron.sim.fast import FastRunner
 from bitneuron.sim.plot import COLOURS, styled
 from bitneuron.sim.runners.runner import Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
-from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, percent
 
 IRIS_LENGTHS = (16, 32, 64, 128, 256, 1024, 3000, 10_000, 30_000, 100_000, 300_000)
@@ -126,9 +125,8 @@ def _outcome(name: str, curves: Curves, reference: float) -> str:
     return f"It {reach}. At {IRIS_LENGTHS[-1]:,} bits, upsets take it {change}."
 
 
-def section(seed: int, progress: Progress) -> Section:
+def section(seed: int) -> Section:
     """Train the models, and run each as the paper's networks and as ours."""
-    progress("training", 0)
     splits = iris_splits(seed)
     right = np.hstack([s.network.answers(s.rows) == s.classes for s in splits])
 
@@ -138,11 +136,9 @@ def section(seed: int, progress: Progress) -> Section:
 
     curves: Curves = {}
     for (name, (adder, states)), every in product(NETWORKS.items(), (0, UPSET_EVERY)):
-        progress(f"the {name} network", 0.5 * bool(every))
         rig = BipolarNetworkRig(adder=adder, states=states, upset_every=every)
         curves[name, every] = paper_accuracy(splits, rig, seed)
     for every in (0, UPSET_EVERY):
-        progress("our networks", 0.5 * bool(every))
         curves["ours", every] = our_accuracy(splits, every, seed)
     rows = [
         row(

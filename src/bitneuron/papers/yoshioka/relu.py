@@ -21,7 +21,6 @@ from bitneuron.sim.designs.stream import FINE_WIDTH, StreamDesign
 from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.plot import COLOURS, styled
 from bitneuron.sim.runners.runner import point_seed
-from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
 PUBLISHED_ERRORS = {
@@ -68,9 +67,9 @@ def _error_by_length(caption: str, errors: Mapping[str, Mapping[int, float]]) ->
         return drawn(caption, figure)
 
 
-def _inaccuracy(design: StreamDesign, seed: int, progress: Progress) -> list[str]:
+def _inaccuracy(design: StreamDesign, seed: int) -> list[str]:
     fine, values = design.with_parameters(width=FINE_WIDTH), fine_values(TABLE_INPUTS, seed)
-    sweeps = measured(fine, TABLE_LENGTHS, seed, progress, values=values, seeds=1)
+    sweeps = measured(fine, TABLE_LENGTHS, seed, values=values, seeds=1)
     errors = (np.array(sweep["output"].error) for sweep in sweeps.values())
     return [significant(np.abs(each).mean()) for each in errors]
 
@@ -95,12 +94,12 @@ def _findings(
     ]
 
 
-def section(seed: int, progress: Progress) -> Section:
+def section(seed: int) -> Section:
     """Measure the paper's two ReLUs, with the accumulator and the feedback ReLU beside them."""
     designs = ReluMux(), ReluApc(), ReluFeedback(), ReluAccumulator()
-    runs = {design.name: measured(design, ALL_LENGTHS, seed, progress) for design in designs[:3]}
+    runs = {design.name: measured(design, ALL_LENGTHS, seed) for design in designs[:3]}
     errors = {name: {bits: error(x) for bits, x in each.items()} for name, each in runs.items()}
-    mux, apc = (by_length(design, RELU_LENGTHS, seed, progress) for design in designs[:2])
+    mux, apc = (by_length(design, RELU_LENGTHS, seed) for design in designs[:2])
     sweeps = [*mux.values(), *apc.values()]
     left = {name: each[ALL_LENGTHS[-1]] / each[RELU_LENGTHS[0]] for name, each in errors.items()}
     changes = ", ".join(f"by {share:.2f} for {name}" for name, share in left.items())
@@ -132,7 +131,7 @@ def section(seed: int, progress: Progress) -> Section:
                 f"Table I. Mean absolute distance from max(x, 0) on {TABLE_INPUTS:,} random "
                 "inputs, in bipolar units",
                 ["design", *(f"{bits:,} bits" for bits in TABLE_LENGTHS)],
-                [[design.name, *_inaccuracy(design, seed, progress)] for design in designs],
+                [[design.name, *_inaccuracy(design, seed)] for design in designs],
             ),
             "The four inputs of a parallel counter carry the same value, as in Figure 8. The "
             "paper's own values for Table I are missing from our copy, so none are shown.",

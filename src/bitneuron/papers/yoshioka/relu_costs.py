@@ -12,7 +12,6 @@ from bitneuron.sim.designs.relu import ReluAccumulator, ReluApc, ReluFeedback, R
 from bitneuron.sim.designs.stream import POINTS
 from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.plot import styled
-from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable, significant
 
 BITS, INTERVAL = 1024, 100
@@ -49,16 +48,16 @@ def _image(caption: str, panels: Mapping[str, Sequence[Sweep]]) -> Picture:
         return drawn(caption, figure)
 
 
-def section(seed: int, progress: Progress) -> Section:
+def section(seed: int) -> Section:
     """Measure each ReLU with and without upsets, and synthesise it."""
     runs = {
         design.name: [
-            measured(variant, [BITS], seed, progress)[BITS]
+            measured(variant, [BITS], seed)[BITS]
             for variant in (design, design.with_parameters(upset_every=INTERVAL))
         ]
         for design in DESIGNS
     }
-    areas = {name: area(design.block(), progress) for name, design in SIZED.items()}
+    areas = {name: area(design.block()) for name, design in SIZED.items()}
     moved = {name: _moved(*pair) for name, pair in runs.items()}
     harm = max(moved["relu-mux"], moved["relu-apc"]) / moved["relu-accumulator"]
     machine, accumulator = areas["relu-apc"], areas[f"relu-accumulator, for {BITS:,} bits"]

@@ -7,21 +7,20 @@ from bitneuron.papers.report.measure import SEEDS, error, failures, measured, sp
 from bitneuron.papers.yoshioka.relu import RELU_LENGTHS, fine_values, picture
 from bitneuron.sim.designs.relu import ReluFeedback
 from bitneuron.sim.designs.stream import FINE_WIDTH, POINTS
-from bitneuron.support.progress import Progress
 from bitneuron.support.text import TextTable
 
 COLUMNS = (*RELU_LENGTHS, 300, 1000)
 _VARIANTS = ("LFSR", False), ("Sobol", False), ("Sobol", True)
 
 
-def section(seed: int, progress: Progress) -> Section:
+def section(seed: int) -> Section:
     """Measure the mean and the clipped sum."""
     rows, errors = [], {}
     for total, (source, fine) in product(("mean", "clip"), _VARIANTS):
         design, values = ReluFeedback(sum=total, source=source.lower()), None
         if fine:
             design, values = design.with_parameters(width=FINE_WIDTH), fine_values(POINTS, seed)
-        sweeps = measured(design, COLUMNS, seed, progress, values=values)
+        sweeps = measured(design, COLUMNS, seed, values=values)
         labels = design.meaning, source, f"random, {FINE_WIDTH} bits" if fine else "128ths"
         errors[total, source, fine] = [error(sweep) for sweep in sweeps.values()]
         rows.append([*labels, *(f"{each:.5f}" for each in errors[total, source, fine])])
@@ -35,7 +34,7 @@ def section(seed: int, progress: Progress) -> Section:
 
     longest = RELU_LENGTHS[-1]
     shown = {
-        design.meaning: measured(design, [longest], seed, progress, seeds=1)[longest]
+        design.meaning: measured(design, [longest], seed, seeds=1)[longest]
         for design in (ReluFeedback(), ReluFeedback(sum="clip"))
     }
     return Section(
