@@ -87,14 +87,14 @@ class Mux(_TwoOperands):
     inputs: int | None = None
     weights: tuple[int, ...] = ()
 
-    def keywords(self) -> dict[str, Any]:
+    def offered(self) -> dict[str, Any]:
         inputs = len(self.weights) or default(MuxAdder, "inputs")
         inputs = inputs if self.inputs is None else self.inputs
         require_range("inputs", inputs, 1, MAX_STREAMS)
         return {"inputs": inputs, "weights": self.weights or (1,) * inputs}
 
     def ideal(self, p: Floats, q: Floats | float) -> Floats:
-        weights = self.keywords()["weights"]
+        weights = self.offered()["weights"]
         return q + (p - q) * weights[0] / sum(weights)
 
     def chance(self, p: Floats, q: float) -> Floats:

@@ -28,13 +28,13 @@ class BlockDesign(StreamDesign):
     width: int = WIDTH
     source: str = "lfsr"
 
-    def keywords(self) -> dict[str, Any]:
+    def offered(self) -> dict[str, Any]:
         """The values on offer for the block's keywords."""
         return dict(vars(self))
 
     def block(self, register: MakeRegister = StateRegister) -> Any:
         """The bare block."""
-        make, offered = type(self).make, {**self.keywords(), "register": register}
+        make, offered = type(self).make, {**self.offered(), "register": register}
         return make(**{k: offered[k] for k in inspect.signature(make).parameters if k in offered})
 
     def _rig(self, block: Any, count: Value, **options: Any) -> StreamRig:
@@ -50,14 +50,14 @@ class WithCounter(BlockDesign):
     inputs: int = default(ParallelCounter, "inputs")
     counter: str = "exact"
 
-    def keywords(self) -> dict[str, Any]:
+    def offered(self) -> dict[str, Any]:
         require_range("inputs", self.inputs, 1, MAX_STREAMS)
         require_choice("counter", self.counter, ("exact", "approximate"))
         if self.counter == "approximate" and self.inputs < 4:
             raise ParameterError(f"counter=approximate needs at least 4 inputs, not {self.inputs}")
-        return super().keywords() | {"approximate": self.counter == "approximate"}
+        return super().offered() | {"approximate": self.counter == "approximate"}
 
     @property
     def ways(self) -> Floats:
         """What theory says that the counter makes of its inputs."""
-        return counter_ways(self.inputs, self.keywords()["approximate"])
+        return counter_ways(self.inputs, self.offered()["approximate"])

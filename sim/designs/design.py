@@ -163,9 +163,15 @@ class Design(ABC):
         return " ".join([self.title, *changed])
 
     @property
+    def keywords(self) -> dict[str, Any]:
+        """The parameters that a user's own code declares. Each hides any field of its name."""
+        return {}
+
+    @property
     def parameters(self) -> dict[str, Any]:
         """Everything that `with_parameters` can change."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != FIXED}
+        ours = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != FIXED}
+        return ours | self.keywords
 
     def with_parameters(self, **changes: Any) -> Self:
         """A copy with other parameters."""

@@ -71,12 +71,7 @@ class OwnDesign(StreamDesign):
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """The parameters that are the user's own."""
         return {**self._keywords, **self.arguments}
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return {**super().parameters, **self.keywords}
 
     @property
     def copyable(self) -> bool:

@@ -57,9 +57,9 @@ class ReluAccumulator(ActivationDesign, WithCounter):
     states: int = default(make, "states")
     length_width: int = LENGTH_WIDTH
 
-    def keywords(self) -> dict[str, Any]:
+    def offered(self) -> dict[str, Any]:
         require_range("length_width", self.length_width, 1, 32)
-        return super().keywords() | {"max_bits": 2**self.length_width - 1}
+        return super().offered() | {"max_bits": 2**self.length_width - 1}
 
     @property
     def law(self) -> LawOf | None:
@@ -80,8 +80,8 @@ class ReluFeedback(StateMachine, WithCounter):
     credit: int | None = None
     lead: int | None = None
 
-    def keywords(self) -> dict[str, Any]:
-        return super().keywords() | {"even": self.source in EVEN}
+    def offered(self) -> dict[str, Any]:
+        return super().offered() | {"even": self.source in EVEN}
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -95,6 +95,16 @@ def test_an_argument_with_a_default_is_a_parameter():
     assert design.takes[0].levels == 65
 
 
+def test_an_argument_may_have_the_name_of_a_parameter():
+    area = circuit(lambda width, source, precision=0.5: precision * width * source)
+    given = {"width": np.array([0.25, 0.75]), "source": np.array([0.5, 0.5])}
+    for design in (area, area.twin(), load_design(area, width=8, source="sobol")):
+        assert run(design, **given, bits=1024) == pytest.approx(area(**given), abs=0.005)
+    assert run(area, width=1, source=1, precision=0.25) == pytest.approx(0.25, abs=0.005)
+    # Beside a table, the keyword is the parameter: with one bit, 0.3 and 0.6 are both a half.
+    assert run(area, [[0.3, 0.6]], width=1, bits=1024) == pytest.approx(0.125, abs=0.005)
+
+
 def test_one_circuit_can_call_another():
     square = circuit(lambda x: x * x)
     assert outputs(circuit(lambda y: square(1 - y)), np.array([[0.25]]), 64)[0] == 0.5625
@@ -200,7 +210,6 @@ def deep(x, y, steps=100):
         (lambda: circuit((0, 1)), "under its input's name"),
         (lambda: circuit(lambda *x: x), "a name of its own"),
         (lambda: circuit(lambda: 1), "from 1 to 1,024 inputs"),
-        (lambda: circuit(lambda x, width=2: x), "has a parameter width"),
         (lambda: circuit(lambda x: None), "must return"),
         (lambda: circuit(lambda x: {"a b": x}), "identifier"),
         (lambda: circuit(deep).with_parameters(steps=101), "100 in a row"),

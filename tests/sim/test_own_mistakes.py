@@ -53,6 +53,21 @@ def test_a_signed_input_is_named():
         sweep(Delayed, sign=True)
 
 
+def test_an_input_that_is_named_as_a_parameter_can_be_given():
+    class Both(wiring.Component):
+        width: In(1)
+        source: In(1)
+        o: Out(1)
+
+        def elaborate(self, platform):
+            m = Module()
+            m.d.comb += self.o.eq(self.width & self.source)
+            return m
+
+    assert run(Both, width=0.5, source=0.5, bits=20_000) == pytest.approx(0.25, abs=0.015)
+    assert run("rerandomiser", value=0.25, hold=0, bits=20_000) == pytest.approx(0.25, abs=0.03)
+
+
 def test_an_integrator_of_any_name_is_harness():
     assert list(faults(Delayed, bits=16, runs=2).registers) == ["past"]
 

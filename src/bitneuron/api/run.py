@@ -32,7 +32,10 @@ def run(
     refuses results that are far from its formula.
     """
     found = load_design(design)
-    found = load_design(found, **{k: keywords.pop(k) for k in found.parameters if k in keywords})
+    # A user's own parameters can change the inputs, and an input may have a parameter's name.
+    found = load_design(found, **{k: keywords.pop(k) for k in found.keywords if k in keywords})
+    names = found.parameters.keys() - (arrays(found.takes) if data is None else ())
+    found = load_design(found, **{k: keywords.pop(k) for k in names & keywords.keys()})
     groups = Reading.__annotations__ if data is not None else arrays(found.takes)
     given = {name: keywords.pop(name) for name in groups if name in keywords}
     load_design(found, **keywords)  # Refuses whatever is left.

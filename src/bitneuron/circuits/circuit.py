@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, overload
 
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitneuron.circuits.formula import Formula
-from bitneuron.circuits.rig import CircuitRig
+from bitneuron.circuits.ports import inputs_of
+from bitneuron.circuits.rig import MAX_CIRCUIT_WIDTH, CircuitRig
 from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
 from bitneuron.circuits.twin import BinaryTwin
 from bitneuron.hdl.weighted_sum import PRECISION
@@ -18,7 +19,7 @@ from bitneuron.sim.designs.design import FIXED, Quantity
 from bitneuron.sim.designs.own_base import TOLERANCE
 from bitneuron.sim.designs.stream import Curve, StreamDesign
 from bitneuron.support.aliases import Floats
-from bitneuron.support.errors import BitneuronError
+from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.text import TextTable
 from bitneuron.support.user_code import blaming, defined_at
 
@@ -32,7 +33,7 @@ class Circuit(StreamDesign):
     Inputs are rounded to `width` bits of their ranges, and weights to `precision` bits. Curves
     have four bits fewer. `source` makes the inputs' streams. Without `decorrelate`, blocks are
     wired up whatever their inputs' correlation, which shows what goes wrong. The function's
-    arguments that have a default and no range are parameters too.
+    arguments that have a default and no range are parameters too, and hide any of these by name.
     """
 
     name = "circuit"
@@ -54,12 +55,8 @@ class Circuit(StreamDesign):
         return getattr(self.function, "__name__", self.name)
 
     @property
-    def parameters(self) -> dict[str, Any]:
-        return super().parameters | {
-            name: value
-            for name, value in self.constants.items()
-            if isinstance(value, int | float | str)
-        }
+    def keywords(self) -> dict[str, Any]:
+        return {k: v for k, v in self.constants.items() if isinstance(v, int | float | str)}
 
     def with_parameters(self, **changes: Any) -> Self:
         own = {name: changes.pop(name) for name in self.constants if name in changes}
@@ -71,12 +68,16 @@ class Circuit(StreamDesign):
         return trace(self.function, self.input_ranges, self.constants)
 
     def rig(self) -> CircuitRig:
-        return CircuitRig(self.formula, **super().parameters)
+        return CircuitRig(self.formula, self.width, self.precision, self.source, self.decorrelate)
 
     @cached_property
-    def _ports(self) -> tuple[tuple[Quantity, ...], tuple[Quantity, ...]]:
-        rig = self.rig()
-        return rig.takes, rig.gives
+    def takes(self) -> tuple[Quantity, ...]:
+        require_range("width", self.width, 1, MAX_CIRCUIT_WIDTH)
+        return inputs_of(self.formula, 2**self.width)
+
+    @cached_property
+    def gives(self) -> tuple[Quantity, ...]:
+        return self.rig().gives
 
     def reference(self, rows: Floats) -> Floats | None:
         return self.formula.reference(rows)
@@ -156,8 +157,6 @@ def circuit(function: Callable[..., Any] | None = None, /, **ranges: ArrayLike) 
             for name, argument in arguments.items()
             if argument.default is not argument.empty and name not in ranges
         }
-        if taken := arguments.keys() & {f.name for f in fields(Circuit) if f.metadata != FIXED}:
-            raise BitneuronError(f"every circuit has a parameter {min(taken)}: rename this one")
         inputs = {k: _checked(k, ranges.get(k, (0, 1))) for k in arguments if k not in constants}
         if not 0 < sum(ends.size // 2 for ends in inputs.values()) <= MAX_PORT_VALUES:
             raise BitneuronError(f"a circuit must have from 1 to {MAX_PORT_VALUES:,} inputs")

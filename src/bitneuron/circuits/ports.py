@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import Flow, Member
 
+from bitneuron.circuits.formula import Formula
 from bitneuron.sim.designs.design import Quantity
 
 
@@ -29,6 +30,11 @@ def quantities(
         )
         seen[name] += 1
     return tuple(found)
+
+
+def inputs_of(formula: Formula, full: int) -> tuple[Quantity, ...]:
+    """A formula's inputs, on ports where the code `full` is the top of a range."""
+    return quantities([(x.argument, x.place, x.low, x.high, full) for x in formula.inputs], "code")
 
 
 def members(carried: Sequence[Quantity], flow: Flow, width: int) -> dict[str, Member]:

@@ -26,7 +26,7 @@ class CircuitRig(Rig):
     """
 
     def __init__(
-        self, formula: Formula, *, width: int, precision: int, source: str, decorrelate: bool
+        self, formula: Formula, width: int, precision: int, source: str, decorrelate: bool
     ) -> None:
         require_range("width", width, 1, MAX_CIRCUIT_WIDTH)
         require_range("precision", precision, 6, MAX_CIRCUIT_PRECISION)
@@ -38,9 +38,7 @@ class CircuitRig(Rig):
         self.latency = max(sources.latency, *(wire.ready for wire, _, _ in streams))
         self.outputs = [parts.delayed(wire, pace, self.latency) for wire, _, _ in streams]
         self.parts = parts.parts
-        self.takes = ports.quantities(
-            [(x.argument, x.place, x.low, x.high, 2**width) for x in formula.inputs], "code"
-        )
+        self.takes = ports.inputs_of(formula, 2**width)
         self.gives = ports.quantities(
             [
                 (result.name, result.place, low, high, 1)

@@ -107,9 +107,7 @@ class BinaryCore(Block):
 
     def __init__(self, formula: Formula, width: int) -> None:
         require_range("width", width, MIN_TWIN_WIDTH, MAX_TWIN_WIDTH)
-        self.takes = ports.quantities(
-            [(x.argument, x.place, x.low, x.high, 2**width - 1) for x in formula.inputs], "code"
-        )
+        self.takes = ports.inputs_of(formula, 2**width - 1)
         self._codes = [Signal(width, name="code") for _ in self.takes]
         lowering = _Lowering(formula, width, self._codes)
         words = (lowering.word(x.node).rising().unsigned() for x in formula.results)

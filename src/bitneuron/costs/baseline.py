@@ -120,7 +120,7 @@ class Baseline(Design):
         return self.own.title
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def keywords(self) -> dict[str, Any]:
         return self.own.keywords
 
     def rig(self) -> BinaryRig:
