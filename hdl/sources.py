@@ -74,13 +74,15 @@ class Sources(Source):
     ) -> Signal:
         """A stream whose bits are 1 with the chance `value` / 2^`len(value)`.
 
-        A float is a constant chance, to 16 bits. A `mirrored` stream has an SCC of -1 with the
-        other streams of its group.
+        A float is a constant chance, to 16 bits. A signed `value` is a fraction from -1 to 1, and
+        gets its bipolar stream. A `mirrored` stream has an SCC of -1 with the others of its group.
         """
         if isinstance(value, float):
             if not 0 <= value <= 1:
                 raise ParameterError(f"a stream's chance must be from 0 to 1, not {value}")
             value = Const(min(round(value * 2**16), 2**16 - 1), 16)
+        elif value.shape().signed:
+            value = Cat(value[:-1], ~value[-1])
         return self.add(Draw(Signal(name="stream"), len(value), kind, group, value, mirrored))
 
     def add(self, draw: Draw) -> Value:

@@ -30,8 +30,8 @@ class Quantity:
     """A named input or output, carried by the rig's `port`, or by its element `index`.
 
     On an input, the code 0 stands for `low` and the code `full` for `high`. Where the port is too
-    narrow for `full`, `top` is its largest code. On an output, a count of 0 stands for `low`, and
-    one of `full` for each bit of the stream for `high`.
+    narrow for `full`, `top` is its largest code. A signed port carries the code less `offset`. On
+    an output, a count of 0 stands for `low`, and `full` for each bit of the stream for `high`.
     """
 
     name: str
@@ -41,6 +41,7 @@ class Quantity:
     high: float = 1.0
     full: float = 1
     top: int | None = None
+    offset: int = 0
 
     @property
     def span(self) -> float:
@@ -72,6 +73,7 @@ class Quantity:
 
 def on_ports(columns: Mapping[Quantity, Integers]) -> Table:
     """Settings from the codes of inputs. The elements of an array port must be in their order."""
+    columns = {each: codes - each.offset for each, codes in columns.items()}
     table = {each.port: codes for each, codes in columns.items() if each.index is None}
     for port in dict.fromkeys(each.port for each in columns if each.index is not None):
         table[port] = np.column_stack([c for each, c in columns.items() if each.port == port])

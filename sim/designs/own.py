@@ -21,11 +21,10 @@ from bitneuron.sim.designs.stream import FINE_WIDTH, Curve, Ideal, StreamDesign
 from bitneuron.sim.designs.wrapper import Survey, Wrapper, survey
 from bitneuron.sim.fast import Unsupported
 from bitneuron.sim.fast.netlist import Netlist
-from bitneuron.sim.runners.ports import Port
 from bitneuron.sim.theory.chain import Chain, TooLarge
 from bitneuron.sim.theory.patterns import pattern_chances
 from bitneuron.support.aliases import Floats
-from bitneuron.support.user_code import UserCodeError, blaming
+from bitneuron.support.user_code import blaming
 
 CORRELATIONS = {None: 0.0, "independent": 0.0, "shared": 1.0}
 
@@ -58,17 +57,6 @@ class OwnRig(OwnDesign):
         rig = copy(rig)  # It may be the user's only instance, which must stay as it is.
         rig.shorten(min(rig.max_bits, rig.countable))
         return rig
-
-    @property
-    def takes(self) -> tuple[Quantity, ...]:
-        for name, member in self.sample.settings.items():
-            if Port.of(name, member.shape).signed:
-                raise UserCodeError(
-                    self._where,
-                    f"the input {name} is signed, but an input is a probability times 2^width: "
-                    'make it unsigned, with units = "bipolar" for values from -1 to 1',
-                )
-        return super().takes
 
     def _grouped(self, row: list[float]) -> dict[str, Any]:
         given: dict[str, Any] = {}

@@ -55,8 +55,9 @@ class StreamDesign(Design):
     """A design that can be swept.
 
     Unless a subclass says otherwise, each setting of its rig is a probability times 2^width, or if
-    it is named in `whole` a plain number, and each result counts ones. The curves then come from
-    `reference`, or `reference` from the curves: a subclass writes one of the two.
+    it is named in `whole` a plain number, and each result counts ones. Any other signed setting is
+    a fraction from -1 to 1. The curves then come from `reference`, or `reference` from the curves:
+    a subclass writes one of the two.
     """
 
     units: ClassVar[Units] = "probability"
@@ -67,15 +68,15 @@ class StreamDesign(Design):
     @cached_property
     def _ports(self) -> tuple[tuple[Quantity, ...], tuple[Quantity, ...]]:
         rig, low = self.rig(), -1.0 if self.units == "bipolar" else 0.0
-        takes = [
-            replace(each, high=2**width - 1, full=2**width - 1)
-            if each.port in self.whole
-            else replace(each, low=low, full=2**width, top=2**width - 1)
-            for each, width in _elements(rig.settings)
-            if each.port not in ("seed", "bits")
-        ]
-        gives = [replace(each, low=low) for each, _ in _elements(rig.results)]
-        return tuple(takes), tuple(gives)
+
+        def scaled(each: Quantity, port: Port) -> Quantity:
+            top, offset = 2**port.element_width - 1, port.signed << port.element_width >> 1
+            if each.port in self.whole:
+                return replace(each, low=float(-offset), high=top - offset, full=top, offset=offset)
+            return replace(each, low=-1.0 if offset else low, full=top + 1, top=top, offset=offset)
+
+        takes = (scaled(x, p) for x, p in _elements(rig.settings) if x.port not in ("seed", "bits"))
+        return tuple(takes), tuple(replace(each, low=low) for each, _ in _elements(rig.results))
 
     @property
     def takes(self) -> tuple[Quantity, ...]:
@@ -147,11 +148,11 @@ class StreamDesign(Design):
         return np.column_stack([x.value(y) for x, y in zip(self.gives, shares, strict=True)])
 
 
-def _elements(members: Mapping[str, Member]) -> Iterator[tuple[Quantity, int]]:
-    """Each number that the ports carry, with its width."""
+def _elements(members: Mapping[str, Member]) -> Iterator[tuple[Quantity, Port]]:
+    """Each number that the ports carry, with its port."""
     for name, member in members.items():
         port = Port.of(name, member.shape)
         if port.length is None:
-            yield Quantity("output" if name == "count" else name, name), port.element_width
+            yield Quantity("output" if name == "count" else name, name), port
         for k in range(port.length or 0):
-            yield Quantity(f"{name}[{k}]", name, k), port.element_width
+            yield Quantity(f"{name}[{k}]", name, k), port

@@ -98,3 +98,21 @@ class Sums(Design):
     @property
     def gives(self):
         return tuple(Quantity(f"y{k}", "sums", k) for k in range(self.count))
+
+
+class SignedProduct(Rig):
+    """The bipolar product of `x[0]` and `x[1]`, negated if the whole number `sign` is negative."""
+
+    units = "bipolar"
+    whole = ("sign",)
+
+    def __init__(self):
+        super().__init__({"x": In(signed(7)).array(2), "sign": In(signed(3)), "count": Out(20)})
+        a, b = map(self.sources.stream, self.x)
+        self.product = a ^ b ^ (self.sign >= 0)
+
+    def ideal(self, x, sign):
+        return x[0] * x[1] * (1 if sign >= 0 else -1)
+
+    def datapath(self, m):
+        self.add_integrator(m, "integrator", self.product, self.count)

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bitneuron import BitneuronError, circuit, classify, compile_network, core, export_core
 from bitneuron.hdl.verilog.module import Verilog
-from tests.cores.designs import Offsets, Sums
+from tests.cores.designs import Offsets, SignedProduct, Sums
 from tests.networks.iris import IRIS_NET, ROWS, fitted
 
 
@@ -26,6 +26,7 @@ def verdict(path, *options):
         (IRIS_NET, 64),
         (circuit(lambda x, y: (x * y, abs(x)), x=(-1, 1)), 15),
         (Offsets(), 1),
+        (SignedProduct, 40),
         (Sums(labels=("a", "b", "c")), 1),
     ],
 )

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import bitneuron
 from bitneuron import BitneuronError, exact_transfer, load_design, record, run, scc, sweep
 from tests.agreement import assert_simulators_agree
+from tests.cores.designs import SignedProduct
 
 
 class Inverter(wiring.Component):
@@ -216,3 +217,20 @@ def test_the_commands_take_named_inputs(cli, refused, tmp_path):
 def write(path, text):
     path.write_text(text)
     return path
+
+
+@pytest.mark.parametrize(("on", "bits"), [("fast", 20_000), ("amaranth", 30), ("virtual", 30)])
+def test_a_rig_takes_signed_fractions_and_whole_numbers(on, bits):
+    inputs = {"x": [[-1, 0.5], [-0.5, -0.75], [0, 1]], "sign": [3, -4, -1], "bits": bits}
+    found = run(SignedProduct, **inputs, on=on)
+    assert found == pytest.approx([-0.5, -0.375, 0], abs=4 / bits**0.5)
+    assert found.tolist() == run(SignedProduct, **inputs).tolist()
+
+
+def test_a_signed_input_has_its_range_and_is_swept_over_it():
+    result = sweep(SignedProduct, bits=1024)
+    assert result.design.shortfall is None
+    assert result["output"].distance_from_ideal < 1 / 32
+    assert set(result["output"].settings["sign"].tolist()) == set(range(-4, 4))
+    with pytest.raises(BitneuronError, match="sign must be from -4 to 3, not 4"):
+        run(SignedProduct, x=[0, 0], sign=4)

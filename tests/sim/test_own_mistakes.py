@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from amaranth import Cat, Module, Signal, signed
+from amaranth import Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -13,10 +13,10 @@ from bitneuron import BitneuronError, exact_transfer, faults, load_design, run, 
 class Delayed(bitneuron.Rig):
     """A stream through `stages` registers that no start restores, but which the fill may flush."""
 
-    def __init__(self, *, stages=2, fill=2, count=20, sign=False):
-        ports = {"p": In(signed(8) if sign else 8), "count": Out(count)}
+    def __init__(self, *, stages=2, fill=2, count=20):
+        ports = {"p": In(8), "count": Out(count)}
         super().__init__(ports, fill=fill)
-        self.stages, self.stream = stages, self.sources.stream(self.p.as_unsigned())
+        self.stages, self.stream = stages, self.sources.stream(self.p)
 
     def datapath(self, m):
         past = Signal(self.stages)
@@ -46,11 +46,6 @@ def test_a_narrow_count_limits_the_run():
     assert run(Delayed, p=1, count=8, bits=255) > 0.97
     with pytest.raises(BitneuronError, match="bits must be from 1 to 255"):
         run(Delayed, p=1, count=8, bits=300)
-
-
-def test_a_signed_input_is_named():
-    with pytest.raises(BitneuronError, match="the input p is signed"):
-        sweep(Delayed, sign=True)
 
 
 def test_an_input_that_is_named_as_a_parameter_can_be_given():

@@ -32,6 +32,7 @@ def bench(core: Core, module: str, progress: Progress = quiet) -> str:
     levels = np.array([each.levels for each in core.takes])
     codes = np.random.default_rng(core.seed).integers(levels, size=(count, len(levels)))
     codes[-2:] = 0 * levels, levels - 1
+    sent = (codes - [each.offset for each in core.takes]).tolist()
     source = files(__package__).joinpath("bench.v.jinja").read_text("utf-8")
     environment = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
@@ -40,7 +41,7 @@ def bench(core: Core, module: str, progress: Progress = quiet) -> str:
         module=module,
         core=core,
         rows=count,
-        sent=[beat for row in codes.tolist() for beat in core.inputs.pack(row)],
+        sent=[beat for row in sent for beat in core.inputs.pack(row)],
         wanted=[beat for row in answers(core, codes, progress) for beat in core.outputs.pack(row)],
     )
 

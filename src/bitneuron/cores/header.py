@@ -31,7 +31,7 @@ def _paragraphs(core: Core, module: str) -> Iterator[str]:
         yield "A row also ends when it is full. One that TLAST ends early is filled with zeros."
     rows = [
         [
-            _place(core.inputs, k, width),
+            _place(core.inputs, k, width) + " signed" * bool(each.offset),
             _quoted(each.name),
             *map(_number, (each.low, each.high, each.full, each.levels - 1)),
         ]
@@ -39,6 +39,7 @@ def _paragraphs(core: Core, module: str) -> Iterator[str]:
     ]
     caption = "code = round((value - low) / (high - low) * full), held from 0 to top"
     caption += ". It is 0 if high = low." * any(not each.span for each in core.takes) + "\n"
+    caption += "A signed input is code - (top + 1) / 2.\n" * any(x.offset for x in core.takes)
     yield f"{TextTable(caption, ['bits', 'input', 'low', 'high', 'full', 'top'], rows, 2)}\n"
 
     yield f"m_axis: {_framing(core.outputs)}"
