@@ -61,6 +61,7 @@ class OwnRig(OwnDesign):
     def _grouped(self, row: list[float]) -> dict[str, Any]:
         given: dict[str, Any] = {}
         for each, value in zip(self.takes, row, strict=True):
+            value = round(value) if each.port in self.whole else value
             given[each.port] = value if each.index is None else [*given.get(each.port, ()), value]
         return given
 

@@ -234,3 +234,9 @@ def test_a_signed_input_has_its_range_and_is_swept_over_it():
     assert set(result["output"].settings["sign"].tolist()) == set(range(-4, 4))
     with pytest.raises(BitneuronError, match="sign must be from -4 to 3, not 4"):
         run(SignedProduct, x=[0, 0], sign=4)
+
+
+def test_the_ideal_gets_the_whole_number_that_the_rig_gets():
+    design, rows = load_design(SignedProduct), np.array([[0.5, 0.5, -0.3], [0.5, 0.5, -0.7]])
+    assert design.encode(rows)["sign"].tolist() == [0, -1]
+    assert design.reference(rows).tolist() == [[0.25], [-0.25]]
