@@ -102,7 +102,7 @@ def _measure(seed: int, progress: Progress) -> dict[str, Section]:
         for name, binary in product(CONTESTS, (True, False))
     }
     # The longest go first, so that no core is left idle while one of them ends.
-    jobs, done = {"Iris": stages["Iris"]} | sides | stages, {}
+    jobs, done = {"Iris": stages["Iris"]} | sides | dict(reversed(stages.items())), {}
     with tempfile.TemporaryDirectory(prefix="bitneuron-") as scratch:
         workers = min(cpu_count(), _MOST_WORKERS)
         options = {"initializer": _prepare, "initargs": (scratch,), "idle_worker_timeout": 10}
