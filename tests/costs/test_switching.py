@@ -153,3 +153,10 @@ def test_toggles_equal_those_in_an_icarus_waveform(design, cells, tmp_path):
     wanted = sum(icarus_toggles(netlist, stimulus, lane, tmp_path) for lane in range(LANES))
     assert toggles(netlist, few) == wanted > 4 * few.clocks * LANES
     assert replace(job, stimulus=few).run()["toggles"] == wanted / LANES
+
+
+def test_toggles_are_those_of_an_ice40_on_any_board():
+    gateware = driven(product.twin(3), typical_rows(product, 16, 1), bits=1, seed=1)
+    ours, other = (CostJob.of(*gateware, find_board(x), route=False) for x in ("icestick", "ulx3s"))
+    assert ours.ice40 is None
+    assert other.ice40.board.family.name == "ice40"
