@@ -8,10 +8,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import BITNEURON, cost, cpu_timed
-from bitneuron.papers.binary.contests import contests
-from bitneuron.papers.binary.section import written
+from bitneuron.papers.binary.contests import side
+from bitneuron.papers.binary.section import section
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.progress import quiet
 
 VARIED = "states=8,16,32,64", "bits=64,256,1024", "source=lfsr,sobol,halton"
 
@@ -26,7 +25,8 @@ def search() -> None:
 
 
 def digits() -> None:
-    print(*written(contests(32, DEFAULT_SEED, quiet)).tables, sep="\n\n")
+    streams, twin = (side("digits", binary, 32, DEFAULT_SEED) for binary in (False, True))
+    print(*section([(streams, twin)]).tables, sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -96,15 +96,15 @@ def _harms(design: Design, row: Row, trial: Trial, *, harness: bool = False) -> 
     return [campaign.at_rate(rate) for rate in RATES]
 
 
-def _circuit(name: str, seed: int) -> tuple[Design, Trial, None]:
-    design = CIRCUITS[name].with_parameters(width=INPUT_WIDTH)
-    rows = typical_rows(design, FEWEST_ROWS, seed)
-    return design, Trial(rows, design.reference(rows), seed), None
-
-
 def _measure(name: str, binary: bool, hidden: int, seed: int) -> Side:
-    design, trial, exact = _circuit(name, seed) if name in CIRCUITS else _digits(hidden, seed)
-    allowed = trial.score(design, LENGTHS[name]).error or 0 if exact is None else exact + MARGIN
+    if name in CIRCUITS:
+        design: Design = CIRCUITS[name].with_parameters(width=INPUT_WIDTH)
+        rows = typical_rows(design, FEWEST_ROWS, seed)
+        trial, exact = Trial(rows, design.reference(rows), seed), None
+        allowed = trial.score(design, LENGTHS[name]).error or 0
+    else:
+        design, trial, exact = _digits(hidden, seed)
+        allowed = exact + MARGIN
     with ThreadPoolExecutor(1) as executor:
         search = CostSearch(find_board(ICE40_BOARD), executor, route=False)
         if binary:
