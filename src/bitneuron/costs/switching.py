@@ -18,6 +18,8 @@ from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.support.errors import BitneuronError
 
 _WORD, _WORDS_AT_ONCE = 32, 1 << 21
+_CELLS_A_SIGNAL = 64
+_GATES = {"SB_LUT4", "SB_CARRY"}
 _FLIP_FLOPS = {f"SB_DFF{enable}{force}" for enable in ("", "E") for force in ("", "SR", "SS")}
 
 
@@ -37,30 +39,42 @@ class _Chip(Block):
         nets: dict[int, Value] = defaultdict(lambda: Signal(name=""), {0: Const(0), 1: Const(1)})
         given = (bit for name in self._inputs for bit in Value.cast(getattr(self, name)))
         nets |= {net: bit for net, bit in zip(self._netlist.inputs, given, strict=True) if net}
-        for cell in self._netlist.cells:
-            pins = {
+        # A signal and a statement for each cell would take Amaranth 40% longer.
+        words = []
+        for domain, kinds in (("comb", _GATES), ("sync", _FLIP_FLOPS)):
+            cells = [cell for cell in self._netlist.cells if cell.type in kinds]
+            for first in range(0, len(cells), _CELLS_A_SIGNAL):
+                some = cells[first : first + _CELLS_A_SIGNAL]
+                words.append((domain, word := Signal(len(some), name=""), some))
+                nets |= zip((net for x in some for (net,) in x.outputs.values()), word, strict=True)
+
+        def pins(cell: YosysCell) -> dict[str, Value]:
+            return {
                 name: nets[some[0]] if len(some) == 1 else Cat(nets[net] for net in some)
                 for name, some in {**cell.inputs, **cell.outputs}.items()
             }
-            _add(m, cell, pins)
+
+        for domain, word, some in words:
+            m.d[domain] += word.eq(Cat(_output(cell, pins(cell)) for cell in some))
+        for cell in self._netlist.cells:
+            if cell.type == "SB_RAM40_4K":
+                _add_ram(m, cell, pins(cell))
+            elif cell.type not in _GATES | _FLIP_FLOPS:
+                raise BitneuronError(f"cannot count the toggles of a {cell.type} cell")
         m.d.comb += self.nets.eq(Cat(nets[net] for net in self._shown))
         return m
 
 
-def _add(m: Module, cell: YosysCell, pins: dict[str, Value]) -> None:
+def _output(cell: YosysCell, pins: dict[str, Value]) -> Value:
+    """What a gate gives, or a flip-flop takes on the next edge."""
     if cell.type == "SB_LUT4":
         table, index = Const(cell.number("LUT_INIT"), 16), (pins[f"I{k}"] for k in range(4))
-        m.d.comb += pins["O"].eq(table.bit_select(Cat(index), 1))
-    elif cell.type == "SB_CARRY":
-        m.d.comb += pins["CO"].eq(Mux(pins["I0"] ^ pins["I1"], pins["CI"], pins["I0"]))
-    elif cell.type in _FLIP_FLOPS:
-        following = pins["D"] & ~pins["R"] if "R" in pins else pins["D"]
-        following = following | pins["S"] if "S" in pins else following
-        m.d.sync += pins["Q"].eq(Mux(pins["E"], following, pins["Q"]) if "E" in pins else following)
-    elif cell.type == "SB_RAM40_4K":
-        _add_ram(m, cell, pins)
-    else:
-        raise BitneuronError(f"cannot count the toggles of a {cell.type} cell")
+        return table.bit_select(Cat(index), 1)
+    if cell.type == "SB_CARRY":
+        return Mux(pins["I0"] ^ pins["I1"], pins["CI"], pins["I0"])
+    following = pins["D"] & ~pins["R"] if "R" in pins else pins["D"]
+    following = following | pins["S"] if "S" in pins else following
+    return Mux(pins["E"], following, pins["Q"]) if "E" in pins else following
 
 
 def _add_ram(m: Module, cell: YosysCell, pins: dict[str, Value]) -> None:
