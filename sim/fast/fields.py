@@ -45,7 +45,7 @@ class Fields:
         if array.dtype == object:
             parts = [array >> low & (1 << LIMB) - 1 for low in range(0, port.element_width, LIMB)]
             array = np.stack(parts, axis=-1).astype(np.int64)
-        self._add(port, places, np.moveaxis(array.reshape(*self._grid, len(places)), -1, 0))
+        self._add(port, places, array.reshape(*self._grid, len(places)).transpose(2, 0, 1))
 
     def give(self, port: Port, places: list[int]) -> Callable[[], Values]:
         """Add an output, and return the function that has its values once they are there."""
@@ -60,7 +60,7 @@ class Fields:
                 elements = np.zeros((len(places) // count, *self._grid), object)
                 for k in range(count):
                     elements += numbers[k::count].astype(object) << k * LIMB
-            return np.moveaxis(elements, 0, -1).reshape(*self._leading, *port.axes)
+            return elements.transpose(1, 2, 0).reshape(*self._leading, *port.axes)
 
         return values
 

@@ -36,7 +36,7 @@ CLOCKS_WORTH_COMPILING = 50_000
 """Compiling a gate takes about as long as interpreting it this many times."""
 CLOCKS_WORTH_TUNING = 500_000
 """The same for a shortcut, which is several times as large, and saves about half of each clock."""
-OPS_PER_INSTRUCTION = 1.5
+OPS_PER_INSTRUCTION = 1
 """How many operations on slots take as long as one instruction on words."""
 _OPS_PER_PORT = 500
 _OPS_PER_INTERPRETED_ROW = 8
@@ -195,7 +195,7 @@ class Kernel:
         chosen, own = self.target, None
         if way == "words":
             words = scalar.Scalar(self._logic, self._bits, self.recorded, chosen)
-            code = chosen.compile(module([words.settle, words.clock]))
+            code = chosen.compile(module([words.settle, words.clock]), tidy=True)
             return chosen, None, Compiled([code]), words.layout
         if way == "narrow" and chosen.lanes > _NARROW:
             chosen = replace(chosen, lanes=_NARROW)

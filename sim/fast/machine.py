@@ -196,9 +196,11 @@ class Machine:
         if clocking and code.tuned is not None and len(flips) == 1 and not len(ins):
             stages, tile = code.tuned, clocks
         program = code.design.clock if clocking else code.design.settle
+        interpreted = not (clocking and compiled.objects)
 
         def run(batches: tuple[int, int]) -> None:
-            wires, own = aligned(compiled.wire_bytes), aligned(compiled.own_bytes)
+            scratch = aligned(clocking * (compiled.wire_bytes + compiled.own_bytes))
+            wires = scratch.ctypes.data
             job = Job(
                 self._memory.ctypes.data,
                 code.layout.size,
@@ -210,9 +212,9 @@ class Machine:
                 stages.ctypes.data,
                 len(stages),
                 code.design.shared.ctypes.data,
-                wires.ctypes.data,
+                wires,
                 compiled.clock_bytes,
-                (own if clocking and compiled.objects else program).ctypes.data,
+                program.ctypes.data if interpreted else wires + compiled.wire_bytes,
                 ins.ctypes.data,
                 len(ins),
                 outs.ctypes.data,

@@ -72,10 +72,7 @@ class Scalar:
         self._places = {name: self._limbs(name) for name in pins}
         records = {name: self._limbs(name) for name in recorded}
         registers = {k: self.cells[k] for k in state if self.cells[k].op in REGISTERS}
-        first = self._size
         self._state = {k: self._allocate(_row_bytes(cell)) for k, cell in registers.items()}
-        # Registers are read from a copy, so that each can be written as soon as it is worked out.
-        self._registers = range(first, self._allocate(self._size - first))
         addresses = [np.empty(0, np.int64)]
         for index, bits in state.items():
             cell, row_bytes = self.cells[index], _row_bytes(self.cells[index])
@@ -110,9 +107,7 @@ class Scalar:
 
     def _save(self, f: Routine, pins: dict[str, list[int]]) -> None:
         """Begin an evaluation in `f`, and save `pins`."""
-        self.f, self._memory, held = f, f.parameters[0], self._registers
-        copy = self._memory + held.stop, self._memory + held.start, len(held), f.of(0, "i1")
-        f.call("llvm.memcpy.p0.p0.i64", *copy)
+        self.f, self._memory = f, f.parameters[0]
         self._values: dict[int, Value] = {}
         self._inputs: dict[int, tuple[Value, int]] = {}
         for name, pin in self.logic.inputs.items():
@@ -136,6 +131,7 @@ class Scalar:
     def _update(self, index: int, register: Cell) -> None:
         """If it usually holds its value, what it alone needs is behind a branch."""
         (data,), f = register.inputs, self.f
+        self._compute((index << 16,))  # Whatever comes later needs the old value.
         source, changes = self.cells[data[0] >> 16], f.of(1, "i1")
         if (
             source.op == "assign"
@@ -199,8 +195,11 @@ class Scalar:
         if cell.op == "read":
             return self._row(cell).load(f"i{8 * _row_bytes(cell)}").sized(cell.width)
         if cell.op in REGISTERS:
-            copy = self._memory + (self._state[index] + len(self._registers))
-            return copy.load(f"i{8 * _row_bytes(cell)}").sized(cell.width)
+            return (
+                (self._memory + self._state[index])
+                .load(f"i{8 * _row_bytes(cell)}")
+                .sized(cell.width)
+            )
         if cell.op == "assign":
             value = self._word(cell.inputs[0])
             for test, nets, low in zip(cell.inputs[1], cell.inputs[2:], cell.detail, strict=True):

@@ -62,7 +62,11 @@ class Port:
             raise ParameterError(f"{self.name} must have {self.length} elements")
         low = -(1 << self.element_width - 1) if self.signed else 0
         high = low + (1 << self.element_width) - 1
-        for extreme in (int(array.min()), int(array.max())) if array.size else ():
+        # One pass over a long stream is enough to clear it, unless some number is negative.
+        clear = not array.size or (
+            array.dtype != object and 0 <= int(np.bitwise_or.reduce(array, None)) <= high
+        )
+        for extreme in () if clear else (int(array.min()), int(array.max())):
             if not low <= extreme <= high:
                 raise ParameterError(
                     f"{self.name} must be from {low:,} to {high:,}, not {extreme:,}"
