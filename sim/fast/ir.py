@@ -219,12 +219,11 @@ class Routine:
         # A table that ignores an input may still mention it in its cheapest formula.
         values = {0: zero, ONES: self.of(-1, self.vector)}
         values.update(zip(INPUT_TABLES, (*operands, zero, zero, zero), strict=False))
-        if self.target.has_ternary_logic and len(operands) == 3:
-            name, constant = (
-                f"llvm.x86.avx512.pternlog.q.{self.target.lanes}",
-                self.of(table, "i32"),
-            )
-            return self.call(name, *operands[::-1], constant, returns=self.vector)
+        plain = table in values or {*_formulas()[table][1:]} <= {*INPUT_TABLES}
+        if self.target.has_ternary_logic and not plain:
+            name = f"llvm.x86.avx512.pternlog.q.{self.target.lanes}"
+            three = (*operands, *operands, *operands)[2::-1]
+            return self.call(name, *three, self.of(table, "i32"), returns=self.vector)
 
         def formula(table: int) -> Value:
             if table not in values:
