@@ -8,6 +8,7 @@ import fnmatch
 import re
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from statistics import geometric_mean
 
 import numpy as np
@@ -88,10 +89,17 @@ def rates(rig: Rig) -> list[float]:
         while (seconds := run(peer, 1, bits, 1)[0]) < SECONDS_A_RUN and bits < rig.max_bits:
             bits = min(4 * bits, rig.max_bits)
         sampled = min(WIDE, max(3, round(3 * SECONDS_A_RUN / seconds)))
-        # Until all that a long run would compile has been compiled.
+
+        def loaded(rows: int) -> tuple[float, Table]:
+            """On a new load of the code, as each of Verilator's runs is. Its place can matter."""
+            with FastRunner(rig, threads=1) as runner:
+                return run(runner, rows, bits, 2)
+
+        # Until all that a long run would compile is in the cache.
         run(fast, WIDE, bits, 1 + CLOCKS_WORTH_TUNING // rig.clocks(bits) // 2)
         run(fast, 1, bits, 1)
-        timings = [run(peer, sampled, bits), run(fast, WIDE, bits), run(fast, 1, bits)]
+        timings = [run(peer, sampled, bits)]
+        timings += [min(map(loaded, [rows] * 3), key=itemgetter(0)) for rows in (WIDE, 1)]
     for _, results in timings[1:]:
         for name, column in results.items():
             np.testing.assert_array_equal(

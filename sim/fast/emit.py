@@ -1,6 +1,6 @@
 """LLVM's assembly for a circuit, as many small functions, so that compile time stays linear."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -30,6 +30,13 @@ class Shortcut(NamedTuple):
     own_bytes: int
 
 
+def run_stages(f: Routine, names: Iterable[str], clocks: Value) -> Value:
+    """Have the stage `f` run a tile. Return its clocks, which a guard may have cut short."""
+    for name in names:
+        clocks = f.call(name, *f.parameters[:-1], clocks, returns="i64")
+    return clocks
+
+
 class Emitter:
     """The `functions` of a circuit's stages, which are best run for a `tile` of clocks in turn.
 
@@ -49,13 +56,7 @@ class Emitter:
         self.functions: list[Routine] = []
         self.own_bytes = 0
         for each, stage in zip(self.names, staged.stages, strict=True):
-            self._stage(each, schedule(circuit, stage, staged.places), stage.guard)
-
-    def run(self, f: Routine, clocks: Value) -> Value:
-        """Have the stage `f` run a tile. Return its clocks, which the guard may have cut short."""
-        for name in self.names:
-            clocks = f.call(name, *f.parameters[:-1], clocks, returns="i64")
-        return clocks
+            self._stage(each, schedule(circuit, stage, tuned=True), stage.guard)
 
     def _stage(self, name: str, blocks: list[BasicBlock], guard: int | None) -> None:
         f, parts = Routine(self.target, name, *STAGE), [blocks] if guard else list(_parts(blocks))

@@ -16,12 +16,12 @@ import numpy as np
 from amaranth import Elaboratable
 
 from bitneuron.sim.fast import runtime, scalar, target
-from bitneuron.sim.fast.compiler import compile_slices, slice_logic
 from bitneuron.sim.fast.ir import module
 from bitneuron.sim.fast.layout import PORTS, BatchLayout, Compiled, Sliced
 from bitneuron.sim.fast.logic import CombinationalLoop, Logic
 from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
+from bitneuron.sim.fast.program import slice_logic
 from bitneuron.sim.fast.recipes import recipe_of, sources
 from bitneuron.sim.fast.target import Library, Target
 from bitneuron.support.aliases import Integers
@@ -31,6 +31,8 @@ from bitneuron.support.errors import require_choice
 from bitneuron.support.progress import Progress, quiet
 
 T = TypeVar("T")
+_Made = tuple[Target, Sliced | None, Compiled, BatchLayout | None]
+"""The arguments of a `Code`, without the design if it is one that the kernel has."""
 
 CLOCKS_WORTH_COMPILING = 50_000
 """Compiling a gate takes about as long as interpreting it this many times."""
@@ -72,15 +74,14 @@ class Code:
         layout: BatchLayout | None = None,
     ) -> None:
         self.design, self.compiled, self.layout = design, compiled, layout or design.layout
-        library = _runtime(chosen)
+        self.target, library = chosen, _runtime(chosen)
         if compiled.objects:
             library = Library(chosen, [*library.objects, *compiled.objects])
         self._library, self.in_words = library, layout is not None
         self.first_lane = np.empty(0, np.uint8)
         """In words, a lane at power-on, once a machine has carried it over from slots."""
         self.drive = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library.address("drive"))
-        names = [f"stage{k}" for k in range(compiled.stages)] if compiled.objects else ["interpret"]
-        self.stages = np.array(list(map(library.address, names)))
+        self.stages = np.array(list(map(library.address, compiled.names)))
         self.tuned = np.array([library.address("tuned")]) if compiled.tuned else None
         self.settle = np.array([library.address("settle" if layout else "interpret")])
         self.ops = len(design.clock) * (1 if compiled.objects else _OPS_PER_INTERPRETED_ROW)
@@ -145,7 +146,7 @@ class Kernel:
             require_choice("input", name, self.inputs)
         self.state = StateNames((self._logic.cells[k], bits) for k, bits in self._bits.items())
 
-        self.interpreted = Code(self.target, design, Compiled([]))
+        self.interpreted = Code(self.target, design, Compiled([], ["interpret"]))
         self._codes: dict[str, Code] = {}
         self._clocks = 0
 
@@ -164,18 +165,30 @@ class Kernel:
         if not (look or self._codes or self._clocks >= CLOCKS_WORTH_COMPILING):
             return self.interpreted
         way = "wide" if lanes > _NARROW else "narrow" if lanes > self._lanes_in_words else "words"
-        tiers = [(True, CLOCKS_WORTH_TUNING)] * (way != "words") + [(False, CLOCKS_WORTH_COMPILING)]
-        for tuned, price in tiers:
-            name, worth = f"{way}-tuned" if tuned else way, self._clocks >= price
-            if name not in self._codes and (worth or look):
-                with suppress(_NotCached):
-                    make = partial(self._compile, way, tuned, worth)
-                    chosen, own, compiled, layout = _kept(name, self._key, self.target, make)
-                    design = own or self.interpreted.design
-                    self._codes[name] = Code(chosen, design, compiled, layout)
-            if name in self._codes:
-                return self._codes[name]
-        return self.interpreted
+        code = self._compiled(way, CLOCKS_WORTH_COMPILING, look, partial(self._compile, way))
+        if code and way != "words" and not self.recorded:
+            tuning = partial(self._tune, code)
+            code = self._compiled(f"{way}-tuned", CLOCKS_WORTH_TUNING, look, tuning, code) or code
+        return code or self.interpreted
+
+    def _compiled(
+        self, name: str, price: int, look: bool, make: Callable[[], _Made], on: Code | None = None
+    ) -> Code | None:
+        """Code that has been made, or is worth its `price`, or that a `look` in the cache finds."""
+
+        @without_collection()
+        def if_worth() -> _Made:
+            if self._clocks < price:
+                raise _NotCached
+            self.progress("compiling", 0)
+            return make()
+
+        if name not in self._codes and (look or self._clocks >= price):
+            with suppress(_NotCached):
+                chosen, own, compiled, layout = _kept(name, self._key, self.target, if_worth)
+                design = own or (on or self.interpreted).design
+                self._codes[name] = Code(chosen, design, compiled, layout)
+        return self._codes.get(name)
 
     @cached_property
     def _lanes_in_words(self) -> float:
@@ -184,21 +197,20 @@ class Kernel:
         ops = len(program) + _OPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
         return ops / OPS_PER_INSTRUCTION / scalar.cost(self._logic)
 
-    @without_collection()
-    def _compile(
-        self, way: str, tuned: bool, worth: bool
-    ) -> tuple[Target, Sliced | None, Compiled, BatchLayout | None]:
-        """The arguments of a `Code`, without the design if it is the interpreter's."""
-        if not worth:
-            raise _NotCached
-        self.progress("compiling", 0)
+    def _compile(self, way: str) -> _Made:
+        from bitneuron.sim.fast.compiler import compile_slices
+
         chosen, own = self.target, None
         if way == "words":
             words = scalar.Scalar(self._logic, self._bits, self.recorded, chosen)
             code = chosen.compile(module([words.settle, words.clock]), tidy=True)
-            return chosen, None, Compiled([code]), words.layout
+            return chosen, None, Compiled([code], [words.clock.name]), words.layout
         if way == "narrow" and chosen.lanes > _NARROW:
             chosen = replace(chosen, lanes=_NARROW)
             own, _ = slice_logic(self._logic, self.recorded, _NARROW)
-        compiled = compile_slices(self._logic, self.recorded, chosen, self.progress, tuned=tuned)
-        return chosen, own, compiled, None
+        return chosen, own, compile_slices(self._logic, self.recorded, chosen, self.progress), None
+
+    def _tune(self, code: Code) -> _Made:
+        from bitneuron.sim.fast.compiler import tune
+
+        return code.target, None, tune(self._logic, code.compiled, code.target, self.progress), None

@@ -124,14 +124,15 @@ class Sliced:
 
 @dataclass(frozen=True)
 class Compiled:
-    """Machine code for a clock, in `stages`. `homes` has the stage of each column of the state.
+    """Machine code for a clock, in stages of these `names`.
 
-    Beside a batch, it needs `wire_bytes`, of which each clock of a tile takes `clock_bytes`, and
-    `own_bytes`. If it is `tuned`, the function of that name does the work of all the stages.
+    `homes` has the stage of each column of the state. Beside a batch, the code needs `own_bytes`,
+    and `wire_bytes`, of which each clock of a tile takes `clock_bytes`. If it is `tuned`, the
+    function of that name does the work of all the stages.
     """
 
     objects: list[bytes]
-    stages: int = 1
+    names: list[str]
     homes: Integers | None = None
     clock_bytes: int = 0
     wire_bytes: int = 0

@@ -6,7 +6,7 @@ The slices then hold only the data. A ROM that the control reads costs them no p
 import numpy as np
 
 from bitneuron.sim.fast.control import Control
-from bitneuron.sim.fast.emit import Emitter, Shortcut
+from bitneuron.sim.fast.emit import Emitter, Shortcut, run_stages
 from bitneuron.sim.fast.ir import Routine, Value
 from bitneuron.sim.fast.layout import IN_USE, limbs
 from bitneuron.sim.fast.logic import Cell, Logic
@@ -16,8 +16,9 @@ from bitneuron.sim.fast.scalar import Scalar
 from bitneuron.sim.fast.target import Target
 
 
-def lockstep(logic: Logic, control: Control, target: Target) -> Shortcut:
+def lockstep(logic: Logic, plain: Lowering, target: Target) -> Shortcut:
     """It runs all the clocks, or none if the control differs between lanes."""
+    control = Control(logic, plain.registers)
     lowered = Lowering(logic, (), target.lanes, usual=True, without=control.cells)
     circuit, (words, bits) = lowered.circuit, _in_words(lowered, control, target)
     # The slices get each byte of the words that they need as eight masks.
@@ -51,7 +52,7 @@ def lockstep(logic: Logic, control: Control, target: Target) -> Shortcut:
                 levels = (lane + byte).load("i8").cast("bitcast", "<8 x i1>")
                 (now + 8 * first).store(levels.cast("sext", "<8 x i64>"))
             f.call(words.clock.name, lane, *f.parameters[1:-1], 1)
-        data.run(f, clocks)
+        run_stages(f, data.names, clocks)
     with f.loop(0, len(bits)) as k:
         slot, word, bit = entry(k)
         slot[0] = (f.of(0) - (word.load() >> bit & 1)).splat()

@@ -54,7 +54,7 @@ def cost(logic: Logic) -> float:
 
 
 class Scalar:
-    """The `layout` of one lane, and the stages `clock`, which is named `name` and 0, and `settle`.
+    """The `layout` of one lane, and the stages `settle` and `clock`, which has the `name`.
 
     `state` gives the bits of each cell that holds state, in the order of the state's columns.
     """
@@ -88,7 +88,7 @@ class Scalar:
         writes = [cell for cell in self.cells if cell.op == "write" and cell.inputs[1]]
         words = [pin.nets for pin in pins.values()], *(cell.inputs for cell in self.cells)
         self._users = Counter(k for each in words for k in {n >> 16 for nets in each for n in nets})
-        self.settle, self.clock = (Routine(target, each, *STAGE) for each in ("settle", f"{name}0"))
+        self.settle, self.clock = (Routine(target, each, *STAGE) for each in ("settle", name))
         self._save(self.settle, outputs)
         with self.clock.loop(0, self.clock.parameters[-1]):
             self._save(self.clock, records)

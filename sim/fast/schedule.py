@@ -11,12 +11,13 @@ Registers are updated in place. One that a later group still reads is copied fir
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bitneuron.sim.fast.circuit import GateCircuit, Register
 from bitneuron.sim.fast.gates import A
+from bitneuron.sim.fast.order import short_lived
 from bitneuron.sim.fast.stages import ClockStage
 
 _WORTH_A_BRANCH = 3
@@ -88,19 +89,17 @@ def _groups(registers: list[Register]) -> list[_Group]:
     return groups
 
 
-def schedule(
-    circuit: GateCircuit, stage: ClockStage, places: Mapping[int, int] | None = None
-) -> list[BasicBlock]:
+def schedule(circuit: GateCircuit, stage: ClockStage, *, tuned: bool = False) -> list[BasicBlock]:
     """The blocks of a stage. The first changes nothing, and works out its guard and all tests.
 
-    With the `places` of `ClockStages`, the gates' order leaves few values to hold at once.
+    If `tuned`, the gates are in an order for machine code.
     """
 
-    def computes(nodes: Iterable[int], copies: dict[int, int]) -> list[Compute]:
-        found = [Compute(node, graph.tables[node], graph.fanins[node]) for node in nodes]
-        if places:
-            found = list(_short_lived(sorted(found, key=lambda each: places.get(each.node, -1))))
-        found = [compute for compute in found if compute.node not in circuit.slots]
+    def computes(nodes: Sequence[int], copies: dict[int, int]) -> list[Compute]:
+        ordered = short_lived(graph, nodes) if tuned else nodes
+        found = [
+            Compute(n, graph.tables[n], graph.fanins[n]) for n in ordered if n not in circuit.slots
+        ]
         if copies:
             found = [c._replace(fanins=tuple(copies.get(f, f) for f in c.fanins)) for c in found]
         return found
@@ -117,10 +116,10 @@ def schedule(
     first, sections = [BasicBlock(ALWAYS, [*computes(shared.nodes, {})])], []
     for group in _fewest_copies(groups, changes, reads) + last:
         copies = {node: graph.add(A, (node,)) for node in sorted(reads[group] & changed)}
-        first.append(BasicBlock((group.enable, None, None), [*computes(copies.values(), {})]))
+        first.append(BasicBlock((group.enable, None, None), [*computes([*copies.values()], {})]))
         for tests, stores in group.versions.items():
             needed = [*stores.values(), *(n for write in group.writes for n in graph.fanins[write])]
-            ops = computes(graph.cone(needed, within=set(group.nodes)), copies)
+            ops = computes(graph.cone(stage.order + needed, within=set(group.nodes)), copies)
             ops += computes(group.writes, copies)
             sections.append(BasicBlock(tests, _with_stores(ops, stores, node_at)))
         changed |= changes.get(group, set())
@@ -165,38 +164,6 @@ def _fewest_copies(
         for group in cost:
             cost[group] -= overlap[group][taken] - overlap[taken][group]
     return order
-
-
-def _short_lived(computes: list[Compute]) -> Iterator[Compute]:
-    """`computes`, with a gate brought forward wherever that leaves no more values to hold."""
-    waiting = {compute.node: compute for compute in computes}
-    users: dict[int, set[int]] = defaultdict(set)
-    for compute in computes:
-        for fanin in compute.fanins:
-            users[fanin].add(compute.node)
-    held: set[int] = set()
-
-    def frees(gate: Compute) -> bool:
-        if gate.table is None or not all(f in held or ready(f) for f in gate.fanins):
-            return False
-        change = sum((len(users[f]) > 1) - (f in held) for f in gate.fanins)
-        return change + bool(users[gate.node]) <= 0
-
-    def ready(fanin: int) -> bool:
-        return fanin not in waiting and len(users[fanin]) == 1
-
-    for first in computes:
-        stack = [first.node]
-        while stack:
-            if stack[-1] not in waiting:
-                stack.pop()
-            elif (compute := waiting[stack.pop()]) is first or frees(compute):
-                yield waiting.pop(compute.node)
-                for node in (*compute.fanins, compute.node):
-                    held.add(node)
-                    users[node].discard(compute.node)
-                    if len(users[node]) <= 2:
-                        stack += users[node]
 
 
 def _with_stores(

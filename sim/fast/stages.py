@@ -30,6 +30,8 @@ class ClockStage:
     write_enable: int | None = None
     memories: set[int] = field(default_factory=set)
     guard: int | None = None
+    order: list[int] = field(default_factory=list)
+    """Nodes that are best worked out first, in this order."""
 
 
 def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iterator[list[int]]:
@@ -57,9 +59,8 @@ def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iter
                 yield component
 
 
-def _places(components: Iterable[list[int]], needs: Callable[[int], list[int]]) -> dict[int, int]:
-    """The number of each node's component, or of its operands' if it is the last to need one."""
-    loops = list(components)
+def _places(loops: list[list[int]], needs: Callable[[int], list[int]]) -> dict[int, int]:
+    """The number of each node's loop. One in no loop joins the operands that it is last to use."""
     places = {node: place for place, loop in enumerate(loops) for node in loop}
     users: dict[int, list[int]] = defaultdict(list)
     for node in reversed(places):  # The last user first, since it mostly settles the matter.
@@ -76,8 +77,7 @@ def _places(components: Iterable[list[int]], needs: Callable[[int], list[int]]) 
 class ClockStages:
     """The `stages` of a clock, of about `STAGE_SIZE` where loops allow, and their `wires`.
 
-    The circuit's graph is rewired, and its `guard` is in the first stage. Nodes are best worked out
-    in the order of their `places`, and those of a loop share one.
+    The circuit's graph is rewired, and its `guard` is in the first stage.
     """
 
     def __init__(self, circuit: GateCircuit) -> None:
@@ -86,7 +86,9 @@ class ClockStages:
         self._registers = {node_at.get(r.slot) or self._graph.add(): r for r in circuit.registers}
         self._fanins = list(self._graph.fanins)
         self._tests = {node for r in circuit.registers for node in (r.enable, r.unusual)}
-        self._homes = homes = self._assign()
+        places = self._place()
+        self.largest_loop = max(Counter(places.values()).values(), default=1)
+        self._homes = homes = self._cut(places)
         self._copies: dict[tuple[int, int], int] = {}
         self._wires: dict[int, int] = {}
         self._last_use: dict[int, int] = {}
@@ -104,6 +106,9 @@ class ClockStages:
         for node in circuit.ports.keys() & homes.keys():
             self.stages[homes[node]].memories.add(circuit.ports[node].memory)
         self.stages[0].guard = circuit.guard
+        # Several clocks are best in the order of the flow. One clock is best with readers first.
+        for node in sorted(homes, key=places.__getitem__) if circuit.guard else ():
+            self.stages[homes[node]].order.append(node)
         self.wires = self._lay_wires()
 
     def _operands(self, node: int) -> list[int]:
@@ -112,9 +117,9 @@ class ClockStages:
             nodes.append(self._circuit.write_enable)
         return [each for each in nodes if each is not None]
 
-    def _assign(self) -> dict[int, int]:
-        """The stage of each node, but for the inputs."""
-        circuit, guards = self._circuit, [self._circuit.guard] if self._circuit.guard else []
+    def _place(self) -> dict[int, int]:
+        """Where each node but the inputs comes in the flow. The nodes of a loop share a place."""
+        circuit = self._circuit
         inputs = {n for n in circuit.slots if n not in self._registers and not self._fanins[n]}
         ports: dict[int, list[int]] = defaultdict(list)
         for node, port in circuit.ports.items():
@@ -126,25 +131,24 @@ class ClockStages:
             nodes = self._operands(node) + (ports[port.memory] if port else [])
             return [each for each in nodes if each not in inputs]
 
-        roots = [*guards, *self._registers, *circuit.writes]
-        self.places = places = _places(_components(roots, needs), needs)
-        first = max((places[node] for node in guards), default=0)
-        sizes = Counter(places.values())
-        ends = {places[node] for node in places.keys() & {*self._registers, *circuit.writes}}
-        self.largest_loop = max(sizes.values(), default=1)
+        roots = [*filter(None, [circuit.guard]), *self._registers, *circuit.writes]
+        places = _places(list(_components(roots, needs)), needs)
+        for node in circuit.slots:  # What a port reads belongs with the port.
+            places.update((node, places[read]) for read in self._fanins[node] if read in places)
+        return places
+
+    def _cut(self, places: dict[int, int]) -> dict[int, int]:
+        """The stage of each node. A cut follows a register, where few values are under way."""
         whole = len(places) <= _WORTH_A_CUT * self.largest_loop
-        size = len(places) // (1 if whole else -(-len(places) // STAGE_SIZE) or 1)
-        # A cut follows a register, where few values are under way.
+        size = len(places) // (1 if whole else -(-len(places) // STAGE_SIZE))
+        ends = {places[node] for node in (*self._registers, *self._circuit.writes)}
+        guard = places.get(self._circuit.guard or 0, 0)
         stages, stage, filled, last = {}, 0, 0, -1
-        for place, count in sorted(sizes.items()):
-            if filled + count // 2 > size and last in ends and place > first:
+        for place, count in sorted(Counter(places.values()).items()):
+            if filled + count // 2 > size and last in ends and place > guard:
                 stage, filled = stage + 1, 0
             stages[place], filled, last = stage, filled + count, place
-        homes = {node: stages[place] for node, place in places.items()}
-        for node in circuit.slots:  # What a port reads belongs with the port.
-            for read in homes.keys() & self._fanins[node]:
-                homes[node], places[node] = homes[read], places[read]
-        return homes
+        return {node: stages[place] for node, place in places.items()}
 
     def _cheap(self, node: int, gates: int = _GATES_WORTH_A_WIRE) -> bool:
         """Whether it is a gate so near to registers that it is better repeated than wired."""
@@ -162,7 +166,6 @@ class ClockStages:
         if node not in self._tests and self._cheap(node):
             fanins = tuple(self._seen_from(home, fanin) for fanin in self._fanins[node])
             copy = self._copies[home, node] = self._graph.add(self._graph.tables[node], fanins)
-            self.places[copy] = self.places[node]
             return copy
         if node not in self._wires:
             self._wires[node] = self._graph.add()
@@ -179,7 +182,6 @@ class ClockStages:
             heappush(busy, (self._last_use[node], slot))
             circuit.slots[self._wires[node]] = slot
             source = self._graph.add(A, (node,)) if node in circuit.slots else node
-            self.places.setdefault(source, self.places[node])
             self.stages[home].registers.append(Register(slot, source))
         # An odd number spreads the copies of a wire over the whole cache.
         circuit.allocate(len(busy) and 1 - len(busy) % 2)

@@ -11,36 +11,36 @@ from bitneuron.sim.fast import words
 from bitneuron.sim.fast.branches import Assumption
 from bitneuron.sim.fast.circuit import GateCircuit, Register
 from bitneuron.sim.fast.control import Control
-from bitneuron.sim.fast.emit import Emitter, Shortcut
+from bitneuron.sim.fast.emit import Emitter, Shortcut, run_stages
 from bitneuron.sim.fast.frame import TimeFrame
 from bitneuron.sim.fast.gates import FALSE, TRUE
 from bitneuron.sim.fast.ir import Routine
 from bitneuron.sim.fast.logic import PLACE, Logic, Nets, outputs_of
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.runtime import STAGE
-from bitneuron.sim.fast.stages import STAGE_SIZE
+from bitneuron.sim.fast.stages import STAGE_SIZE, ClockStages
+from bitneuron.sim.fast.target import Target
 from bitneuron.sim.fast.words import Literals
 
 _CLOCKS = 4
-_LARGEST = 6 * STAGE_SIZE
-"""Beyond this size, the code and the wires of several clocks outgrow a CPU's second-level cache."""
 
 
 def _no_ports(*_: object) -> NoReturn:
     raise NotImplementedError("a circuit with memory ports cannot be unrolled")
 
 
-def steady(logic: Logic, lowered: Lowering, control: Control, general: Emitter) -> Shortcut | None:
-    """It runs while the control's tests have their usual values. A large design has none."""
-    clocks = min(_CLOCKS, 2 * STAGE_SIZE // general.staged.largest_loop)
-    if clocks < 2 or len(general.staged.places) > _LARGEST:
+def steady(logic: Logic, lowered: Lowering, target: Target) -> Shortcut | None:
+    """It runs while the control's tests have their usual values. Each loop must fit a stage."""
+    clocks = min(_CLOCKS, STAGE_SIZE // ClockStages(lowered.circuit).largest_loop)
+    if clocks < 2:
         return None
-    quick = Emitter(_unrolled(logic, lowered, control.assumed, clocks), "pass", general.target)
-    f = Routine(general.target, "shortcut", *STAGE)
+    assumed = Control(logic, lowered.registers).assumed
+    quick = Emitter(_unrolled(logic, lowered, assumed, clocks), "pass", target)
+    f = Routine(target, "shortcut", *STAGE)
     tile, passes = quick.tile, f.parameters[-1].apply("udiv", clocks)
     with f.loop(0, passes, tile) as start:
         wanted = (passes - start).least(f.of(tile))
-        f.leave_if((done := quick.run(f, wanted)) < wanted, (start + done) * clocks)
+        f.leave_if((done := run_stages(f, quick.names, wanted)) < wanted, (start + done) * clocks)
     f.result = passes * clocks
     return Shortcut([*quick.functions, f], tile * quick.clock_bytes, quick.own_bytes)
 

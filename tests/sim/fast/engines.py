@@ -5,7 +5,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from bitneuron.sim.fast import emit, kernel, stages, storage
+from bitneuron.sim.fast import compiler, emit, kernel, stages, steady, storage
 
 ENGINES = ("interpreter", "slices", "tuned", "words")
 
@@ -18,6 +18,8 @@ def running_on(engine, *, small=False, **environment):
         (kernel, "CLOCKS_WORTH_TUNING", 0 if engine == "tuned" else 1 << 62),
         (kernel, "OPS_PER_INSTRUCTION", 1e-9 if engine == "words" else 1e9),
     ]
+    if engine == "tuned":
+        settings += [(compiler, "_MOST_STAGES", 1 << 20), (steady, "STAGE_SIZE", 1 << 20)]
     with ExitStack() as stack:
         if small:
             settings += [(emit, "OPS_PER_FUNCTION", 50), (stages, "STAGE_SIZE", 30)]

@@ -38,7 +38,7 @@ def assert_stages_change_nothing(make, lanes):
         patch.setattr("bitneuron.sim.fast.machine._OPS_WORTH_A_THREAD", 0)
         kernel = Kernel(make(), flippable=["*"])
         np.testing.assert_array_equal(struck(kernel, lanes), expected)
-        assert kernel.code(lanes, 0).compiled.stages > 1
+        assert len(kernel.code(lanes, 0).stages) > 1
 
 
 @settings(max_examples=8, phases=[Phase.generate])

@@ -17,9 +17,10 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import Kernel, Machine, Unsupported, runtime, target
-from bitneuron.sim.fast.compiler import compile_slices, slice_logic
+from bitneuron.sim.fast.compiler import compile_slices, tune
 from bitneuron.sim.fast.ir import module
 from bitneuron.sim.fast.netlist import Netlist
+from bitneuron.sim.fast.program import slice_logic
 from bitneuron.sim.fast.scalar import Scalar
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.progress import quiet
@@ -141,5 +142,5 @@ def test_kernels_compile_for_neon():
     words = Scalar(logic, slice_logic(logic, [], neon.lanes)[1], ["o"], neon)
     objects = [neon.compile(runtime.text(neon)), neon.compile(module([words.settle, words.clock]))]
     for each in logic, Netlist(NeuronRig(), {}, reset=False).logic():
-        objects += compile_slices(each, [], neon, quiet, tuned=True).objects
+        objects += tune(each, compile_slices(each, [], neon, quiet), neon, quiet).objects
     assert {code[18] for code in objects} == {183}  # ELF's number for AArch64
