@@ -1,6 +1,7 @@
 """The report's jobs, in worker processes. The wheel's test runs the real ones."""
 
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,11 @@ def refusing(seed):
 
 def dying(seed):
     os._exit(1)
+
+
+def interrupted(scratch, prepare=reproduce._prepare):
+    signal.raise_signal(signal.SIGINT)
+    prepare(scratch)
 
 
 @pytest.fixture
@@ -51,3 +57,11 @@ def test_jobs_run_in_workers_and_leave_no_temporary_file(run):
 def test_a_worker_that_fails_gives_one_line(run, function, cause):
     with pytest.raises(BitneuronError, match=cause):
         run(function)
+
+
+def test_ctrl_c_does_not_reach_a_worker_that_is_still_starting(run, monkeypatch, capfd):
+    monkeypatch.setattr(reproduce, "_prepare", interrupted)
+    handler = signal.getsignal(signal.SIGINT)
+    assert len(run("untidy").sections) == 2
+    assert "Traceback" not in capfd.readouterr().err
+    assert signal.getsignal(signal.SIGINT) is handler

@@ -7,7 +7,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from itertools import product
@@ -108,12 +108,28 @@ def _measure(seed: int, progress: Progress) -> dict[str, Section]:
         options = {"initializer": _prepare, "initargs": (scratch,), "idle_worker_timeout": 10}
         parallel = Parallel(workers, batch_size=1, return_as="generator_unordered", **options)
         progress(_STAGE, 0)
-        for key, result in parallel(delayed(_run)(key, *job) for key, job in jobs.items()):
+        for key, result in _started(parallel, jobs):
             done[key] = result
             progress(_STAGE, len(done) / len(jobs))
         pairs = [(done[name, False], done[name, True]) for name in CONTESTS]
-        last = delayed(_run)("beside binary", BESIDE_BINARY, pairs)
-        return {stage: done[stage] for stage in SECTIONS} | dict(parallel([last]))
+        last = _started(parallel, {"beside binary": (BESIDE_BINARY, pairs)})
+        return {stage: done[stage] for stage in SECTIONS} | dict(last)
+
+
+def _started(parallel: Parallel, jobs: dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    """Each job's key and result, as they come.
+
+    Ctrl-C is ignored for the moment that it takes to launch the workers. They inherit that, and so
+    print no traceback if it comes during their imports, before `_prepare`.
+    """
+    calls = [delayed(_run)(key, *job) for key, job in jobs.items()]
+    if threading.current_thread() is not threading.main_thread():
+        return parallel(calls)
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return parallel(calls)
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _prepare(scratch: str) -> None:
