@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, cycle, islice, pairwise
 from math import isqrt
+from numbers import Real
 
 from amaranth import Cat, Const, EnableInserter, Module, Signal, Value
 
@@ -41,13 +42,13 @@ class Draw:
     @property
     def key(self) -> Hashable:
         """Equal for the draws that share one number."""
-        return self if self.group is None else (self.group, self.width)
+        return self if self.group is None else self.group
 
 
 class Sources(Source):
     """Gives streams and numbers that are independent of each other, unless they name one `group`.
 
-    The members of a group have one width and share one number each step, so its streams have an
+    The members of a group take the top bits of one number each step, so its streams have an
     SCC of 1. `kind` is one of `KINDS`, and only `"lfsr"` is independent from step to step too.
     Everything is good from `latency` enabled clocks after `load`. `register` makes state
     registers, which are overwritten at random once in `upset_every` steps if that is given.
@@ -56,6 +57,7 @@ class Sources(Source):
     def __init__(self, *, leap: int = LEAP, upset_every: int | None = None) -> None:
         self.leap, self.closed = leap, False
         self.draws: list[Draw] = []
+        self._kinds: dict[Hashable, str] = {}
         self.upsets = None if upset_every is None else Upsets(every=upset_every)
         self.register: MakeRegister = self.upsets.register if self.upsets else StateRegister
         super().__init__({})
@@ -74,13 +76,13 @@ class Sources(Source):
     ) -> Signal:
         """A stream whose bits are 1 with the chance `value` / 2^`len(value)`.
 
-        A float is a constant chance, to 16 bits. A signed `value` is a fraction from -1 to 1, and
+        A number is a constant chance, to 16 bits. A signed `value` is a fraction from -1 to 1, and
         gets its bipolar stream. A `mirrored` stream has an SCC of -1 with the others of its group.
         """
-        if isinstance(value, float):
-            if not 0 <= value <= 1:
+        if isinstance(value, float | Real):
+            if not 0 <= float(value) <= 1:
                 raise ParameterError(f"a stream's chance must be from 0 to 1, not {value}")
-            value = Const(min(round(value * 2**16), 2**16 - 1), 16)
+            value = Const(min(round(float(value) * 2**16), 2**16 - 1), 16)
         elif value.shape().signed:
             value = Cat(value[:-1], ~value[-1])
         return self.add(Draw(Signal(name="stream"), len(value), kind, group, value, mirrored))
@@ -91,6 +93,8 @@ class Sources(Source):
         require_range("width", draw.width, 0 if draw.value is None else 1, 24)
         if self.closed:
             raise ParameterError("ask for streams and numbers in __init__, before the rig is used")
+        if (kind := self._kinds.setdefault(draw.key, draw.kind)) != draw.kind:
+            raise ParameterError(f"a group has one kind of source, not {kind} and {draw.kind}")
         self.draws += [draw] * bool(draw.width)
         require_range("the number of streams", len(self.draws), 0, MAX_DRAWS)
         if draw.kind == "sobol" and len(self._widths("sobol")) > DIMENSIONS:
@@ -99,17 +103,20 @@ class Sources(Source):
         return draw.o
 
     def _widths(self, kind: str) -> dict[Hashable, int]:
-        return {draw.key: draw.width for draw in self.draws if draw.kind == kind}
+        widths: dict[Hashable, int] = {}
+        for draw in self.draws:
+            if draw.kind == kind:
+                widths[draw.key] = max(widths.get(draw.key, 0), draw.width)
+        return widths
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        numbers: dict[tuple[str, Hashable], Value] = {}
+        numbers: dict[Hashable, Value] = {}
         for kind, generate in KINDS.items():
             if widths := self._widths(kind):
-                made = generate(self, m, list(widths.values()))
-                numbers |= {(kind, key): number for key, number in zip(widths, made, strict=True)}
+                numbers |= zip(widths, generate(self, m, list(widths.values())), strict=True)
         for k, draw in enumerate(self.draws):
-            number = numbers[draw.kind, draw.key]
+            number = numbers[draw.key][-draw.width :]
             if draw.value is not None:
                 encoder = (Modulator if draw.plain else Comparator)(width=draw.width)
                 m.submodules[f"encoder{k}"] = EnableInserter(self.en)(encoder)

@@ -77,8 +77,8 @@ def test_two_banks_that_nobody_drives_run_and_are_independent(bank):
 
 
 class Pairs(Rig):
-    def __init__(self, kind):
-        super().__init__({"p": In(7), "q": In(7), "both": Out(20).array(4)})
+    def __init__(self, kind, width=7):
+        super().__init__({"p": In(width), "q": In(7), "both": Out(20).array(4)})
         ask = partial(self.sources.stream, kind=kind)
         self.first = ask(self.p, group="a")
         self.others = [
@@ -93,12 +93,25 @@ class Pairs(Rig):
             self.add_integrator(m, f"integrator{k}", self.first & other, self.both[k])
 
 
+@pytest.mark.parametrize("width", [4, 7, 12])
 @pytest.mark.parametrize("kind", ["lfsr", "sobol"])
-def test_streams_are_shared_within_a_group_and_independent_outside_it(kind):
+def test_streams_are_shared_within_a_group_and_independent_outside_it(kind, width):
     bits, p, q = 2**16, 0.75, 0.375
-    row = {"seed": 5, "bits": bits, "p": int(128 * p), "q": int(128 * q)}
-    (both,) = FastRunner(Pairs(kind)).run(row)["both"] / bits
+    row = {"seed": 5, "bits": bits, "p": int(2**width * p), "q": int(128 * q)}
+    (both,) = FastRunner(Pairs(kind, width)).run(row)["both"] / bits
     assert both == pytest.approx([q, p + q - 1, p * q, p * q], abs=2 / bits**0.5)
+
+
+def test_a_group_cannot_mix_sources():
+    with pytest.raises(ParameterError, match="one kind of source, not sobol and lfsr"):
+        Pairs("sobol").sources.stream(0.5, group="a")
+
+
+@pytest.mark.parametrize(("chance", "code"), [(0, 0), (np.float32(0.25), 2**14), (1, 2**16 - 1)])
+def test_any_number_is_a_constant_chance(chance, code):
+    sources = Pairs("lfsr").sources
+    sources.stream(chance)
+    assert sources.draws[-1].value.value == code
 
 
 def test_a_stream_that_is_asked_for_too_late_is_refused():
