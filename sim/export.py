@@ -78,13 +78,15 @@ def write_csv(sweep: Sweep, path: PathLike) -> None:
     rows = []
     for trace in sweep.traces:
         for point in _points(trace):
-            row = {"curve": trace.name}
-            for name, value in {**point.pop("settings"), **point}.items():
-                if not isinstance(value, list):
-                    row[name] = value
-                elif name != "value":
+            row, settings = {"curve": trace.name}, point.pop("settings")
+            if len(trace.inputs) > 1 or "value" in settings:
+                del point["value"]  # The settings have the codes.
+            for name, value in settings.items():
+                if isinstance(value, list):
                     row |= {f"{name}[{k}]": each for k, each in enumerate(value)}
-            rows.append(row)
+                else:
+                    row[f"setting_{name}" if name in row | point else name] = value
+            rows.append(row | point)
     write_atomic(path, csv_text(list(rows[0]), (list(row.values()) for row in rows)))
 
 

@@ -1,5 +1,7 @@
 """Users' blocks and rigs that are unusual, or wrong in a way that counts alone would not show."""
 
+import csv
+
 import numpy as np
 import pytest
 from amaranth import Cat, Module, Signal
@@ -8,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 import bitneuron
 from bitneuron import BitneuronError, exact_transfer, faults, load_design, run, sweep
+from bitneuron.sim.export import write_csv
 
 
 class Delayed(bitneuron.Rig):
@@ -144,3 +147,14 @@ def test_an_instance_is_built_once(monkeypatch):
     assert (bitneuron.build(Power, n=3), bitneuron.build(CUBE)) == (None, 1)
     with pytest.raises(BitneuronError, match="instance of Power cannot be copied"):
         bitneuron.build(CUBE, copies=2)
+
+
+@pytest.mark.parametrize(
+    ("design", "port", "column"),
+    [(Namesakes, "value", "value"), (Power(2, port="z"), "z", "setting_z")],
+)
+def test_a_csv_keeps_an_input_that_is_named_as_one_of_its_columns(design, port, column, tmp_path):
+    result = sweep(design, bits=8, values=[3, 90])
+    write_csv(result, path := tmp_path / "a.csv")
+    found = [int(row[column]) for row in csv.DictReader(path.read_text().splitlines())]
+    assert found == [code for trace in result.traces for code in trace.settings[port]]
