@@ -124,7 +124,12 @@ def draw_surface(trace: Trace, output: Axes, error: Axes) -> None:
 
 
 def log_scales(axes: Axes) -> None:
-    """Make both axes logarithmic, with plain numbers, and enough of them over a short range."""
+    """Make both axes logarithmic, with plain numbers, and enough of them over a short range.
+
+    Axes with nothing above 0 to show stay linear.
+    """
+    if not any((np.asarray(line.get_ydata(), float) > 0).any() for line in axes.get_lines()):
+        return
     axes.set(xscale="log", yscale="log")
     axes.minorticks_off()
     for axis in (axes.xaxis, axes.yaxis):
@@ -209,8 +214,7 @@ def write_faults_plot(report: FaultReport, path: PathLike) -> None:
         if report.rates:
             axes.plot(list(report.rates), [h.error or np.nan for h in report.rates.values()], ".-")
             axes.set(xlabel="flips a bit a clock", ylabel=label)
-            if any(harm.error for harm in report.rates.values()):
-                log_scales(axes)
+            log_scales(axes)
         else:
             names = list(report.registers)[:SHOWN][::-1]
             axes.barh(names, [report.registers[name].error for name in names])
