@@ -1,6 +1,7 @@
 """A user's own block or rig, as a design like the built-in ones."""
 
 import inspect
+from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from bitneuron.hdl.rigs.streams import StreamRig
 from bitneuron.hdl.sources import Sources
 from bitneuron.sim.designs.design import Quantity
 from bitneuron.sim.designs.enumeration import enumerate_chains
-from bitneuron.sim.designs.own_base import OneInstance, OwnDesign
+from bitneuron.sim.designs.own_base import OneInstance, OwnDesign, is_number
 from bitneuron.sim.designs.restarts import require_restart
 from bitneuron.sim.designs.stream import FINE_WIDTH, Curve, Ideal, StreamDesign
 from bitneuron.sim.designs.wrapper import Survey, Wrapper, survey
@@ -24,9 +25,10 @@ from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.sim.theory.chain import Chain, TooLarge
 from bitneuron.sim.theory.patterns import pattern_chances
 from bitneuron.support.aliases import Floats
+from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import blaming
 
-CORRELATIONS = {None: 0.0, "independent": 0.0, "shared": 1.0}
+CORRELATIONS: dict[Any, float] = {"independent": 0.0, "shared": 1.0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,8 @@ class OwnRig(OwnDesign):
     def sample(self) -> Rig:
         with blaming(self._where):
             rig = self.component()
+            if not rig.results:
+                raise BitneuronError("the rig has no output")
             # Runners and builds elaborate a rig more than once, which not every component allows.
             for _ in range(2):
                 Netlist(rig, {}, reset=False).require_no_loops()
@@ -47,7 +51,10 @@ class OwnRig(OwnDesign):
 
     @property
     def whole(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(getattr(self.sample, "whole", ()))
+        def fits(names: Any) -> bool:
+            return isinstance(names, Collection) and set(names) <= self.sample.settings.keys()
+
+        return tuple(self._stated("whole", (), fits, "a tuple of the names of inputs"))
 
     def rig(self) -> Rig:
         with blaming(self._where):
@@ -101,9 +108,10 @@ class OwnBlock(OwnDesign):
     @property
     def scc(self) -> float:
         """The correlation that the inputs are given."""
-        stated = getattr(self.sample, "correlation", None)
+        words, wanted = list(CORRELATIONS), f"a number, {' or '.join(CORRELATIONS)}"
+        stated = self._stated("correlation", 0, lambda x: is_number(x) or x in words, wanted)
         chosen = stated if self.correlation is None else self.correlation
-        return float(CORRELATIONS.get(chosen, chosen))  # type: ignore[arg-type]
+        return float(CORRELATIONS.get(chosen, chosen))
 
     @property
     def _width(self) -> int:

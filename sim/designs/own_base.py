@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +14,9 @@ from bitneuron.sim.designs.design import FIXED, Quantity, on_ports
 from bitneuron.sim.designs.stream import Curve, StreamDesign, Units
 from bitneuron.sim.fast import FastRunner, Kernel, Unsupported
 from bitneuron.support.aliases import Floats
-from bitneuron.support.errors import BitneuronError, require_choice
+from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed
-from bitneuron.support.user_code import blaming, defined_at
+from bitneuron.support.user_code import UserCodeError, blaming, defined_at
 
 TOLERANCE = 0.05
 _RUNS, _BITS, _ERRORS = 8, 1 << 18, 6
@@ -50,12 +51,21 @@ class OwnDesign(StreamDesign):
     def title(self) -> str:
         return getattr(self.make, "__name__", self.name)
 
+    def _stated(self, name: str, default: Any, fits: Callable[[Any], bool], wanted: str) -> Any:
+        """An attribute that the user may have given. None is the same as leaving it out."""
+        if (value := getattr(self.sample, name, None)) is not None and not fits(value):
+            raise UserCodeError(self._where, f"{name} must be {wanted}, not {value!r}")
+        return default if value is None else value
+
     @property
     def units(self) -> Units:  # type: ignore[override]
-        units: Units = getattr(self.sample, "units", "probability")
-        with blaming(self._where):
-            require_choice("units", units, ("probability", "bipolar"))
-        return units
+        choices = "probability", "bipolar"
+        return self._stated("units", choices[0], choices.__contains__, " or ".join(choices))
+
+    @property
+    def ideal(self) -> Callable[..., Any] | None:
+        """The function that it is meant to compute, if it has one."""
+        return self._stated("ideal", None, callable, "a function of the inputs")
 
     @cached_property
     def _keywords(self) -> dict[str, Any]:
@@ -96,9 +106,8 @@ class OwnDesign(StreamDesign):
         return replace(self, **changes, arguments={**self.arguments, **own})
 
     def reference(self, rows: Floats) -> Floats | None:
-        if not (ideal := getattr(self.sample, "ideal", None)):
+        if not (ideal := self.ideal):
             return None
-        names = inspect.signature(ideal).parameters.keys()
 
         def outputs(row: list[float]) -> Iterator[float]:
             given = self._grouped(row)
@@ -116,12 +125,8 @@ class OwnDesign(StreamDesign):
                 yield np.nan if value is None else value
 
         with blaming(defined_at(ideal)):
+            names = inspect.signature(ideal).parameters.keys()
             return np.array([list(outputs(row)) for row in rows.tolist()], float)
-
-    def curves(self) -> list[Curve]:
-        if not hasattr(self.sample, "ideal"):
-            return [Curve(each.name, output=k) for k, each in enumerate(self.gives)]
-        return super().curves()
 
     def _long_run(self, curve: Curve, codes: Any) -> tuple[Floats, Floats | float]:
         """A curve's share of ones in the long run, and how far off that may be."""
@@ -142,9 +147,9 @@ class OwnDesign(StreamDesign):
 
     @cached_property
     def shortfall(self) -> str | None:
-        if not hasattr(self.sample, "ideal"):
+        if not self.ideal:
             return None
-        tolerance = getattr(self.sample, "tolerance", TOLERANCE)
+        tolerance = self._stated("tolerance", TOLERANCE, is_number, "a number")
         for curve in self.curves():
             assert curve.ideal
             codes, output = self.points(curve), self.gives[curve.output]
@@ -160,6 +165,11 @@ class OwnDesign(StreamDesign):
                     f"{ideal:.3g}, and the tolerance is {tolerance:g}"
                 )
         return None
+
+
+def is_number(value: object) -> bool:
+    """Whether it is a real number, which NaN is not."""
+    return isinstance(value, Real) and value == value
 
 
 def _in_order(values: Mapping[str, Any], outputs: tuple[Quantity, ...]) -> list[Any]:

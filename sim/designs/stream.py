@@ -12,7 +12,7 @@ from bitneuron.sim.designs.design import Design, Quantity
 from bitneuron.sim.runners.ports import Port
 from bitneuron.sim.theory.law import Binomial, Law
 from bitneuron.support.aliases import Floats, Integers
-from bitneuron.support.errors import ParameterError
+from bitneuron.support.errors import ParameterError, require_range
 
 Units = Literal["probability", "bipolar", "its own"]
 POINTS = 128
@@ -104,6 +104,8 @@ class StreamDesign(Design):
         They cover the range evenly, but do not lie on a coarser grid than the ports force: on
         round values, Sobol points and counters can be exact where they are not in general.
         """
+        for each in self.swept(curve):
+            require_range(f"the width of {each.name}", (each.levels - 1).bit_length(), 0, 62)
         levels = np.array([each.levels for each in self.swept(curve)])
         if not len(levels):
             raise ParameterError(f"{self.title} has no input to sweep")
@@ -125,8 +127,9 @@ class StreamDesign(Design):
         return [each for each in self.takes if each.port not in curve.settings]
 
     def curves(self) -> list[Curve]:
-        """By default, each output against `reference`, with every input swept."""
-        low, span = np.array([(each.low, each.span) for each in self.takes]).T
+        """By default, each output with every input swept, against `reference` if that is known."""
+        low, span = np.reshape([(each.low, each.span) for each in self.takes], (-1, 2)).T
+        known = self.reference(np.empty((0, len(low)))) is not None
 
         def ideal(k: int, p: Floats) -> Floats:
             values = self.reference(low + span * p.reshape(len(p), -1))
@@ -134,7 +137,7 @@ class StreamDesign(Design):
             return self.gives[k].share(values[:, k])
 
         return [
-            Curve(each.name, ideal=Ideal("ideal", partial(ideal, k)), output=k)
+            Curve(each.name, ideal=Ideal("ideal", partial(ideal, k)) if known else None, output=k)
             for k, each in enumerate(self.gives)
         ]
 

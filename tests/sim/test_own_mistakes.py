@@ -164,3 +164,53 @@ def test_a_csv_keeps_an_input_that_is_named_as_one_of_its_columns(design, port, 
 @pytest.mark.parametrize("points", [(f"{__file__}:Delayed",), ("neuron", "--values", 0)])
 def test_lengths_are_plotted_when_no_error_is_known_or_all_are_0(points, cli, tmp_path):
     assert cli("sweep", *points, "--bits", 32, "--lengths", "--plot", tmp_path / "a.png")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("design", "name", "value"),
+    [
+        (Namesakes, "correlation", "positive"),
+        (Namesakes, "tolerance", "0.1"),
+        (Namesakes, "tolerance", float("nan")),
+        (Namesakes, "ideal", 0.5),
+        (Delayed, "whole", "pq"),
+        (Delayed, "whole", ("q",)),
+    ],
+)
+def test_an_attribute_that_cannot_be_meant_is_refused(design, name, value, monkeypatch):
+    monkeypatch.setattr(design, name, value, raising=False)
+    with pytest.raises(BitneuronError, match=rf"mistakes.py, line \d+: {name} must be"):
+        _ = sweep(design, bits=8).verdict
+
+
+@pytest.mark.parametrize("name", ["ideal", "tolerance", "units", "correlation"])
+def test_an_attribute_of_none_is_left_out(name, monkeypatch):
+    monkeypatch.setattr(Namesakes, name, None, raising=False)
+    assert sweep(Namesakes, bits=64).verdict.outcome == "pass"
+
+
+class Constant(bitneuron.Rig):
+    def __init__(self, counted=True, table=0):
+        ports = {"table": In(table)} if table else {}
+        super().__init__(ports | ({"count": Out(20)} if counted else {}))
+        self.stream = self.sources.stream(0.25)
+
+    def ideal(self):
+        return 0.25
+
+    def datapath(self, m):
+        if self.results:
+            self.add_integrator(m, "ones", self.stream, self.count)
+
+
+def test_a_rig_may_have_no_input_but_needs_an_output():
+    assert faults(Constant, bits=8, runs=2, harness=True).registers
+    with pytest.raises(BitneuronError, match="no input to sweep"):
+        sweep(Constant)
+    with pytest.raises(BitneuronError, match="the rig has no output"):
+        sweep(Constant, counted=False)
+
+
+def test_an_input_too_wide_for_a_code_is_not_swept():
+    with pytest.raises(BitneuronError, match="the width of table must be from 0 to 62, not 64"):
+        sweep(Constant, table=64)

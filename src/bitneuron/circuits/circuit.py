@@ -17,7 +17,7 @@ from bitneuron.circuits.twin import BinaryTwin
 from bitneuron.hdl.weighted_sum import PRECISION
 from bitneuron.sim.designs.design import FIXED, Quantity
 from bitneuron.sim.designs.own_base import TOLERANCE
-from bitneuron.sim.designs.stream import Curve, StreamDesign
+from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.text import TextTable
@@ -81,10 +81,6 @@ class Circuit(StreamDesign):
 
     def reference(self, rows: Floats) -> Floats | None:
         return self.formula.reference(rows)
-
-    def curves(self) -> list[Curve]:
-        known = self.reference(np.array([[each.low for each in self.takes]])) is not None
-        return [curve if known else replace(curve, ideal=None) for curve in super().curves()]
 
     @property
     def caveat(self) -> str | None:

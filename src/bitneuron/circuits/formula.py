@@ -197,7 +197,7 @@ class Call(Node):
         values = self.design.reference(np.column_stack([column.ravel() for column in columns]))
         if values is None:
             raise BitneuronError(f"{self.design.title} has no ideal, so it has no value on numbers")
-        return values.reshape(*columns[0].shape, -1)
+        return values.reshape(*columns[0].shape, len(self.design.gives))
 
     def bounds(self, *operands: Bounds) -> Bounds:
         low, high = self.scale
@@ -271,7 +271,7 @@ class Formula:
 
     def reference(self, rows: Floats) -> Floats | None:
         """The results for rows of inputs, unless a called block has no ideal."""
-        if not all(hasattr(x.design.sample, "ideal") for x in self.nodes if isinstance(x, Call)):
+        if not all(x.design.ideal for x in self.nodes if isinstance(x, Call)):
             return None
         given: dict[Node, Floats] = dict(zip(self.inputs, rows.T, strict=True))
         return evaluate((result.node for result in self.results), given)
