@@ -6,12 +6,12 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.hdl.block import Block
 from bitneuron.support.errors import require_range
 
-WIDTH = 7
+WIDTH, MAX_STREAM_WIDTH = 7, 24
 
 
 class _Encoder(Block):
     def __init__(self, *, width: int = WIDTH) -> None:
-        require_range("width", width, 1, 24)
+        require_range("width", width, 1, MAX_STREAM_WIDTH)
         self.width = width
         super().__init__({"value": In(width), "random": In(width), "o": Out(1)})
 

@@ -10,7 +10,7 @@ from amaranth import Cat, Const, EnableInserter, Module, Signal, Value
 
 from bitneuron.hdl.halton import Halton, Ramp
 from bitneuron.hdl.lfsr import LEAP, STAGES, Lfsr
-from bitneuron.hdl.modulator import Comparator, Modulator
+from bitneuron.hdl.modulator import MAX_STREAM_WIDTH, Comparator, Modulator
 from bitneuron.hdl.polynomials import maximal_taps
 from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.hdl.sobol import DIMENSIONS, Sobol
@@ -90,7 +90,7 @@ class Sources(Source):
     def add(self, draw: Draw) -> Value:
         """Serve a request."""
         require_choice("source", draw.kind, KINDS)
-        require_range("width", draw.width, 0 if draw.value is None else 1, 24)
+        require_range("width", draw.width, 0 if draw.value is None else 1, MAX_STREAM_WIDTH)
         if self.closed:
             raise ParameterError("ask for streams and numbers in __init__, before the rig is used")
         if (kind := self._kinds.setdefault(draw.key, draw.kind)) != draw.kind:

@@ -7,11 +7,12 @@ from amaranth.lib.wiring import In, Member, Out
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.lfsr import LEAP
-from bitneuron.hdl.modulator import WIDTH
+from bitneuron.hdl.modulator import MAX_STREAM_WIDTH, WIDTH
 from bitneuron.hdl.neuron import MultiplexedNeuron, counter_width
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.sources import Sources
 from bitneuron.hdl.threshold import ShapedThresholdSource, ThresholdSource
+from bitneuron.support.errors import require_range
 
 
 class _CounterRig(Rig):
@@ -26,6 +27,7 @@ class _CounterRig(Rig):
         source: str,
         leap: int = LEAP,
     ) -> None:
+        require_range("width", width, 1, MAX_STREAM_WIDTH)
         inputs = thresholds.inputs
         self.thresholds = thresholds
         self.neuron = MultiplexedNeuron(

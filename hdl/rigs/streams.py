@@ -6,10 +6,10 @@ from amaranth import Elaboratable, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH
-from bitneuron.hdl.modulator import WIDTH
+from bitneuron.hdl.modulator import MAX_STREAM_WIDTH, WIDTH
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.sources import Sources
-from bitneuron.support.errors import ParameterError
+from bitneuron.support.errors import ParameterError, require_range
 
 
 class StreamRig(Rig):
@@ -37,6 +37,7 @@ class StreamRig(Rig):
         sources: Sources | None = None,
         length_width: int = LENGTH_WIDTH,
     ) -> None:
+        require_range("width", width, 1, MAX_STREAM_WIDTH)
         self.block, self._outputs, numbers = block, outputs, numbers or {}
         ports = dict.fromkeys(inputs, In(width)) | {k: In(len(v)) for k, v in numbers.items()}
         ports |= dict.fromkeys(outputs, Out(length_width))

@@ -9,6 +9,7 @@ import numpy as np
 from amaranth import Signal
 
 from bitneuron.hdl.arithmetic import AndMultiplier, MuxAdder, ParallelCounter, XnorMultiplier
+from bitneuron.hdl.modulator import MAX_STREAM_WIDTH
 from bitneuron.hdl.rigs.streams import StreamRig
 from bitneuron.sim.designs.block import MAX_STREAMS, BlockDesign, WithCounter
 from bitneuron.sim.designs.design import default
@@ -32,7 +33,7 @@ class _TwoOperands(BlockDesign):
         return self.ideal(p, q)
 
     def rig(self) -> StreamRig:
-        require_range("width", self.width, 3, 24)
+        require_range("width", self.width, 3, MAX_STREAM_WIDTH)
         block = self.block()
         rig = self._rig(block, block.o, inputs={"value": block.i[0], "other": block.i[1:]})
         if isinstance(block, MuxAdder):

@@ -38,8 +38,11 @@ def transfers(design: StreamDesign, bits: int, p: ArrayLike | None) -> dict[str,
             else np.atleast_1d(np.asarray(p, float))
         )
         names = [each.name for each in design.swept(curve)]
-        if len(names) > 1 and chances.shape[1:] != (len(names),):
-            raise ParameterError(f"p needs a row for each point, with {listed(names)} in it")
+        if not chances.size or chances.shape[1:] != (len(names),) * (len(names) > 1):
+            each = f"a row for each point, with {listed(names)} in it"
+            raise ParameterError(f"p needs {each if len(names) > 1 else 'one list of numbers'}")
+        if not ((chances >= 0) & (chances <= 1)).all():
+            raise ParameterError("a probability must be from 0 to 1")
         law = curve.law(chances, bits)
         bias = law.mean / bits - curve.ideal.function(chances) if curve.ideal else None
         found[curve.name] = Transfer(chances, law.mean / bits, law.spread / bits, bias)

@@ -62,6 +62,8 @@ def test_a_failing_verdict_exits_1(cli, monkeypatch):
         ("sweep neuron --set gain=2", "no parameter 'gain'"),
         ("sweep neuron --set inputs=five", "inputs must be a whole number"),
         ("sweep neuron --set inputs=0", "inputs must be from 1"),
+        ("sweep neuron --set width=-1", "width must be from 1 to 24"),
+        ("sweep tanh --set width=-1", "width must be from 1 to 24"),
         ("sweep neuron --set source=dice", "unknown source 'dice'"),
         ("sweep neuron --set source", "KEY=VALUE"),
         ("sweep neuron --csv missing/a.csv", "cannot write missing/a.csv"),

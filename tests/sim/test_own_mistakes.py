@@ -214,3 +214,10 @@ def test_a_rig_may_have_no_input_but_needs_an_output():
 def test_an_input_too_wide_for_a_code_is_not_swept():
     with pytest.raises(BitneuronError, match="the width of table must be from 0 to 62, not 64"):
         sweep(Constant, table=64)
+
+
+@pytest.mark.parametrize("design", ["and", "neuron", "tanh"])
+@pytest.mark.parametrize("p", [64, -0.5, np.nan, [], [[0.1, 0.2]]])
+def test_theory_takes_only_a_list_of_probabilities(design, p):
+    with pytest.raises(BitneuronError, match=r"from 0 to 1|one list of numbers"):
+        exact_transfer(design, bits=8, p=p)
