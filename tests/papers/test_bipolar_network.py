@@ -21,3 +21,11 @@ def test_under_upsets_the_weighted_mux_is_within_a_flower_of_the_papers_28_in_30
     rig = BipolarNetworkRig(adder="weighted", states=32, upset_every=100)
     splits = iris_splits(DEFAULT_SEED, repeats=1)
     assert paper_accuracy(splits, rig, DEFAULT_SEED, [300_000])[0] >= 27 / 30
+
+
+def test_a_shortened_rig_is_not_taken_from_the_cache_for_a_whole_one():
+    row, counts = {"features": [63], "weights": [63, 63], "seed": 1}, []
+    for longest, bits in ((15, 15), (2**20 - 1, 1000)):
+        (rig := BipolarNetworkRig(sizes=(1, 1), width=6)).shorten(longest)
+        counts.append(FastRunner(rig).run({**row, "bits": bits})["counts"].item() / bits)
+    assert min(counts) > 0.9
