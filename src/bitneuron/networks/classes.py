@@ -7,6 +7,7 @@ import numpy as np
 from bitneuron.networks.data.features import answers_of
 from bitneuron.networks.data.samples import Samples, label_text
 from bitneuron.networks.graph.model import MAX_CLASSES, Model
+from bitneuron.networks.passes.decisions import as_classifier
 from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.text import listed
@@ -65,7 +66,7 @@ def labels_show_classes(model: Model, samples: Samples) -> bool:
         return False
     if model.classifier is None and len(found) == outputs:
         return True
-    answers = answers_of(model.as_classifier().graph, samples.rows)
+    answers = answers_of(as_classifier(model).graph, samples.rows)
     met = confusion(answers, truth, max(outputs, len(found)))
     given = np.count_nonzero(met.sum(axis=1))
     return bool(given > 1 and met[_best_pairs(met)].sum() >= PLAINLY_RIGHT * len(truth))

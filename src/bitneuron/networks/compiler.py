@@ -23,6 +23,7 @@ from bitneuron.networks.folded.network import fold
 from bitneuron.networks.folded.sizing import choices
 from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.model import Model
+from bitneuron.networks.passes.decisions import as_classifier
 from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import BitneuronError, require_choice
 from bitneuron.support.progress import Progress
@@ -67,7 +68,7 @@ def prepare(
     labels: tuple[str, ...] = ()
     truth = answers = doubt = None
     if model.classifier or classes is not None or labels_show_classes(model, samples):
-        guessed, model = not (model.classifier or classes), model.as_classifier()
+        guessed, model = not (model.classifier or classes), as_classifier(model)
         answers = partial(answers_of, model.graph)
         labels, truth, doubt = _named(model, samples, classes)
         if doubt and guessed:
