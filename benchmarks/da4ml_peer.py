@@ -73,7 +73,7 @@ def streams(models: list[trained.Trained], floor: float, folder: Path) -> Iterat
 
     shortest = next(bits for bits in (4, 8, 16, 32, 64, 128) if accuracy(bits) >= floor)
     for bits in (shortest, 2 * shortest):
-        core = Core(networks[0], bits=bits, seed=0, labels=networks[0].labels)
+        core = Core(networks[0], bits=bits, seed=0)
         (folder / "core.il").write_text(rtlil.convert(core, name="top", emit_src=False))
         size = luts(folder, f"read_rtlil core.il; {BEFORE_SYNTHESIS}", "top")
         yield f"the core, {bits}-bit streams", accuracy(bits), size, core.interval

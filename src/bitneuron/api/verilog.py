@@ -36,8 +36,7 @@ def core(
     """
     found = load_design(design, **parameters)
     bits = found.length if bits is None else bits
-    labels = getattr(found, "labels", ())
-    return Core(found, bits=bits, seed=point_seed(seed, "network"), labels=labels)
+    return Core(found, bits=bits, seed=point_seed(seed, "network"))
 
 
 def export_core(

@@ -1,6 +1,5 @@
 """Any design between two valid/ready streams."""
 
-from collections.abc import Sequence
 from itertools import groupby
 
 from amaranth import Cat, ClockDomain, EnableInserter, Module, Shape, Signal, Value
@@ -29,11 +28,11 @@ class Core(Block):
     to the first of its answer, and `interval` those from row to row, if neither side waits.
     """
 
-    def __init__(self, design: Design, *, bits: int, seed: int, labels: Sequence[str] = ()) -> None:
+    def __init__(self, design: Design, *, bits: int, seed: int) -> None:
         if not (design.takes and design.gives):
             raise BitneuronError(f"{design.title} needs inputs and outputs to be a core")
-        self.design, self.bits, self.seed, self.labels = design, bits, seed, tuple(labels)
-        rig = design.rig()
+        self.design, self.bits, self.seed, rig = design, bits, seed, design.rig()
+        self.labels: tuple[str, ...] = getattr(design, "labels", ())
         if isinstance(design, Network):
             design.require_length(bits)
         require_range("bits", bits, 1, rig.max_bits)
@@ -55,7 +54,7 @@ class Core(Block):
                 for shape in self.output_shapes
             ]
         self._intake = Intake(Frame.fitting(self.input_widths, serial=bool(rig.loaded)))
-        self._outlet = Outlet(self.output_shapes, chooses=bool(labels))
+        self._outlet = Outlet(self.output_shapes, chooses=bool(self.labels))
         self.inputs, self.outputs = self._intake.frame, self._outlet.frame
         sending = self._outlet.latency + self.outputs.beats
         if isinstance(engine := self._engine, Overlapped):
