@@ -59,7 +59,7 @@ def load_design(design: DesignLike, /, **parameters: Any) -> "Design":
             # A user's own parameter that defaults to 2 may well take 2.5.
             if type(like) is int and "." in value and name not in found.__dataclass_fields__:
                 like = 0.0
-            parameters[name] = _parsed(name, value, like)
+            parameters[name] = parsed(name, value, like)
     return found.with_parameters(**parameters) if parameters else found
 
 
@@ -72,7 +72,7 @@ def load_stream_design(design: DesignLike, /, **parameters: Any) -> "StreamDesig
     return found
 
 
-def _parsed(name: str, text: str, like: object) -> object:
+def parsed(name: str, text: str, like: object) -> Any:
     """The value that `text` spells, of the type of `like`, or else a whole number."""
     match like:
         case str():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
 from bitneuron.cli.compile import saturation, warn
+from bitneuron.support.text import printable
 
 if TYPE_CHECKING:
     from bitneuron.networks.classify import Classification
@@ -51,7 +52,6 @@ def _print_json(result: "Classification") -> None:
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.classify import classify
-    from bitneuron.support.text import printable
 
     result = options.call(classify, args)
     if args.json:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from bitneuron.cli import options
+from bitneuron.support.text import listed, shown
 
 if TYPE_CHECKING:
     from bitneuron.networks.calibration import Calibration
@@ -63,8 +64,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def saturation(saturating: dict[str, int]) -> str:
     """How many values saturate, and in which features."""
-    from bitneuron.support.text import shown
-
     worst = [f"{shown(name)} {count:,}" for name, count in list(saturating.items())[:8]]
     return f"{sum(saturating.values()):,} ({', '.join(worst)}{', ...' * (len(saturating) > 8)})"
 
@@ -86,8 +85,6 @@ def _size(calibration: "Calibration") -> list[str]:
 
 def make(job: Callable[..., "Calibration"], args: argparse.Namespace, **more: Any) -> int:
     """Call `compile_network` or `train`, print what it measured, and return the exit status."""
-    from bitneuron.support.text import listed
-
     calibration = options.call(job, args, but=["range"], ranges=dict(args.range), **more)
     if args.json:
         options.print_json(calibration.as_json())

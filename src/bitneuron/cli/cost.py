@@ -5,7 +5,6 @@ import argparse
 from bitneuron.cli import options
 from bitneuron.support.defaults import DEFAULT_BOARD
 from bitneuron.support.errors import ParameterError
-from bitneuron.support.files import write_atomic
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,20 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.cost import cost
 
-    options.require_outputs(args, args.csv, args.markdown, args.latex, args.plot)
+    options.require_outputs(args)
     vary = {name: [value] for name, value in args.set}
     for name, values in args.vary:
         if name in vary:
             raise ParameterError(f"{name} is given twice: put all its values in one --vary")
         vary[name] = values.split(",")
-    costs = options.call(cost, args, args.design, but=["markdown", "latex"], vary=vary)
-    for path, text in (
-        (args.csv, costs.as_csv),
-        (args.markdown, costs.as_markdown),
-        (args.latex, costs.as_latex),
-    ):
-        if path:
-            write_atomic(path, text())
+    costs = options.call(cost, args, args.design, vary=vary)
     if args.plot:
         from bitneuron.costs.plot import write_costs_plot
 

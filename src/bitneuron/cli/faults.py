@@ -3,7 +3,6 @@
 import argparse
 
 from bitneuron.cli import options
-from bitneuron.support.files import write_atomic
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.faults import faults
 
-    options.require_outputs(args, args.csv, args.plot)
+    options.require_outputs(args)
     report = options.call(faults, args, options.design(args))
-    if args.csv:
-        write_atomic(args.csv, report.as_csv())
     if args.plot:
         from bitneuron.sim.plot import write_faults_plot
 

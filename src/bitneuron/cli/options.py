@@ -5,17 +5,18 @@ import json
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from bitneuron.api.designs import BUILT_IN, load_design
+from bitneuron.api.designs import BUILT_IN, load_design, parsed
 from bitneuron.cli.bars import progress_bar
 from bitneuron.support.defaults import DEFAULT_FOLDER, DEFAULT_RUNNER, DEFAULT_SEED, RUN_BITS
-from bitneuron.support.errors import BitneuronError, require_choice, whole_number
-from bitneuron.support.files import require_writable
+from bitneuron.support.errors import BitneuronError, require_choice
+from bitneuron.support.files import require_writable, write_atomic
 
 if TYPE_CHECKING:
     from bitneuron.sim.designs.design import Design
 
 Returned = TypeVar("Returned")
 READING = "--ignore", "--header", "--decimal"
+_TABLES = "csv", "markdown", "latex"
 _SHARED: dict[str, dict[str, Any]] = {
     "--ignore": {
         "action": "append",
@@ -69,16 +70,11 @@ def add_parameters(parser: argparse.ArgumentParser, meaning: str) -> None:
     )
 
 
-def whole_numbers(args: argparse.Namespace, *names: str, lists: Collection[str] = ()) -> Any:
-    """The `--set` options as keywords. Those in `lists` take numbers with commas between."""
-    keywords: dict[str, int | list[int]] = {}
-    for name, text in args.set:
-        require_choice("parameter", name, (*names, *lists))
-        numbers = [
-            whole_number(name, part) for part in (text.split(",") if name in lists else [text])
-        ]
-        keywords[name] = numbers if name in lists else numbers[0]
-    return keywords
+def parameters(args: argparse.Namespace, **examples: object) -> dict[str, Any]:
+    """The `--set` options as keywords, each of the type of its namesake in `examples`."""
+    for name, _ in args.set:
+        require_choice("parameter", name, examples)
+    return {name: parsed(name, text, examples[name]) for name, text in args.set}
 
 
 def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
@@ -106,8 +102,9 @@ def design(args: argparse.Namespace) -> "Design":
     return load_design(args.design, **dict(args.set))
 
 
-def require_outputs(args: argparse.Namespace, *outputs: str | None) -> None:
+def require_outputs(args: argparse.Namespace, *more: str) -> None:
     """Refuse outputs that cannot be written, or that would replace the design or the data."""
+    outputs = [*map(vars(args).get, (*_TABLES, "plot", "vcd", "output")), *more]
     named = [args.design] if isinstance(args.design, str) else args.design
     own = [x for x in (*named, *(getattr(args, "baseline", None) or ())) if x not in BUILT_IN]
     files = (name.rpartition(":")[0] or None for name in own)
@@ -141,7 +138,7 @@ def keywords(args: argparse.Namespace, *but: str) -> dict[str, Any]:
 
     Those that the command acts on itself are left out: the usual ones, and any in `but`.
     """
-    own = {"run", "design", "set", "json", "csv", "plot", *but}
+    own = {"run", "design", "set", "json", "plot", *_TABLES, *but}
     return {name: x for name, x in vars(args).items() if name not in own and x is not None}
 
 
@@ -163,7 +160,9 @@ def print_json(result: object) -> None:
 
 
 def show(result: Any, args: argparse.Namespace) -> None:
-    """Print `result`, or with `--json` what its method `as_json` gives."""
+    """Print `result`. `--json`, `--csv` and the like take its methods `as_json` and `as_csv`."""
+    for kind in filter(vars(args).get, _TABLES):
+        write_atomic(getattr(args, kind), getattr(result, f"as_{kind}")())
     if args.json:
         print_json(result.as_json())
     else:

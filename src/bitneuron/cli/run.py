@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     from bitneuron.api.run import run as apply
     from bitneuron.sim.experiments.run import arrays
 
-    options.require_outputs(args, args.output)
+    options.require_outputs(args)
     design = options.design(args)
     result = options.call(apply, args, design, args.data, but=["data", "output"])
     groups = arrays(design.gives)

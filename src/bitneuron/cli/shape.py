@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> int:
     from bitneuron.sim.experiments.shaping import shape
 
     require_writable(args.output, inputs=[args.target])
-    design = shape(**options.keywords(args, "output"), **options.whole_numbers(args, "inputs"))
+    design = shape(**options.keywords(args, "output"), **options.parameters(args, inputs=0))
     design.save(args.output)
     if args.json:
         errors = {"error": design.error, "worst_error": design.worst_error}

@@ -47,7 +47,7 @@ def measure(job: Callable[..., options.Returned], args: argparse.Namespace) -> o
     """Call `sweep` or `compare`. If the runner breaks off, give out the points so far."""
     from bitneuron.sim.experiments.sweep import SweepFailed
 
-    options.require_outputs(args, args.csv, args.plot, getattr(args, "vcd", None))
+    options.require_outputs(args)
     try:
         return options.call(job, args, options.design(args))
     except SweepFailed as error:

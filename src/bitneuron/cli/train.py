@@ -16,4 +16,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.training import train
 
-    return make(train, args, **options.whole_numbers(args, "slots", "steps", lists=["hidden"]))
+    return make(train, args, **options.parameters(args, slots=0, steps=0, hidden=()))

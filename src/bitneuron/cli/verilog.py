@@ -26,11 +26,11 @@ def run(args: argparse.Namespace) -> int:
     if not args.core:
         if built_in:
             raise BitneuronError(f"--{min(built_in)} needs --core: a rig has a port for it")
-        options.require_outputs(args, args.output)
+        options.require_outputs(args)
         top = export_verilog(options.design(args), args.output)
         print(f"Wrote {args.output}, with the top module {top}")
         return 0
-    options.require_outputs(args, args.output, bench := str(bench_path(args.output)))
+    options.require_outputs(args, bench := str(bench_path(args.output)))
     top = options.call(export_core, args, options.design(args), args.output, but=["output", "core"])
     print(f"Wrote {args.output}, with the top module {top}, and its test bench {bench}")
     return 0
