@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from bitneuron.hdl.rigs.network import RateLayer
 from bitneuron.networks.backends.network import Network
+from bitneuron.networks.backends.rate import RateNetwork
 from bitneuron.networks.classify import Classification
 from bitneuron.networks.data.gates import Figures, Gates
 from bitneuron.networks.data.samples import Samples
 from bitneuron.networks.fit import Fit
+from bitneuron.networks.passes.unroll import as_chain
 from bitneuron.sim.fast import FastRunner
+from bitneuron.support.aliases import Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
@@ -117,7 +123,6 @@ def calibrate(
                 break
     best, warning = good or min(trials, key=lambda n: trials[n].strain), None
     if not (good or trials[best].tolerable):
-        stage = replace(network, bits=bits).weakest_stage(gates, FastRunner, progress)
         figures = ", ".join(
             f"{_HEADINGS[name]} {percent(share)}"
             for name, share in trials[best].shares.items()
@@ -126,7 +131,9 @@ def calibrate(
         warning = (
             f"no stream length up to {bits:,} bits keeps the float model's answers: "
             f"the best, {best:,}, has {figures}"
-        ) + (f", and most is lost in {stage}" if stage else "")
+        )
+        if isinstance(network, RateNetwork):
+            warning += f", and most is lost in {_weakest_stage(network, gates, bits, progress)}"
 
     features, rows, checked = network.features, samples.rows[gates.chosen], None
     if network.labels:
@@ -141,3 +148,28 @@ def calibrate(
         )
     saturating = features.named(features.beyond(samples.rows))
     return Calibration(replace(network, bits=best), trials, len(rows), checked, saturating, warning)
+
+
+def _weakest_stage(network: RateNetwork, gates: Gates, bits: int, progress: Progress) -> str:
+    """Run ever more layers in RTL and the rest in float, and see where the loss grows most."""
+    model, ending = as_chain(network.model, gates, classifier=bool(network.labels))
+    assert model is not None
+    quantised, scores = network.quantised, [network.model(network.features.rounded(gates.rows))]
+
+    def counts(layers: list[RateLayer]) -> Integers:
+        cut = replace(network, quantised=replace(quantised, layers=layers))
+        with FastRunner(cut.rig()) as runner:
+            return cut.counts(runner, gates.rows, bits, DEFAULT_SEED, progress)
+
+    for depth, (floors, scales) in enumerate(
+        zip(quantised.floors, quantised.scales, strict=True), 1
+    ):
+        # A last layer of plain wires counts how often each neuron before it fires.
+        wires = np.eye(len(floors), dtype=int) << quantised.precision
+        fired = counts([*quantised.layers[:depth], RateLayer(wires.tolist(), [0] * len(wires), [])])
+        scores.append(ending(model(floors + fired / bits * scales, 2 * depth)))
+    scores.append(network.decode({"counts": counts(quantised.layers)}, bits))
+    losses = np.diff([0, *(gates.judge(each).strain for each in scores)])
+    if worst := int(losses.argmax()):
+        return model.title(2 * (worst - 1))
+    return f"rounding the inputs of layer 1 to {network.features.width} bits within their ranges"

@@ -12,7 +12,7 @@ from bitneuron.boards.board import Board
 from bitneuron.networks import doubts
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.backends.quantise import WIDTHS, quantise
-from bitneuron.networks.backends.rate import RateNetwork, as_chain
+from bitneuron.networks.backends.rate import RateNetwork
 from bitneuron.networks.classes import given_names, inferred_names, labels_show_classes
 from bitneuron.networks.data.features import Features, answers_of
 from bitneuron.networks.data.gates import Gates
@@ -24,6 +24,7 @@ from bitneuron.networks.folded.sizing import choices
 from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.model import Model
 from bitneuron.networks.passes.decisions import as_classifier
+from bitneuron.networks.passes.unroll import as_chain
 from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import BitneuronError, require_choice
 from bitneuron.support.progress import Progress

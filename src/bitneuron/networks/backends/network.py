@@ -10,10 +10,9 @@ import numpy as np
 
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Features, answers_of
-from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.sim.designs.design import FIXED, Design, Quantity
-from bitneuron.sim.runners.runner import Runner, RunnerFactory, Table, point_seed
+from bitneuron.sim.runners.runner import Runner, Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import ParameterError, require_range
@@ -130,12 +129,6 @@ class Network(Design):
     @abstractmethod
     def from_stored(cls, stored: Any, **shared: Any) -> Self:
         """The inverse of `stored`, with this base class's fields. Damage raises ValueError."""
-
-    def weakest_stage(
-        self, gates: Gates, open_runner: RunnerFactory, progress: Progress
-    ) -> str | None:
-        """Where most is lost of what the `gates` measure, if it can be told."""
-        return None
 
     def counts(
         self, runner: Runner, rows: Floats, bits: int, seed: int, progress: Progress

@@ -11,22 +11,10 @@ from bitneuron.hdl.rate import MAX_ROOM
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
-from bitneuron.networks.data.gates import Gates
-from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import MAX_LAYERS, Graph
-from bitneuron.networks.passes.unroll import unrolled
 from bitneuron.sim.designs.design import FIXED, Estimate
-from bitneuron.sim.runners.runner import RunnerFactory
 from bitneuron.support.aliases import Floats, Integers
-from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require, require_array
-
-
-def as_chain(model: Graph, gates: Gates, *, classifier: bool) -> tuple[Graph | None, Function]:
-    """Dense layers with ReLUs between them, if a few will do, and what the host applies after."""
-    body, ending = (model, X) if classifier else model.without_ending()
-    return unrolled(body, gates.usual, gates.extreme), ending
 
 
 class _StoredLayer(msgspec.Struct, omit_defaults=True):
@@ -82,36 +70,6 @@ class RateNetwork(Network):
 
     def reference(self, rows: Floats) -> Floats:
         return self.relative(self.model(rows))
-
-    def weakest_stage(self, gates: Gates, open_runner: RunnerFactory, progress: Progress) -> str:
-        """Run ever more layers in RTL and the rest in float, and see where the loss grows most."""
-        rows, bits = gates.rows, self.bits
-        model, ending = as_chain(self.model, gates, classifier=bool(self.labels))
-        assert model is not None
-        scores = [self.model(self.features.rounded(rows))]
-        for depth in range(1, len(model.chain) + 1):
-            cut = self._cut(depth)
-            with open_runner(cut.rig()) as runner:
-                counts = cut.counts(runner, rows, bits, DEFAULT_SEED, progress)
-            if cut is self:
-                scores.append(self.decode({"counts": counts}, bits))
-            else:
-                floors, scales = self.quantised.floors[depth - 1], self.quantised.scales[depth - 1]
-                scores.append(ending(model(floors + counts / bits * scales, 2 * depth)))
-        losses = np.diff([0, *(gates.judge(each).strain for each in scores)])
-        if worst := int(losses.argmax()):
-            return model.title(2 * (worst - 1))
-        return f"rounding the inputs of layer 1 to {self.features.width} bits within their ranges"
-
-    def _cut(self, depth: int) -> Self:
-        """The first `depth` layers, with counts of how often each neuron of the last one fires."""
-        layers = self.quantised.layers
-        if depth == len(layers):
-            return self
-        neurons = len(layers[depth - 1].weights)
-        wires = np.eye(neurons, dtype=int) << self.quantised.precision
-        cut = [*layers[:depth], RateLayer(wires.tolist(), [0] * neurons, [])]
-        return replace(self, quantised=replace(self.quantised, layers=cut))
 
     class Stored(msgspec.Struct):
         precision: Annotated[int, msgspec.Meta(ge=1, le=PRECISIONS[-1])]

@@ -9,7 +9,8 @@ from math import prod
 
 import numpy as np
 
-from bitneuron.networks.graph.functions import RELU, Function
+from bitneuron.networks.data.gates import Gates
+from bitneuron.networks.graph.functions import RELU, Function, X
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Add, Dense, MaxPool
 from bitneuron.support.aliases import Floats
@@ -21,6 +22,12 @@ ERROR = 1 / 256
 """The chain's root-mean-square error, as a share of each output's standard deviation."""
 _TOLERANCES = 2.0 ** -np.arange(5, 14, 0.5)
 _GRID = 513
+
+
+def as_chain(model: Graph, gates: Gates, *, classifier: bool) -> tuple[Graph | None, Function]:
+    """Dense layers with ReLUs between them, if a few will do, and what the host applies after."""
+    body, ending = (model, X) if classifier else model.without_ending()
+    return unrolled(body, gates.usual, gates.extreme), ending
 
 
 def unrolled(graph: Graph, *row_sets: Floats) -> Graph | None:
