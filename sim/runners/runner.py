@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 import numpy as np
@@ -103,7 +103,3 @@ class Runner(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-RunnerFactory = Callable[[Rig], Runner]
-"""Opens a runner for a rig. Experiments take one, so that they work on any kind of runner."""
