@@ -121,7 +121,7 @@ class Circuit(StreamDesign):
             for part in rig.parts
         ]
         rows += [
-            [each.name, f"{each.low + 0:.4g} to {each.high + 0:.4g}", wire.name, "", ""]
+            [each.name, f"{each.low:z.4g} to {each.high:z.4g}", wire.name, "", ""]
             for each, wire in zip(rig.gives, rig.outputs, strict=True)
         ]
         caption = f"{self.title}: {len(rig.parts)} blocks, with a latency of {rig.latency}"

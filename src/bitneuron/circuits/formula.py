@@ -114,7 +114,7 @@ class Quotient(Node):
         if least < 0 < most or least == most == 0 or not np.isfinite([low, high]).all():
             clip = "" if least < 0 < most else ", or bound the quotient with np.clip"
             raise BitneuronError(
-                f"the divisor can be 0, as it runs from {least + 0:.4g} to {most + 0:.4g}: state "
+                f"the divisor can be 0, as it runs from {least:z.4g} to {most:z.4g}: state "
                 f"the inputs' ranges, as in @circuit(y=(0.1, 1)){clip}"
             )
         return low, high
@@ -158,7 +158,7 @@ class NumpyFunction(Node):
         if not finite or self._jumps(x, y):
             raise BitneuronError(
                 f"{self.function.__name__} {'jumps' if finite else 'is not defined everywhere'} "
-                f"between {x[0] + 0:.4g} and {x[-1] + 0:.4g}, where its argument can lie: state "
+                f"between {x[0]:z.4g} and {x[-1]:z.4g}, where its argument can lie: state "
                 "the inputs' ranges, as in @circuit(x=(0.1, 1)), or bound it with np.clip"
             )
         first = np.searchsorted(x, low, "right") - 1
@@ -205,7 +205,7 @@ class Call(Node):
             if least.min() < low - 1e-9 or most.max() > high + 1e-9:
                 raise BitneuronError(
                     f"{self.design.title} takes {name} from {low:g} to {high:g}, and is given "
-                    f"{least.min() + 0:.4g} to {most.max() + 0:.4g}: scale it, or use np.clip"
+                    f"{least.min():z.4g} to {most.max():z.4g}: scale it, or use np.clip"
                 )
         return np.array([low]), np.array([high])
 

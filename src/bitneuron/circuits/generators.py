@@ -22,19 +22,16 @@ class Generators:
         self, parts: Parts, codes: Mapping[Input, Value], sources: Sources, width: int, source: str
     ) -> None:
         require_choice("source", source, SOURCES)
-        self.parts, self.codes, self.sources = parts, codes, sources
-        self.width, self.source = width, source
+        self.parts, self.sources, self.width, self.source = parts, sources, width, source
+        self._codes = {node: Wire("", code, 0) for node, code in codes.items()}
         self._numbers: dict[Pace, Wire] = {}
-
-    def _code(self, node: Input) -> Wire:
-        return Wire("", self.codes[node], 0)
 
     def own(self, node: Input, pace: Pace, phase: float = 0.5) -> Wire:
         """The evenest stream that `source` has."""
         if self.source != "even":
             return self.compared(node, pace, self.random(self.width, kind=self.source))
         block = DeltaSigma(width=self.width, phase=phase)
-        feeds = [(block.value, self._code(node))]
+        feeds = [(block.value, self._codes[node])]
         part = self.parts.place(_name(node), block, pace, feeds, generator=True)
         return Wire(part.name, block.o, block.latency, block.unevenness)
 
@@ -56,7 +53,7 @@ class Generators:
     def compared(self, node: Input, pace: Pace, number: Wire) -> Wire:
         """A stream that is 1 when the uniform `number`'s top bits are below the input's code."""
         block = Comparator(width=self.width + 1)
-        feeds = [(block.value, self._code(node)), (block.random, number.top(self.width))]
+        feeds = [(block.value, self._codes[node]), (block.random, number.top(self.width))]
         part = self.parts.place(_name(node), block, pace, feeds, generator=True)
         return Wire(part.name, block.o, number.ready + block.latency, number.unevenness)
 

@@ -7,10 +7,10 @@ a copy of one operand's circuit that steps only when its bit is used. Single gat
 streams come from one generator.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from math import ceil, isclose, log2
-from typing import TypeVar
 
 import numpy as np
 
@@ -37,13 +37,11 @@ from bitneuron.hdl.arithmetic import AndMultiplier
 from bitneuron.hdl.dividers import CountingDivider
 from bitneuron.hdl.extremes import Maximum, Minimum
 from bitneuron.hdl.gates import AndMinimum, AndSubtractor, OrMaximum, XorDifference
-from bitneuron.hdl.pair import PairBlock
 from bitneuron.hdl.piecewise import PiecewiseLinear
 from bitneuron.hdl.weighted_sum import WeightedSum
 from bitneuron.support.aliases import Floats
 from bitneuron.support.user_code import blaming
 
-T = TypeVar("T")
 MAX_FINER = 6
 """The most extra bits of precision that a quotient's operands get."""
 CURVE_SIZE = 10
@@ -89,7 +87,8 @@ class StreamLowering:
             low, high = max(low, least), min(high, most)
         if high <= low:
             form, high = Form(low), low + 1
-        return self._blamed(node, lambda: self.scaled(form, pace, low, high)), low, high
+        with self._at_line_of(node):
+            return self.scaled(form, pace, low, high), low, high
 
     def _mean_of_two(self, node: Node, pace: Pace) -> Form | None:
         """The form of a sum of two equally weighted inputs, or None for any other node.
@@ -125,20 +124,21 @@ class StreamLowering:
             unevenness=unevenness_of(*wires),
         )
         name = "constant" if not wires else "clip" if block.saturates else "sum"
-        return self.parts.add(name, block, pace, block.i, wires, block.unevenness)
+        return self.parts.add(name, block, pace, wires, block.unevenness)
 
-    def _blamed(self, node: Node, build: Callable[[], T]) -> T:
+    @contextmanager
+    def _at_line_of(self, node: Node) -> Iterator[None]:
         outer, self.parts.line = self.parts.line, node.where[1]
         with blaming(node.where):
-            built = build()
+            yield
         self.parts.line = outer
-        return built
 
     def _form(self, node: Node, pace: Pace) -> Form:
         low, high = self.ranges[node]
         if low == high:
             return Form(low)
-        return self._blamed(node, lambda: self._lower(node, pace, low, high))
+        with self._at_line_of(node):
+            return self._lower(node, pace, low, high)
 
     def _lower(self, node: Node, pace: Pace, low: float, high: float) -> Form:
         if stem := self.curves.get(node):
@@ -183,7 +183,7 @@ class StreamLowering:
             precision=self.precision,
             unevenness=unevenness_of(wire),
         )
-        made = self.parts.add("curve", block, pace, [block.i], [wire], block.unevenness)
+        made = self.parts.add("curve", block, pace, [wire], block.unevenness)
         return Form.of(made, low, high)
 
     def _copy(self, pace: Pace) -> Pace:
@@ -211,7 +211,7 @@ class StreamLowering:
         aligned = self.parts.delayed(gate, pace, other.ready)
         block, wires = AndMultiplier(), [aligned, self._gated(copy, aligned, other, pace)]
         unevenness = gate.unevenness + other.unevenness
-        both = self.parts.add("product", block, pace, block.i, wires, unevenness)
+        both = self.parts.add("product", block, pace, wires, unevenness)
         both = self.parts.delayed(both, pace, both.ready + 1)
         product = (a1 - a0) * (Form.of(gate, 0, b0) + Form.of(both, 0, b1 - b0))
         return product + a0 * self.form(b, pace) if a0 else product
@@ -242,12 +242,7 @@ class StreamLowering:
         block = CountingDivider(unevenness=unevenness_of(x, y))
         wires = [x, self._gated(copy, Wire("its quotient", block.o, x.ready), y, pace)]
         unevenness = (x.unevenness + y.unevenness + 1) * abs(full / least) if least else np.inf
-        return Form.of(self._pair("quotient", block, pace, wires, unevenness), low, high)
-
-    def _pair(
-        self, name: str, block: PairBlock, pace: Pace, wires: list[Wire], unevenness: float
-    ) -> Wire:
-        return self.parts.add(name, block, pace, [block.x, block.y], wires, unevenness)
+        return Form.of(self.parts.add("quotient", block, pace, wires, unevenness), low, high)
 
     def _one_scale(self, node: Node) -> Range | None:
         """The scale of a node's two operands, if they can be shared streams of one scale."""
@@ -260,7 +255,7 @@ class StreamLowering:
         assert isinstance(node, Extreme)
         name, block = ("maximum", OrMaximum()) if node.larger else ("minimum", AndMinimum())
         wires = [self.shared(operand, pace) for operand in node.operands]
-        return self._pair(name, block, pace, wires, unevenness_of(*wires))
+        return self.parts.add(name, block, pace, wires, unevenness_of(*wires))
 
     def _extreme(self, node: Extreme, pace: Pace) -> Form:
         if node in self.levels:
@@ -268,7 +263,7 @@ class StreamLowering:
         low, high = node.value(*(np.array(self.ranges[x]) for x in node.operands)).tolist()
         wires = [self.within(operand, pace, low, high) for operand in node.operands]
         block = (Maximum if node.larger else Minimum)(unevenness=unevenness_of(*wires))
-        wire = self._pair(type(block).__name__.lower(), block, pace, wires, block.unevenness)
+        wire = self.parts.add(type(block).__name__.lower(), block, pace, wires, block.unevenness)
         return Form.of(self.parts.delayed(wire, pace, wire.ready + 1), low, high)
 
     def _rectified(self, node: Clip | Absolute, pace: Pace, low: float, high: float) -> Form:
@@ -282,7 +277,7 @@ class StreamLowering:
         if scale and reaches_zero and isinstance(a, Sum) and sum(a.weights) == a.constant == 0:
             wires = [self.shared(x, pace) for x in a.operands[:: 1 if a.weights[0] > 0 else -1]]
             block = XorDifference() if absolute else AndSubtractor()
-            wire = self._pair("difference", block, pace, wires, 2 * unevenness_of(*wires))
+            wire = self.parts.add("difference", block, pace, wires, 2 * unevenness_of(*wires))
             return Form.of(wire, 0, abs(a.weights[0]) * (scale[1] - scale[0]))
         if absolute:
             halves = (Form.of(self.within(a, pace, 0, end), 0, abs(end)) for end in (most, least))

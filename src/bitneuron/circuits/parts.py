@@ -8,6 +8,7 @@ from typing import Any
 from amaranth import Value
 
 from bitneuron.hdl.delay import DelayLine
+from bitneuron.hdl.pair import PairBlock
 from bitneuron.support.errors import BitneuronError
 
 MAX_PARTS = 8192
@@ -123,16 +124,9 @@ class Parts:
         self.parts.append(Part(unique, kind, block, pace, start, list(feeds), self.line, generator))
         return self.parts[-1]
 
-    def add(
-        self,
-        name: str,
-        block: Any,
-        pace: Pace,
-        ports: Iterable[Value],
-        wires: Sequence[Wire],
-        unevenness: float,
-    ) -> Wire:
+    def add(self, name: str, block: Any, pace: Pace, wires: list[Wire], unevenness: float) -> Wire:
         """The output of a block that starts when the last of its inputs is ready."""
+        ports = (block.x, block.y) if isinstance(block, PairBlock) else block.i
         start = max((wire.ready for wire in wires), default=0)
         feeds = zip(ports, [self.delayed(wire, pace, start) for wire in wires], strict=True)
         part = self.place(name, block, pace, feeds, start=start)

@@ -122,11 +122,10 @@ class BinaryCore(Block):
             ],
             "word",
         )
-        widths = {x.port: 1 for x in self.gives}
+        members, widths = ports.members(self.takes, In, width), dict[str, int]()
         for each, word in zip(self.gives, self._words, strict=True):
-            widths[each.port] = max(widths[each.port], len(word.n))
-        members = ports.members(self.takes, In, width)
-        for each in self.gives:
+            # An array's elements are as wide as its widest, which is known by its last.
+            widths[each.port] = max(widths.get(each.port, 1), len(word.n))
             members |= ports.members([each], Out, widths[each.port])
         super().__init__(members)
 
