@@ -40,6 +40,7 @@ class Synchroniser(_Rearranger):
     """
 
     takes_even = True
+    _inverts_y = False
 
     def __init__(self, *, depth: int = 4, register: MakeRegister = StateRegister) -> None:
         require_range("depth", depth, 1, MAX_BUFFER_DEPTH)
@@ -47,19 +48,17 @@ class Synchroniser(_Rearranger):
         self.held = SaturatingCounter(states=2 * depth + 1, register=register)
         super().__init__()
 
-    def _synchronise(self, m: Module, y: Signal, y_out: Signal) -> None:
+    def elaborate(self, platform: object) -> Module:
+        m, y = Module(), ~self.y if self._inverts_y else self.y
         m.submodules.held = held = self.held
         lone_x, lone_y, state = self.x & ~y, y & ~self.x, held.state
         paired = self.x & y | lone_x & (state < self.depth) | lone_y & (state > self.depth)
+        y_out = paired | lone_y & (state == 0)
         m.d.comb += [
             held.step.eq(self.x - y),
             self.x_out.eq(paired | lone_x & (state >= 2 * self.depth)),
-            y_out.eq(paired | lone_y & (state == 0)),
+            self.y_out.eq(~y_out if self._inverts_y else y_out),
         ]
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        self._synchronise(m, self.y, self.y_out)
         return m
 
 
@@ -69,12 +68,7 @@ class Desynchroniser(Synchroniser):
     An output's count can be out by `depth`. Latency: 0.
     """
 
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        zeros = Signal()
-        self._synchronise(m, ~self.y, zeros)
-        m.d.comb += self.y_out.eq(~zeros)
-        return m
+    _inverts_y = True
 
 
 class Decorrelator(_Rearranger):

@@ -99,6 +99,7 @@ class Sources(Source):
         require_range("the number of streams", len(self.draws), 0, MAX_DRAWS)
         if draw.kind == "sobol" and len(self._widths("sobol")) > DIMENSIONS:
             raise ParameterError(f"Sobol points serve at most {DIMENSIONS} streams and numbers")
+        # A modulator takes a clock for each bit, an LFSR's own bits none, and all else one.
         self.latency = max(self.latency, draw.width * (draw.value is not None) if draw.plain else 1)
         return draw.o
 

@@ -22,7 +22,6 @@ class ActivationDesign(BlockDesign):
     """A block with memory, all of whose inputs are swept together. Its one curve is `output`."""
 
     units: ClassVar[Units] = "bipolar"
-    takes_even = False
     upset_every: int | None = None
 
     @property
@@ -36,7 +35,7 @@ class ActivationDesign(BlockDesign):
         """Its theory, or None if it has too many states."""
 
     def rig(self) -> StreamRig:
-        if self.source in EVEN and not self.takes_even:
+        if self.source in EVEN and not getattr(self.make, "takes_even", False):
             raise ParameterError(
                 f"{self.title} cannot use source={self.source}: its state machine needs "
                 "bits that are independent from step to step"

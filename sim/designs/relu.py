@@ -74,7 +74,6 @@ class ReluFeedback(StateMachine, WithCounter):
 
     name = "relu-feedback"
     make = FeedbackRelu
-    takes_even = True
     sum: str = default(make, "sum")
     states: int | None = None
     credit: int | None = None

@@ -36,19 +36,14 @@ class Trial:
     def score(self, design: Design, bits: int) -> Score:
         """Run the RTL on the rows, each with its own seed. If `wanted` is None, sweep it."""
         with FastRunner(design.rig()) as runner:
-            if self.wanted is not None:
-                outputs = run_rows(design, runner, self.rows, bits=bits, seed=self.seed)
-                return self.judge(outputs)
-            if not isinstance(design, StreamDesign) or not design.takes:
-                return Score(None)
-            if not (known := [curve for curve in design.curves() if curve.ideal or curve.law]):
-                return Score(None)
-            sweep = run_sweep(design, runner, bits=bits, seed=self.seed, curves=known)
-        return Score(rms(np.array([trace.distance for trace in sweep.traces], float)))
-
-    def judge(self, outputs: Floats) -> Score:
-        """Hold `outputs` against those that are wanted."""
-        assert self.wanted is not None
+            if self.wanted is None:
+                if not isinstance(design, StreamDesign) or not design.takes:
+                    return Score(None)
+                if not (known := [curve for curve in design.curves() if curve.ideal or curve.law]):
+                    return Score(None)
+                sweep = run_sweep(design, runner, bits=bits, seed=self.seed, curves=known)
+                return Score(rms(np.array([trace.distance for trace in sweep.traces], float)))
+            outputs = run_rows(design, runner, self.rows, bits=bits, seed=self.seed)
         if self.classifies:
             answers = outputs.argmax(axis=1)
             accuracy = None if self.truth is None else float(np.mean(answers == self.truth))
