@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from bitneuron.hdl.verilog.netlist import Place
 from bitneuron.support.user_code import UserCodeError
 
@@ -46,10 +48,11 @@ def formula(
     def ideal(*values: float) -> Any:
         given = {**known, **dict(zip(inputs, values, strict=True))}
         try:
-            return eval(code, {"__builtins__": {}}, {spelt[name]: x for name, x in given.items()})
+            found = eval(code, {"__builtins__": {}}, {spelt[name]: x for name, x in given.items()})
         except (ArithmeticError, ValueError):
             return None
         except TypeError as error:
             raise UserCodeError(place, f"ideal cannot be worked out: {error}") from None
+        return None if np.iscomplexobj(found) else found  # As from a negative number ** 0.5.
 
     return ideal

@@ -212,3 +212,10 @@ def test_attributes_state_what_a_block_is_meant_to_do(written):
 def test_an_ideal_is_arithmetic_alone(text):
     with pytest.raises(BitneuronError, match=r"top\.v, line 2: ideal"):
         formula(text, ["a"], {}, ("top.v", 2))
+
+
+@pytest.mark.parametrize("text", ["sqrt(a - 1)", "(a - 1) ** 0.5", "a, (a - 1) ** 0.5", "1 / a"])
+def test_an_ideal_allows_any_output_where_it_is_undefined(text):
+    ideal = formula(text, ["a"], {}, ("top.v", 2))
+    assert ideal(0.0) is None
+    assert ideal(2.0) is not None
