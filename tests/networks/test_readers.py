@@ -192,6 +192,21 @@ def test_the_host_imputes_and_encodes_categories(options, exported, tmp_path):
             read_model(source, frame.assign(kind="new"))
 
 
+@pytest.mark.filterwarnings("ignore:Found unknown categories")
+@pytest.mark.parametrize("exported", [False, True])
+@pytest.mark.parametrize("options", [{}, {"handle_unknown": "ignore", "drop": "first"}])
+def test_a_missing_category_is_filled_however_it_is_spelt(options, exported, tmp_path):
+    frame, labels = machines()
+    frame = frame[["kind"]].replace("high", "?")
+    frame.loc[::11, "kind"] = ""
+    text = SimpleImputer(strategy="most_frequent", missing_values="")
+    pipeline = fitted(text, OneHotEncoder(**options), rows=frame, labels=labels)
+    frame.replace("", "NA").to_csv(path := tmp_path / "data.csv", index=False)
+    model, samples = read_model(to_onnx(pipeline, frame[:1]) if exported else pipeline, path)
+    chances = 1 / (1 + np.exp(-model.graph(samples.rows)[:, 1]))
+    assert chances == pytest.approx(pipeline.predict_proba(frame)[:, 1], abs=1e-3)
+
+
 def test_empty_cells_may_be_a_category_and_are_refused_without_an_imputer():
     frame, labels = machines()
     frame.loc[::11, "kind"] = np.nan

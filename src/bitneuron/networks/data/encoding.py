@@ -12,6 +12,7 @@ from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.schema import require
 from bitneuron.support.tables import Batch
+from bitneuron.support.tables.cells import is_missing
 from bitneuron.support.text import listed, shown
 
 _NO_CATEGORY = "-9876543"
@@ -20,7 +21,7 @@ _NO_CATEGORY = "-9876543"
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     """The number in a `column`, or with a `category`, 1 if the cell is that and otherwise 0.
 
-    An empty cell stands for `fill`.
+    A cell that is empty, or that says `NA` or the like, stands for `fill`.
     """
 
     column: int
@@ -106,7 +107,8 @@ class Encoding(msgspec.Struct, frozen=True, dict=True):
         loose = {_loose(text): k for text, k in exact.items()}
         fill, index = next(iter(hot.values())).fill, {}
         for cell in dict.fromkeys(cells):
-            text = cell or str(fill or "")
+            absent = not cell or (is_missing(cell) and cell not in exact)
+            text = str(fill) if absent and fill else cell
             index[cell] = exact.get(text, loose.get(_loose(text)))
             if index[cell] is None and known:
                 name = shown(self.names[column]) if self.names else column + 1

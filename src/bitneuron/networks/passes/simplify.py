@@ -14,6 +14,7 @@ from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer
 from bitneuron.networks.graph.model import Model
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
+from bitneuron.support.tables.cells import is_missing
 from bitneuron.support.text import shown
 
 
@@ -74,7 +75,10 @@ def order_features(model: Model) -> Model:
     if len(selects) < len(readers) or not readers:
         return model
     used = np.unique(np.concatenate([layer.pick[layer.source == 0] for layer in selects]))
-    order: Integers = (places(graph.input) if encoding.is_plain else used).reshape(-1, 1, 1)
+    # A category such as `?` stays though it is unused, or the host would fill it in as missing.
+    kept = [k for k, x in enumerate(encoding.features) if x.category and is_missing(x.category)]
+    order: Integers = places(graph.input) if encoding.is_plain else np.union1d(used, kept)
+    order = order.astype(np.int64).reshape(-1, 1, 1)
     for layer in selects:
         whole = layer.inputs == (0,) and np.array_equal(np.unique(layer.pick), used)
         if whole and not _is_vector(layer.pick.shape):
