@@ -17,26 +17,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from zipfile import ZipFile
+
     import numpy as np
 
     from bitneuron.api.run import run as apply
-    from bitneuron.sim.experiments.run import arrays
+    from bitneuron.sim.experiments.run import arrays, shape_of
 
     options.require_outputs(args)
     design = options.design(args)
     result = options.call(apply, args, design, args.data, but=["data", "output"])
     groups = arrays(design.gives)
     outputs = result if len(groups) > 1 else dict.fromkeys(groups, result)
-    rows = np.concatenate(
-        [x[..., np.newaxis] if isinstance(groups[k], int) else x for k, x in outputs.items()], -1
-    )
+    axes = {name: len(shape_of(design.gives, columns)) for name, columns in groups.items()}
+    flat = [x.reshape(*x.shape[: x.ndim - axes[name]], -1) for name, x in outputs.items()]
+    rows = np.concatenate(flat, axis=-1)
     suffix = (args.output or "").lower().rpartition(".")[2]
-    if suffix in ("npy", "npz"):
-        with replacing(args.output) as draft, draft.open("wb") as file:
-            if suffix == "npz":
-                np.savez(file, **outputs)
-            else:
-                np.save(file, result if len(groups) == 1 else rows)
+    if suffix == "npz":
+        # `np.savez` would take an output named `file` for its own argument.
+        with replacing(args.output) as draft, ZipFile(draft, "w") as archive:
+            for name, values in outputs.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    np.save(file, values)
+    elif suffix == "npy":
+        with replacing(args.output) as draft, draft.open("wb") as table:
+            np.save(table, result if len(groups) == 1 else rows)
     elif args.output or not args.json:
         names = [each.name for each in design.gives]
         text = csv_text(names, (row.tolist() for row in rows.reshape(-1, len(names))))
