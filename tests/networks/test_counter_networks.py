@@ -123,6 +123,11 @@ def test_xor_from_the_command_line(cli, tmp_path):
         assert result["predictions"] == ["same", "differ", "differ", "same"]
 
 
+def test_one_hidden_layer_may_be_given_as_a_number():
+    network = fit(read_samples(np.eye(2), ["a", "b"]), hidden=3, steps=1)
+    assert list(map(len, network.weights)) == [3, 2]
+
+
 def test_a_later_attempt_is_kept_when_the_first_loses_a_row():
     rows, classes = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), [0, 1, 1, 0]
     stages = set()

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import trained
-from bitneuron import load_design
+from bitneuron import core, faults, load_design
 from bitneuron.api.classify import classify
 from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.network import RateNetworkRig
@@ -100,6 +101,16 @@ def test_only_upsets_depend_on_the_seed():
         network = load_design(IRIS_NET, upset_every=every)
         first, second = (classify(network, ROWS, bits=256, seed=seed).counts for seed in (1, 2))
         assert np.array_equal(first, second) == alike
+
+
+def test_arguments_may_come_from_numpy():
+    model, bits = FIXTURES / "exported" / "torchscript-scaled.onnx", np.int64(64)
+    compiled = compile_network(model, ROWS, classes=np.unique(SPECIES), bits=bits)
+    network = compiled.network
+    assert network.labels == ("setosa", "versicolor", "virginica")
+    results = compiled, classify(network, ROWS, bits=bits), faults(network, bits=bits, runs=1)
+    assert [json.loads(json.dumps(each.as_json()))["bits"] for each in results] == [64] * 3
+    assert core(network, bits=bits).interval == 64
 
 
 def test_a_data_frames_true_and_false_are_numbers():

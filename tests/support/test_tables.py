@@ -167,6 +167,8 @@ def test_columns_are_found_and_ignored_by_name(read):
         read("a,A\n1,2\n", ignore="c")
     assert numbers(read("id,a,note\nr7,1,x\n", ignore=["ID", "note"])) == [[1]]
     assert numbers(read("r7,1\nr8,2\n", ignore="1")) == [[1], [2]]
+    with pytest.raises(BitneuronError, match="names of columns as text, not 0"):
+        read("r7,1\nr8,2\n", ignore=[0])
 
 
 def test_a_file_past_the_limit_is_refused(read, tmp_path, monkeypatch):

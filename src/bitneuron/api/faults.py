@@ -1,5 +1,6 @@
 """Injecting faults into a design."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,7 +47,7 @@ def faults(
     found = load_design(design, **parameters)
     runs = (PAIRS if rate is None else RUNS_AT_A_RATE) if runs is None else runs
     require_range("runs", runs, 1, MAX_PAIRS)
-    bits = found.length if bits is None else bits
+    bits = found.length if bits is None else operator.index(bits)
     rows = sample_rows(found, data, runs, seed)
     if binary:
         found, bits = as_accurate(found, trial_for(found, data, None, seed), bits), 1

@@ -1,5 +1,6 @@
 """Compiling a trained model, for a board that is given by name."""
 
+import operator
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -53,6 +54,7 @@ def compile_network(
     named. A folded network is sized for `board`. A network that cannot fit `board` is refused.
     """
     chosen = None if board is None else find_board(board)
+    bits = None if bits is None else operator.index(bits)
     require_writable(output, inputs=[model, data])
     if isinstance(model, str | os.PathLike):
         from bitneuron.networks.readers.onnx_file import side_files

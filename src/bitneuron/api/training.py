@@ -24,7 +24,7 @@ def train(
     label: Label,
     *,
     output: PathLike | None = None,
-    hidden: Sequence[int] | None = None,
+    hidden: int | Sequence[int] | None = None,
     slots: int | None = None,
     steps: int = STEPS,
     classes: Sequence[object] | None = None,

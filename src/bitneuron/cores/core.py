@@ -31,11 +31,12 @@ class Core(Block):
     def __init__(self, design: Design, *, bits: int, seed: int) -> None:
         if not (design.takes and design.gives):
             raise BitneuronError(f"{design.title} needs inputs and outputs to be a core")
-        self.design, self.bits, self.seed, rig = design, bits, seed, design.rig()
+        self.design, self.seed, rig = design, seed, design.rig()
         self.labels: tuple[str, ...] = getattr(design, "labels", ())
         if isinstance(design, Network):
             design.require_length(bits)
         require_range("bits", bits, 1, rig.max_bits)
+        self.bits = bits = int(bits)
         # A user's rig keeps its widths, since its results need not be counts of at most `bits`.
         if ours := not isinstance(design, OwnRig):
             rig.shorten(bits)

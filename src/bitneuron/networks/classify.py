@@ -176,7 +176,7 @@ def run_network(
     kind = np.int64 if sum(part.size for part in counts) <= _ROOMY else None
     result = Classification(
         labels=network.labels,
-        bits=bits,
+        bits=int(bits),
         counts=np.concatenate(counts, dtype=kind),
         expected=np.concatenate(expected, dtype=kind),
         truth=np.concatenate(truths, dtype=kind) if truths else None,

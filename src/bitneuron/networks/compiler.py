@@ -69,7 +69,7 @@ def prepare(
     labels: tuple[str, ...] = ()
     truth = answers = doubt = None
     if model.classifier or classes is not None or labels_show_classes(model, samples):
-        guessed, model = not (model.classifier or classes), as_classifier(model)
+        guessed, model = not model.classifier and classes is None, as_classifier(model)
         answers = partial(answers_of, model.graph)
         labels, truth, doubt = _named(model, samples, classes)
         if doubt and guessed:

@@ -69,7 +69,7 @@ def fit(
     *,
     labels: tuple[str, ...] | None = None,
     ranges: Ranges | None = None,
-    hidden: Sequence[int] | None = None,
+    hidden: int | Sequence[int] | None = None,
     slots: int | None = None,
     steps: int = STEPS,
     seed: int = DEFAULT_SEED,
@@ -85,7 +85,7 @@ def fit(
         raise BitneuronError("training needs labels")
     require_range("the number of different labels", len(labels), 2, MAX_TRAINED_CLASSES)
     require_range("the number of features", inputs, 1, MAX_SLOTS - 1)
-    hidden = [min(max(6, 2 * len(labels)), 30)] if hidden is None else hidden
+    hidden = np.ravel(min(max(6, 2 * len(labels)), 30) if hidden is None else hidden).tolist()
     require_range("the number of hidden layers", len(hidden), 0, MAX_COUNTER_LAYERS - 1)
     for neurons in hidden:
         require_range("hidden", neurons, 1, MAX_SLOTS - 1)

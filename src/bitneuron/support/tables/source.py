@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 
-from bitneuron.support.errors import require_choice
+from bitneuron.support.errors import ParameterError, require_choice
 from bitneuron.support.files import PathLike
 from bitneuron.support.tables.arrays import ArrayTable, load_arrays
 from bitneuron.support.tables.cells import MARKS
@@ -50,6 +50,8 @@ def read_table(data: Data, *, expected: Collection[str] = ()) -> DataTable:
     source = data if isinstance(data, DataSource) else DataSource(data)
     given: Any = source.data
     ignore = [source.ignore] if isinstance(source.ignore, str) else source.ignore
+    if numbers := [name for name in ignore if not isinstance(name, str)]:
+        raise ParameterError(f"ignore takes the names of columns as text, not {numbers[0]!r}")
     if isinstance(given, str | os.PathLike):
         if Path(given).suffix.lower() in (".npy", ".npz"):
             return ArrayTable(str(given), load_arrays(given), ignore)
