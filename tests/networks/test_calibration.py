@@ -1,6 +1,7 @@
 """Every class counts, and data that is not the model's is refused."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks import trained
 from bitneuron import BitneuronError, classify, compile_network
-from bitneuron.networks.compiler import prepare
+from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.data.ranges import calibrated_features
 from bitneuron.networks.readers.model import read_model
@@ -84,6 +85,14 @@ def test_batches_give_what_one_piece_gives():
     )
     np.testing.assert_equal(whole.counts[:-150], np.tile(few.counts, (999, 1)))
     assert (whole.saturating, whole.by_class()["setosa"]["true"]) == ({"sepal length": 1}, 50_000)
+
+
+def test_a_large_result_has_room_for_classes_that_the_float_model_never_gives(monkeypatch):
+    rows = np.linspace(0, 1, 30)[:, np.newaxis]
+    network = rate_network(job(steps(0.5, *range(2, 130)), rows, classes=range(130)))
+    monkeypatch.setattr("bitneuron.networks.classify._ROOMY", 0)
+    result = classify(network, rows)
+    assert replace(result, counts=np.eye(130, dtype=int)[-1:]).predictions == ["129"]
 
 
 def test_the_one_far_row_of_a_class_is_not_fenced_off():

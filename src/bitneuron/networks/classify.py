@@ -148,13 +148,14 @@ def run_network(
     bits = network.bits if bits is None else bits
     features, classes = network.features, len(network.labels)
     counts: list[Integers] = []
-    expected, truths = [], []
+    expected, truths, index = [], [], np.min_scalar_type(-classes)
     beyond, moves = np.zeros(len(features), int), np.zeros((classes, classes), int)
     stranger, waiting = None, np.empty((0, len(features)))
 
     def run(rows: Floats) -> None:
         if len(rows):
-            counts.append(_narrow(network.counts(runner, rows, bits, seed, progress)))
+            part = network.counts(runner, rows, bits, seed, progress)
+            counts.append(part.astype(np.min_scalar_type(-int(part.max()) - 1)))
 
     for batch in [samples] if isinstance(samples, Samples) else samples:
         answers, saturated = network.answers(batch.rows), features.saturated(batch.rows)
@@ -163,9 +164,9 @@ def run_network(
             clipped[some] = network.answers(features.clipped(batch.rows[some]))
         beyond += saturated.sum(axis=0)
         moves += confusion(answers, clipped, classes)
-        expected.append(_narrow(answers))
+        expected.append(answers.astype(index))
         if (truth := batch.classes(network.labels)) is not None:
-            truths.append(_narrow(truth))
+            truths.append(truth.astype(index))
             stranger = stranger or doubts.first_unknown(batch, truth)
         # A batch of wide rows is too short to fill the simulator's lanes on every core.
         waiting = np.concatenate([waiting, batch.rows])
@@ -189,7 +190,3 @@ def run_network(
         or doubts.misled(features, beyond, moves)
     )
     return replace(result, doubt=doubt)
-
-
-def _narrow(values: Integers) -> Integers:
-    return values.astype(np.min_scalar_type(-int(np.abs(values).max()) - 1))
