@@ -177,7 +177,7 @@ def test_a_model_of_values_keeps_them_and_its_ending():
     features = calibrated_features(rows, None, width=8)
     gates = Gates.of(graph, rows, features, classifier=False)
     network = fold(graph, features, gates, progress=quiet, labels=())
-    counts = network.counts(FastRunner(network.rig()), new_rows, network.bits, 0, quiet)
+    counts = FastRunner(network.rig()).run(network.settings(new_rows, network.bits, 0))["counts"]
     errors = network.decode({"counts": counts}, network.bits) - graph(new_rows)
     assert (np.sqrt(np.square(errors).mean(axis=0)) < 0.02 * graph(new_rows).std(axis=0)).all()
 

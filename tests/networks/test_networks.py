@@ -12,7 +12,7 @@ from bitneuron import core, faults, load_design
 from bitneuron.api.classify import classify
 from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.network import RateNetworkRig
-from bitneuron.networks.calibration import calibrate
+from bitneuron.networks.calibration import calibrate, counts_at
 from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.data.samples import read_samples
 from bitneuron.networks.readers.model import read_model
@@ -22,6 +22,7 @@ from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.area import area
 from bitneuron.support.defaults import DEFAULT_SEED
+from bitneuron.support.progress import quiet
 from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, random_layers
 
 
@@ -141,6 +142,18 @@ def test_a_stored_network_has_the_gateware_that_was_compiled(splits, tmp_path):
 def test_outputs_without_names_take_the_datas_labels(labels, expected):
     model = FIXTURES / "exported" / "torchscript-scaled.onnx"
     assert prepare(*read_model(model, ROWS, labels)).labels == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("rate", {}), ("rate", {"upset_every": 5}), ("counter", {})],
+)
+def test_one_long_run_gives_the_counts_of_each_shorter_one(name, parameters):
+    network = load_design(FIXTURES / f"{name}-network-v1.json", **parameters)
+    low, high, lengths = network.features.low, network.features.high, (1, 2, 16, 33, 100)
+    rows = np.random.default_rng(0).uniform(low, high, (40, len(low)))
+    for bits, counts in zip(lengths, counts_at(network, rows, lengths, 7, quiet), strict=True):
+        np.testing.assert_equal(counts, classify(network, rows, bits=bits, seed=7).counts)
 
 
 def test_the_default_length_is_the_first_that_holds():

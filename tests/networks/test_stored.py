@@ -12,7 +12,6 @@ from bitneuron.networks.stored import ARCHITECTURES, NETWORK_VERSION, load_netwo
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.progress import quiet
 from tests.networks.iris import FIXTURES
 
 RECORDED = json.loads((FIXTURES / "network-counts.json").read_text())
@@ -36,7 +35,7 @@ def test_a_file_of_any_version_gives_its_counts_and_so_does_its_copy(name, tmp_p
     for network in (original, load_network(tmp_path / "copy")):
         rows = rows_for(network, name)
         with FastRunner(network.rig()) as runner:
-            counts = network.counts(runner, rows, network.bits, DEFAULT_SEED, quiet)
+            counts = runner.run(network.settings(rows, network.bits, DEFAULT_SEED))["counts"]
         assert counts.tolist() == RECORDED[name]["counts"]
         np.testing.assert_equal(network.reference(rows), original.reference(rows))
 

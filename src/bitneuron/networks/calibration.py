@@ -1,7 +1,9 @@
 """Choosing a network's stream length, by measuring its RTL against the float model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,9 @@ from bitneuron.networks.data.gates import Figures, Gates
 from bitneuron.networks.data.samples import Samples
 from bitneuron.networks.fit import Fit
 from bitneuron.networks.passes.unroll import as_chain
-from bitneuron.sim.fast import FastRunner
-from bitneuron.support.aliases import Integers
+from bitneuron.sim.fast import FastRunner, Kernel, Machine
+from bitneuron.sim.fast.runner import start_run
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
@@ -99,6 +102,29 @@ class Calibration:
         }
 
 
+def counts_at(
+    network: Network, rows: Floats, lengths: Sequence[int], seed: int, progress: Progress
+) -> Iterator[Integers]:
+    """The RTL's counts for `rows` at each of the rising `lengths`, simulated as they are asked for.
+
+    A run's counts pass through those of every shorter run, so one run serves them all.
+    """
+    rig, settings = network.rig(), network.settings(rows, lengths[-1], seed)
+    if len(lengths) == 1:
+        yield FastRunner(rig).run(settings, progress)["counts"]
+        return
+
+    def report(before: int, after: int, clocks: int) -> None:
+        progress("simulating", (before + clocks) / after)
+
+    machine = Machine(Kernel(rig, progress=progress), len(rows))
+    start_run(machine, rig, settings)
+    # The last bit is counted a clock before `done` would rise, and the start has taken one clock.
+    for before, after in pairwise([1, *(rig.clocks(bits) - 1 for bits in lengths)]):
+        machine.step(after - before, on_progress=partial(report, before, after))
+        yield machine.get("counts")
+
+
 def calibrate(
     network: Network,
     gates: Gates,
@@ -113,14 +139,15 @@ def calibrate(
     The next length must pass too, if there is one, so that a lucky one is not taken.
     """
     counts, trials, good = {}, {}, None
-    with FastRunner(network.rig()) as runner:
-        for bits in [network.bits] if network.fixed_length else lengths:
-            counts[bits] = network.counts(runner, gates.rows, bits, seed, progress)
-            trials[bits] = gates.judge(network.decode({"counts": counts[bits]}, bits))
-            keeps = [figures.keeps for figures in trials.values()]
-            good = next((n for k, n in enumerate(trials) if all(keeps[k : k + 2])), None)
-            if good and good < bits and len(trials) >= SHOWN:
-                break
+    lengths = [network.bits] if network.fixed_length else lengths
+    for bits, found in zip(
+        lengths, counts_at(network, gates.rows, lengths, seed, progress), strict=True
+    ):
+        counts[bits], trials[bits] = found, gates.judge(network.decode({"counts": found}, bits))
+        keeps = [figures.keeps for figures in trials.values()]
+        good = next((n for k, n in enumerate(trials) if all(keeps[k : k + 2])), None)
+        if good and good < bits and len(trials) >= SHOWN:
+            break
     best, warning = good or min(trials, key=lambda n: trials[n].strain), None
     if not (good or trials[best].tolerable):
         figures = ", ".join(
@@ -158,8 +185,7 @@ def _weakest_stage(network: RateNetwork, gates: Gates, bits: int, progress: Prog
 
     def counts(layers: list[RateLayer]) -> Integers:
         cut = replace(network, quantised=replace(quantised, layers=layers))
-        with FastRunner(cut.rig()) as runner:
-            return cut.counts(runner, gates.rows, bits, DEFAULT_SEED, progress)
+        return next(counts_at(cut, gates.rows, [bits], DEFAULT_SEED, progress))
 
     for depth, (floors, scales) in enumerate(
         zip(quantised.floors, quantised.scales, strict=True), 1

@@ -154,7 +154,7 @@ def run_network(
 
     def run(rows: Floats) -> None:
         if len(rows):
-            part = network.counts(runner, rows, bits, seed, progress)
+            part = runner.run(network.settings(rows, bits, seed), progress)["counts"]
             counts.append(part.astype(np.min_scalar_type(-int(part.max()) - 1)))
 
     for batch in [samples] if isinstance(samples, Samples) else samples:

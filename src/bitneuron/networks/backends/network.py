@@ -7,16 +7,17 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
+from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Features, answers_of
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.sim.designs.design import FIXED, Design, Quantity
-from bitneuron.sim.runners.runner import Runner, Table, point_seed
+from bitneuron.sim.runners.runner import Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import ParameterError, require_range
-from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require_array
 
 
@@ -130,11 +131,8 @@ class Network(Design):
     def from_stored(cls, stored: Any, **shared: Any) -> Self:
         """The inverse of `stored`, with this base class's fields. Damage raises ValueError."""
 
-    def counts(
-        self, runner: Runner, rows: Floats, bits: int, seed: int, progress: Progress
-    ) -> Integers:
-        """Each row's count for each output, from `runner`, which holds this network's rig."""
+    def settings(self, rows: Floats, bits: int, seed: int) -> dict[str, ArrayLike]:
+        """A run of each of `rows`. They share one seed, so equal rows give equal counts."""
         self.require_length(bits)
-        require_range("bits", bits, 1, runner.rig.max_bits)
-        seed = point_seed(seed, "network")
-        return runner.run({**self.encode(rows), "bits": bits, "seed": seed}, progress)["counts"]
+        require_range("bits", bits, 1, 2**LENGTH_WIDTH - 1)
+        return {**self.encode(rows), "bits": bits, "seed": point_seed(seed, "network")}
