@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bitneuron.networks.data.features import answers_of
+from bitneuron.networks.data.features import answers_of, confusion
 from bitneuron.networks.data.samples import Samples, label_text
 from bitneuron.networks.graph.model import MAX_CLASSES, Model
 from bitneuron.networks.passes.decisions import as_classifier
@@ -76,13 +76,3 @@ def _best_pairs(met: Integers) -> tuple[Integers, Integers]:
     from scipy.optimize import linear_sum_assignment
 
     return linear_sum_assignment(met, maximize=True)
-
-
-def confusion(first: Integers, second: Integers, classes: int) -> Integers:
-    """How many rows are of each class in `first`, down, and of each in `second`, across.
-
-    Rows of the unknown class -1 in `first` are left out.
-    """
-    met = np.zeros((classes + 1, classes), np.int64)
-    np.add.at(met, (first, second), 1)
-    return met[:-1]

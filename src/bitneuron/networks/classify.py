@@ -9,8 +9,7 @@ import numpy as np
 
 from bitneuron.networks import doubts
 from bitneuron.networks.backends.network import Network
-from bitneuron.networks.classes import confusion
-from bitneuron.networks.data.features import in_chunks
+from bitneuron.networks.data.features import confusion, in_chunks
 from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
 from bitneuron.sim.runners.runner import Runner
 from bitneuron.support.aliases import Floats, Integers

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bitneuron.networks.classes import confusion
-from bitneuron.networks.data.features import Features
+from bitneuron.networks.data.features import Features, confusion
 from bitneuron.networks.data.gates import VALUE_ERROR
 from bitneuron.networks.data.samples import Samples
 from bitneuron.support.aliases import Floats, Integers

@@ -27,6 +27,16 @@ def answers_of(scores: Callable[[Floats], Floats], rows: Floats) -> Integers:
         return in_chunks(lambda part: scores(part).argmax(axis=1), rows)
 
 
+def confusion(first: Integers, second: Integers, classes: int) -> Integers:
+    """How many rows are of each class in `first`, down, and of each in `second`, across.
+
+    Rows of the unknown class -1 in `first` are left out.
+    """
+    met = np.zeros((classes + 1, classes), np.int64)
+    np.add.at(met, (first, second), 1)
+    return met[:-1]
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """Each feature's range, `low` to `high`, is spread over the codes 0 to 2^`width` - 1."""

@@ -60,7 +60,7 @@ def _named(path: str, arrays: Named) -> Iterator[tuple[str, NDArray[Any]]]:
             array = np.asarray(given)
         except ValueError as error:
             raise BitneuronError(f"{path} is not an array of numbers: {error}") from error
-        if np.ma.is_masked(given) and isinstance(given, np.ndarray):
+        if isinstance(given, np.ndarray) and hasattr(given, "mask") and np.ma.is_masked(given):
             array = np.where(np.ma.getmaskarray(given), np.array(None), array)
         if array.dtype.names:
             yield from ((field, array[field]) for field in array.dtype.names)
@@ -109,7 +109,7 @@ class ArrayTable(DataTable):
 
     def rest(self, *taken: int | None) -> list[int]:
         columns = super().rest(*taken)
-        owners = np.unique(self.owners[columns])
+        owners = sorted(set(self.owners[columns].tolist()))
         if 1 < len(owners) < len(columns):
             raise BitneuronError(
                 f"{self.path} has the arrays {listed([self._arrays[k][0] for k in owners])}, and "
