@@ -59,7 +59,8 @@ class Drain(Block):
         biased = delayed(m, "biased", biased, reset=False)
         shift = delayed(m, "shift", constants.shift, reset=False)
         scaled = delayed(m, "scaled", biased.shift_left(most) >> shift, reset=False)
-        saturated = Mux(scaled[LEVEL_WIDTH:-1].any(), 2**LEVEL_WIDTH - 1, scaled[:-1][:LEVEL_WIDTH])
+        size = scaled[:-1]
+        saturated = Mux(size[LEVEL_WIDTH:].any(), 2**LEVEL_WIDTH - 1, size[:LEVEL_WIDTH])
         level = delayed(m, "level", Mux(scaled[-1], 0, saturated)[:LEVEL_WIDTH], reset=False)
         valid = delayed(m, "wanted", busy & pooled) & constants.used
         m.d.comb += [

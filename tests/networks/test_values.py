@@ -88,6 +88,14 @@ def test_labels_that_lack_a_class_still_show_a_classifier():
         prepare(*read_model(LOGITS, ROWS[50:], SPECIES[50:]))
 
 
+@pytest.mark.parametrize("architecture", ["rate", "folded"])
+def test_a_model_that_never_varies_gives_its_constants(architecture):
+    model = [(np.zeros((4, 2)), np.array([0.1, -0.7]))]
+    compiled = compile_network(model, ROWS, architecture=architecture)
+    assert compiled.warning is None
+    assert bitneuron.run(compiled.network, ROWS[:1]) == pytest.approx(np.array([[0.1, -0.7]]))
+
+
 def test_values_from_the_command_line(cli, refused, tmp_path):
     data, net = write_iris(tmp_path / "iris.csv"), tmp_path / "net"
     onnx.save(LOGITS, model := tmp_path / "m.onnx")

@@ -223,8 +223,8 @@ class ValueGates(Gates):
         self._rarer = np.minimum(lowest.sum(axis=0), highest.sum(axis=0))
         # An output that never varies on the data borrows the widest spread.
         real = expected[: len(self.chosen)]
-        widest = real.std(axis=0).max() or 1
-        self._spread = np.where(np.ptp(real, axis=0) > 0, real.std(axis=0), widest)
+        spread = real.std(axis=0) * (np.ptp(real, axis=0) > 0)
+        self._spread = np.where(spread > 0, spread, spread.max() or 1)
 
     @cached_property
     def extreme(self) -> Floats:
