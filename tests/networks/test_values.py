@@ -27,6 +27,7 @@ from tests.networks.iris import (
     random_layers,
     write_iris,
 )
+from tests.networks.onnx_maker import Maker
 
 LOGITS = onnx.load(FIXTURES / "exported" / "torchscript-scaled.onnx")
 LOGITS.graph.output[0].name = LOGITS.graph.node.pop().input[0]  # Without its softmax.
@@ -94,6 +95,23 @@ def test_a_model_that_never_varies_gives_its_constants(architecture):
     compiled = compile_network(model, ROWS, architecture=architecture)
     assert compiled.warning is None
     assert bitneuron.run(compiled.network, ROWS[:1]) == pytest.approx(np.array([[0.1, -0.7]]))
+
+
+def test_a_function_that_is_undefined_in_the_headroom_asks_for_a_range():
+    m, rows = Maker([2]), np.random.default_rng(0).uniform(0.5, 4, (50, 2))
+    model = m.model(m.MatMul(m.Log("x"), m.random(2, 1)))
+    with pytest.raises(BitneuronError, match=r"'log0'.*headroom.*--range"):
+        compile_network(model, rows)
+    assert compile_network(model, rows, ranges={"*": (0.5, 4)}).warning is None
+
+
+def test_a_value_that_is_not_finite_is_null_in_json(cli, tmp_path):
+    m, net, data = Maker([1]), tmp_path / "net", tmp_path / "rows.npy"
+    model = m.model(m.Sqrt(m.MatMul("x", [[4.0]])))
+    compile_network(model, np.linspace(1, 2, 30), ranges={"*": (-2, 2)}, output=net)
+    np.save(data, [-1, 1])
+    found = json.loads(cli("run", net, data, "--json")[1])["outputs"]["output"]
+    assert found == [None, pytest.approx(2, rel=0.01)]
 
 
 def test_values_from_the_command_line(cli, refused, tmp_path):

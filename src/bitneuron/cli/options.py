@@ -155,8 +155,11 @@ def call(
 
 
 def print_json(result: object) -> None:
-    """Print `result` as strict JSON."""
-    print(json.dumps(result, allow_nan=False))
+    """Print `result` as strict JSON, which has null for NaN and infinity."""
+    try:
+        print(json.dumps(result, allow_nan=False))
+    except ValueError:
+        print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))
 
 
 def show(result: Any, args: argparse.Namespace) -> None:

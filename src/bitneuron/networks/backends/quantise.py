@@ -18,7 +18,6 @@ from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.aliases import Floats, Integers
-from bitneuron.support.errors import BitneuronError
 
 WIDTHS = (8, 10, 12, 16)
 PRECISIONS = (5, 6, 8, 10, 12)
@@ -109,7 +108,7 @@ def _rounded(
         weights, hidden = layer.weights * scale[:, np.newaxis], layer is not model.chain[-1]
         sums, extreme = layer(exact if k else features.rounded(exact)), layer(extreme)
         if not np.abs(extreme).max() < 1e150:
-            raise BitneuronError(f"{model.title(2 * k)} overflows on the data")
+            raise model.not_finite(2 * k)
         thresholds = np.empty(0, np.int64)
         if hidden:
             exact, extreme = np.maximum(sums, 0), np.maximum(extreme, 0)

@@ -25,7 +25,6 @@ from bitneuron.networks.folded.stages import (
 from bitneuron.networks.graph.functions import RELU, Function
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.aliases import Floats, Integers
-from bitneuron.support.errors import BitneuronError
 
 _SAMPLES = 8192
 _NOISE_ROWS = 256
@@ -96,7 +95,7 @@ class Quantiser:
             for k, tensor in batch.items():
                 low, high = tensor.min(axis=(0, 2, 3)), tensor.max(axis=(0, 2, 3))
                 if not np.isfinite(high - low).all():
-                    raise BitneuronError(f"{graph.title(k - 1)} overflows on the data")
+                    raise graph.not_finite(k - 1)
                 span = self._spans.get(k, Grid(low, high))
                 self._spans[k] = Grid(np.minimum(low, span.low), np.maximum(high, span.high))
 

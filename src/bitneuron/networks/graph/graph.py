@@ -13,7 +13,7 @@ from bitneuron.networks.data.features import MAX_FEATURES
 from bitneuron.networks.graph.functions import RELU, Function, X
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer, MaxPool, Shape
 from bitneuron.support.aliases import Floats
-from bitneuron.support.errors import ParameterError
+from bitneuron.support.errors import BitneuronError, ParameterError
 
 MAX_WEIGHTS = 250_000
 MAX_LAYERS = 32
@@ -90,6 +90,13 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
         """Layer k as messages name it. An activation has the number of the layer before it."""
         number = sum(not isinstance(layer, Activation) for layer in self.layers[: k + 1])
         return f"layer {number}" + (f" ({self.layers[k].name!r})" if self.layers[k].name else "")
+
+    def not_finite(self, k: int) -> BitneuronError:
+        """The error for layer k, whose ranges cannot be measured."""
+        return BitneuronError(
+            f"{self.title(k)} overflows, or is undefined, on the data or in the headroom around "
+            "it: if the features have limits, give them with --range"
+        )
 
     def without_ending(self) -> tuple["Graph", Function]:
         """The graph less its last activations, and their function, which a host may apply."""
