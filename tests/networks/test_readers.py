@@ -96,6 +96,7 @@ def test_a_data_frames_model_takes_its_columns_by_name():
         ("h = MatMul(x, w) y = Softmax<axis=0>(h)", "'makes_y'.*across the batch"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:invalid value encountered in log")
 def test_what_has_no_like_in_a_graph_is_refused_by_node(body, message):
     with pytest.raises(BitneuronError, match=message):
         read_model(graph(body), ROWS)

@@ -97,6 +97,7 @@ def test_a_model_that_never_varies_gives_its_constants(architecture):
     assert bitneuron.run(compiled.network, ROWS[:1]) == pytest.approx(np.array([[0.1, -0.7]]))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_function_that_is_undefined_in_the_headroom_asks_for_a_range():
     m, rows = Maker([2]), np.random.default_rng(0).uniform(0.5, 4, (50, 2))
     model = m.model(m.MatMul(m.Log("x"), m.random(2, 1)))

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
+
 from bitneuron.boards.board import Board, find_board
 from bitneuron.networks.calibration import LENGTHS, Calibration, calibrate
 from bitneuron.networks.compiler import network_for, prepare
@@ -21,6 +23,8 @@ from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import DataSource, Reading
 
 
+# A model may overflow or be undefined on some rows, and each step refuses that in its own words.
+@np.errstate(all="ignore")
 def compile_network(
     model: Any,
     data: Data,

@@ -78,11 +78,10 @@ def prepare(
     doubt = doubts.settled(doubts.too_few(rows), anyway=anyway) or doubt
     doubts.settled(doubt, anyway=anyway or truth is None)
     headroom = DRIFT if labels else 2 * DRIFT
-    with np.errstate(all="ignore"):
-        features = calibrated_features(
-            rows, samples.names, width=WIDTHS[0], answers=answers, given=ranges, headroom=headroom
-        )
-        gates = Gates.of(model.graph, rows, features, truth, classifier=bool(labels))
+    features = calibrated_features(
+        rows, samples.names, width=WIDTHS[0], answers=answers, given=ranges, headroom=headroom
+    )
+    gates = Gates.of(model.graph, rows, features, truth, classifier=bool(labels))
     return CompileJob(model, samples.label_column, labels, features, gates, doubt)
 
 
@@ -113,9 +112,8 @@ def network_for(
         return rate_network(job)
     if architecture is None and (rate := _unrolled_for(job, board)):
         return rate
-    with np.errstate(all="ignore"):
-        graph = job.model.graph
-        folded = fold(graph, job.features, job.gates, bits=bits, progress=progress, **job.shared)
+    graph = job.model.graph
+    folded = fold(graph, job.features, job.gates, bits=bits, progress=progress, **job.shared)
     return folded.sized_for(board)
 
 
@@ -144,8 +142,7 @@ def rate_network(job: CompileJob) -> RateNetwork:
         raise BitneuronError(
             "the model is not a small one of dense layers, so it cannot be unrolled"
         )
-    with np.errstate(all="ignore"):
-        quantised, scale = quantise(chain, job.features, job.gates, None if job.labels else ending)
+    quantised, scale = quantise(chain, job.features, job.gates, None if job.labels else ending)
     return RateNetwork(
         features=quantised.features, scale=scale, model=graph, quantised=quantised, **job.shared
     )

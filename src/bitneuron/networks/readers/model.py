@@ -4,8 +4,6 @@ import os
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
 from bitneuron.networks.graph.functions import SIGMOID
 from bitneuron.networks.graph.model import Model
@@ -19,9 +17,8 @@ def read_model(source: Any, data: Data, label: Label = None) -> tuple[Model, Sam
 
     With it come the rows of `data` that it takes, on which the reading has been checked.
     """
-    with np.errstate(all="ignore"):
-        model, samples = _read(source, data, label)
-        graph = without_rounding(model.graph, samples.rows)
+    model, samples = _read(source, data, label)
+    graph = without_rounding(model.graph, samples.rows)
     model = replace(model, graph=graph, encoding=samples.encoding or model.encoding)
     if model.classifier is None and model.graph.without_ending()[1] == SIGMOID:
         # One sigmoid is the chance of a class, unless it was fitted to values between 0 and 1.
