@@ -74,8 +74,8 @@ def prepare(
         labels, truth, doubt = _named(model, samples, classes)
         if doubt and guessed:
             doubt += " (or if it is no classifier, leave the labels out with --ignore)"
-    # Without labels, nothing shows whether one class for every row is wrong.
     doubt = doubts.settled(doubts.too_few(rows), anyway=anyway) or doubt
+    # Without labels the only doubt is that every row gets one class, which may be right: just warn.
     doubts.settled(doubt, anyway=anyway or truth is None)
     headroom = DRIFT if labels else 2 * DRIFT
     features = calibrated_features(

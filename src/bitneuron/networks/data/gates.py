@@ -175,6 +175,7 @@ class ClassGates(Gates):
         # One row may lie on the boundary itself, unless it is all that its class has.
         stray = np.where(self._sizes == 1, 0.5, 1)
         allowed = np.maximum(CLASS_CHANGE * self._sizes * self._care * share, stray)
+        # Whatever its share, one cause of error may change one row.
         real_share = min(share + 1 / (1 - AGREEMENT) / real, 1)
         borders, care = borders.reshape(-1, self._each).sum(axis=1), self._care[self._sizes > 0]
         accuracy = float_accuracy = None

@@ -108,6 +108,7 @@ class Stage(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
     def _levels(self, codes: Codes) -> Codes:
         sums: Any = self.biases[:, None, None]
         for bit, plane in enumerate(self._planes):
+            # A `Conv` pads with 0, so the padding's count is taken off every input, and added back.
             pad = ones(self.pad, bit, self.precision)
             sums = sums + pad * plane.weights.sum(axis=(1, 2, 3))[:, None, None]
             sums = sums + plane(ones(codes, bit, self.precision) - pad)
