@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -22,7 +23,11 @@ def pytest_configure(config):
     """Keep the tests out of the user's cache. Workers and subprocesses inherit this one."""
     # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # By default, collecting the cycles in netlists takes a good part of the run.
+    gc.set_threshold(100_000)
     if not hasattr(config, "workerinput"):
+        # There is a worker for each core already.
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
         folder = tempfile.TemporaryDirectory(prefix="bitneuron-cache-")
         os.environ["BITNEURON_CACHE"] = folder.name
         config.add_cleanup(folder.cleanup)
