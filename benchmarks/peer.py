@@ -93,7 +93,7 @@ def rates(rig: Rig) -> list[float]:
         def loaded(rows: int) -> tuple[float, Table]:
             """On a new load of the code, as each of Verilator's runs is. Its place can matter."""
             with FastRunner(rig, threads=1) as runner:
-                return run(runner, rows, bits, 2)
+                return run(runner, rows, bits)
 
         # Until all that a long run would compile is in the cache.
         run(fast, WIDE, bits, 1 + CLOCKS_WORTH_TUNING // rig.clocks(bits) // 2)

@@ -31,7 +31,7 @@ class FoldedRig(Rig):
         return 1 + run_clocks(self.program.array, self.program.layers)
 
     def recipe(self) -> bytes:
-        return pickle.dumps((self.program, self.max_bits))
+        return pickle.dumps(self.program)
 
     def elaborate(self, platform: object) -> Fragment:
         m, engine, order = Module(), Engine(self.program), self.program.order

@@ -124,7 +124,7 @@ class RateNetworkRig(Rig):
 
     def recipe(self) -> bytes:
         layers, *sizes = self._shape
-        parts = [*map(vars, layers), *sizes, self.upset_every, self.max_bits]
+        parts = [*map(vars, layers), *sizes, self.upset_every]
         return json.dumps(parts, default=lambda numbers: numbers.tolist()).encode()
 
     def overlapped(self, bits: int) -> Overlapped | None:

@@ -111,7 +111,7 @@ class Rig(Block):
     def recipe(self) -> bytes | None:
         """All the parameters of a built-in rig that is slow to elaborate, as bytes.
 
-        With the source of this package they determine the gateware, so that a cache can
+        With `max_bits` and this package's source they determine the gateware, so that a cache can
         recognise it without elaborating it.
         """
         return None

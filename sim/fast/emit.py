@@ -48,7 +48,7 @@ class Emitter:
         self, circuit: GateCircuit, name: str, target: Target, alike: Mapping[int, int] = {}
     ) -> None:
         self.circuit, self.target, self.alike = circuit, target, alike
-        self.staged = staged = ClockStages(circuit)
+        self.staged = staged = ClockStages(circuit, target)
         self.first_wire = -(-(max(alike.values(), default=-1) + 1) // 8) * 64
         self.clock_bytes = self.first_wire + len(staged.wires) * target.lanes // 8
         self.tile = max(TILE, _WIRE_BYTES // max(1, self.clock_bytes))

@@ -14,9 +14,6 @@ from bitneuron.support.errors import ParameterError
 
 def aligned(size: int) -> Bits:
     """Bytes that start at a cache line."""
-    if __import__("os").environ.get("HP") and size > 60000:
-        memory = np.empty(size + (6 << 20), np.uint8)
-        return memory[-memory.ctypes.data % (2 << 20) :][:size]
     memory = np.empty(size + 64, np.uint8)
     return memory[-memory.ctypes.data % 64 :][:size]
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cache, partialmethod
 from itertools import count, product
 
-from bitneuron.sim.fast.gates import INPUT_TABLES, ONES
+from bitneuron.sim.fast.gates import INPUT_TABLES, ONES, A, B
 from bitneuron.sim.fast.target import Target
 
 
@@ -99,20 +99,24 @@ class Value:
 
 @cache
 def _formulas() -> dict[int, tuple[str, int, int]]:
-    """For each truth table, the last operation of its cheapest formula of two-input gates."""
+    """For each truth table, the last operation of its cheapest formula of two-input gates.
+
+    A tie goes to one with A ^ B, so that a full adder's sum and carry share it.
+    """
     formulas: dict[int, tuple[str, int, int]] = {}
-    known = {*INPUT_TABLES, 0, ONES}
+    known, sharing = {*INPUT_TABLES, 0, ONES}, {A ^ B}
     by_cost = [sorted(known)]
     while len(known) < 256:
         found = []
-        for left, right in zip(by_cost, by_cost[::-1], strict=True):
-            for a, b in product(left, right):
-                options = ("and", a & b), ("or", a | b), ("xor", a ^ b), ("andnot", a & ~b)
-                for operation, table in options:
-                    if table not in known:
-                        known.add(table)
-                        found.append(table)
-                        formulas[table] = operation, a, b
+        pairs = [p for sides in zip(by_cost, by_cost[::-1], strict=True) for p in product(*sides)]
+        for a, b in sorted(pairs, key=sharing.isdisjoint):
+            options = ("and", a & b), ("or", a | b), ("xor", a ^ b), ("andnot", a & ~b)
+            for operation, table in options:
+                if table not in known:
+                    known.add(table)
+                    found.append(table)
+                    formulas[table] = operation, a, b
+        sharing.update(table for table in found if not sharing.isdisjoint(formulas[table][1:]))
         by_cost.append(found)
     return formulas
 

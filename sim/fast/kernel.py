@@ -23,6 +23,7 @@ from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
 from bitneuron.sim.fast.program import slice_logic
 from bitneuron.sim.fast.recipes import recipe_of, sources
+from bitneuron.sim.fast.stages import STAGE_SIZE, STAGES_WORTH_TUNING
 from bitneuron.sim.fast.target import Library, Target
 from bitneuron.support.aliases import Integers
 from bitneuron.support.cache import cached
@@ -194,7 +195,10 @@ class Kernel:
     def _lanes_in_words(self) -> float:
         """Up to how many lanes are quicker one by one, in words."""
         program = self.interpreted.design.clock
-        ops = len(program) + _OPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
+        # About half of a program is gates, and the rest stores.
+        ops = len(program) * (1 + self.target.instructions_per_gate) / 2
+        ops *= 2 if len(program) > STAGES_WORTH_TUNING * STAGE_SIZE else 1
+        ops += _OPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
         return ops / OPS_PER_INSTRUCTION / scalar.cost(self._logic)
 
     def _compile(self, way: str) -> _Made:

@@ -22,6 +22,6 @@ def recipe_of(component: Elaboratable) -> bytes | None:
     kind = type(component)
     if not isinstance(component, Rig) or not kind.__module__.startswith("bitneuron."):
         return None
-    recipe = component.recipe()
+    recipe, named = component.recipe(), repr((kind, component.max_bits)).encode()
     folders = Path(hdl.__file__).parent, Path(inspect.getfile(kind)).parent
-    return recipe and b"".join([repr(kind).encode(), recipe, *map(sources, folders)])
+    return recipe and b"".join([named, recipe, *map(sources, folders)])

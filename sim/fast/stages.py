@@ -13,9 +13,14 @@ from heapq import heappop, heappush
 
 from bitneuron.sim.fast.circuit import GateCircuit, Register
 from bitneuron.sim.fast.gates import A
+from bitneuron.sim.fast.target import Target
 
 STAGE_SIZE = 1500
-"""Gates and registers. Their code takes about 24 KB, which a CPU's nearest cache holds."""
+"""Gates and registers of one instruction each. With their loads and stores, a CPU's cache of
+decoded instructions holds that many."""
+STAGES_WORTH_TUNING = 6
+"""Of that size. A larger design gets no shortcut, and so takes twice as long for each gate: its
+control is a small part, and unrolled it misses the cache."""
 _GATES_WORTH_A_WIRE = 4
 _WORTH_A_CUT = 4
 """A circuit is left whole unless it has this many times the size of its largest loop."""
@@ -32,6 +37,11 @@ class ClockStage:
     guard: int | None = None
     order: list[int] = field(default_factory=list)
     """Nodes that are best worked out first, in this order."""
+
+
+def stage_size(target: Target) -> int:
+    """The gates and registers that fit a stage."""
+    return STAGE_SIZE // target.instructions_per_gate
 
 
 def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iterator[list[int]]:
@@ -75,12 +85,12 @@ def _places(loops: list[list[int]], needs: Callable[[int], list[int]]) -> dict[i
 
 
 class ClockStages:
-    """The `stages` of a clock, of about `STAGE_SIZE` where loops allow, and their `wires`.
+    """The `stages` of a clock, of about `stage_size` where loops allow, and their `wires`.
 
     The circuit's graph is rewired, and its `guard` is in the first stage.
     """
 
-    def __init__(self, circuit: GateCircuit) -> None:
+    def __init__(self, circuit: GateCircuit, target: Target) -> None:
         self._circuit, self._graph = circuit, circuit.graph
         node_at = {slot: node for node, slot in circuit.slots.items()}
         self._registers = {node_at.get(r.slot) or self._graph.add(): r for r in circuit.registers}
@@ -88,7 +98,7 @@ class ClockStages:
         self._tests = {node for r in circuit.registers for node in (r.enable, r.unusual)}
         places = self._place()
         self.largest_loop = max(Counter(places.values()).values(), default=1)
-        self._homes = homes = self._cut(places)
+        self._homes = homes = self._cut(places, stage_size(target))
         self._copies: dict[tuple[int, int], int] = {}
         self._wires: dict[int, int] = {}
         self._last_use: dict[int, int] = {}
@@ -137,10 +147,10 @@ class ClockStages:
             places.update((node, places[read]) for read in self._fanins[node] if read in places)
         return places
 
-    def _cut(self, places: dict[int, int]) -> dict[int, int]:
+    def _cut(self, places: dict[int, int], most: int) -> dict[int, int]:
         """The stage of each node. A cut follows a register, where few values are under way."""
         whole = len(places) <= _WORTH_A_CUT * self.largest_loop
-        size = len(places) // (1 if whole else -(-len(places) // STAGE_SIZE))
+        size = len(places) // (1 if whole else -(-len(places) // most))
         ends = {places[node] for node in (*self._registers, *self._circuit.writes)}
         guard = places.get(self._circuit.guard or 0, 0)
         stages, stage, filled, last = {}, 0, 0, -1

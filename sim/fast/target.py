@@ -24,6 +24,11 @@ class Target:
         """Whether any three-input gate is one instruction."""
         return self.name == "avx512"
 
+    @property
+    def instructions_per_gate(self) -> int:
+        """About how many it takes: 2 for a full adder's sum, and 3 for a multiplexer."""
+        return 1 if self.has_ternary_logic else 2
+
     def machine(self) -> llvm.TargetMachine:
         """LLVM's code generator for this instruction set."""
         llvm.initialize_all_targets()

@@ -19,7 +19,8 @@ def running_on(engine, *, small=False, **environment):
         (kernel, "OPS_PER_INSTRUCTION", 1e-9 if engine == "words" else 1e9),
     ]
     if engine == "tuned":
-        settings += [(compiler, "_MOST_STAGES", 1 << 20), (steady, "STAGE_SIZE", 1 << 20)]
+        settings += [(compiler, "STAGES_WORTH_TUNING", 1 << 20)]
+        settings += [(steady, "stage_size", lambda _: 1 << 20)]
     with ExitStack() as stack:
         if small:
             settings += [(emit, "OPS_PER_FUNCTION", 50), (stages, "STAGE_SIZE", 30)]

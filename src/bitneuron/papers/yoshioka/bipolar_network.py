@@ -73,8 +73,7 @@ class BipolarNetworkRig(Rig):
                 self._muxes.append((mux, self.sources.number(select)))
 
     def recipe(self) -> bytes:
-        parts = self.sizes, self.adder, self.states, self.width, self.upset_every, self.max_bits
-        return repr(parts).encode()
+        return repr((self.sizes, self.adder, self.states, self.width, self.upset_every)).encode()
 
     def datapath(self, m: Module) -> None:
         muxes, register = iter(self._muxes), self.sources.register
