@@ -1,6 +1,5 @@
 """A Verilog or SystemVerilog module as a component, alone or in place of an `Instance`."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,10 +11,11 @@ from bitneuron.hdl.verilog.clocking import Clocked, clocked
 from bitneuron.hdl.verilog.component import NetlistBlock
 from bitneuron.hdl.verilog.formula import formula
 from bitneuron.hdl.verilog.front_end import Parameter, read_module
+from bitneuron.hdl.verilog.instances import paths
 from bitneuron.hdl.verilog.netlist import YosysNetlist
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
-from bitneuron.support.user_code import UserCodeError, blaming, defined_at
+from bitneuron.support.user_code import UserCodeError, blaming
 
 
 class Verilog(NetlistBlock):
@@ -34,7 +34,7 @@ class Verilog(NetlistBlock):
         /,
         **parameters: Parameter,
     ) -> None:
-        _, netlist, values = read_module(_paths(files, Path()), module, parameters)
+        _, netlist, values = read_module(paths(files, Path()), module, parameters)
         super().__init__(logic := _with_idle_reset(clocked(netlist)))
         for name in ("ideal", "units", "correlation", "tolerance"):
             if name in self.signature.members:
@@ -57,10 +57,6 @@ def _text(attribute: str) -> str:
     return str(Const(int(attribute, 2), signed(max(32, len(attribute)))).value)
 
 
-def _paths(files: PathLike | Sequence[PathLike], folder: Path) -> list[Path]:
-    return [folder / file for file in ([files] if isinstance(files, str | os.PathLike) else files)]
-
-
 def _with_idle_reset(module: Clocked) -> YosysNetlist:
     if module.reset is None:
         return module.netlist
@@ -69,24 +65,8 @@ def _with_idle_reset(module: Clocked) -> YosysNetlist:
     return replace(module.netlist, inputs=inputs).reading({net: module.reset.idle})
 
 
-def with_sources(fragment: Fragment, files: Sequence[Path] = ()) -> Fragment:
-    """`fragment`, with the logic of its module in place of each `Instance` whose source is given.
-
-    A component gives it as its attribute `verilog`: a file or several, from its own file's folder.
-    """
-    for origin in fragment.origins or ():
-        if isinstance(given := getattr(origin, "verilog", None), str | os.PathLike | list | tuple):
-            files = _paths(given, Path(defined_at(origin.elaborate)[0]).parent)
-    if isinstance(fragment, Instance) and files:
-        with blaming(fragment.src_loc):
-            return _instantiated(fragment, files)
-    fragment.subfragments = [
-        (with_sources(child, files), *rest) for child, *rest in fragment.subfragments
-    ]
-    return fragment
-
-
-def _instantiated(instance: Instance, files: Sequence[Path]) -> Fragment:
+def instantiated(instance: Instance, files: Sequence[Path]) -> Fragment:
+    """The logic of the module in `files` that `instance` stands for, on its ports."""
     parameters = {
         name: value.value if isinstance(value, Const) else value
         for name, value in instance.parameters.items()

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.sources import Draw, Sources
-from bitneuron.hdl.verilog.module import with_sources
+from bitneuron.hdl.verilog.instances import with_sources
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import UserCodeError, blaming

@@ -4,7 +4,8 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.verilog.formula import formula
-from bitneuron.hdl.verilog.module import Verilog, with_sources
+from bitneuron.hdl.verilog.instances import with_sources
+from bitneuron.hdl.verilog.module import Verilog
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.support.errors import BitneuronError
 
