@@ -6,6 +6,7 @@ that occurs, which is quickest when there are few. One kept in words is served l
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 from bitneuron.sim.fast.gates import MUX
 from bitneuron.sim.fast.ir import Routine, Value
@@ -15,18 +16,30 @@ from bitneuron.sim.fast.target import Target
 _FEW = 16
 
 
-def _swap(f: Routine, source: Value, into: Value, unit: int) -> None:
-    """Transpose 8 x 8 fields of `unit` bits, in each word of 8 vectors that lie `unit` apart."""
-    rows = [source[k * unit] for k in range(8)]
-    for distance in (4, 2, 1):
+def _swap(source: Value, into: Value, unit: int, given: int = 8, wanted: int = 8) -> None:
+    """Transpose 8 x 8 fields of `unit` bits, in each word of 8 vectors that lie `unit` apart.
+
+    Only the first `given` vectors matter, and only the first `wanted` are written.
+    """
+    rows = {k: source[k * unit] for k in range(given)}
+    # The steps may come in any order. This one has few rows for as long as possible.
+    for distance in (1, 2, 4) if given < wanted else (4, 2, 1):
         shift = distance * unit
-        low = f.of(sum(1 << bit for bit in range(64) if not bit & shift), f.vector)
-        for k in (k for k in range(8) if not k & distance):
-            a, b = rows[k], rows[k + distance]
-            rows[k] = f.gate(MUX, low, a, b << shift)
-            rows[k + distance] = f.gate(MUX, low, a >> shift, b)
-    for k, row in enumerate(rows):
-        into[k * unit] = row
+        low = sum(1 << bit for bit in range(64) if not bit & shift)
+        for k in [k for k in rows if not k & distance]:
+            a, b = rows[k], rows.get(k + distance)
+            rows[k] = a & low | b << shift & ~low if b else a
+            rows[k + distance] = a >> shift & low | b & ~low if b else a >> shift
+    for k in range(wanted):
+        into[k * unit] = rows[k]
+
+
+def _swap_bytes(numbers: Value, width: Value, *, to_words: bool) -> None:
+    """The transposition of the bytes, of which numbers of `width` bits need only some."""
+    f = numbers.f
+    for smaller, size in pairwise((0, 1, 4, 8)):
+        with f.when(~(width < 8 * smaller + 1) & (width < 8 * size + 1)), f.loop(0, 8) as k:
+            _swap(place := numbers.slot(k), place, 8, *((size, 8) if to_words else (8, size)))
 
 
 def _transpositions(target: Target) -> Iterator[Routine]:
@@ -34,19 +47,16 @@ def _transpositions(target: Target) -> Iterator[Routine]:
     yield (f := Routine(target, "swap_bits", "ptr", "i64", "ptr"))
     source, width, numbers = f.parameters
     with f.loop(0, width, 8) as k:
-        _swap(f, source.slot(k), numbers.slot(k), 1)
-
-    yield (f := Routine(target, "swap_bytes", "ptr"))
-    with f.loop(0, 8) as k:
-        _swap(f, place := f.parameters[0].slot(k), place, 8)
+        _swap(source.slot(k), numbers.slot(k), 1)
 
     yield (f := Routine(target, "to_words", "ptr", "i64", "ptr"))
+    _, width, numbers = f.parameters
     f.call("swap_bits", *f.parameters)
-    f.call("swap_bytes", f.parameters[2])
+    _swap_bytes(numbers, width, to_words=True)
 
     yield (f := Routine(target, "to_slots", "ptr", "i64", "ptr"))
     slots, width, numbers = f.parameters
-    f.call("swap_bytes", numbers)
+    _swap_bytes(numbers, width, to_words=False)
     f.call("swap_bits", numbers, width, numbers)
     with f.loop(0, width) as k:
         slots[k] = numbers[k]

@@ -46,6 +46,18 @@ def test_state_is_kept_between_calls(lanes):
     assert (machine.get("o") == totals[-1]).all()
 
 
+def test_pins_of_every_width_pass_through():
+    def describe(self, m):
+        m.d.comb += [getattr(self, f"o{w}").eq(getattr(self, f"i{w}")) for w in widths]
+
+    widths, rng = range(1, 64), np.random.default_rng(0)
+    ports = {f"{name}{w}": flow(w) for w in widths for name, flow in (("i", In), ("o", Out))}
+    machine = Machine(Kernel(Circuit(ports, describe)), 700)
+    for w in widths:
+        machine.set(f"i{w}", values := rng.integers(0, 1 << w, 700))
+        assert (machine.get(f"o{w}") == values).all()
+
+
 def test_long_streams_are_cut_into_slices_without_a_seam(monkeypatch):
     monkeypatch.setattr("bitneuron.sim.fast.machine._OPS_PER_SLICE", 10**6)
     inputs = np.random.default_rng(0).integers(-8, 8, (3000, 1, 2))
