@@ -12,6 +12,8 @@ from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable, write_atomic
 from bitneuron.support.progress import Progress, quiet
 
+_TRIED_ROWS = 256
+
 
 def export_verilog(design: DesignLike, path: PathLike, /, **parameters: Any) -> str:
     """Write a design's rig as one Verilog file, and return the name of its top module."""
@@ -31,10 +33,16 @@ def core(
 ) -> Core:
     """A design as an Amaranth component with a stream in and a stream out.
 
-    `bits` is the length that `run` would take, unless given.
+    `bits` is the length that `run` would take, unless given, and a circuit that `run` would refuse
+    on typical rows is then refused.
     A network gives the counts that `classify` does.
     """
     found = load_design(design, **parameters)
+    if bits is None and found.name == "circuit":
+        from bitneuron.api.run import run
+        from bitneuron.sim.experiments.run import typical_rows
+
+        run(found, typical_rows(found, _TRIED_ROWS, seed), seed=seed)
     bits = found.length if bits is None else bits
     return Core(found, bits=bits, seed=point_seed(seed, "network"))
 

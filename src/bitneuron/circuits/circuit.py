@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from bitneuron.circuits.formula import Formula
 from bitneuron.circuits.ports import inputs_of
+from bitneuron.circuits.ranges import reached
 from bitneuron.circuits.rig import MAX_CIRCUIT_WIDTH, CircuitRig
 from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
 from bitneuron.circuits.twin import BinaryTwin
@@ -94,18 +95,34 @@ class Circuit(StreamDesign):
         """Refuse `outputs`, from streams of the default length, that are far from the formula.
 
         A steep step or a wide inner range can need far longer streams, and only the inputs show it.
+        The measure is what the formula reaches, since a stream's range can be many times that.
         """
         some = slice(None, None, len(rows) // _CHECKED + 1)
-        if not len(rows) or (wanted := self.reference(rows[some])) is None:
+        rows, outputs = rows[some], outputs[some]
+        if not len(rows) or (wanted := self.reference(rows)) is None:
             return
-        errors = np.sqrt(np.mean(np.nan_to_num(outputs[some] - wanted) ** 2, axis=0))
-        for each, error in zip(self.gives, errors, strict=True):
-            if each.span and error > TOLERANCE * each.span:
-                raise BitneuronError(
-                    f"at {self.length} bits, {each.name} of {self.title} is "
-                    f"{error / each.span:.0%} of its range from the formula: "
-                    "choose a length with --bits, or narrow the ranges"
+        low, span = np.transpose([(each.low, each.span) for each in self.takes])
+        rounded = low + span * np.rint((rows - low) / span * 2**self.width) / 2**self.width
+        errors, roundings = (
+            np.sqrt(np.mean(np.nan_to_num(found - wanted) ** 2, axis=0))
+            for found in (outputs, self.reference(rounded))
+        )
+        for k, (least, most) in enumerate(reached(self.formula, rows)):
+            each, allowed = self.gives[k], TOLERANCE * (most - least)
+            if not (each.span and errors[k] > allowed):
+                continue
+            remedy = "choose a length with --bits, raise precision, or narrow the ranges"
+            if roundings[k] > allowed:
+                remedy = f"inputs of {self.width} bits are too coarse, so raise width with --set"
+            elif each.span > 2 * (most - least):
+                remedy = (
+                    f"its stream spans {each.low:z.4g} to {each.high:z.4g}, "
+                    "so narrow that with np.clip, or choose a length with --bits"
                 )
+            raise BitneuronError(
+                f"at {self.length} bits, {each.name} of {self.title} is {errors[k]:.2g} from the "
+                f"formula, which reaches {least:z.4g} to {most:z.4g}: {remedy}"
+            )
 
     def explain(self) -> TextTable:
         """The blocks that were chosen, as a table to print."""
