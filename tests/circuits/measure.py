@@ -26,7 +26,7 @@ FORMULAS = {
     "np.clip(x, 2, 3) * y": {},
     "1 / (1 + np.exp(-4 * x * y))": SIGNED,
     "special.erf(x) * np.cos(3 * y)": SIGNED,
-    "np.interp(x, [0, 0.3, 1], [0, 1, 0.5]) + np.sinc(y)": {},
+    "np.interp(x, [0, 0.3, 1], fp=[0, 1, 0.5]) + np.sinc(y)": {},
     "np.clip(x**4, 0, 1) - x**4 + y": {},
     "np.maximum(x, 3 * y + 2) + np.minimum(y, 2 * x - 3)": {},
     "np.hypot(x, y)": SIGNED,

@@ -17,6 +17,7 @@ from sklearn.preprocessing import (
     MinMaxScaler,
     Normalizer,
     OneHotEncoder,
+    OrdinalEncoder,
     RobustScaler,
     StandardScaler,
 )
@@ -144,6 +145,7 @@ def test_a_missing_or_short_side_file_is_refused(tmp_path):
         (lambda: 7, "a model is an ONNX file"),
         (lambda: fitted(StandardScaler(), Normalizer()), "'normalizer'.*not an affine"),
         (lambda: fitted(SimpleImputer(add_indicator=True)), "add_indicator"),
+        (lambda: fitted(OrdinalEncoder()), "OrdinalEncoder is not supported"),
         (LogisticRegression, "not an MLPClassifier"),
         (MLPClassifier, "not been fitted"),
     ],

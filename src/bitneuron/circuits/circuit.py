@@ -104,7 +104,7 @@ class Circuit(StreamDesign):
         low, span = np.transpose([(each.low, each.span) for each in self.takes])
         rounded = low + span * np.rint((rows - low) / span * 2**self.width) / 2**self.width
         errors, roundings = (
-            np.sqrt(np.mean(np.nan_to_num(found - wanted) ** 2, axis=0))
+            np.sqrt(np.mean(np.nan_to_num(np.asarray(found) - wanted) ** 2, axis=0))
             for found in (outputs, self.reference(rounded))
         )
         for k, (least, most) in enumerate(reached(self.formula, rows)):

@@ -142,13 +142,14 @@ class Absolute(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NumpyFunction(Node):
-    """A NumPy function of one operand. A None in `arguments` is that operand's place."""
+    """A NumPy function of one operand. The first None in `arguments` is that operand's place."""
 
     function: Callable[..., Floats]
     arguments: tuple[object, ...]
 
     def value(self, *operands: Floats) -> Floats:
-        return self.function(*(operands[0] if a is None else a for a in self.arguments))
+        place = self.arguments.index(None)
+        return self.function(*self.arguments[:place], operands[0], *self.arguments[place + 1 :])
 
     def bounds(self, *operands: Bounds) -> Bounds:
         low, high = np.broadcast_arrays(*map(np.atleast_1d, operands[0]))

@@ -1,5 +1,6 @@
 """Runs a function on stand-ins for its inputs, which note each operation that is done to them."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -42,13 +43,12 @@ class _Traced:
         return out
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        if (
-            function in _OF_ONE_VALUE
-            and not keywords
-            and not any(map(_holds_streams, arguments[1:]))
-        ):
-            rest = [tuple(np.ravel(x).tolist()) if np.ndim(x) else x for x in arguments[1:]]
-            return elementwise(lambda x: _of_one_value(function, x, rest), arguments[:1], 1)
+        if function in _OF_ONE_VALUE:
+            (bound := inspect.signature(function).bind(*arguments, **keywords)).apply_defaults()
+            if any(map(_holds_streams, bound.args[1:])):
+                raise BitneuronError(f"only the first argument of np.{function.__name__} may vary")
+            rest = [tuple(np.ravel(x).tolist()) if np.ndim(x) else x for x in bound.args[1:]]
+            return elementwise(lambda x: _of_one_value(function, x, rest), bound.args[:1], 1)
         arrays = [_wrapped(_bare(a)) if isinstance(a, Stream) else a for a in arguments]
         try:
             return _wrapped(np.empty(0).__array_function__(function, (), tuple(arrays), keywords))

@@ -97,6 +97,8 @@ class _Columns:
                 self.features += one_hot(each, texts)
                 if step.handle_unknown == "error" or step.max_categories or step.min_frequency:
                     self.known[each.column] = tuple(texts)
+        elif hasattr(step, "categories_"):
+            raise BitneuronError(f"{type(step).__name__} is not supported: use OneHotEncoder")
         elif all(not isinstance(each.fill, str) for each in features):
             self.features += features
         else:
