@@ -15,15 +15,16 @@ from bitneuron.sim.experiments.trace import Trace
 from bitneuron.sim.runners.runner import RunFailed, Runner, Table, point_seed
 from bitneuron.sim.theory.verdict import Judge, Verdict
 from bitneuron.support.aliases import Integers
-from bitneuron.support.errors import BitneuronError, ParameterError, require_range
+from bitneuron.support.errors import BitneuronError, ParameterError, require_range, require_whole
 from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.text import listed
 
 MAX_POINTS = 1 << 16
 MAX_SEEDS = 1000
 
-Points: TypeAlias = Iterable[Any] | Mapping[str, Iterable[int]] | None
+Points: TypeAlias = int | Iterable[Any] | Mapping[str, int | Iterable[int]] | None
 """The inputs' codes: one list for all inputs or a list for each by name, whose every combination is
-a point; or a row for each point; or None for the design's own points."""
+a point; or a row for each point; or None for the design's own points. One code is a list of one."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def run_sweep(
     curves = curves or design.curves()
     points = _points(design, curves[0], values)
     require_range("bits", bits, 1, runner.rig.max_bits)
-    every = range(seed, seed + seeds)
+    every = range(require_whole("seed", seed), seed + seeds)
     runs = [_settings(design, curve, points, bits, s) for s in every for curve in curves]
     settings = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
     rows = np.arange(len(runs) * len(points)).reshape(seeds, len(curves), len(points))
@@ -122,20 +123,28 @@ def _points(design: StreamDesign, curve: Curve, values: Points) -> Integers:
     if isinstance(values, Mapping):
         if set(values) != {each.name for each in inputs}:
             raise ParameterError(f"give values for {', '.join(each.name for each in inputs)}")
-        axes = [list(islice(values[each.name], MAX_POINTS + 1)) for each in inputs]
+        axes = [_codes(values[each.name]) for each in inputs]
     else:
-        rows = list(islice(values, MAX_POINTS + 1))
-        axes = [rows] * len(inputs) if np.ndim(rows) == 1 else []
+        rows = _codes(values)
+        axes = [] if any(map(_has_several, rows)) else [rows] * len(inputs)
     count = prod(map(len, axes)) if axes else len(rows)
     require_range("the number of points in a sweep", count, 1, MAX_POINTS)
-    points: dict[tuple[Any, ...], None] = dict.fromkeys(
-        product(*axes) if axes else map(tuple, rows)
-    )
+    points = list(product(*axes) if axes else (tuple(_codes(row)) for row in rows))
     for point in points:
-        require_range("the number of values in a point", len(point), len(inputs), len(inputs))
+        if len(point) != len(inputs):
+            names = listed([each.name for each in inputs])
+            raise ParameterError(f"a point has one code for each of {names}, not {len(point)}")
         for each, code in zip(inputs, point, strict=True):
-            require_range(each.name, code, 0, each.levels - 1)
-    return np.array(list(points), np.int64)
+            require_range(f"the code of {each.name}", code, 0, each.levels - 1)
+    return np.array(list(dict.fromkeys(points)), np.int64)
+
+
+def _has_several(codes: Any) -> bool:
+    return np.iterable(codes) and not isinstance(codes, str)
+
+
+def _codes(codes: Any) -> list[Any]:
+    return list(islice(codes, MAX_POINTS + 1)) if _has_several(codes) else [codes]
 
 
 def _settings(design: StreamDesign, curve: Curve, points: Integers, bits: int, seed: int) -> Table:

@@ -56,8 +56,9 @@ def load_design(design: DesignLike, /, **parameters: Any) -> "Design":
             raise ParameterError(f"{found.title} has no parameter {name!r}: {choices}")
         if isinstance(value, str):
             like = 0.0 if name == "correlation" and known[name] is None else known[name]
-            # A user's own parameter that defaults to 2 may well take 2.5.
-            if type(like) is int and "." in value and name not in found.__dataclass_fields__:
+            # A user's own parameter that defaults to 2 may well take 2.5 or 1e-3.
+            fractional = re.search(r"\.|\de-", value, re.IGNORECASE)
+            if type(like) is int and fractional and name not in found.__dataclass_fields__:
                 like = 0.0
             parameters[name] = parsed(name, value, like)
     return found.with_parameters(**parameters) if parameters else found

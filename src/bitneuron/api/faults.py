@@ -1,6 +1,5 @@
 """Injecting faults into a design."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from bitneuron.costs.twins import as_accurate
 from bitneuron.sim.experiments.fault_report import FaultReport
 from bitneuron.sim.experiments.faults import MAX_PAIRS, Campaign
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.errors import require_range
+from bitneuron.support.errors import require_range, require_whole
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import Data, DataSource, Reading
 
@@ -47,7 +46,7 @@ def faults(
     found = load_design(design, **parameters)
     runs = (PAIRS if rate is None else RUNS_AT_A_RATE) if runs is None else runs
     require_range("runs", runs, 1, MAX_PAIRS)
-    bits = found.length if bits is None else operator.index(bits)
+    bits = found.length if bits is None else require_whole("bits", bits)
     rows = sample_rows(found, data, runs, seed)
     if binary:
         found, bits = as_accurate(found, trial_for(found, data, None, seed), bits), 1

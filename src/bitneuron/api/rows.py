@@ -12,7 +12,7 @@ from bitneuron.networks.classify import batches_for, range_doubt
 from bitneuron.networks.data.samples import Label
 from bitneuron.networks.doubts import first_unknown, settled, strange_labels
 from bitneuron.sim.designs.design import Design
-from bitneuron.sim.experiments.run import arrays, typical_rows
+from bitneuron.sim.experiments.run import arrays, shape_of, typical_rows
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
@@ -23,9 +23,10 @@ from bitneuron.support.text import listed
 def read_rows(design: Design, data: Data, *, anyway: bool = False) -> Floats:
     """The inputs in `data`, along a last axis. Columns and arrays are matched to them by name.
 
-    They are taken in order only where the table has no names, or the design has just one input or
-    one array of them. Rows far outside a network's ranges are refused, unless `anyway`.
+    They are taken in order only where the table has no names, or has other names for a design's
+    one input or one array. Rows far outside a network's ranges are refused, unless `anyway`.
     """
+    _require_inputs(design)
     if isinstance(design, Network):
         (samples,) = batches_for(design, data, whole=True)
         return _in_range(design, samples.rows, anyway)
@@ -35,14 +36,17 @@ def read_rows(design: Design, data: Data, *, anyway: bool = False) -> Floats:
         return table.numbers([table.column(name) for name in names])
     if all(map(table.has, groups)):
         return stack_rows(design, {name: table.array(name) for name in groups})
-    if len(columns := table.rest()) == len(names) and (table.header is None or len(groups) == 1):
+    in_order = table.header is None or (len(groups) == 1 and not any(map(table.has, names)))
+    if len(columns := table.rest()) == len(names) and in_order:
         return table.numbers(columns)
-    found = listed(table.header) if table.header else f"{len(columns):,} columns"
+    found = listed(table.header) if table.header else f"{len(columns):,} column"
+    found += "s" * (not table.header and len(columns) != 1)
     raise BitneuronError(f"{design.title} takes {listed(names)}, and {table.path} has {found}")
 
 
 def stack_rows(design: Design, given: Mapping[str, Any], *, anyway: bool = False) -> Floats:
     """The same from an array for each input, broadcast. An array input lies along the last axes."""
+    _require_inputs(design)
     groups, parts = arrays(design.takes), []
     if missing := [name for name in groups if name not in given]:
         raise BitneuronError(f"{design.title} also needs {listed(missing)}")
@@ -51,13 +55,9 @@ def stack_rows(design: Design, given: Mapping[str, Any], *, anyway: bool = False
             values = np.asarray(given[name], np.float64)
         except (TypeError, ValueError) as error:
             raise BitneuronError(f"{name} is not an array of numbers: {error}") from error
-        count, axes = 1, values.ndim
-        if isinstance(columns, slice):
-            count = columns.stop - columns.start
-            axes = next((k for k in reversed(range(axes)) if prod(values.shape[k:]) == count), -1)
-        if axes < 0:
-            raise BitneuronError(f"{name} must have {count} values a row, not shape {values.shape}")
-        parts.append(values.reshape(*values.shape[:axes], count))
+        if isinstance(given[name], np.ndarray):
+            values = np.where(getattr(given[name], "mask", False), np.nan, values)
+        parts.append(_flattened(name, values, shape_of(design.takes, columns)))
     try:
         shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
     except ValueError:
@@ -65,6 +65,22 @@ def stack_rows(design: Design, given: Mapping[str, Any], *, anyway: bool = False
         raise BitneuronError(f"the inputs' shapes do not fit together: {shapes}") from None
     rows = np.concatenate([np.broadcast_to(p, (*shape, p.shape[-1])) for p in parts], axis=-1)
     return _in_range(design, rows, anyway) if isinstance(design, Network) else rows
+
+
+def _require_inputs(design: Design) -> None:
+    if not design.takes:
+        raise BitneuronError(f"{design.title} has no input to give rows to")
+
+
+def _flattened(name: str, values: Floats, shape: tuple[int, ...]) -> Floats:
+    """`values` with one last axis for an input of `shape`. Either of the two may be flat."""
+    tails = [values.shape[k:] for k in reversed(range(values.ndim + 1))]
+    flat = [x for x in tails if prod(x) == prod(shape) and 1 in (len(x), len(shape))]
+    if shape not in tails and not (flat and values.ndim):
+        wanted = " by ".join(map(str, shape))
+        raise BitneuronError(f"{name} must have {wanted} values a row, not shape {values.shape}")
+    axes = values.ndim - len(shape if shape in tails else flat[0])
+    return values.reshape(*values.shape[:axes], prod(shape))
 
 
 def _in_range(network: Network, rows: Floats, anyway: bool) -> Floats:

@@ -8,6 +8,7 @@ from bitneuron.api.runners import open_runner
 from bitneuron.circuits.circuit import Circuit
 from bitneuron.sim.experiments.run import arrays, run_rows, shape_of
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
+from bitneuron.support.errors import BitneuronError
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import Data, DataSource, Reading
 
@@ -38,6 +39,8 @@ def run(
     found = load_design(found, **{k: keywords.pop(k) for k in names & keywords.keys()})
     groups = Reading.__annotations__ if data is not None else arrays(found.takes)
     given = {name: keywords.pop(name) for name in groups if name in keywords}
+    if inputs := keywords.keys() & arrays(found.takes):
+        raise BitneuronError(f"give {min(inputs)} in the data, or every input by keyword")
     load_design(found, **keywords)  # Refuses whatever is left.
     rows = (
         stack_rows(found, given, anyway=anyway)

@@ -1,5 +1,6 @@
 """The errors that a user can mend, and the argument checks that raise them."""
 
+import operator
 from collections.abc import Collection
 
 
@@ -11,11 +12,21 @@ class ParameterError(BitneuronError, ValueError):
     """A parameter or a setting is outside what the hardware can do."""
 
 
+class NotWholeError(ParameterError, TypeError):
+    """Something else stands where a whole number must."""
+
+
+def require_whole(name: str, value: int) -> int:
+    """`value` as an int, refused unless it is a whole number, of Python's or of NumPy's."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise NotWholeError(f"{name} must be a whole number, not {value!r}") from None
+
+
 def require_range(name: str, value: int, low: int, high: int) -> None:
     """Refuse `value` unless it is a whole number from `low` to `high`."""
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if not low <= value <= high:
+    if not low <= require_whole(name, value) <= high:
         raise ParameterError(f"{name} must be from {low:,} to {high:,}, not {value:,}")
 
 
