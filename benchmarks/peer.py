@@ -20,8 +20,7 @@ from benchmarks.verilator import VerilatorRunner, version
 from bitneuron.api.designs import BUILT_IN, load_design
 from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.fast import FastRunner
-from bitneuron.sim.fast.kernel import CLOCKS_WORTH_TUNING
+from bitneuron.sim.fast import FastRunner, kernel
 from bitneuron.sim.runners.runner import Runner, Table
 from bitneuron.support.text import significant
 
@@ -76,8 +75,8 @@ def _settings(runner: Runner) -> Table:
 
 def rates(rig: Rig) -> list[float]:
     """Clocks a second: of Verilator, and of the fast runner on `WIDE` runs and on one."""
-    with VerilatorRunner(rig) as peer, FastRunner(rig, threads=1) as fast:
-        settings = _settings(fast)
+    with VerilatorRunner(rig) as peer:
+        settings = _settings(peer)
 
         def run(runner: Runner, rows: int, bits: int, runs: int = 3) -> tuple[float, Table]:
             """The seconds for each row, and the results."""
@@ -95,9 +94,6 @@ def rates(rig: Rig) -> list[float]:
             with FastRunner(rig, threads=1) as runner:
                 return run(runner, rows, bits)
 
-        # Until all that a long run would compile is in the cache.
-        run(fast, WIDE, bits, 1 + CLOCKS_WORTH_TUNING // rig.clocks(bits) // 2)
-        run(fast, 1, bits, 1)
         timings = [run(peer, sampled, bits)]
         timings += [min(map(loaded, [rows] * 3), key=itemgetter(0)) for rows in (WIDE, 1)]
     for _, results in timings[1:]:
@@ -113,6 +109,8 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
     patterns = parser.parse_args().patterns or ["*"]
     names = [name for each in patterns for name in fnmatch.filter(CASES, each) or [each]]
+    # Both sides run their finished code, which ours otherwise makes only once it is worth it.
+    kernel.CLOCKS_WORTH_COMPILING = kernel.CLOCKS_WORTH_TUNING = 0
     line = "{:<30}{:>12}{:>12}{:>10}{:>10}".format
     print(f"Million clocks a second of CPU time, and the ratio to Verilator {version()}")
     print(line("case", "Verilator", f"{WIDE:,} runs", "ratio", "one run"))

@@ -37,8 +37,8 @@ _Made = tuple[Target, Sliced | None, Compiled, BatchLayout | None]
 
 CLOCKS_WORTH_COMPILING = 50_000
 """Compiling a gate takes about as long as interpreting it this many times."""
-CLOCKS_WORTH_TUNING = 500_000
-"""The same for a shortcut, which is several times as large, and saves about half of each clock."""
+CLOCKS_WORTH_TUNING = 5_000_000
+"""The same for a shortcut, which saves a quarter to a half of a compiled clock."""
 OPS_PER_INSTRUCTION = 1
 """How many operations on slots take as long as one instruction on words."""
 _OPS_PER_PORT = 500
@@ -149,7 +149,8 @@ class Kernel:
 
         self.interpreted = Code(self.target, design, Compiled([], ["interpret"]))
         self._codes: dict[str, Code] = {}
-        self._clocks = 0
+        self._clocks = {False: 0, True: 0}
+        """How many clocks the batches have run so far, with many lanes and with few."""
 
     def lanes_at_once(self, threads: int) -> int:
         """How many lanes to give a machine: whole vectors for each thread, in a few megabytes."""
@@ -158,38 +159,38 @@ class Kernel:
 
     def code(self, lanes: int, clocks: int) -> Code:
         """What to run `lanes` on for `clocks` more: the best that has become worth compiling."""
-        before = self._clocks
-        self._clocks += int(clocks * -(-lanes // self.target.lanes))
+        few = lanes <= _NARROW
+        before = self._clocks[few]
+        self._clocks[few] = total = before + int(clocks * -(-lanes // self.target.lanes))
         # Loading costs a hundredth of compiling, so the cache is tried at each doubling from there.
-        doubled = before.bit_length() < self._clocks.bit_length()
-        look = doubled and 100 * self._clocks > CLOCKS_WORTH_COMPILING
-        if not (look or self._codes or self._clocks >= CLOCKS_WORTH_COMPILING):
+        look = before.bit_length() < total.bit_length() and 100 * total > CLOCKS_WORTH_COMPILING
+        if not (look or self._codes or total >= CLOCKS_WORTH_COMPILING):
             return self.interpreted
-        way = "wide" if lanes > _NARROW else "narrow" if lanes > self._lanes_in_words else "words"
-        code = self._compiled(way, CLOCKS_WORTH_COMPILING, look, partial(self._compile, way))
+
+        def compiled(
+            name: str, price: int, make: Callable[[], _Made], on: Code = self.interpreted
+        ) -> Code | None:
+            """Code that has been made, or is worth its `price`, or that a look finds."""
+
+            @without_collection()
+            def if_worth() -> _Made:
+                if total < price:
+                    raise _NotCached
+                self.progress("compiling", 0)
+                return make()
+
+            if name not in self._codes and (look or total >= price):
+                with suppress(_NotCached):
+                    chosen, own, made, layout = _kept(name, self._key, self.target, if_worth)
+                    self._codes[name] = Code(chosen, own or on.design, made, layout)
+            return self._codes.get(name)
+
+        way = "wide" if not few else "narrow" if lanes > self._lanes_in_words else "words"
+        code = compiled(way, CLOCKS_WORTH_COMPILING, partial(self._compile, way))
         if code and way != "words" and not self.recorded:
             tuning = partial(self._tune, code)
-            code = self._compiled(f"{way}-tuned", CLOCKS_WORTH_TUNING, look, tuning, code) or code
-        return code or self.interpreted
-
-    def _compiled(
-        self, name: str, price: int, look: bool, make: Callable[[], _Made], on: Code | None = None
-    ) -> Code | None:
-        """Code that has been made, or is worth its `price`, or that a `look` in the cache finds."""
-
-        @without_collection()
-        def if_worth() -> _Made:
-            if self._clocks < price:
-                raise _NotCached
-            self.progress("compiling", 0)
-            return make()
-
-        if name not in self._codes and (look or self._clocks >= price):
-            with suppress(_NotCached):
-                chosen, own, compiled, layout = _kept(name, self._key, self.target, if_worth)
-                design = own or (on or self.interpreted).design
-                self._codes[name] = Code(chosen, design, compiled, layout)
-        return self._codes.get(name)
+            code = compiled(f"{way}-tuned", CLOCKS_WORTH_TUNING, tuning, code) or code
+        return code or self._codes.get("wide", self.interpreted)
 
     @cached_property
     def _lanes_in_words(self) -> float:

@@ -97,7 +97,10 @@ def test_a_long_run_is_compiled_and_a_short_one_is_not(monkeypatch, tmp_path):
     monkeypatch.setenv("BITNEURON_CACHE", str(tmp_path))
     kernel = Kernel(CpuRig())
     assert kernel.code(512, 2000) is kernel.interpreted
-    assert kernel.code(512, 10**6).layout is kernel.interpreted.layout
+    wide = kernel.code(512, 10**6)
+    assert wide.compiled.objects
+    assert wide.layout is kernel.interpreted.layout
+    assert kernel.code(100, 2000) is wide
     assert kernel.code(100, 10**6).layout.lanes == 128
     assert kernel.code(1, 10**6).layout.lanes == 1
     warm = Kernel(CpuRig())
