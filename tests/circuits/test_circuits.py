@@ -174,6 +174,8 @@ def test_other_sources_keep_the_correlation_right(source):
         ("y = np.floor(x + y)", "floor jumps"),
         ("y = np.sin(3000 * x)", "more than 256 straight pieces"),
         ("y = math.sin(x)", "np.sin for math.sin"),
+        ("y = np.asarray([x, y], float)", "not in an array of floats"),
+        ("y = np.sum(np.stack([x, y]), dtype=int)", "not a whole number"),
         ("y = np.arctan2(x, y)", "cannot compute arctan2"),
         ("y = x % 0.5", "cannot compute remainder"),
         ("y = np.linalg.det(np.stack([x, y, y, x]).reshape(2, 2))", "cannot compute det"),

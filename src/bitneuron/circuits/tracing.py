@@ -33,7 +33,8 @@ class _Traced:
             result = ufunc(*inputs, **options)
         else:
             each = np.frompyfunc(partial(_apply, ufunc), ufunc.nin, 1, identity=ufunc.identity)
-            options.pop("dtype", None)
+            if np.dtype(options.pop("dtype", None)).kind in "biu":
+                raise BitneuronError("a stream is not a whole number: leave out the dtype")
             result = getattr(each, method)(*inputs, **options)
         if not isinstance(out, np.ndarray):
             return _wrapped(result)
@@ -75,7 +76,7 @@ class Stream(_Traced, NDArrayOperatorsMixin):
     def __float__(self, *digits: int) -> NoReturn:
         raise BitneuronError(
             "a stream is not a Python number: use NumPy's functions, such as np.sin for math.sin, "
-            "and join streams with np.stack"
+            "and join streams with np.stack, not in an array of floats"
         )
 
     __int__ = __index__ = __round__ = __float__

@@ -83,6 +83,8 @@ def blaming(where: tuple[str, int]) -> Iterator[None]:
         if isinstance(error, SyntaxError) and error.filename:
             where, cause = (error.filename, error.lineno or 1), error.msg
         kind = "" if isinstance(error, BitneuronError) else f"{type(error).__name__}: "
+        if type(error) is ValueError and type(error.__cause__) is BitneuronError:
+            kind, cause = "", str(error.__cause__)  # NumPy wraps a failed conversion in its own.
         raise UserCodeError(where, kind + cause) from error
 
 
