@@ -64,6 +64,7 @@ def test_one_code_is_a_list_of_one():
         (lambda: run(mixed, a=np.ma.masked_equal([0, 1], 1), b=1), "a must be .* not nan"),
         (lambda: run(mixed, {"a": [1]}, b=1), "give b in the data"),
         (lambda: run(total, {"x[1]": [0], "label": [1]}), r"takes 'x\[0\]', 'x\[1\]', and"),
+        (lambda: run(mixed, a=1, c=1), "no input 'c': it takes 'a', 'b'"),
         (lambda: run(mixed, a=1, b=1, bits=1e3), "bits must be a whole number"),
         (lambda: faults("tanh", bits=1e3), "bits must be a whole number"),
         (lambda: sweep("tanh", seed=None), "seed must be a whole number"),

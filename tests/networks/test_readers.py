@@ -155,6 +155,15 @@ def test_bad_models_are_refused(make, message):
         read_model(make(), ROWS)
 
 
+def test_an_array_with_its_axes_in_another_order_is_refused():
+    model = graph("f = Flatten(x) y = MatMul(f, w)", np.ones((6, 3)), "2,3")
+    rows = np.arange(24.0).reshape(4, 6)
+    for shape in [(4, 6), (4, 2, 3), (4, 1, 2, 3)]:
+        assert read_model(model, rows.reshape(shape))[1].rows.tolist() == rows.tolist()
+    with pytest.raises(BitneuronError, match=r"shape \(3, 2\), and the model takes \(2, 3\)"):
+        read_model(model, rows.reshape(4, 3, 2))
+
+
 def machines(count=120):
     """A table with text, a numbered category, empty cells, and a column that the model drops."""
     rng = np.random.default_rng(0)

@@ -11,6 +11,7 @@ from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import Data, DataSource, Reading
+from bitneuron.support.text import listed
 
 
 def run(
@@ -41,6 +42,9 @@ def run(
     given = {name: keywords.pop(name) for name in groups if name in keywords}
     if inputs := keywords.keys() & arrays(found.takes):
         raise BitneuronError(f"give {min(inputs)} in the data, or every input by keyword")
+    if data is None and keywords and len(given) < len(groups):
+        takes = listed(list(groups))
+        raise BitneuronError(f"{found.title} has no input {min(keywords)!r}: it takes {takes}")
     load_design(found, **keywords)  # Refuses whatever is left.
     rows = (
         stack_rows(found, given, anyway=anyway)

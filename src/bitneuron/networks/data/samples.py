@@ -82,9 +82,11 @@ def _loose(label: str) -> str:
     return {"false": "0", "true": "1"}.get(text, text)
 
 
-def read_samples(data: Data, label: Label = None, encoding: Encoding | None = None) -> Samples:
+def read_samples(
+    data: Data, label: Label = None, encoding: Encoding | None = None, shape: tuple[int, ...] = ()
+) -> Samples:
     """What `read_batches` gives, all at once."""
-    (samples,) = read_batches(data, label, encoding, whole=True)
+    (samples,) = read_batches(data, label, encoding, whole=True, shape=shape)
     return samples
 
 
@@ -95,11 +97,13 @@ def read_batches(
     *,
     ignore: str | None = None,
     whole: bool = False,
+    shape: tuple[int, ...] = (),
 ) -> Iterator[Samples]:
     """The features and labels in `data`, a few megabytes at a time unless they are wanted `whole`.
 
     If `encoding` has names and the data has a header, those columns are taken. Otherwise every
-    column is, in order, but the label's and any headed `ignore`.
+    column is, in order, but the label's and any headed `ignore`. Rows that have the axes of
+    `shape` in another order are refused.
     """
     column = label if isinstance(label, str) else None
     names = [encoding.names[k] for k in encoding.used] if encoding and encoding.names else None
@@ -109,6 +113,12 @@ def read_batches(
         places = dict(zip(encoding.used, map(table.column, names), strict=True))
     else:
         columns = _features(table, held, encoding.columns if encoding else None, ignore)
+        ours, theirs = ([n for n in x if n > 1] for x in (table.shape(columns[0]), shape))
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            raise BitneuronError(
+                f"{table.path} has rows of shape {table.shape(columns[0])}, and the model takes "
+                f"{shape}: transpose them"
+            )
         places, encoding = dict(enumerate(columns)), encoding or Encoding.plain(len(columns))
         encoding = msgspec.structs.replace(encoding, names=encoding.names or table.names(columns))
     found = encoding.feature_names

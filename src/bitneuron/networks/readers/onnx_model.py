@@ -47,7 +47,7 @@ def read_onnx(
             raise BitneuronError(f"{node_title(node)} is not supported: no layer is of that kind")
     trace = _Trace(upgraded(proto))
     model = simplified(trace.model)
-    samples = read_samples(data, label, encoding=model.encoding)
+    samples = read_samples(data, label, model.encoding, trace.inputs[0].shape[1:])
     names = [*trace.outputs, *trace.heads]
     rows, outputs = evaluate(trace.proto, trace.inputs, trace.tracer, model, samples.rows, names)
     slack = check_values(model.graph, rows, outputs[: len(trace.outputs)])

@@ -124,6 +124,9 @@ class ArrayTable(DataTable):
             return super().array(name)
         return self.numbers(columns).reshape(self._arrays[owners.pop()][1].shape)
 
+    def shape(self, column: int) -> tuple[int, ...]:
+        return tuple(self._arrays[self.owners[column]][1].shape[1:])
+
     def batches(self) -> Iterator[Batch]:
         rows = -(-BATCH_CELLS // self.width)
         return (_Rows(self, slice(k, k + rows)) for k in range(0, len(self.blocks[0]), rows))

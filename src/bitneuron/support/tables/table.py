@@ -106,6 +106,10 @@ class DataTable(Batch):
         """The numbers under a name: one column, or a whole array in its own shape."""
         return self.numbers([self.column(name)])[:, 0]
 
+    def shape(self, column: int) -> tuple[int, ...]:
+        """The shape of a row of the array that a column is part of, if any."""
+        return ()
+
     def bad(self, row: int, column: int, cause: object) -> BitneuronError:
         """The error for one cell. `row` counts from 1, as a spreadsheet does."""
         name = shown(self.header[column]) if self.header else column + 1
