@@ -160,7 +160,7 @@ def test_a_csv_keeps_an_input_that_is_named_as_one_of_its_columns(design, port, 
     assert found == [code for trace in result.traces for code in trace.settings[port]]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::amaranth.hdl.UnusedElaboratable")
 @pytest.mark.parametrize("points", [(f"{__file__}:Delayed",), ("neuron", "--values", 0)])
 def test_lengths_are_plotted_when_no_error_is_known_or_all_are_0(points, cli, tmp_path):
     assert cli("sweep", *points, "--bits", 32, "--lengths", "--plot", tmp_path / "a.png")[0] == 0
