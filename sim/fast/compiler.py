@@ -43,7 +43,7 @@ def compile_slices(
 
 def tune(logic: Logic, plain: Compiled, target: Target, progress: Progress) -> Compiled:
     """`plain`, with the shortcut that fits the design, if one does. It must record no pins."""
-    if len(plain.names) > STAGES_WORTH_TUNING * target.instructions_per_gate:
+    if len(plain.names) > STAGES_WORTH_TUNING:
         return plain
     if not (lowered := Lowering(logic, (), target.lanes)).circuit.ports:
         shortcut = steady(logic, lowered, target)

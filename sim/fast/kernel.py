@@ -196,7 +196,7 @@ class Kernel:
     def _lanes_in_words(self) -> float:
         """Up to how many lanes are quicker one by one, in words."""
         program = self.interpreted.design.clock
-        # About half of a program is gates, and the rest stores.
+        # About half of a program is gates. If it is too large for a shortcut, each takes double.
         ops = len(program) * (1 + self.target.instructions_per_gate) / 2
         ops *= 2 if len(program) > STAGES_WORTH_TUNING * STAGE_SIZE else 1
         ops += _OPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())

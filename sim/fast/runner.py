@@ -15,15 +15,12 @@ from bitneuron.support.progress import Progress
 
 def start_run(machine: Machine, rig: Rig, settings: Mapping[str, ArrayLike]) -> None:
     """Load and hold a rig's `settings`, and take the one clock on which `start` is high."""
-    for name, values in {**settings, "start": 1}.items():
-        if name not in rig.loaded:
-            machine.set(name, values)
-            continue
-        machine.set(f"{name}_valid", 1)
-        words = np.atleast_2d(values).T
-        machine.step(len(words), {name: words})
-        machine.set(f"{name}_valid", 0)
-    machine.step()
+    idle = {f"{name}_valid": 0 for name in rig.loaded}
+    for name in rig.loaded:
+        words = np.atleast_2d(settings[name]).T
+        machine.step(len(words), {**idle, name: words, f"{name}_valid": 1})
+    held = {name: values for name, values in settings.items() if name not in rig.loaded}
+    machine.step(1, {**idle, **held, "start": 1})
     machine.set("start", 0)
 
 

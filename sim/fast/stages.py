@@ -16,11 +16,10 @@ from bitneuron.sim.fast.gates import A
 from bitneuron.sim.fast.target import Target
 
 STAGE_SIZE = 1500
-"""Gates and registers of one instruction each. With their loads and stores, a CPU's cache of
-decoded instructions holds that many."""
+"""Gates and registers. At an instruction each, a CPU's cache of decoded instructions holds them."""
 STAGES_WORTH_TUNING = 6
-"""Of that size. A larger design gets no shortcut, and so takes twice as long for each gate: its
-control is a small part, and unrolled it misses the cache."""
+"""A design of more stages gets no shortcut: its control is a small part, and unrolled it misses
+the cache."""
 _GATES_WORTH_A_WIRE = 4
 _WORTH_A_CUT = 4
 """A circuit is left whole unless it has this many times the size of its largest loop."""
@@ -39,8 +38,8 @@ class ClockStage:
     """Nodes that are best worked out first, in this order."""
 
 
-def stage_size(target: Target) -> int:
-    """The gates and registers that fit a stage."""
+def unrolled_size(target: Target) -> int:
+    """The size of a stage of several clocks. It skips no idle group, so all its code must fit."""
     return STAGE_SIZE // target.instructions_per_gate
 
 
@@ -85,7 +84,7 @@ def _places(loops: list[list[int]], needs: Callable[[int], list[int]]) -> dict[i
 
 
 class ClockStages:
-    """The `stages` of a clock, of about `stage_size` where loops allow, and their `wires`.
+    """The `stages` of a clock, of about `STAGE_SIZE` where loops allow, and their `wires`.
 
     The circuit's graph is rewired, and its `guard` is in the first stage.
     """
@@ -98,7 +97,8 @@ class ClockStages:
         self._tests = {node for r in circuit.registers for node in (r.enable, r.unusual)}
         places = self._place()
         self.largest_loop = max(Counter(places.values()).values(), default=1)
-        self._homes = homes = self._cut(places, stage_size(target))
+        most = unrolled_size(target) if circuit.guard else STAGE_SIZE
+        self._homes = homes = self._cut(places, most)
         self._copies: dict[tuple[int, int], int] = {}
         self._wires: dict[int, int] = {}
         self._last_use: dict[int, int] = {}

@@ -18,7 +18,7 @@ from bitneuron.sim.fast.ir import Routine
 from bitneuron.sim.fast.logic import PLACE, Logic, Nets, outputs_of
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.runtime import STAGE
-from bitneuron.sim.fast.stages import ClockStages, stage_size
+from bitneuron.sim.fast.stages import ClockStages, unrolled_size
 from bitneuron.sim.fast.target import Target
 from bitneuron.sim.fast.words import Literals
 
@@ -31,7 +31,9 @@ def _no_ports(*_: object) -> NoReturn:
 
 def steady(logic: Logic, lowered: Lowering, target: Target) -> Shortcut | None:
     """It runs while the control's tests have their usual values. Each loop must fit a stage."""
-    clocks = min(_CLOCKS, stage_size(target) // ClockStages(lowered.circuit, target).largest_loop)
+    clocks = min(
+        _CLOCKS, unrolled_size(target) // ClockStages(lowered.circuit, target).largest_loop
+    )
     if clocks < 2:
         return None
     assumed = Control(logic, lowered.registers).assumed

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.sim.runners.ports import Port, Values
-from bitneuron.support.errors import BitneuronError, ParameterError
+from bitneuron.support.errors import BitneuronError, ParameterError, require_whole
 from bitneuron.support.progress import Progress, quiet
 
 Table = dict[str, Values]
@@ -30,8 +30,8 @@ class RunFailed(BitneuronError):
 
 def point_seed(seed: int, *point: object) -> int:
     """The rig's `seed` for one point. Hashing makes any `seed` as good as any other."""
-    digest = hashlib.blake2b(repr((int(seed), *point)).encode(), digest_size=SEED_WIDTH // 8)
-    return int.from_bytes(digest.digest())
+    key = repr((require_whole("seed", seed), *point)).encode()
+    return int.from_bytes(hashlib.blake2b(key, digest_size=SEED_WIDTH // 8).digest())
 
 
 def starting(rig: Rig, settings: Table) -> Iterator[dict[str, ArrayLike]]:

@@ -22,6 +22,19 @@ def test_outputs_of_any_shapes_and_names_are_written_in_every_format(cli, tmp_pa
         assert (arrays["grid"].shape, arrays["file"].tolist()) == ((3, 2, 2), [0, 1, 0])
 
 
+def test_a_file_of_another_kind_is_not_replaced_by_csv(refused, tmp_path):
+    (data := tmp_path / "rows.csv").write_text("a,b\n0,1\n")
+    (book := tmp_path / "book.XLSX").write_text("mine")
+    assert "not .xlsx" in refused("run", f"{__file__}:mixed", data, "-o", book)
+    assert book.read_text() == "mine"
+
+
+@pytest.mark.parametrize("seed", [None, 1.5])
+def test_a_seed_is_a_whole_number(seed):
+    with pytest.raises(BitneuronError, match="seed must be a whole number"):
+        run(mixed, a=0.5, b=0.5, seed=seed)
+
+
 @circuit(m=[[(0, 1)] * 3])
 def scaled(m, y, gain=1):
     return gain * m[0, 2] * y

@@ -2,8 +2,10 @@
 
 import argparse
 import sys
+from pathlib import Path
 
 from bitneuron.cli import options
+from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import replacing, write_atomic
 from bitneuron.support.text import csv_text
 
@@ -24,6 +26,9 @@ def run(args: argparse.Namespace) -> int:
     from bitneuron.api.run import run as apply
     from bitneuron.sim.experiments.run import arrays, shape_of
 
+    suffix = Path(args.output or "").suffix.lower()
+    if suffix not in ("", ".csv", ".txt", ".npy", ".npz"):
+        raise BitneuronError(f"run writes .csv, .npy or .npz, not {suffix}")
     options.require_outputs(args)
     design = options.design(args)
     result = options.call(apply, args, design, args.data, but=["data", "output"])
@@ -32,14 +37,13 @@ def run(args: argparse.Namespace) -> int:
     axes = {name: len(shape_of(design.gives, columns)) for name, columns in groups.items()}
     flat = [x.reshape(*x.shape[: x.ndim - axes[name]], -1) for name, x in outputs.items()]
     rows = np.concatenate(flat, axis=-1)
-    suffix = (args.output or "").lower().rpartition(".")[2]
-    if suffix == "npz":
+    if suffix == ".npz":
         # `np.savez` would take an output named `file` for its own argument.
         with replacing(args.output) as draft, ZipFile(draft, "w") as archive:
             for name, values in outputs.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                     np.save(file, values)
-    elif suffix == "npy":
+    elif suffix == ".npy":
         with replacing(args.output) as draft, draft.open("wb") as table:
             np.save(table, result if len(groups) == 1 else rows)
     elif args.output or not args.json:

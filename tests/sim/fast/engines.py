@@ -20,7 +20,7 @@ def running_on(engine, *, small=False, **environment):
     ]
     if engine == "tuned":
         settings += [(compiler, "STAGES_WORTH_TUNING", 1 << 20)]
-        settings += [(steady, "stage_size", lambda _: 1 << 20)]
+        settings += [(steady, "unrolled_size", lambda _: 1 << 20)]
     with ExitStack() as stack:
         if small:
             settings += [(emit, "OPS_PER_FUNCTION", 50), (stages, "STAGE_SIZE", 30)]
