@@ -25,7 +25,10 @@ def tests_of(cells: Sequence[Cell], branch: int) -> Nets:
 
 
 def usual_branch(cells: Sequence[Cell], assign: int, register: int) -> tuple[int, list[Assumption]]:
-    """The last branch that gives a register no constant or reset, and when it takes no other."""
+    """The branch that a register probably takes, and the tests under which it takes no other.
+
+    The guess is the last one that gives it neither a constant nor its reset value.
+    """
     (default, conditions, *values), (init, _) = cells[assign].inputs, cells[register].detail
     options = [(branch_of(cells, c), value) for c, value in zip(conditions, values, strict=True)]
     if default != outputs_of(register, len(default)):

@@ -14,13 +14,13 @@ from bitneuron.sim.fast.lockstep import lockstep
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.runtime import STAGE
-from bitneuron.sim.fast.stages import STAGES_WORTH_TUNING
 from bitneuron.sim.fast.steady import steady
 from bitneuron.sim.fast.target import Target
 from bitneuron.support.progress import Progress
 
 _LINES_PER_MODULE = 4096
 _LONGEST_WAIT = 1024
+"""The most clocks of plain code before the shortcut is tried again."""
 
 
 def compile_slices(
@@ -43,8 +43,6 @@ def compile_slices(
 
 def tune(logic: Logic, plain: Compiled, target: Target, progress: Progress) -> Compiled:
     """`plain`, with the shortcut that fits the design, if one does. It must record no pins."""
-    if len(plain.names) > STAGES_WORTH_TUNING:
-        return plain
     if not (lowered := Lowering(logic, (), target.lanes)).circuit.ports:
         shortcut = steady(logic, lowered, target)
     else:

@@ -4,7 +4,7 @@ It is a guess, on which only speed depends: code that relies on it checks it as 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Collection, Mapping, Sequence
 
 from bitneuron.sim.fast.branches import Assumption, usual_branch
 from bitneuron.sim.fast.logic import Cell, Logic, reached
@@ -21,15 +21,16 @@ def _source(cells: Sequence[Cell], net: int, value: int) -> Assumption:
 
 
 class Control:
-    """The input `pins` behind the most used enable and reset, and the `cells` that heed no others.
+    """The input `pins` that the most used enable and reset depend on, and the `cells` of control.
 
+    Those depend on no other input, and on no RAM.
     `assumed` has the tests among them that `registers` usually pass, the most used first.
     """
 
-    def __init__(self, logic: Logic, registers: Mapping[int, Sized]) -> None:
+    def __init__(self, logic: Logic, registers: Mapping[int, Collection[int]]) -> None:
         cells, votes = logic.cells, Counter[Assumption]()
         for index, bits in registers.items():
-            if cells[assign := cells[index].inputs[0][0] >> 16].op == "assign":
+            if cells[assign := cells[index].inputs[0][min(bits)] >> 16].op == "assign":
                 for each in {_source(cells, *a) for a in usual_branch(cells, assign, index)[1]}:
                     votes[each] += len(bits) * (each[0] > 1)
         ranked = [each for each, count in votes.most_common() if count]

@@ -14,7 +14,7 @@ from bitneuron.sim.fast.target import Target
 
 OPS_PER_FUNCTION = 4096
 _HELD = 32
-"""A value that is in memory is read again after this many operations, since a spill is a store."""
+"""A value in memory that goes unused for this many operations is read again, not held."""
 _WIRE_BYTES = 1 << 17
 
 
@@ -56,7 +56,7 @@ class Emitter:
         self.functions: list[Routine] = []
         self.own_bytes = 0
         for each, stage in zip(self.names, staged.stages, strict=True):
-            self._stage(each, schedule(circuit, stage, tuned=True), stage.guard)
+            self._stage(each, schedule(circuit, stage, compiled=True), stage.guard)
 
     def _stage(self, name: str, blocks: list[BasicBlock], guard: int | None) -> None:
         f, parts = Routine(self.target, name, *STAGE), [blocks] if guard else list(_parts(blocks))

@@ -144,7 +144,8 @@ class Routine:
         """`value`, or if it is a Python number, a constant of `type`."""
         if isinstance(value, Value):
             return value
-        return Value(self, type, f"splat (i64 {value})" if type == self.vector else str(value))
+        number = f"u{value:#x}" if value >> 64 > 0 else str(value)  # Python limits decimal digits.
+        return Value(self, type, f"splat (i64 {number})" if type == self.vector else number)
 
     def room(self, type: str, count: int = 1) -> Value:
         """A pointer to space on the stack."""

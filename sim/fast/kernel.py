@@ -23,7 +23,6 @@ from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
 from bitneuron.sim.fast.program import slice_logic
 from bitneuron.sim.fast.recipes import recipe_of, sources
-from bitneuron.sim.fast.stages import STAGE_SIZE, STAGES_WORTH_TUNING
 from bitneuron.sim.fast.target import Library, Target
 from bitneuron.support.aliases import Integers
 from bitneuron.support.cache import cached
@@ -39,6 +38,8 @@ CLOCKS_WORTH_COMPILING = 50_000
 """Compiling a gate takes about as long as interpreting it this many times."""
 CLOCKS_WORTH_TUNING = 5_000_000
 """The same for a shortcut, which saves a quarter to a half of a compiled clock."""
+OPS_WORTH_UNROLLING = 9000
+"""A larger design gains nothing by several clocks a pass: its code would miss the cache."""
 OPS_PER_INSTRUCTION = 1
 """How many operations on slots take as long as one instruction on words."""
 _OPS_PER_PORT = 500
@@ -117,6 +118,9 @@ class Kernel:
         reset: bool = False,
         progress: Progress = quiet,
     ) -> None:
+        streamed, recorded, flippable = (
+            [each] if isinstance(each, str) else each for each in (streamed, recorded, flippable)
+        )
         self.streamed, self.recorded = tuple(streamed), tuple(recorded)
         self.target, self.progress = target.chosen(), progress
 
@@ -187,19 +191,25 @@ class Kernel:
 
         way = "wide" if not few else "narrow" if lanes > self._lanes_in_words else "words"
         code = compiled(way, CLOCKS_WORTH_COMPILING, partial(self._compile, way))
-        if code and way != "words" and not self.recorded:
+        if code and way != "words" and not self.recorded and (self._ports or not self._too_large):
             tuning = partial(self._tune, code)
             code = compiled(f"{way}-tuned", CLOCKS_WORTH_TUNING, tuning, code) or code
         return code or self._codes.get("wide", self.interpreted)
 
     @cached_property
+    def _ports(self) -> int:
+        return int(np.isin(self.interpreted.design.clock[:, 0], PORTS).sum())
+
+    @cached_property
+    def _too_large(self) -> bool:
+        return len(self.interpreted.design.clock) > OPS_WORTH_UNROLLING
+
+    @cached_property
     def _lanes_in_words(self) -> float:
         """Up to how many lanes are quicker one by one, in words."""
-        program = self.interpreted.design.clock
-        # About half of a program is gates. If it is too large for a shortcut, each takes double.
-        ops = len(program) * (1 + self.target.instructions_per_gate) / 2
-        ops *= 2 if len(program) > STAGES_WORTH_TUNING * STAGE_SIZE else 1
-        ops += _OPS_PER_PORT * int(np.isin(program[:, 0], PORTS).sum())
+        # About half of a program is gates. Without a shortcut, each takes twice as long.
+        ops = len(self.interpreted.design.clock) * (1 + self.target.instructions_per_gate) / 2
+        ops = ops * (2 if self._too_large else 1) + _OPS_PER_PORT * self._ports
         return ops / OPS_PER_INSTRUCTION / scalar.cost(self._logic)
 
     def _compile(self, way: str) -> _Made:

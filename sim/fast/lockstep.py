@@ -12,15 +12,20 @@ from bitneuron.sim.fast.layout import IN_USE, limbs
 from bitneuron.sim.fast.logic import Cell, Logic
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.runtime import STAGE
-from bitneuron.sim.fast.scalar import Scalar
+from bitneuron.sim.fast.scalar import Scalar, cost
 from bitneuron.sim.fast.target import Target
 
 
-def lockstep(logic: Logic, plain: Lowering, target: Target) -> Shortcut:
-    """It runs all the clocks, or none if the control differs between lanes."""
+def lockstep(logic: Logic, plain: Lowering, target: Target) -> Shortcut | None:
+    """It runs all the clocks, or none if the control differs between lanes.
+
+    There is none if the control is so much a matter of single bits that slices are quicker.
+    """
     control = Control(logic, plain.registers)
     lowered = Lowering(logic, (), target.lanes, usual=True, without=control.cells)
     circuit, (words, bits) = lowered.circuit, _in_words(lowered, control, target)
+    if cost(words.logic) > len(plain.graph.cone(plain.circuit.roots)):
+        return None
     # The slices get each byte of the words that they need as eight masks.
     needed = {circuit.slots.get(node) for node in circuit.graph.cone(circuit.roots)}
     read = {slot: divmod(bit, 8) for slot, bit in bits.items() if slot in needed}

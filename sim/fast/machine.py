@@ -82,7 +82,11 @@ class Machine:
     @state.setter
     def state(self, bits: Bits) -> None:
         now = self.state
-        lanes, columns = np.nonzero(now != np.broadcast_to(bits, now.shape).astype(bool))
+        try:
+            wanted = np.broadcast_to(bits, now.shape).astype(bool)
+        except ValueError:
+            raise ParameterError(f"state must have the shape {now.shape}") from None
+        lanes, columns = np.nonzero(now != wanted)
         self._invert(columns, lanes)
 
     def flip(self, columns: ArrayLike | str, lanes: ArrayLike, after: ArrayLike = 0) -> None:
@@ -125,8 +129,8 @@ class Machine:
         ops += _OPS_PER_FIELD * (len(taken) + len(given)) * min(self.lanes, 64) // 64
         threads = min(self._threads, self._batches)
         span = max(1, _OPS_PER_SLICE * threads // (ops * self._batches))
-        self._settled = False
         for start in range(0, clocks, span):
+            self._settled = False
             length = min(span, clocks - start)
             busy = ops * self._batches * length > _OPS_WORTH_A_THREAD
             self._drive(code.stages, length, taken, given, start, threads if busy else 1)

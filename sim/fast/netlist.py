@@ -90,6 +90,10 @@ class Netlist:
         self._sync = fragment.domains["sync"]
         pins = _ports(design, ports)
         if reset:
+            if "rst" in pins:
+                raise BitneuronError("reset=True adds the input rst, but a port has that name")
+            if self._sync.rst is None:
+                raise BitneuronError("reset=True needs a reset, but the sync domain has none")
             pins["rst"] = self._sync.rst, _ir.PortDirection.Input
         for name, probe in probes.items():
             if name in pins:

@@ -22,7 +22,7 @@ class Job(NamedTuple):
     """The arguments of `drive`, which runs the batches from `first` to `end` for `clocks`.
 
     On each clock it takes the fields `ins`, runs the `stages` and gives the fields `outs`. A stage
-    runs `tile` clocks before the next one does, with `wire_bytes` of `wires` for each.
+    runs `tile` clocks before the next one does, with `clock_bytes` of `wires` for each.
 
     Time counts the clocks of stages in the order in which they run, every tile as a whole one and
     from batch 0 on. `flips` has rows of a time and the address of a bit to invert after it, in
@@ -41,7 +41,7 @@ class Job(NamedTuple):
     stage_count: int
     shared: int
     wires: int
-    wire_bytes: int
+    clock_bytes: int
     own: int
     ins: int
     in_count: int
@@ -138,7 +138,9 @@ def _drive(target: Target) -> Routine:
                 struck = flip.load() - time.load()
                 stop = struck.least(length - 1) + 1
                 with f.when(clock < stop):
-                    f.call(run, batch, shared, wires + clock * job["wire_bytes"], own, stop - clock)
+                    f.call(
+                        run, batch, shared, wires + clock * job["clock_bytes"], own, stop - clock
+                    )
                 with f.when(struck < length, then=again):
                     word = memory + ((bit := (flip + 8).load()) >> 6 << 3)
                     word.store(word.load() ^ f.of(1) << (bit & 63))

@@ -89,14 +89,16 @@ def _groups(registers: list[Register]) -> list[_Group]:
     return groups
 
 
-def schedule(circuit: GateCircuit, stage: ClockStage, *, tuned: bool = False) -> list[BasicBlock]:
+def schedule(
+    circuit: GateCircuit, stage: ClockStage, *, compiled: bool = False
+) -> list[BasicBlock]:
     """The blocks of a stage. The first changes nothing, and works out its guard and all tests.
 
-    If `tuned`, the gates are in an order for machine code.
+    If it is to be `compiled`, the gates are ordered so that few values wait.
     """
 
     def computes(nodes: Sequence[int], copies: dict[int, int]) -> list[Compute]:
-        ordered = short_lived(graph, nodes) if tuned else nodes
+        ordered = short_lived(graph, nodes) if compiled else nodes
         found = [
             Compute(n, graph.tables[n], graph.fanins[n]) for n in ordered if n not in circuit.slots
         ]

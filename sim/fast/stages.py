@@ -17,9 +17,6 @@ from bitneuron.sim.fast.target import Target
 
 STAGE_SIZE = 1500
 """Gates and registers. At an instruction each, a CPU's cache of decoded instructions holds them."""
-STAGES_WORTH_TUNING = 6
-"""A design of more stages gets no shortcut: its control is a small part, and unrolled it misses
-the cache."""
 _GATES_WORTH_A_WIRE = 4
 _WORTH_A_CUT = 4
 """A circuit is left whole unless it has this many times the size of its largest loop."""
@@ -69,7 +66,10 @@ def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iter
 
 
 def _places(loops: list[list[int]], needs: Callable[[int], list[int]]) -> dict[int, int]:
-    """The number of each node's loop. One in no loop joins the operands that it is last to use."""
+    """Each node's place in the flow, which is the number of its loop.
+
+    A node in no loop moves up to its latest operand, if it is the last user of any operand.
+    """
     places = {node: place for place, loop in enumerate(loops) for node in loop}
     users: dict[int, list[int]] = defaultdict(list)
     for node in reversed(places):  # The last user first, since it mostly settles the matter.
@@ -116,7 +116,8 @@ class ClockStages:
         for node in circuit.ports.keys() & homes.keys():
             self.stages[homes[node]].memories.add(circuit.ports[node].memory)
         self.stages[0].guard = circuit.guard
-        # Several clocks are best in the order of the flow. One clock is best with readers first.
+        # Unrolled clocks run in the order of the flow. One clock runs readers first, so that
+        # registers can be updated in place.
         for node in sorted(homes, key=places.__getitem__) if circuit.guard else ():
             self.stages[homes[node]].order.append(node)
         self.wires = self._lay_wires()

@@ -106,7 +106,8 @@ class _Counter:
         """Take one more clock, unless it does more than add or subtract a short number."""
         g, width, (condition, data) = frame.graph, len(self.nets), self._assigned(frame)
         cell = frame.cells[data[0] >> 16]
-        if cell.op not in (self._op or "+", self._op or "-") or cell.inputs[0][:width] != self.nets:
+        adds = cell.op in (self._op or "+", self._op or "-") and len(cell.inputs) == 2
+        if not adds or cell.inputs[0][:width] != self.nets:
             return False
         addend = [g.both(bit, condition) for bit in frame.word(cell.inputs[1][:width])]
         while addend and addend[-1] == FALSE:

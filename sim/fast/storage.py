@@ -56,7 +56,7 @@ class MemoryRows:
             self._banks[low] = Access(first, row_bytes, lane_bytes, 0, width, 0)
 
     def places(self) -> tuple[Integers, Integers]:
-        """For each bit, row by row, the `addresses` and `strides` of a `Layout`."""
+        """For each bit, row by row, the `addresses` and `strides` of a `BatchLayout`."""
         gap, rows = 8 * self._slot_bytes if self.sliced else 1, np.arange(self.depth)[:, None]
         banks = self._banks.values()
         addresses = [8 * (b.first + rows * b.row_bytes) + gap * np.arange(b.width) for b in banks]

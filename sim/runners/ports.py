@@ -58,9 +58,11 @@ class Port:
         array = np.asarray(values, dtype=object if self._dtype is object else None)
         if array.size and array.dtype.kind not in "biuO":
             raise ParameterError(f"{self.name} must be whole numbers, not {array.dtype}")
-        for number in array.flat if array.dtype == object else ():
-            if not isinstance(number, int | np.integer | np.bool_):
-                raise ParameterError(f"{self.name} must be whole numbers, not {number!r}")
+        if array.dtype == object:
+            for number in array.flat:
+                if not isinstance(number, int | np.integer | np.bool_):
+                    raise ParameterError(f"{self.name} must be whole numbers, not {number!r}")
+            array = np.array([*map(int, array.flat)], object).reshape(array.shape)
         if array.shape[array.ndim - len(self.axes) :] != self.axes:
             raise ParameterError(f"{self.name} must have {self.length} elements")
         low = -(1 << self.element_width - 1) if self.signed else 0

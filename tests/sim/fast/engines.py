@@ -5,7 +5,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from bitneuron.sim.fast import compiler, emit, kernel, stages, steady, storage
+from bitneuron.sim.fast import emit, kernel, stages, steady, storage
 
 ENGINES = ("interpreter", "slices", "tuned", "words")
 
@@ -19,7 +19,7 @@ def running_on(engine, *, small=False, **environment):
         (kernel, "OPS_PER_INSTRUCTION", 1e-9 if engine == "words" else 1e9),
     ]
     if engine == "tuned":
-        settings += [(compiler, "STAGES_WORTH_TUNING", 1 << 20)]
+        settings += [(kernel, "OPS_WORTH_UNROLLING", 1 << 20)]
         settings += [(steady, "unrolled_size", lambda _: 1 << 20)]
     with ExitStack() as stack:
         if small:

@@ -93,6 +93,19 @@ def test_a_cpu_whose_lanes_branch_apart(engine):
     assert len(set(totals.tolist())) == len(seeds)
 
 
+def test_words_may_be_wider_than_python_prints():
+    def describe(self, m):
+        x = Signal(15_000)
+        m.d.sync += x.eq(x << 1 | 1)
+        m.d.sync += x[-1].eq(x[2])
+        m.d.comb += self.o.eq(x[-1] + x[:8])
+
+    with running_on("words"):
+        machine = Machine(Kernel(Circuit({"o": Out(9)}, describe)))
+        machine.step(5)
+    assert machine.get("o") == 1 + 31
+
+
 def test_a_long_run_is_compiled_and_a_short_one_is_not(monkeypatch, tmp_path):
     monkeypatch.setenv("BITNEURON_CACHE", str(tmp_path))
     kernel = Kernel(CpuRig())

@@ -68,6 +68,39 @@ def test_long_streams_are_cut_into_slices_without_a_seam(monkeypatch):
     assert len(reports) > 1
 
 
+def test_a_pin_that_is_read_during_a_step_is_right_after_it(monkeypatch):
+    monkeypatch.setattr("bitneuron.sim.fast.machine._OPS_PER_SLICE", 10**4)
+    machine, seen = Machine(Kernel(accumulator())), {}
+    machine.set("i", [1, 0])
+    machine.step(100, on_progress=lambda clocks: seen.update({clocks: machine.get("o")[0]}))
+    assert len(seen) > 1
+    assert seen == {clocks: clocks - 5 for clocks in seen}
+    assert machine.get("o") == 95
+
+
+def test_one_name_stands_for_a_list_of_it_and_numpys_integers_for_pythons():
+    def describe(self, m):
+        m.d.comb += self.sum.eq(self.wide + 1)
+
+    design = Circuit({"wide": In(70), "sum": Out(71)}, describe)
+    kernel = Kernel(design, streamed="wide", recorded="sum", flippable="su*")
+    assert list(kernel.state) == ["sum"]
+    seen = Machine(kernel, 2).step(1, {"wide": [np.uint8(255), 1 << 69]})["sum"]
+    assert seen.tolist() == [[256, (1 << 69) + 1]]
+
+
+def test_a_reset_that_cannot_be_added_and_a_misshapen_state_are_refused():
+    def without_reset(self, m):
+        m.domains.sync = ClockDomain(reset_less=True)
+
+    with pytest.raises(BitneuronError, match="a port has that name"):
+        Kernel(Circuit({"rst": In(1)}, lambda self, m: None), reset=True)
+    with pytest.raises(BitneuronError, match="the sync domain has none"):
+        Kernel(Circuit({"o": Out(1)}, without_reset), reset=True)
+    with pytest.raises(ParameterError, match=r"the shape \(2, 80\)"):
+        Machine(Kernel(accumulator()), 2).state = np.zeros((2, 79))
+
+
 def test_probes_reach_inside():
     design = accumulator()
     machine = Machine(Kernel(design, probes={"inner": "total", "negative": design.o < 0}))

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from amaranth import Cat, EnableInserter, Module, ResetInserter, Signal
+from amaranth import Cat, Const, EnableInserter, Module, ResetInserter, Signal
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from hypothesis import Phase, given, settings
@@ -92,6 +92,27 @@ def agree(seed, ram, lanes, **options):
 )
 def test_shortcuts_change_nothing(ram, seed, lanes, small, vector):
     assert agree(seed, ram, lanes, small=small, BITNEURON_VECTOR=vector)
+
+
+def negated(self, m):
+    m.d.sync += (x := Signal(8, init=3)).eq(-x)
+    m.d.comb += self.o.eq(x)
+
+
+def lowest_bit_unseen(self, m):
+    timer, wire, x = Signal(4), Signal(), Signal(4, reset_less=True)
+    m.d.sync += [timer.eq(timer + 1), x.eq(Cat(wire, Const(5)))]
+    with m.If(timer[3]):
+        m.d.comb += wire.eq(1)
+    m.d.comb += self.o.eq(x[1:])
+
+
+@pytest.mark.parametrize(("describe", "expected"), [(negated, 253), (lowest_bit_unseen, 5)])
+def test_registers_that_only_look_like_counters_or_control(describe, expected):
+    with running_on("tuned"):
+        machine = Machine(Kernel(Circuit({"o": Out(8)}, describe)))
+        machine.step(41)
+    assert machine.get("o") == expected
 
 
 def test_a_fault_in_counting_several_clocks_at_once_shows(monkeypatch, tmp_path):
