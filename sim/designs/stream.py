@@ -115,6 +115,7 @@ class StreamDesign(Design):
         places = (0.5 + np.outer(np.arange(count), root ** -np.arange(1, len(levels) + 1))) % 1
         if len(levels) == 1:
             places = (np.arange(count)[:, np.newaxis] + places) / count
+        # `np.unique` would import masked arrays, which adds to the start of every sweep.
         return np.array(sorted({*map(tuple, (places * levels).astype(np.int64).tolist())}))
 
     def probabilities(self, curve: Curve, codes: Integers) -> Floats:

@@ -1,6 +1,5 @@
 """Compiling a trained model, for a board that is given by name."""
 
-import operator
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +16,7 @@ from bitneuron.networks.fit import Fit
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import save_network
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.errors import BitneuronError
+from bitneuron.support.errors import BitneuronError, require_whole
 from bitneuron.support.files import PathLike, require_writable
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import DataSource, Reading
@@ -58,7 +57,7 @@ def compile_network(
     named. A folded network is sized for `board`. A network that cannot fit `board` is refused.
     """
     chosen = None if board is None else find_board(board)
-    bits = None if bits is None else operator.index(bits)
+    bits = None if bits is None else require_whole("bits", bits)
     require_writable(output, inputs=[model, data])
     if isinstance(model, str | os.PathLike):
         from bitneuron.networks.readers.onnx_file import side_files

@@ -101,18 +101,19 @@ class Circuit(StreamDesign):
         rows, outputs = rows[some], outputs[some]
         if not len(rows) or (wanted := self.reference(rows)) is None:
             return
-        low, span = np.transpose([(each.low, each.span) for each in self.takes])
-        rounded = low + span * np.rint((rows - low) / span * 2**self.width) / 2**self.width
-        errors, roundings = (
-            np.sqrt(np.mean(np.nan_to_num(np.asarray(found) - wanted) ** 2, axis=0))
-            for found in (outputs, self.reference(rounded))
-        )
+
+        def errors_of(found: Floats | None) -> Floats:
+            return np.sqrt(np.mean(np.nan_to_num(np.asarray(found) - wanted) ** 2, axis=0))
+
+        errors = errors_of(outputs)
         for k, (least, most) in enumerate(reached(self.formula, rows)):
             each, allowed = self.gives[k], TOLERANCE * (most - least)
             if not (each.span and errors[k] > allowed):
                 continue
+            low, span = np.transpose([(x.low, x.span) for x in self.takes])
+            rounded = low + span * np.rint((rows - low) / span * 2**self.width) / 2**self.width
             remedy = "choose a length with --bits, raise precision, or narrow the ranges"
-            if roundings[k] > allowed:
+            if errors_of(self.reference(rounded))[k] > allowed:
                 remedy = f"inputs of {self.width} bits are too coarse, so raise width with --set"
             elif each.span > 2 * (most - least):
                 remedy = (

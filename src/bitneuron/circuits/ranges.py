@@ -6,16 +6,7 @@ Intervals alone forget that an input is the same wherever it is used, and give x
 
 import numpy as np
 
-from bitneuron.circuits.formula import (
-    Bounds,
-    Formula,
-    Input,
-    Node,
-    Quotient,
-    Range,
-    Result,
-    evaluate,
-)
+from bitneuron.circuits.formula import Bounds, Formula, Input, Node, Quotient, Range, Result
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import UserCodeError, blaming
@@ -65,8 +56,8 @@ def reached(formula: Formula, rows: Floats) -> list[Range]:
     # The corners run from all low to all high, which fair coins would miss with many inputs.
     corners = places < np.linspace(0, 1, _SAMPLES)[:, np.newaxis]
     rows = np.vstack([rows, lows + (highs - lows) * np.vstack([places, corners])])
-    given: dict[Node, Floats] = dict(zip(formula.inputs, rows.T, strict=True))
-    values = evaluate((result.node for result in formula.results), given)
+    values = formula.reference(rows)
+    assert values is not None
     return list(zip(np.fmin.reduce(values), np.fmax.reduce(values), strict=True))
 
 
