@@ -42,9 +42,10 @@ test: $(VENV)/has-dev $(VENV)/warm ## run every test
 	@.ci/need iverilog icebox_vlog
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
-lint: $(VENV)/has-dev ## run ruff and mypy
+lint: $(VENV)/has-dev ## run ruff, import-linter and mypy
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: $(VENV)/has-dev ## time everything, beside Verilator: [ARGS=--help]

@@ -15,12 +15,12 @@ from benchmarks.blocks import Unsourced
 from benchmarks.timing import timed
 from bitneuron import OwnBlock, circuit, load_design
 from bitneuron.circuits.circuit import Circuit
+from bitneuron.designs.design import Design
 from bitneuron.hdl import dividers, gates
 from bitneuron.hdl.bernstein import Bernstein
 from bitneuron.hdl.sources import Sources
 from bitneuron.hdl.square_root import GainesSquareRoot
 from bitneuron.sim.area import area
-from bitneuron.sim.designs.design import Design
 from bitneuron.support.text import TextTable
 
 BITS, ROWS, WIDTH, DEGREE = 256, 20_000, 12, 3

@@ -10,8 +10,8 @@ import numpy as np
 
 from bitneuron import load_design
 from bitneuron.api.designs import BUILT_IN
-from bitneuron.sim.designs.fsm import ActivationDesign
-from bitneuron.sim.designs.stream import POINTS
+from bitneuron.designs.fsm import ActivationDesign
+from bitneuron.designs.stream import POINTS
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.theory.verdict import FALSE_ALARM_RATE, Judge
 from bitneuron.support.aliases import Integers

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks import trained
 from benchmarks.timing import BITNEURON, cost, timed
 from bitneuron import compile_network, load_design
+from bitneuron.analyses.faults import Campaign
 from bitneuron.api.rows import sample_rows
-from bitneuron.sim.experiments.faults import Campaign
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.text import TextTable
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bitneuron import circuit
-from bitneuron.sim.experiments.run import run_rows
+from bitneuron.analyses.run import run_rows
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.text import TextTable, significant
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from bitneuron.hdl.export import to_verilog
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.hdl.verilog.export import to_verilog
 from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.runners.ports import Port
 from bitneuron.sim.runners.runner import RowNumbers, Runner, Table

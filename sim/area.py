@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from amaranth.back import rtlil
 from amaranth.lib import wiring
 
-from bitneuron.hdl.verilog.front_end import run_yosys
+from bitneuron.designs.verilog.front_end import run_yosys
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tools import BEFORE_SYNTHESIS
 

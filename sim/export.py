@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from bitneuron.sim.experiments.sweep import Sweep
-from bitneuron.sim.experiments.trace import CONFIDENCE, Trace
+from bitneuron.analyses.sweep import Sweep
+from bitneuron.analyses.trace import CONFIDENCE, Trace
 from bitneuron.support.aliases import Floats
 from bitneuron.support.files import PathLike, write_atomic
 from bitneuron.support.text import TextTable, csv_text, significant

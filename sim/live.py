@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bitneuron.sim.designs.stream import POINTS, StreamDesign
-from bitneuron.sim.experiments.sweep import run_sweep
-from bitneuron.sim.experiments.trace import rms
+from bitneuron.analyses.sweep import run_sweep
+from bitneuron.analyses.trace import rms
+from bitneuron.designs.stream import POINTS, StreamDesign
 from bitneuron.sim.runners.runner import Runner
 from bitneuron.support.aliases import Floats
 from bitneuron.support.defaults import DEFAULT_SEED, LIVE_BITS

@@ -14,10 +14,10 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from bitneuron.sim.designs.design import Quantity
-from bitneuron.sim.experiments.fault_report import SHOWN, FaultReport
-from bitneuron.sim.experiments.sweep import Sweep
-from bitneuron.sim.experiments.trace import Trace
+from bitneuron.analyses.fault_report import SHOWN, FaultReport
+from bitneuron.analyses.sweep import Sweep
+from bitneuron.analyses.trace import Trace
+from bitneuron.designs.design import Quantity
 from bitneuron.support.errors import require_choice
 from bitneuron.support.files import PathLike, write_atomic
 

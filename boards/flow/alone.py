@@ -16,7 +16,7 @@ from amaranth.lib import io, wiring
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow import toolchain
 from bitneuron.boards.flow.toolchain import Cells
-from bitneuron.hdl.verilog.netlist import Net, YosysCell, YosysNetlist
+from bitneuron.designs.verilog.netlist import Net, YosysCell, YosysNetlist
 from bitneuron.support.cache import cached
 from bitneuron.support.progress import quiet
 

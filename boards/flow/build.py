@@ -14,7 +14,7 @@ from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
 from bitneuron.boards.host.timing import pace
 from bitneuron.boards.protocol import Identity, RegisterMap
-from bitneuron.sim.designs.design import Design
+from bitneuron.designs.design import Design
 from bitneuron.sim.fast.recipes import sources
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress

@@ -8,8 +8,8 @@ from functools import cache
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow.toolchain import Outcome
 from bitneuron.boards.protocol import MAX_COPIES, RegisterMap
+from bitneuron.designs.design import Design, Estimate
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.designs.design import Design, Estimate
 from bitneuron.support.cache import cached
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 

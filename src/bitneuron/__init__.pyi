@@ -1,3 +1,6 @@
+from .analyses.correlation import autocorrelation as autocorrelation
+from .analyses.correlation import scc as scc
+from .analyses.shaping import shape as shape
 from .api.boards import build as build
 from .api.boards import flash as flash
 from .api.classify import classify as classify
@@ -17,13 +20,10 @@ from .api.verilog import export_core as export_core
 from .api.verilog import export_verilog as export_verilog
 from .circuits.calls import call as call
 from .circuits.circuit import circuit as circuit
+from .designs.own import OwnBlock as OwnBlock
+from .designs.verilog.module import Verilog as Verilog
 from .hdl.rigs.rig import Rig as Rig
-from .hdl.verilog.module import Verilog as Verilog
 from .networks.stored import load_network as load_network
 from .networks.stored import save_network as save_network
 from .papers.reproduce import reproduce as reproduce
-from .sim.designs.own import OwnBlock as OwnBlock
-from .sim.experiments.correlation import autocorrelation as autocorrelation
-from .sim.experiments.correlation import scc as scc
-from .sim.experiments.shaping import shape as shape
 from .support.errors import BitneuronError as BitneuronError

@@ -11,8 +11,8 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
 from bitneuron.boards.host.virtual import Rack, kernel_of
+from bitneuron.designs.design import Design
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.designs.design import Design
 
 
 class EchoRig(Rig):

@@ -9,7 +9,7 @@ from serial.tools import list_ports
 
 from bitneuron import BitneuronError, build
 from bitneuron.boards.flow import toolchain
-from bitneuron.sim.designs.design import Estimate
+from bitneuron.designs.design import Estimate
 from bitneuron.support import tools
 from tests.boards.rigs import Table
 

@@ -6,7 +6,7 @@ import numpy as np
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
-from bitneuron.hdl.verilog.export import module_name, to_verilog
+from bitneuron.hdl.export import module_name, to_verilog
 from bitneuron.sim.runners.runner import Runner
 
 

@@ -6,9 +6,9 @@ from amaranth import Cat, Module, Signal, signed
 from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import In, Out
 
+from bitneuron.designs.design import Design, Quantity
 from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.designs.design import Design, Quantity
 
 
 class OffsetRig(Rig):

@@ -7,7 +7,7 @@ from amaranth.sim import Simulator
 from sklearn.preprocessing import StandardScaler
 
 from bitneuron import BitneuronError, circuit, classify, compile_network, core, export_core
-from bitneuron.hdl.verilog.module import Verilog
+from bitneuron.designs.verilog.module import Verilog
 from tests.cores.designs import Offsets, SignedProduct, Sums
 from tests.networks.iris import IRIS_NET, ROWS, fitted
 

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron import load_design
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.verilog.export import module_name, to_verilog
+from bitneuron.hdl.export import module_name, to_verilog
 from bitneuron.support.tools import run_tool
 from tests.networks.iris import IRIS_NET
 

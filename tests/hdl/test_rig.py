@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bitneuron import load_design
+from bitneuron.hdl.export import module_name, to_verilog
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.sequencer import Sequencer
-from bitneuron.hdl.verilog.export import module_name, to_verilog
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 from tests.agreement import any_settings, assert_simulators_agree
 

@@ -6,9 +6,9 @@ from scipy.stats import chisquare
 
 from bitneuron import load_design, sweep
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.export import to_verilog
 from bitneuron.hdl.fsm import Tanh
 from bitneuron.hdl.upsets import Upsets
-from bitneuron.hdl.verilog.export import to_verilog
 from bitneuron.sim.fast import Kernel, Machine
 
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 
 import bitneuron
+from bitneuron.analyses.faults import Harm
+from bitneuron.analyses.run import typical_rows
 from bitneuron.papers.binary.contests import CIRCUITS, RATES, Side
 from bitneuron.papers.binary.section import written
 from bitneuron.papers.reproduce import CONTESTS
-from bitneuron.sim.experiments.faults import Harm
-from bitneuron.sim.experiments.run import typical_rows
-from tests.costs.rows import ROW
+from tests.analyses.cost.rows import ROW
 
 
 def test_the_circuits_are_those_of_the_examples(root):

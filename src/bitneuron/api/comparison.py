@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bitneuron.analyses.sweep import Sweep
 from bitneuron.api.designs import DesignLike
 from bitneuron.api.sweeps import sweep
-from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.export import as_json
 from bitneuron.support.errors import BitneuronError
 

@@ -9,8 +9,8 @@ from itertools import product
 from math import prod
 from typing import TYPE_CHECKING, Any
 
+from bitneuron.analyses.cost.rows import Costs, Row
 from bitneuron.api.designs import DesignLike
-from bitneuron.costs.rows import Costs, Row
 from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.memo import Memo

@@ -5,15 +5,15 @@ from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+from bitneuron.analyses.cost.rows import Row
+from bitneuron.analyses.cost.search import CostSearch, Pending
+from bitneuron.analyses.cost.twins import no_twin, twin_of
 from bitneuron.api.designs import load_design
 from bitneuron.api.rows import trial_for
 from bitneuron.boards.board import find_board
 from bitneuron.boards.flow.toolchain import require_tools
-from bitneuron.costs.rows import Row
-from bitneuron.costs.search import CostSearch, Pending
-from bitneuron.costs.twins import no_twin, twin_of
-from bitneuron.sim.designs.design import Design
-from bitneuron.sim.designs.own import OwnBlock
+from bitneuron.designs.design import Design
+from bitneuron.designs.own import OwnBlock
 from bitneuron.sim.fast.machine import cores
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range, whole_number
 from bitneuron.support.progress import Progress

@@ -15,29 +15,29 @@ from bitneuron.support.files import PathLike
 if TYPE_CHECKING:
     from amaranth import Elaboratable
 
-    from bitneuron.sim.designs.design import Design
-    from bitneuron.sim.designs.stream import StreamDesign
+    from bitneuron.designs.design import Design
+    from bitneuron.designs.stream import StreamDesign
 
 BUILT_IN = {
-    "neuron": "bitneuron.sim.designs.neuron:Neuron",
-    "rerandomiser": "bitneuron.sim.designs.rerandomiser:Rerandomiser",
-    "relu-mux": "bitneuron.sim.designs.relu:ReluMux",
-    "relu-apc": "bitneuron.sim.designs.relu:ReluApc",
-    "relu-accumulator": "bitneuron.sim.designs.relu:ReluAccumulator",
-    "relu-feedback": "bitneuron.sim.designs.relu:ReluFeedback",
-    "tanh": "bitneuron.sim.designs.fsm:TanhDesign",
-    "tanh-apc": "bitneuron.sim.designs.fsm:TanhApc",
-    "exp": "bitneuron.sim.designs.fsm:ExpDesign",
-    "abs": "bitneuron.sim.designs.fsm:AbsDesign",
-    "and": "bitneuron.sim.designs.arithmetic:And",
-    "xnor": "bitneuron.sim.designs.arithmetic:Xnor",
-    "mux": "bitneuron.sim.designs.arithmetic:Mux",
-    "apc": "bitneuron.sim.designs.arithmetic:Apc",
+    "neuron": "bitneuron.designs.neuron:Neuron",
+    "rerandomiser": "bitneuron.designs.rerandomiser:Rerandomiser",
+    "relu-mux": "bitneuron.designs.relu:ReluMux",
+    "relu-apc": "bitneuron.designs.relu:ReluApc",
+    "relu-accumulator": "bitneuron.designs.relu:ReluAccumulator",
+    "relu-feedback": "bitneuron.designs.relu:ReluFeedback",
+    "tanh": "bitneuron.designs.fsm:TanhDesign",
+    "tanh-apc": "bitneuron.designs.fsm:TanhApc",
+    "exp": "bitneuron.designs.fsm:ExpDesign",
+    "abs": "bitneuron.designs.fsm:AbsDesign",
+    "and": "bitneuron.designs.arithmetic:And",
+    "xnor": "bitneuron.designs.arithmetic:Xnor",
+    "mux": "bitneuron.designs.arithmetic:Mux",
+    "apc": "bitneuron.designs.arithmetic:Apc",
 }
 
 STORED = {
     "bitneuron-network": "bitneuron.networks.stored:from_document",
-    "bitneuron-shape": "bitneuron.sim.designs.shaped:from_document",
+    "bitneuron-shape": "bitneuron.designs.shaped:from_document",
 }
 """For each stored format, the function of its path and its document that makes the design."""
 
@@ -66,7 +66,7 @@ def load_design(design: DesignLike, /, **parameters: Any) -> "Design":
 
 def load_stream_design(design: DesignLike, /, **parameters: Any) -> "StreamDesign":
     """`load_design`, refused unless the design can be swept."""
-    from bitneuron.sim.designs.stream import StreamDesign
+    from bitneuron.designs.stream import StreamDesign
 
     if not isinstance(found := load_design(design, **parameters), StreamDesign):
         raise BitneuronError(f"{found.title} has no curve to sweep: use run or classify")
@@ -96,7 +96,7 @@ def _find(name: str) -> "Design":
     if name.endswith(".py") or name.rpartition(":")[0].endswith(".py"):
         return _from_object(_named_in_file(name))
     if found := re.fullmatch(r"(.+\.s?v)(?::([^:]*))?", name, re.DOTALL):
-        return resolve_name("bitneuron.sim.designs.verilog:from_verilog")(*found.groups())
+        return resolve_name("bitneuron.designs.verilog.block:from_verilog")(*found.groups())
     if not Path(name).is_file():
         raise BitneuronError(
             f"unknown design {name!r}: choose from {', '.join(BUILT_IN)}, "
@@ -109,18 +109,18 @@ def _find(name: str) -> "Design":
 
 
 def _from_object(thing: Any) -> "Design":
-    from bitneuron.sim.designs.design import Design
+    from bitneuron.designs.design import Design
 
     if isinstance(thing, Design):
         return thing
-    return resolve_name("bitneuron.sim.designs.own:own_design")(thing)
+    return resolve_name("bitneuron.designs.own:own_design")(thing)
 
 
 def _named_in_file(spec: str) -> Any:
     """What `file.py:Name` names. The file is run as Python."""
     from amaranth import Elaboratable
 
-    from bitneuron.sim.designs.design import Design
+    from bitneuron.designs.design import Design
     from bitneuron.support.user_code import defined_at, run_file
 
     file, _, name = spec.rpartition(":") if not spec.endswith(".py") else (spec, "", "")

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bitneuron.analyses.cost.twins import as_accurate
+from bitneuron.analyses.fault_report import FaultReport
+from bitneuron.analyses.faults import MAX_PAIRS, Campaign
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.api.rows import sample_rows, trial_for
-from bitneuron.costs.twins import as_accurate
-from bitneuron.sim.experiments.fault_report import FaultReport
-from bitneuron.sim.experiments.faults import MAX_PAIRS, Campaign
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import require_range, require_whole
 from bitneuron.support.progress import Progress, quiet

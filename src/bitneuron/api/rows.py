@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.costs.accuracy import FEWEST_ROWS, MOST_ROWS, Trial
+from bitneuron.analyses.cost.accuracy import FEWEST_ROWS, MOST_ROWS, Trial
+from bitneuron.analyses.run import arrays, shape_of, typical_rows
+from bitneuron.designs.design import Design
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classify import batches_for, range_doubt
 from bitneuron.networks.data.samples import Label
 from bitneuron.networks.doubts import first_unknown, settled, strange_labels
-from bitneuron.sim.designs.design import Design
-from bitneuron.sim.experiments.run import arrays, shape_of, typical_rows
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from bitneuron.analyses.run import arrays, run_rows, shape_of
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.api.rows import read_rows, stack_rows
 from bitneuron.api.runners import open_runner
 from bitneuron.circuits.circuit import Circuit
-from bitneuron.sim.experiments.run import arrays, run_rows, shape_of
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.progress import Progress, quiet

@@ -5,11 +5,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from bitneuron.analyses.sweep import Points, Sweep, run_sweep
+from bitneuron.analyses.transfer import Transfer, transfers
 from bitneuron.api.designs import DesignLike, load_design, load_stream_design
 from bitneuron.api.runners import open_runner
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.experiments.sweep import Points, Sweep, run_sweep
-from bitneuron.sim.experiments.transfer import Transfer, transfers
 from bitneuron.sim.runners.runner import Table
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED, SWEEP_BITS
 from bitneuron.support.files import PathLike
@@ -71,7 +71,7 @@ def record(
     A signal is named by its path, as in a waveform, and one bit of it by an index:
     `"block.i[2]"`. The keywords are the rig's other settings.
     """
-    from bitneuron.sim.experiments.recording import record_run
+    from bitneuron.analyses.recording import record_run
 
     rig = design if isinstance(design, Rig) else load_design(design).rig()
     names = [signals] if isinstance(signals, str) else signals

@@ -5,7 +5,7 @@ from typing import Any
 
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.cores.core import AxiCore, Core
-from bitneuron.hdl.verilog.export import module_name, to_verilog
+from bitneuron.hdl.export import module_name, to_verilog
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
@@ -39,8 +39,8 @@ def core(
     """
     found = load_design(design, **parameters)
     if bits is None and found.name == "circuit":
+        from bitneuron.analyses.run import typical_rows
         from bitneuron.api.run import run
-        from bitneuron.sim.experiments.run import typical_rows
 
         run(found, typical_rows(found, _TRIED_ROWS, seed), seed=seed)
     bits = found.length if bits is None else bits

@@ -11,9 +11,9 @@ from bitneuron.circuits.formula import Call, Input, Node, Output
 from bitneuron.circuits.generators import Generators
 from bitneuron.circuits.parts import Pace, Wire
 from bitneuron.circuits.tracing import Stream, elementwise, node_of
+from bitneuron.designs.own import OwnBlock, own_design
 from bitneuron.hdl.correlation import Regenerator
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
-from bitneuron.sim.designs.own import OwnBlock, own_design
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed
 from bitneuron.support.user_code import UserCodeError

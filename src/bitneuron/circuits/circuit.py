@@ -15,10 +15,10 @@ from bitneuron.circuits.ranges import reached
 from bitneuron.circuits.rig import MAX_CIRCUIT_WIDTH, CircuitRig
 from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
 from bitneuron.circuits.twin import BinaryTwin
+from bitneuron.designs.design import FIXED, Quantity
+from bitneuron.designs.own_base import TOLERANCE
+from bitneuron.designs.stream import StreamDesign
 from bitneuron.hdl.weighted_sum import PRECISION
-from bitneuron.sim.designs.design import FIXED, Quantity
-from bitneuron.sim.designs.own_base import TOLERANCE
-from bitneuron.sim.designs.stream import StreamDesign
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.text import TextTable

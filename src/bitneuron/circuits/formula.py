@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from bitneuron.sim.designs.own import OwnBlock
+from bitneuron.designs.own import OwnBlock
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 

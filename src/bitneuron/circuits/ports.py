@@ -7,7 +7,7 @@ from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import Flow, Member
 
 from bitneuron.circuits.formula import Formula
-from bitneuron.sim.designs.design import Quantity
+from bitneuron.designs.design import Quantity
 
 
 def plain(name: str) -> str:

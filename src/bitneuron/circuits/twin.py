@@ -25,9 +25,9 @@ from bitneuron.circuits.formula import (
     evaluate,
 )
 from bitneuron.circuits.word_lengths import find_resolutions
+from bitneuron.designs.design import FIXED, Design, Quantity
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.designs.design import FIXED, Design, Quantity
 from bitneuron.sim.runners.runner import Table
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range

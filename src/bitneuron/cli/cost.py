@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
         vary[name] = values.split(",")
     costs = options.call(cost, args, args.design, vary=vary)
     if args.plot:
-        from bitneuron.costs.plot import write_costs_plot
+        from bitneuron.analyses.cost.plot import write_costs_plot
 
         write_costs_plot(costs, args.plot)
     options.show(costs, args)

@@ -12,7 +12,7 @@ from bitneuron.support.errors import BitneuronError, require_choice
 from bitneuron.support.files import require_writable, write_atomic
 
 if TYPE_CHECKING:
-    from bitneuron.sim.designs.design import Design
+    from bitneuron.designs.design import Design
 
 Returned = TypeVar("Returned")
 READING = "--ignore", "--header", "--decimal"

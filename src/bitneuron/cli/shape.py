@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.sim.experiments.shaping import shape
+    from bitneuron.analyses.shaping import shape
 
     require_writable(args.output, inputs=[args.target])
     design = shape(**options.keywords(args, "output"), **options.parameters(args, inputs=0))

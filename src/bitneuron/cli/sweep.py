@@ -8,7 +8,7 @@ from bitneuron.cli import options
 from bitneuron.support.defaults import SWEEP_BITS
 
 if TYPE_CHECKING:
-    from bitneuron.sim.experiments.sweep import Sweep
+    from bitneuron.analyses.sweep import Sweep
 
 
 def add_points(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measure(job: Callable[..., options.Returned], args: argparse.Namespace) -> options.Returned:
     """Call `sweep` or `compare`. If the runner breaks off, give out the points so far."""
-    from bitneuron.sim.experiments.sweep import SweepFailed
+    from bitneuron.analyses.sweep import SweepFailed
 
     options.require_outputs(args)
     try:

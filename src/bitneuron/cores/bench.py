@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from bitneuron.cores.core import Core
-from bitneuron.sim.designs.design import on_ports
+from bitneuron.designs.design import on_ports
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.aliases import Integers
 from bitneuron.support.progress import Progress, quiet

@@ -7,12 +7,12 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.cores.beats import Frame, Intake, Outlet
+from bitneuron.designs.design import Design
+from bitneuron.designs.own import OwnRig
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.networks.backends.network import Network
-from bitneuron.sim.designs.design import Design
-from bitneuron.sim.designs.own import OwnRig
 from bitneuron.sim.runners.ports import Port
 from bitneuron.support.errors import BitneuronError, require_range
 

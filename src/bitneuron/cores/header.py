@@ -7,9 +7,9 @@ from amaranth.utils import ceil_log2
 
 from bitneuron.cores.beats import Frame
 from bitneuron.cores.core import Core
+from bitneuron.designs.design import Design
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.graph.functions import Function, X
-from bitneuron.sim.designs.design import Design
 from bitneuron.support.text import TextTable
 
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow.layout import whole_chip
+from bitneuron.designs.design import Estimate
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.folded.sizing import choices
-from bitneuron.sim.designs.design import Estimate
 
 FULLEST = 0.9
 """A chip with more of its logic cells in use may not route."""

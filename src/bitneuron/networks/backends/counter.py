@@ -7,12 +7,12 @@ from typing import Annotated, Any, Self
 import msgspec
 import numpy as np
 
+from bitneuron.designs.design import FIXED
 from bitneuron.hdl.counter_layer import MAX_SLOTS
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.counter_network import MAX_COUNTER_LAYERS, CounterNetworkRig, slot_inputs
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.data.features import in_chunks
-from bitneuron.sim.designs.design import FIXED
 from bitneuron.sim.theory.counter_layer import LayerLaw
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.schema import require, require_array

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitneuron.designs.design import FIXED, Design, Quantity
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Features, answers_of
 from bitneuron.networks.graph.functions import Function, X
-from bitneuron.sim.designs.design import FIXED, Design, Quantity
 from bitneuron.sim.runners.runner import Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS

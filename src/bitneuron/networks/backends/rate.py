@@ -7,12 +7,12 @@ from typing import Annotated, Any, Self
 import msgspec
 import numpy as np
 
+from bitneuron.designs.design import FIXED, Estimate
 from bitneuron.hdl.rate import MAX_ROOM
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
 from bitneuron.networks.graph.graph import MAX_LAYERS, Graph
-from bitneuron.sim.designs.design import FIXED, Estimate
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.schema import require, require_array
 

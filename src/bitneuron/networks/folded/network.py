@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from bitneuron.boards.board import Board
+from bitneuron.designs.design import FIXED, Estimate
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION, USUAL_ARRAY, Array
 from bitneuron.hdl.rigs.folded import FoldedRig
 from bitneuron.networks.backends.network import Network, Scale
@@ -20,7 +21,6 @@ from bitneuron.networks.folded.sizing import best_array, choices, estimate
 from bitneuron.networks.folded.stages import Stages
 from bitneuron.networks.graph.functions import X
 from bitneuron.networks.graph.graph import Graph
-from bitneuron.sim.designs.design import FIXED, Estimate
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import ParameterError, require_range
 from bitneuron.support.progress import Progress

@@ -5,11 +5,11 @@ from itertools import product, starmap
 from math import inf, prod
 
 from bitneuron.boards.board import Board, known_boards
+from bitneuron.designs.design import Estimate
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, LOGIC_DEPTH, Array, Loop
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.networks.folded.schedule import Schedule
 from bitneuron.networks.folded.stages import Stages
-from bitneuron.sim.designs.design import Estimate
 from bitneuron.support.defaults import DEFAULT_BOARD
 
 TAPS = (2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 25, 28, 32, 40, 50, 64)

@@ -15,18 +15,18 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
+from bitneuron.analyses.cost.accuracy import FEWEST_ROWS, Trial
+from bitneuron.analyses.cost.job import ICE40_BOARD
+from bitneuron.analyses.cost.rows import Row
+from bitneuron.analyses.cost.search import CostSearch
+from bitneuron.analyses.cost.twins import twin_of
+from bitneuron.analyses.faults import Campaign, Harm
+from bitneuron.analyses.run import typical_rows
 from bitneuron.boards.board import find_board
 from bitneuron.circuits.circuit import circuit
-from bitneuron.costs.accuracy import FEWEST_ROWS, Trial
-from bitneuron.costs.job import ICE40_BOARD
-from bitneuron.costs.rows import Row
-from bitneuron.costs.search import CostSearch
-from bitneuron.costs.twins import twin_of
+from bitneuron.designs.design import Design
 from bitneuron.networks.compiler import prepare, rate_network
 from bitneuron.networks.readers.model import read_model
-from bitneuron.sim.designs.design import Design
-from bitneuron.sim.experiments.faults import Campaign, Harm
-from bitneuron.sim.experiments.run import typical_rows
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.cache import cached
 from bitneuron.support.memo import installation

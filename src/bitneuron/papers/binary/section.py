@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 import numpy as np
 
+from bitneuron.analyses.faults import Harm
 from bitneuron.papers.binary.contests import INPUT_WIDTH, LADDER, MARGIN, RATES, Side
 from bitneuron.papers.report.content import Picture, Section
 from bitneuron.papers.report.pictures import drawn
-from bitneuron.sim.experiments.faults import Harm
 from bitneuron.sim.plot import log_scales, styled
 from bitneuron.support.text import TextTable, percent, significant
 

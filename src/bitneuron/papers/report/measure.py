@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
+from bitneuron.analyses.sweep import Points, Sweep, run_sweep
+from bitneuron.designs.stream import StreamDesign
 from bitneuron.papers.report.content import Finding
-from bitneuron.sim.designs.stream import StreamDesign
-from bitneuron.sim.experiments.sweep import Points, Sweep, run_sweep
 from bitneuron.sim.fast import FastRunner
 
 SEEDS = 10

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
+from bitneuron.analyses.sweep import Sweep
 from bitneuron.papers.report.content import Picture
-from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.export import as_json
 from bitneuron.sim.plot import render, sweeps_image
 from bitneuron.support.text import csv_text

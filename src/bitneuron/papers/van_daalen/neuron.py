@@ -1,5 +1,6 @@
 """Figure 2 and Table 1 of the 1995 paper."""
 
+from bitneuron.designs.neuron import Neuron
 from bitneuron.papers.report.content import Section
 from bitneuron.papers.report.measure import (
     SEEDS,
@@ -12,7 +13,6 @@ from bitneuron.papers.report.measure import (
     span,
 )
 from bitneuron.papers.report.pictures import swept
-from bitneuron.sim.designs.neuron import Neuron
 from bitneuron.support.text import TextTable, significant
 
 NEURON_LENGTHS = (5000, 100_000)

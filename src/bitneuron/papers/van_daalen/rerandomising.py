@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from bitneuron.analyses.correlation import autocorrelation, scc
+from bitneuron.analyses.recording import record_run
+from bitneuron.designs.rerandomiser import Rerandomiser
 from bitneuron.papers.report.content import Finding, Section
 from bitneuron.papers.report.pictures import drawn
-from bitneuron.sim.designs.rerandomiser import Rerandomiser
-from bitneuron.sim.experiments.correlation import autocorrelation, scc
-from bitneuron.sim.experiments.recording import record_run
 from bitneuron.sim.plot import styled
 from bitneuron.support.text import TextTable
 

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bitneuron.analyses.sweep import Sweep
+from bitneuron.designs.relu import ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.designs.stream import FINE_WIDTH, StreamDesign
 from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.measure import (
     NEAR,
@@ -16,9 +19,6 @@ from bitneuron.papers.report.measure import (
     near_published,
 )
 from bitneuron.papers.report.pictures import drawn, swept
-from bitneuron.sim.designs.relu import ReluAccumulator, ReluApc, ReluFeedback, ReluMux
-from bitneuron.sim.designs.stream import FINE_WIDTH, StreamDesign
-from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.plot import COLOURS, styled
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.text import TextTable, significant

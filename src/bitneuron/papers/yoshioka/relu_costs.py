@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bitneuron.analyses.sweep import Sweep
+from bitneuron.designs.relu import ReluAccumulator, ReluApc, ReluFeedback, ReluMux
+from bitneuron.designs.stream import POINTS
 from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.measure import SEEDS, error, measured
 from bitneuron.papers.report.pictures import drawn
 from bitneuron.sim.area import area
-from bitneuron.sim.designs.relu import ReluAccumulator, ReluApc, ReluFeedback, ReluMux
-from bitneuron.sim.designs.stream import POINTS
-from bitneuron.sim.experiments.sweep import Sweep
 from bitneuron.sim.plot import styled
 from bitneuron.support.text import TextTable, significant
 

@@ -2,11 +2,11 @@
 
 from itertools import product
 
+from bitneuron.designs.relu import ReluFeedback
+from bitneuron.designs.stream import FINE_WIDTH, POINTS
 from bitneuron.papers.report.content import Section
 from bitneuron.papers.report.measure import SEEDS, error, failures, measured, span
 from bitneuron.papers.yoshioka.relu import RELU_LENGTHS, fine_values, picture
-from bitneuron.sim.designs.relu import ReluFeedback
-from bitneuron.sim.designs.stream import FINE_WIDTH, POINTS
 from bitneuron.support.text import TextTable
 
 COLUMNS = (*RELU_LENGTHS, 300, 1000)

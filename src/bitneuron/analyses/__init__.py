@@ -1,0 +1,1 @@
+"""Analyses: each measures any `Design`, by asking it questions and never by testing its kind."""

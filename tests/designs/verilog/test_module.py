@@ -1,0 +1,222 @@
+import pytest
+from amaranth import ClockSignal, Fragment, Instance, Module, ResetSignal, Signal
+from amaranth.lib.wiring import In, Out
+
+from bitneuron.designs.verilog.formula import formula
+from bitneuron.designs.verilog.instances import with_sources
+from bitneuron.designs.verilog.module import Verilog
+from bitneuron.hdl.block import Block
+from bitneuron.sim.fast import Kernel, Machine
+from bitneuron.support.errors import BitneuronError
+
+COUNTER = """
+module counter #(parameter WIDTH = 3, START = 5) (input clk, rst, up, output reg [WIDTH-1:0] q);
+  always @(posedge clk) if (rst) q <= START; else if (up) q <= q + 1;
+endmodule
+"""
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(text, name="top.v"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return write
+
+
+def trace(block, output, clocks=4, probes=None, **inputs):
+    machine = Machine(Kernel(block, probes=probes or {}, recorded=[output]))
+    for name, value in inputs.items():
+        machine.set(name, value)
+    return machine.step(clocks)[output][:, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("clock", "reset", "events", "condition"),
+    [
+        ("clk", "rst", "posedge clk", "rst"),
+        ("CLK", "RESET", "negedge CLK", "RESET == 0"),
+        ("aclk", "aresetn", "posedge aclk", "~aresetn"),
+        ("i_Clock", "i_Rst_L", "posedge i_Clock or negedge i_Rst_L", "!i_Rst_L"),
+        ("tick", "clr", "posedge tick or posedge clr", "clr"),
+        ("clk_i", "rst_ni", "posedge clk_i", "!rst_ni || q == 7"),
+    ],
+)
+def test_clock_and_reset_become_the_domains(written, clock, reset, events, condition):
+    block = Verilog(
+        written(f"""module top(input {clock}, {reset}, output reg [2:0] q = 1);
+        always @({events}) if ({condition}) q <= 3; else q <= q + 1; endmodule""")
+    )
+    assert list(block.signature.members) == ["q"]
+    assert trace(block, "q") == [3, 4, 5, 6]
+
+
+def test_a_restart_restores_every_register_and_memory(written):
+    path = written("""module top(input clk, rst, output [3:0] o);
+      reg [3:0] kept = 9, bare, cleared [0:1], ram [0:3]; reg [1:0] at = 0;
+      initial ram[1] = 7;
+      always @(posedge clk) begin
+        kept <= kept + 1; bare <= kept; at <= at + 1; ram[at] <= kept;
+        if (rst) begin cleared[0] <= 2; cleared[1] <= 3; end else cleared[at[0]] <= bare;
+      end
+      assign o = kept + bare + ram[at] + cleared[at[0]];
+    endmodule""")
+    machine = Machine(Kernel(Verilog(path), recorded=["o"], reset=True))
+    first = machine.step(9)["o"][:, 0]
+    assert first[:2].tolist() == [9 + 0 + 0 + 2, (10 + 9 + 7 + 3) % 16]
+    machine.set("rst", 1)
+    machine.step()
+    machine.set("rst", 0)
+    assert (machine.step(9)["o"][:, 0] == first).all()
+
+
+def test_registers_keep_their_names_and_hierarchy(written):
+    written(COUNTER, "body.vh")
+    written('`include "body.vh"', "counter.v")
+    path = written("""module top(input clk, rst, output o);
+      reg [1:0] q [0:1]; wire [3:0] rand;
+      genvar k; for (k = 0; k < 2; k = k + 1) begin : lane
+        counter #(2, k + 1) c(clk, rst, 1'b1, rand[2 * k +: 2]);
+      end
+      always @(posedge clk) q[rand[0]] <= rand[3:2];
+      assign o = ^q[rand[1]];
+    endmodule""")
+    for name, expected in {"lane[1].c.q": [2, 3, 0, 1], "q[1]": [0, 2, 2, 0]}.items():
+        assert trace(Verilog(path), "seen", probes={"seen": name}) == expected
+
+
+def test_systemverilog_with_a_package_an_include_and_a_table(written):
+    written("package kinds; typedef enum logic [1:0] {A, B, C} state_t; endpackage", "kinds.sv")
+    written("`define TWICE(x) ((x) << 1)", "inc/macros.svh")
+    table = written("1 2 3", "table.hex")
+    path = written(
+        """`include "inc/macros.svh"
+        module top import kinds::*; (input logic clk, rst_n, output logic [3:0] o);
+          state_t state; logic [3:0] rom [3];
+          initial $readmemh("table.hex", rom);
+          always_ff @(posedge clk, negedge rst_n)
+            if (!rst_n) state <= B; else state <= state == C ? A : state_t'(state + 1);
+          always_comb o = `TWICE(rom[state]);
+        endmodule
+        module bench; initial forever #5 $display("%d", $random); endmodule""",
+        "top.sv",
+    )
+    assert trace(Verilog(path, "top"), "o") == [4, 6, 2, 4]
+    table.write_text("1 2 7")
+    assert trace(Verilog(path, "top"), "o") == [4, 14, 2, 4]
+
+
+def test_parameters_and_paths_stay_text(written):
+    path = written(
+        """module top #(parameter MODE = "a", parameter real GAIN = 1, parameter [3:0] N = 0,
+          parameter LOW = 0) (output signed [7:0] o);
+          localparam integer G = GAIN * 4;
+          assign o = (MODE == "b; help \\"") + G + N + LOW;
+        endmodule""",
+        'my "files"; help/-top #1.v',
+    )
+    assert trace(Verilog(path, MODE='b; help "', GAIN=2.5, N=3, LOW=-20), "o", 1) == [-6]
+    with pytest.raises(BitneuronError, match="N of top cannot hold 16"):
+        Verilog(path, N=16)
+    with pytest.raises(BitneuronError, match="its parameters are MODE, GAIN, N, LOW"):
+        Verilog(path, **{"G; help": 1})
+    with pytest.raises(BitneuronError, match="no module 'top; help': its modules are top"):
+        Verilog(path, "top; help")
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("assign o = a &;", "syntax error"),
+        ("always @* if (a) o = b;", "o is a latch"),
+        (
+            "always @(posedge clk) p <= a; always @(posedge b) o <= p;",
+            "is a second clock",
+        ),
+        ("always @(posedge clk) p <= a; always @(posedge p) o <= a;", "p is a second"),
+        ("always @(posedge clk) p <= a; always @(negedge clk) o <= p;", "both edges"),
+        ("assign o = a ? b : 1'bz;", "o is a tri-state"),
+        ("assign o = 1'bz;", "tri-state"),
+        ("wire w = a & ~w; assign o = w;", "combinational loop through w"),
+        ("missing u(a, o);", "unknown module 'missing'"),
+        ("wire w; assign w = a; assign w = b; assign o = w;", "w has two drivers"),
+        ("and g(o, a, typo);", "typo is used, and nothing drives it"),
+        ("always @(posedge clk, posedge a) if (a) o <= 0; else o <= b;", "alone, such as"),
+        ("always @(posedge clk) o <= rst ? a : ~o;", "set o to a constant"),
+        ("reg m [0:16384]; always @(posedge clk) m[a] <= b; assign o = m[b];", "m has 16,385"),
+    ],
+)
+def test_a_fault_is_named_with_its_file_and_line(written, body, cause):
+    path = written(
+        f"module top(input clk, rst, a, b, output logic o);\nreg p;\n{body}\nendmodule", "top.sv"
+    )
+    with pytest.raises(BitneuronError) as caught:
+        Verilog(path)
+    assert str(caught.value).startswith(f"{path}, line 3: ")
+    assert cause in str(caught.value)
+
+
+def test_a_loop_may_reset_a_memory(written):
+    path = written("""module top(input clk, rst, output [7:0] o);
+      reg [7:0] ram [0:63]; reg [5:0] at; integer k;
+      always @(posedge clk)
+        if (rst) begin at <= 62; for (k = 0; k < 64; k = k + 1) ram[k] <= ~k; end
+        else begin at <= at + 1; ram[at + 6'd2] <= 9; end
+      assign o = ram[at];
+    endmodule""")
+    assert trace(Verilog(path), "o") == [193, 192, 9, 9]
+
+
+def test_a_long_expression_is_read(written):
+    total = " + ".join(f"i[{k}]" for k in range(600))
+    path = written(f"""module top #(parameter N = 0) (output [9:0] o);
+      wire [599:0] i = N; assign o = {total}; endmodule""")
+    assert trace(Verilog(path, N=7), "o", 1) == [3]
+
+
+class Instantiating(Block):
+    def __init__(self, path, **ports):
+        self.verilog, self.ports = path, {"i_clk": ClockSignal(), "i_up": 1, **ports}
+        super().__init__({"clear": In(1), "o": Out(4)})
+
+    def elaborate(self, platform):
+        m = Module()
+        ports = {"i_rst": self.clear, "o_q": self.o, **self.ports}
+        m.submodules.inner = Instance("counter", p_WIDTH=4, p_START=9, **ports)
+        return with_sources(Fragment.get(m, platform), [self.verilog])
+
+
+def test_an_instance_becomes_its_module(written):
+    path = written(COUNTER)
+    assert trace(Instantiating(path, i_rst=ResetSignal()), "o", clear=1) == [9, 10, 11, 12]
+    assert trace(Instantiating(path), "o", clear=1) == [9, 9, 9, 9]
+    assert trace(Instantiating(path), "q", probes={"q": "inner.q"}) == [9, 10, 11, 12]
+    for ports, cause in [({"i_clk": Signal()}, "must be ClockSignal"), ({"i_dn": 0}, "no input")]:
+        with pytest.raises(BitneuronError, match=rf"test_module.py, line \d+: .*{cause}"):
+            trace(Instantiating(path, **ports), "o")
+
+
+def test_attributes_state_what_a_block_is_meant_to_do(written):
+    block = Verilog(
+        written("""(* ideal = "min(in / b, K), None", units = "bipolar", correlation = -1,
+        tolerance = "0.1" *) module top #(parameter K = 2) (input in, clk, b, output p, q);
+        assign {p, q} = {in, b}; endmodule"""),
+        K=3,
+    )
+    assert (block.units, block.correlation, block.tolerance) == ("bipolar", -1, 0.1)
+    assert [block.ideal(1, b) for b in (0.5, 0.25, 0)] == [(2, None), (3, None), None]
+
+
+@pytest.mark.parametrize("text", ["a +", "a ^ 2", "b", "a.real", "open(a)", "'a' * 2", "[a]"])
+def test_an_ideal_is_arithmetic_alone(text):
+    with pytest.raises(BitneuronError, match=r"top\.v, line 2: ideal"):
+        formula(text, ["a"], {}, ("top.v", 2))
+
+
+@pytest.mark.parametrize("text", ["sqrt(a - 1)", "(a - 1) ** 0.5", "a, (a - 1) ** 0.5", "1 / a"])
+def test_an_ideal_allows_any_output_where_it_is_undefined(text):
+    ideal = formula(text, ["a"], {}, ("top.v", 2))
+    assert ideal(0.0) is None
+    assert ideal(2.0) is not None
