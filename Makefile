@@ -1,6 +1,7 @@
 # Each target sets up what it needs, then makes one call of the command line.
 
-PYTHON ?= python3
+# The Python of .python-version, which is the newest that onnxruntime and cocotb are built for.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 DESIGN ?= neuron

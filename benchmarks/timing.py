@@ -52,7 +52,7 @@ def cost(
     return sorted(costs)[runs // 2]
 
 
-def cpu_timed(job: Callable[[], T], runs: int = 1) -> tuple[float, T]:
+def cpu_timed[T](job: Callable[[], T], runs: int = 1) -> tuple[float, T]:
     """The least CPU seconds of `runs` calls of `job`, children included, and its result."""
 
     def now() -> float:
@@ -66,7 +66,7 @@ def cpu_timed(job: Callable[[], T], runs: int = 1) -> tuple[float, T]:
     return min(seconds), result
 
 
-def timed(job: Callable[[], T], runs: int = 1) -> tuple[float, T]:
+def timed[T](job: Callable[[], T], runs: int = 1) -> tuple[float, T]:
     """The median seconds of `runs` calls of `job`, and its result."""
     seconds = []
     for _ in range(runs):

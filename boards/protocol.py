@@ -64,7 +64,7 @@ class Identity:
         return _HEADER.pack(MAGIC, *fields) + name
 
     @classmethod
-    def ending(cls, received: bytes, request: bytes) -> "Identity | None":
+    def ending(cls, received: bytes, request: bytes) -> Identity | None:
         """The answer to `request` that `received` ends with, whatever came before it."""
         for length in range(SHORTEST_IDENTITY, min(len(received), LONGEST_IDENTITY) + 1):
             payload, check = received[-length:-CHECK_BYTES], received[-CHECK_BYTES:]

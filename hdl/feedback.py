@@ -124,7 +124,7 @@ class FeedbackRelu(ApcActivation):
         )
 
     def ideal(self, x: ArrayLike) -> ArrayLike:
-        return np.clip(np.multiply(self.slope, x), 0, 1)
+        return np.clip(self.slope * np.asarray(x), 0, 1)
 
     def activation(self, m: Module, net: Signal) -> Value:
         m.submodules.loop = loop = self.loop

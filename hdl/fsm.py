@@ -100,7 +100,7 @@ class Abs(LinearFsm):
         super().__init__(states=states, least=4, register=register)
 
     def ideal(self, x: ArrayLike) -> ArrayLike:
-        return np.abs(x)
+        return np.abs(np.asarray(x))
 
     def output(self, state: Value) -> Value:
         return state[0] == at_least(state, self.states // 2)

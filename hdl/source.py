@@ -28,7 +28,7 @@ class Source(Block):
         """The statements that connect the three control ports."""
         return [self.seed.eq(seed), self.load.eq(load), self.en.eq(en)]
 
-    def add_source(self, m: Module, name: str, source: "Source") -> None:
+    def add_source(self, m: Module, name: str, source: Source) -> None:
         """Add a source that is seeded, loaded and stepped with this one."""
         m.submodules[name] = source
         m.d.comb += source.driven_by(seed=self.seed, load=self.load, en=self.en)

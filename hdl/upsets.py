@@ -11,7 +11,7 @@ MAX_INTERVAL = 1 << 32
 
 
 class _UpsetRegister(StateRegister):
-    def __init__(self, width: int, init: int, upsets: "Upsets") -> None:
+    def __init__(self, width: int, init: int, upsets: Upsets) -> None:
         super().__init__(width, init)
         self.upsets, self.noise = upsets, Signal(width)
         upsets.noises.append(self.noise)

@@ -107,7 +107,7 @@ def draw_surface(trace: Trace, output: Axes, error: Axes) -> None:
         return
     from scipy.spatial import KDTree
 
-    a, b = map(Quantity.value, trace.inputs, trace.probabilities[: len(y)].T)
+    a, b = map(Quantity.value, trace.inputs, trace.probabilities[: len(y)].T, strict=False)
     # Each pixel shows the point that is nearest to it, so that nothing is made up between points.
     pixels = np.stack(np.meshgrid(*[np.linspace(0, 1, 256)] * 2), axis=-1)
     nearest = KDTree(trace.probabilities[: len(y)]).query(pixels)[1]

@@ -28,7 +28,7 @@ class Programmer:
     command: tuple[str, ...]
 
     @classmethod
-    def find(cls, board: Board, port: str | None) -> "Programmer":
+    def find(cls, board: Board, port: str | None) -> Programmer:
         """The programmer of the board that has the serial `port`, or of the only one attached."""
         program, *arguments = board.programmer
         if not (path := shutil.which(program)):

@@ -14,18 +14,18 @@ class Value:
 
     __slots__ = ("f", "name", "type")
 
-    def __init__(self, f: "Routine", type: str, name: str) -> None:
+    def __init__(self, f: Routine, type: str, name: str) -> None:
         self.f, self.type, self.name = f, type, name
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
-    def apply(self, operation: str, other: "Value | int") -> "Value":
+    def apply(self, operation: str, other: Value | int) -> Value:
         """Any instruction with two operands of one type."""
         result = "i1" if operation.startswith("icmp") else self.type
         return self.f.value(result, f"{operation} {self}, {self.f.of(other, self.type).name}")
 
-    def __add__(self, other: "Value | int") -> "Value":
+    def __add__(self, other: Value | int) -> Value:
         if self.type == "ptr":
             return self.f.value("ptr", f"getelementptr i8, {self}, {self.f.of(other)}")
         return self.apply("add", other)
@@ -41,59 +41,59 @@ class Value:
     equals = partialmethod(apply, "icmp eq")
     differs = partialmethod(apply, "icmp ne")
 
-    def __invert__(self) -> "Value":
+    def __invert__(self) -> Value:
         return self ^ -1
 
-    def cast(self, how: str, type: str) -> "Value":
+    def cast(self, how: str, type: str) -> Value:
         """The value as another type."""
         return self.f.value(type, f"{how} {self} to {type}")
 
-    def sized(self, width: int, *, signed: bool = False) -> "Value":
+    def sized(self, width: int, *, signed: bool = False) -> Value:
         """A number, cut or extended to `width` bits."""
         if (own := int(self.type[1:])) == width:
             return self
         return self.cast("trunc" if width < own else "sext" if signed else "zext", f"i{width}")
 
-    def choose(self, one: "Value", zero: "Value | int") -> "Value":
+    def choose(self, one: Value, zero: Value | int) -> Value:
         """`one` if this condition holds, else `zero`."""
         return self.f.value(one.type, f"select {self}, {one}, {self.f.of(zero, one.type)}")
 
-    def least(self, other: "Value") -> "Value":
+    def least(self, other: Value) -> Value:
         """The smaller of two numbers."""
         return (self < other).choose(self, other)
 
-    def splat(self) -> "Value":
+    def splat(self) -> Value:
         """A vector of copies of a 64-bit number."""
         f, v = self.f, self.f.vector
         first = f.value(v, f"insertelement {v} poison, {self}, i64 0")
         return f.value(v, f"shufflevector {first}, {v} poison, {v[:-3]}32> zeroinitializer")
 
-    def any(self) -> "Value":
+    def any(self) -> Value:
         """Whether a vector has a 1 in it."""
         words = self.f.target.lanes // 64
         each = self.f.value(f"<{words} x i1>", f"icmp ne {self}, zeroinitializer")
         return each.cast("bitcast", f"i{words}").differs(0)
 
-    def load(self, type: str = "i64") -> "Value":
+    def load(self, type: str = "i64") -> Value:
         """What a pointer points at, aligned or not."""
         return self.f.value(type, f"load {type}, {self}, align 1")
 
-    def store(self, value: "Value | int") -> None:
+    def store(self, value: Value | int) -> None:
         """Write where a pointer points."""
         self.f.lines.append(f"store {self.f.of(value)}, {self}, align 1")
 
-    def opaque(self) -> "Value":
+    def opaque(self) -> Value:
         """The same pointer, which LLVM cannot see through."""
         return self.f.value("ptr", f'call ptr asm "", "=r,0"({self})')
 
-    def slot(self, index: "Value | int") -> "Value":
+    def slot(self, index: Value | int) -> Value:
         """A pointer `index` vectors further on."""
         return self if index == 0 else self + index * (self.f.target.lanes // 8)
 
-    def __getitem__(self, index: "Value | int") -> "Value":
+    def __getitem__(self, index: Value | int) -> Value:
         return self.f.value(self.f.vector, f"load {self.f.vector}, {self.slot(index)}")
 
-    def __setitem__(self, index: "Value | int", value: "Value | int") -> None:
+    def __setitem__(self, index: Value | int, value: Value | int) -> None:
         self.f.lines.append(f"store {self.f.of(value, self.f.vector)}, {self.slot(index)}")
 
 

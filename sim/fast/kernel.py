@@ -49,7 +49,7 @@ _NARROW = 128
 _BYTES_PER_MACHINE = 1 << 23
 
 
-def _kept(kind: str, key: Sequence[str | bytes], chosen: Target, make: Callable[[], T]) -> T:
+def _kept[T](kind: str, key: Sequence[str | bytes], chosen: Target, make: Callable[[], T]) -> T:
     tools = sys.version, amaranth.__version__, llvmlite.__version__, np.__version__, chosen
     key = [repr(tools), sources(Path(__file__).parent), *key]
     result: T = pickle.loads(cached(kind, key, lambda: pickle.dumps(make())))

@@ -69,7 +69,9 @@ def _in_words(lowered: Lowering, control: Control, target: Target) -> tuple[Scal
     cells = [c if k in control.cells else Cell("input", 0) for k, c in enumerate(lowered.cells)]
     state = {k: np.array(sorted(v)) for k, v in lowered.registers.items() if k in control.cells}
     words = Scalar(Logic(cells, control.pins, {}), state, (), target, "control")
-    slots = [lowered.registers[index][bit] for index, bits in state.items() for bit in bits]
+    slots = [
+        lowered.registers[index][bit] for index, bits in state.items() for bit in bits.tolist()
+    ]
     places = dict(zip(slots, words.layout.addresses.tolist(), strict=True))
     for name, pin in control.pins.items():
         for (low, width, _), byte in zip(limbs(pin.port), words.layout.pins[name], strict=True):

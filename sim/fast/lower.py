@@ -73,7 +73,7 @@ class Lowering:
 
     def _sample(self, nets: Sequence[int], into: list[Register]) -> range:
         slots = self.circuit.allocate(len(nets))
-        into += map(Register, slots, map(self.graph.computed, self._frame.word(nets)))
+        into += map(Register, slots, map(self.graph.computed, self._frame.word(nets)), strict=False)
         return slots
 
     def _held(self, net: int) -> int:

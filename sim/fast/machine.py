@@ -99,7 +99,7 @@ class Machine:
             lanes, after = np.expand_dims(lanes, -1), np.expand_dims(after, -1)
             columns = self.kernel.state.columns(columns)
         self._flips.add(after, lanes, columns, (self.lanes, len(self._code.layout.addresses)))
-        if np.size(after) and np.min(after) == 0:
+        if np.size(after) and np.asarray(after).min() == 0:
             _, lanes, columns = self._flips.take(0)
             self._invert(columns, lanes)
 

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TypeAlias
 
 from amaranth import ClockDomain, Elaboratable, Fragment, Signal, Value
 from amaranth.hdl import DriverConflict, ValueCastable, ValueLike, _ir
@@ -32,9 +31,9 @@ from bitneuron.support.errors import BitneuronError
 
 MAX_MEMORY_BITS = 1 << 22
 
-Probe: TypeAlias = ValueLike | str
+type Probe = ValueLike | str
 """A value of the design, or the dotted name of a signal in it, such as `"lfsr0.state"`."""
-Ports: TypeAlias = Mapping[str, ValueLike] | Iterable[ValueLike]
+type Ports = Mapping[str, ValueLike] | Iterable[ValueLike]
 
 _REFUSED = {
     nir.IOBuffer: "an I/O buffer",

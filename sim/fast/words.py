@@ -33,7 +33,7 @@ def all_of(g: GateGraph, bits: Iterable[int]) -> int:
 
 def equal(g: GateGraph, a: Literals, b: Literals) -> int:
     """a == b."""
-    return any_of(g, map(g.xor, a, b)) ^ 1
+    return any_of(g, map(g.xor, a, b, strict=False)) ^ 1
 
 
 def _mux(g: GateGraph, select: int, one: Literals, zero: Literals) -> Literals:

@@ -30,7 +30,7 @@ class Port:
     length: int | None
 
     @classmethod
-    def of(cls, name: str, shape: ShapeLike) -> "Port":
+    def of(cls, name: str, shape: ShapeLike) -> Port:
         """The port that carries an Amaranth shape."""
         is_array = isinstance(shape, ArrayLayout)
         element = Shape.cast(shape.elem_shape if is_array else shape)

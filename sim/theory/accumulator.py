@@ -95,7 +95,7 @@ class AccumulatorLaw(Law):
                 for s in range(self.states)
             ]
         )
-        shape = len(p), 2 * reach + 1, self.states
+        shape = len(p), 2 * int(reach) + 1, self.states
         point, level, state = np.indices(shape).reshape(3, -1, 1)
         targets = np.ravel_multi_index(
             (point, level + strides, moves[state[:, 0], :, 0]), shape, mode="clip"

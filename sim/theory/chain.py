@@ -71,7 +71,7 @@ class Chain:
 
         groups, count = np.zeros(len(moves), np.intp), 0
         while count <= groups.max():
-            count = groups.max() + 1
+            count = int(groups.max()) + 1
             members, groups = _distinct(np.column_stack([groups, emitted, groups[moves]]))
         table = np.stack([groups[moves], emitted], axis=-1)[members].tolist()
         reached = _explore(lambda s, j: table[s][j], int(groups[start]), len(first), len(table))
@@ -155,7 +155,7 @@ def _distinct(rows: Integers) -> tuple[Indices, Indices]:
     return first, kinds
 
 
-def _explore(
+def _explore[State: Hashable](
     rule: Callable[[State, int], tuple[State, int]], start: State, symbols: int, limit: int
 ) -> tuple[Integers, Integers]:
     """The tables of the states that `rule` reaches from `start`, numbered as they are met."""

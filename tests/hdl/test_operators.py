@@ -169,7 +169,7 @@ PAIRS = [
 @pytest.mark.parametrize(("make", "formula"), PAIRS, ids=[make.__name__ for make, _ in PAIRS])
 def test_a_block_follows_its_formula_at_the_correlation_that_it_states_and_no_other(make, formula):
     block = make()
-    np.testing.assert_allclose(list(map(block.ideal, X, Y)), formula)
+    np.testing.assert_allclose(list(map(block.ideal, X, Y, strict=False)), formula)
     for wanted in (-1, 0, 1):
         (o,) = simulate(block, **random_pair(1 << 14, wanted))
         assert follows(o, formula) == (block.correlation in (wanted, None))

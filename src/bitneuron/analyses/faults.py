@@ -42,10 +42,10 @@ class Harm:
     changed: float
 
     @classmethod
-    def of(cls, outputs: Floats, calm: Floats) -> "Harm":
+    def of(cls, outputs: Floats, calm: Floats) -> Harm:
         """From the `outputs` of runs, NaN where they hung, and what they are without faults."""
         ended = ~np.isnan(outputs[..., 0])
-        moves, count = (outputs - calm)[ended], max(ended.sum(), 1)
+        moves, count = (outputs - calm)[ended], max(int(ended.sum()), 1)
         changed = (outputs.argmax(axis=-1) != calm.argmax(axis=-1))[ended].sum() / count
         error = np.sqrt(np.square(moves).mean(axis=1).sum() / count)
         worst = np.abs(moves).max(initial=0)

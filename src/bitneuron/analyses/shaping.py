@@ -5,7 +5,7 @@ for t. So the best fit is a least-squares problem in chances that are not negati
 """
 
 from collections.abc import Callable
-from typing import TypeAlias, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from bitneuron.support.defaults import SHAPED_INPUTS
 from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.tables import Data, DataSource, Reading, read_table
 
-TargetCurve: TypeAlias = "Data | Callable[[float], float]"
+type TargetCurve = Data | Callable[[float], float]
 
 MAX_TARGET_POINTS = 100_000
 NOISE = 0.02

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice, product
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from bitneuron.support.text import listed
 MAX_POINTS = 1 << 16
 MAX_SEEDS = 1000
 
-Points: TypeAlias = int | Iterable[Any] | Mapping[str, int | Iterable[int]] | None
+type Points = int | Iterable[Any] | Mapping[str, int | Iterable[int]] | None
 """The inputs' codes: one list for all inputs or a list for each by name, whose every combination is
 a point; or a row for each point; or None for the design's own points. One code is a list of one."""
 
@@ -39,7 +39,7 @@ class Sweep:
     seed: int
     traces: tuple[Trace, ...]
     complete: bool = True
-    shorter: tuple["Sweep", ...] = ()
+    shorter: tuple[Sweep, ...] = ()
 
     def __getitem__(self, name: str) -> Trace:
         return {trace.name: trace for trace in self.traces}[name]

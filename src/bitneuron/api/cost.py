@@ -30,13 +30,13 @@ class Question:
     """All that the rows of one point depend on. With a `baseline`, only that has a row."""
 
     design: DesignLike
-    baseline: "DesignLike | None"
+    baseline: DesignLike | None
     parameters: Mapping[str, Any]
     binary: bool
-    board: "Board | str"
+    board: Board | str
     route: bool
-    data: "Data | None"
-    label: "Label"
+    data: Data | None
+    label: Label
     reading: Mapping[str, Any]
     seed: int
 
@@ -50,14 +50,14 @@ class Question:
 
 
 def cost(
-    *designs: "DesignLike | Sequence[DesignLike]",
+    *designs: DesignLike | Sequence[DesignLike],
     vary: Mapping[str, Iterable[Any]] | None = None,
     binary: bool = False,
-    baseline: "DesignLike | Sequence[DesignLike]" = (),
-    board: "Board | str" = DEFAULT_BOARD,
+    baseline: DesignLike | Sequence[DesignLike] = (),
+    board: Board | str = DEFAULT_BOARD,
     route: bool = True,
-    data: "Data | None" = None,
-    label: "Label" = None,
+    data: Data | None = None,
+    label: Label = None,
     seed: int = DEFAULT_SEED,
     executor: Executor | None = None,
     progress: Progress = quiet,

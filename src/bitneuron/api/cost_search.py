@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def answer(
-    questions: Sequence["Question"],
+    questions: Sequence[Question],
     wanted: Sequence[int],
     executor: Executor | None,
     progress: Progress,
@@ -60,7 +60,7 @@ def answer(
             progress("synthesising", 1 - len(pending) / len(points))
 
 
-def _load(questions: Sequence["Question"]) -> dict[int, Design]:
+def _load(questions: Sequence[Question]) -> dict[int, Design]:
     """Each design and baseline, by the `id` of what named it. Unusable options are refused."""
     designs = {id(x.design): x.design for x in questions}
     baselines = {id(x.baseline): x.baseline for x in questions if x.baseline is not None}
@@ -78,7 +78,7 @@ def _load(questions: Sequence["Question"]) -> dict[int, Design]:
     return loaded
 
 
-def _point(question: "Question", loaded: dict[int, Design]) -> tuple[Design, Any, int]:
+def _point(question: Question, loaded: dict[int, Design]) -> tuple[Design, Any, int]:
     """The design and any baseline, each with those parameters that it has, and the length."""
     given, design = dict(question.parameters), loaded[id(question.design)]
     bits = given.pop("bits", None)

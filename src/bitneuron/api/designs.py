@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from bitneuron.support.documents import read_document
 from bitneuron.support.errors import BitneuronError, ParameterError, require_choice, whole_number
@@ -42,11 +42,11 @@ STORED = {
 """For each stored format, the function of its path and its document that makes the design."""
 
 
-DesignLike: TypeAlias = "Design | PathLike | Callable[..., Any] | Elaboratable"
+type DesignLike = Design | PathLike | Callable[..., Any] | Elaboratable
 """A design or its name, or what `file.py:Name` could name, or an instance of that."""
 
 
-def load_design(design: DesignLike, /, **parameters: Any) -> "Design":
+def load_design(design: DesignLike, /, **parameters: Any) -> Design:
     """A built-in design by name, a stored one by path, or one of your own, with `parameters`."""
     found = _find(str(design)) if isinstance(design, str | os.PathLike) else _from_object(design)
     known = found.parameters
@@ -64,7 +64,7 @@ def load_design(design: DesignLike, /, **parameters: Any) -> "Design":
     return found.with_parameters(**parameters) if parameters else found
 
 
-def load_stream_design(design: DesignLike, /, **parameters: Any) -> "StreamDesign":
+def load_stream_design(design: DesignLike, /, **parameters: Any) -> StreamDesign:
     """`load_design`, refused unless the design can be swept."""
     from bitneuron.designs.stream import StreamDesign
 
@@ -90,7 +90,7 @@ def parsed(name: str, text: str, like: object) -> Any:
     return whole_number(name, text)
 
 
-def _find(name: str) -> "Design":
+def _find(name: str) -> Design:
     if name in BUILT_IN:
         return resolve_name(BUILT_IN[name])()
     if name.endswith(".py") or name.rpartition(":")[0].endswith(".py"):
@@ -108,7 +108,7 @@ def _find(name: str) -> "Design":
     return resolve_name(STORED[document["format"]])(Path(name), document)
 
 
-def _from_object(thing: Any) -> "Design":
+def _from_object(thing: Any) -> Design:
     from bitneuron.designs.design import Design
 
     if isinstance(thing, Design):

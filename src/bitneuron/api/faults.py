@@ -22,7 +22,7 @@ def faults(
     design: DesignLike,
     /,
     *,
-    data: "Data | None" = None,
+    data: Data | None = None,
     rate: float | Sequence[float] | None = None,
     at: str | Sequence[str] = (),
     harness: bool = False,

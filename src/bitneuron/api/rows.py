@@ -90,7 +90,7 @@ def _in_range(network: Network, rows: Floats, anyway: bool) -> Floats:
     return rows
 
 
-def sample_rows(design: Design, data: "Data | None", count: int, seed: int) -> Floats:
+def sample_rows(design: Design, data: Data | None, count: int, seed: int) -> Floats:
     """`count` rows of `data` in a random order, each in turn, or without data typical rows."""
     if data is None:
         return typical_rows(design, count, seed)
@@ -102,7 +102,7 @@ def _order(rows: int, count: int, seed: int) -> Integers:
     return np.resize(np.random.default_rng(point_seed(seed, "sample")).permutation(rows), count)
 
 
-def trial_for(design: Design, data: "Data | None", label: Label, seed: int) -> Trial:
+def trial_for(design: Design, data: Data | None, label: Label, seed: int) -> Trial:
     """The rows of `data`, or typical ones, to measure an error on. `label` has the true classes."""
     labels, truth = getattr(design, "labels", ()), None
     if label is not None and (data is None or not labels):

@@ -16,7 +16,7 @@ from bitneuron.support.text import listed
 
 def run(
     design: DesignLike,
-    data: "Data | None" = None,
+    data: Data | None = None,
     /,
     *,
     bits: int | None = None,

@@ -34,7 +34,7 @@ class Word:
     ready: int = 0
 
     @classmethod
-    def constant(cls, value: float) -> "Word":
+    def constant(cls, value: float) -> Word:
         """A number, exactly."""
         return cls(Const(1), 1, 1, value) if value else cls(Const(0), 0, 0)
 
@@ -47,11 +47,11 @@ class Word:
     def _bits(self) -> Value:
         return (self.n | Const(0, self.shape))[: self.shape.width]
 
-    def scaled(self, factor: float, offset: float = 0.0) -> "Word":
+    def scaled(self, factor: float, offset: float = 0.0) -> Word:
         """`factor` times this, plus `offset`."""
         return replace(self, unit=factor * self.unit, offset=factor * self.offset + offset)
 
-    def shifted(self, bits: int) -> "Word":
+    def shifted(self, bits: int) -> Word:
         """The same value with `bits` more zeros at its end, or rounded to fewer if negative."""
         if bits >= 0:
             n, least, most = self.n.shift_left(bits), self.least << bits, self.most << bits
@@ -60,12 +60,12 @@ class Word:
         offset = self.offset + self.unit * (2**-bits - 1) / 2
         return Word(n, least, most, self.unit * 2**-bits, offset, self.ready)
 
-    def rounded(self, resolution: float) -> "Word":
+    def rounded(self, resolution: float) -> Word:
         """The same value without the bits that are finer than about `resolution`."""
         spare = min(round(log2(resolution / abs(self.unit))), len(self.n) - 1)
         return self.shifted(-max(spare, 0))
 
-    def unsigned(self) -> "Word":
+    def unsigned(self) -> Word:
         """The same value in offset binary."""
         shape = self.shape
         if not shape.signed:
@@ -74,7 +74,7 @@ class Word:
         n, offset = self._bits ^ half, self.offset - half * self.unit
         return Word(n, self.least + half, self.most + half, self.unit, offset, self.ready)
 
-    def rising(self) -> "Word":
+    def rising(self) -> Word:
         """The same value with a positive unit."""
         if self.unit > 0:
             return self
@@ -84,7 +84,7 @@ class Word:
         return Word(~word.n, top - word.most, top - word.least, -word.unit, offset, word.ready)
 
     @property
-    def bare(self) -> "Word":
+    def bare(self) -> Word:
         """n itself."""
         return replace(self, unit=1.0, offset=0.0)
 

@@ -23,7 +23,7 @@ _ZOOMS = 16
 class Node:
     """An operation on `operands`, from the user's file and line `where`."""
 
-    operands: tuple["Node", ...]
+    operands: tuple[Node, ...]
     where: tuple[str, int]
 
     def value(self, *operands: Floats) -> Floats:
@@ -111,7 +111,7 @@ class Quotient(Node):
         least, most = operands[1][0].min(), operands[1][1].max()
         divisors = [np.copysign(end, least + most) for end in operands[1]]
         low, high = _hull(*(self.value(a, b) for a in operands[0] for b in divisors))
-        if least < 0 < most or least == most == 0 or not np.isfinite([low, high]).all():
+        if least < 0 < most or least == most == 0 or not np.isfinite(np.array([low, high])).all():
             clip = "" if least < 0 < most else ", or bound the quotient with np.clip"
             raise BitneuronError(
                 f"the divisor can be 0, as it runs from {least:z.4g} to {most:z.4g}: state "

@@ -25,11 +25,11 @@ class Wire:
     ready: int
     unevenness: float = 0
 
-    def top(self, width: int) -> "Wire":
+    def top(self, width: int) -> Wire:
         """The highest bits of a number."""
         return replace(self, value=self.value[-width:])
 
-    def __invert__(self) -> "Wire":
+    def __invert__(self) -> Wire:
         name = self.name[1:] if self.name.startswith("~") else f"~{self.name}"
         return replace(self, name=name, value=~self.value)
 
@@ -47,16 +47,16 @@ class Form:
     weights: Mapping[Wire, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, wire: Wire, zeros: float, ones: float) -> "Form":
+    def of(cls, wire: Wire, zeros: float, ones: float) -> Form:
         """The value of a stream which stands for `zeros` if it is all 0, and `ones` if all 1."""
         return cls(zeros, {wire: ones - zeros})
 
-    def __add__(self, other: "Form") -> "Form":
+    def __add__(self, other: Form) -> Form:
         wires = {**self.weights, **other.weights}
         totals = {w: self.weights.get(w, 0) + other.weights.get(w, 0) for w in wires}
         return Form(self.constant + other.constant, {w: x for w, x in totals.items() if x})
 
-    def __rmul__(self, factor: float) -> "Form":
+    def __rmul__(self, factor: float) -> Form:
         return Form(factor * self.constant, {w: factor * x for w, x in self.weights.items()})
 
     @property
@@ -73,7 +73,7 @@ class Pace:
     Gated blocks first take `primed` steps whatever `gate` is, to fill their pipeline.
     """
 
-    parent: "Pace | None" = None
+    parent: Pace | None = None
     gate: Wire | None = None
     primed: int = 0
 

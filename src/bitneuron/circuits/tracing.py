@@ -57,7 +57,7 @@ class _Traced:
             raise unknown(function.__name__) from error
 
 
-class Streams(_Traced, np.ndarray):
+class Streams(_Traced, np.ndarray):  # type: ignore[misc]  # Its ufuncs trace, and do not compute.
     """An array of streams."""
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:

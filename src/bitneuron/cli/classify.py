@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add(parser, *options.READING, "--anyway", "--seed", "--on", "--json")
 
 
-def _summary(result: "Classification") -> list[str]:
+def _summary(result: Classification) -> list[str]:
     line = f"{len(result.counts):,} rows at {result.bits:,} bits: "
     if result.accuracy is not None:
         line += f"accuracy {result.accuracy:.1%} (float {result.float_accuracy:.1%}), "
@@ -37,7 +37,7 @@ def _summary(result: "Classification") -> list[str]:
     return lines
 
 
-def _print_json(result: "Classification") -> None:
+def _print_json(result: Classification) -> None:
     """`result.as_json()`, a few rows at a time."""
     print(json.dumps(result.summary())[:-1], end="")
     for key, rows in (("predictions", result.classes), ("counts", result.counts)):

@@ -74,7 +74,7 @@ def warn(*warnings: str | None) -> None:
         print(f"bitneuron: WARNING: {warning}", file=sys.stderr)
 
 
-def _size(calibration: "Calibration") -> list[str]:
+def _size(calibration: Calibration) -> list[str]:
     network, fitting = calibration.network, calibration.fitting
     kind = "Unrolled"
     if network.architecture == "folded":
@@ -83,7 +83,7 @@ def _size(calibration: "Calibration") -> list[str]:
     return [f"{kind}: {(fitting or calibration.fits)[0]}", f"It fits {names or 'no board'}"]
 
 
-def make(job: Callable[..., "Calibration"], args: argparse.Namespace, **more: Any) -> int:
+def make(job: Callable[..., Calibration], args: argparse.Namespace, **more: Any) -> int:
     """Call `compile_network` or `train`, print what it measured, and return the exit status."""
     calibration = options.call(job, args, but=["range"], ranges=dict(args.range), **more)
     if args.json:

@@ -41,7 +41,7 @@ class _KeyPressed(Exception):
 class _Screen:
     """Measures and draws by turns, until `q` or the last of `passes`."""
 
-    def __init__(self, screen: "window", live: "Live", passes: int | None) -> None:
+    def __init__(self, screen: window, live: Live, passes: int | None) -> None:
         import curses
 
         self.screen, self.live, self.passes = screen, live, passes
@@ -113,7 +113,7 @@ class _Screen:
         self.screen.refresh()
 
 
-def _watch(live: "Live", passes: int | None) -> None:
+def _watch(live: Live, passes: int | None) -> None:
     try:
         import curses
     except ImportError:

@@ -97,7 +97,7 @@ def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
     )
 
 
-def design(args: argparse.Namespace) -> "Design":
+def design(args: argparse.Namespace) -> Design:
     """The design that the arguments name."""
     return load_design(args.design, **dict(args.set))
 
@@ -142,7 +142,7 @@ def keywords(args: argparse.Namespace, *but: str) -> dict[str, Any]:
     return {name: x for name, x in vars(args).items() if name not in own and x is not None}
 
 
-def call(
+def call[Returned](
     job: Callable[..., Returned],
     args: argparse.Namespace,
     *arguments: Any,

@@ -56,7 +56,7 @@ def measure(job: Callable[..., options.Returned], args: argparse.Namespace) -> o
         raise
 
 
-def write_files(result: "Sweep", args: argparse.Namespace) -> None:
+def write_files(result: Sweep, args: argparse.Namespace) -> None:
     """Write the CSV file and the plot, if they were asked for."""
     from bitneuron.sim.export import write_csv
 
@@ -68,7 +68,7 @@ def write_files(result: "Sweep", args: argparse.Namespace) -> None:
         write_plot(result, args.plot)
 
 
-def _show(result: "Sweep", args: argparse.Namespace) -> None:
+def _show(result: Sweep, args: argparse.Namespace) -> None:
     from bitneuron.sim.export import as_json, summary
 
     write_files(result, args)

@@ -25,7 +25,7 @@ class Frame:
     serial: bool
 
     @classmethod
-    def fitting(cls, widths: Sequence[int], *, serial: bool = False) -> "Frame":
+    def fitting(cls, widths: Sequence[int], *, serial: bool = False) -> Frame:
         """The narrowest lanes for these `widths`, in one beat unless that is too wide."""
         lane = max(8, 1 << ceil_log2(max(widths)))
         return cls(len(widths), lane, serial or len(widths) * lane > MAX_BEAT_BITS)

@@ -21,7 +21,7 @@ def read_document(path: PathLike) -> dict[str, Any]:
     """A stored document of any format."""
     try:
         document = json.loads(read_bytes(path, limit=MAX_DOCUMENT_BYTES))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         document = None
     if not isinstance(document, dict) or not isinstance(document.get("format"), str):
         raise BitneuronError(

@@ -18,7 +18,7 @@ from typing import Any, Self
 from bitneuron.support.cache import Entry, folder
 from bitneuron.support.user_code import is_users
 
-_WATCHING: ContextVar["Memo | None"] = ContextVar("watching", default=None)
+_WATCHING: ContextVar[Memo | None] = ContextVar("watching", default=None)
 
 
 @cache

@@ -19,7 +19,7 @@ def to_fields(value: object) -> dict[str, Any]:
     return msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
 
 
-def from_fields(document: object, schema: type[Schema]) -> Schema:
+def from_fields[Schema](document: object, schema: type[Schema]) -> Schema:
     """The inverse of `to_fields`. It raises ValueError for a field that breaks the schema."""
     return msgspec.convert(document, schema, dec_hook=_array, str_keys=True)
 
@@ -46,7 +46,9 @@ def require_array(
 ) -> None:
     """The same for an array's shape, where None is any length but 0, and for its values."""
     array = np.asarray(array)
-    fits = array.ndim == len(shape) and all(map(lambda n, m: n in (None, m), shape, array.shape))
+    fits = array.ndim == len(shape) and all(
+        map(lambda n, m: n in (None, m), shape, array.shape, strict=False)
+    )
     require(fits and array.size, field, " by ".join(str(n or "n") for n in shape) + " numbers")
     require(low <= array.min() and array.max() <= high, field, f"from {low:,} to {high:,}")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from amaranth import Module, Value
@@ -19,7 +18,7 @@ from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.runners.runner import Table, point_seed, starting
 from bitneuron.support.aliases import Floats
 
-Phase: TypeAlias = tuple[int, Mapping[str, ArrayLike]]
+type Phase = tuple[int, Mapping[str, ArrayLike]]
 """A number of clocks, and the inputs to set before them, with a value for each lane or for all."""
 
 INSIDE = "rig"

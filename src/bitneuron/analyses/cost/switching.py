@@ -115,7 +115,7 @@ def toggles(netlist: Mapped, stimulus: Stimulus) -> int:
             for done in range(0, clocks, span):
                 seen = machine.step(min(span, clocks - done))["nets"]
                 if phases is results[-1]:
-                    total += np.bitwise_count(seen[:1] ^ before).sum()
-                    total += np.bitwise_count(seen[1:] ^ seen[:-1]).sum()
+                    total += int(np.bitwise_count(seen[:1] ^ before).sum())
+                    total += int(np.bitwise_count(seen[1:] ^ seen[:-1]).sum())
                 before = seen[-1:]
     return int(total)

@@ -33,7 +33,7 @@ def formula(
     try:
         plain = re.sub(r"\w+", lambda word: spelt.get(word[0], word[0]), text.strip())
         tree = ast.parse(plain, mode="eval")
-    except (SyntaxError, ValueError, RecursionError):
+    except SyntaxError, ValueError, RecursionError:
         raise UserCodeError(place, f"ideal must be a formula, not {text!r}") from None
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and node.id not in spelt.values():
@@ -49,7 +49,7 @@ def formula(
         given = {**known, **dict(zip(inputs, values, strict=True))}
         try:
             found = eval(code, {"__builtins__": {}}, {spelt[name]: x for name, x in given.items()})
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return None
         except TypeError as error:
             raise UserCodeError(place, f"ideal cannot be worked out: {error}") from None

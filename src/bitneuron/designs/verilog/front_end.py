@@ -9,7 +9,7 @@ from functools import lru_cache
 from importlib.metadata import version
 from itertools import dropwhile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from bitneuron.designs.verilog.netlist import YosysNetlist
 from bitneuron.designs.verilog.sources import IDENTIFIER, LIBRARY, SourceFiles
@@ -19,7 +19,7 @@ from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tools import SYNTHESISING, launcher, run_program
 from bitneuron.support.user_code import UserCodeError
 
-Parameter: TypeAlias = int | float | str
+type Parameter = int | float | str
 
 _READ = (
     "read_slang -j 1 --single-unit --libraries-inherit-macros --allow-use-before-declare "

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, count, islice
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from bitneuron.support.user_code import UserCodeError
 
-Net: TypeAlias = int
+type Net = int
 """0 and 1 are the constants. An undefined bit is 0."""
-Place: TypeAlias = tuple[str, int]
+type Place = tuple[str, int]
 """A file and a line."""
 
 _WITHOUT_LOGIC = frozenset({"$scopeinfo", "$print", "$check", "$specify2", "$specify3"})
@@ -213,7 +213,7 @@ class YosysNetlist:
         """A copy in which whatever read a key of `others` reads its value."""
 
         def moved(nets: Sequence[Net]) -> tuple[Net, ...]:
-            return tuple(map(others.get, nets, nets))
+            return tuple(map(others.get, nets, nets, strict=False))
 
         def wires(old: Mapping[str, YosysWire]) -> dict[str, YosysWire]:
             return {name: replace(wire, nets=moved(wire.nets)) for name, wire in old.items()}

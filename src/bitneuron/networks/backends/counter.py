@@ -64,7 +64,7 @@ class CounterNetwork(Network):
         ]
 
     def stored(self) -> Stored:
-        return self.Stored(list(map(_StoredLayer, self.weights, self.thresholds)))
+        return self.Stored(list(map(_StoredLayer, self.weights, self.thresholds, strict=False)))
 
     @classmethod
     def from_stored(cls, stored: Stored, **shared: Any) -> Self:

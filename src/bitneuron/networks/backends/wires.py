@@ -77,7 +77,7 @@ def _significant(values: Floats, precision: int) -> Integers:
 
 def _split(whole: Integers, precision: int) -> tuple[Integers, Integers]:
     columns = np.maximum(np.frexp(np.abs(whole) - 1)[1] - precision, 0)
-    return columns, np.abs(whole) >> columns
+    return columns.astype(np.int64), np.abs(whole) >> columns
 
 
 def _noise(whole: Integers, precision: int) -> Floats:

@@ -71,7 +71,7 @@ class Gates(ABC):
         features: Features,
         truth: Integers | None = None,
         classifier: bool = True,
-    ) -> "Gates":
+    ) -> Gates:
         """The gates for a model on its calibration `rows`, whose classes may be known."""
         if not classifier:
             return ValueGates(reference, rows, features)
@@ -197,7 +197,7 @@ class ClassGates(Gates):
         }
         return Figures(float(max(strains)), shares)
 
-    def _mean(self, values: Floats) -> float:
+    def _mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self._weights))
 
 

@@ -1,7 +1,6 @@
 """Choosing each feature's range: all that matters of the data, and room for what is to come."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.text import listed, shown
 
-Ranges: TypeAlias = Mapping[str, tuple[float, float]]
+type Ranges = Mapping[str, tuple[float, float]]
 """The lowest and highest value of features, by heading or by number from 1. `*` means all."""
 
 DRIFT = 1.5

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,7 +19,7 @@ from bitneuron.support.tables import DataTable, read_table
 from bitneuron.support.tables.arrays import cell_text
 from bitneuron.support.text import listed
 
-Label: TypeAlias = str | ArrayLike | None
+type Label = str | ArrayLike | None
 """The name of the column that holds the true classes, or those classes themselves."""
 
 

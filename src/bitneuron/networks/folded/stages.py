@@ -173,7 +173,9 @@ class Stages(msgspec.Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def depth(self) -> int:
         """How many activations the RAM must hold."""
-        return max(map(lambda base, shape: base + prod(shape), self.bases, self.shapes[:-1]))
+        return max(
+            map(lambda base, shape: base + prod(shape), self.bases, self.shapes[:-1], strict=False)
+        )
 
     @cached_property
     def shift_width(self) -> int:

@@ -36,7 +36,7 @@ class Function(msgspec.Struct, frozen=True, array_like=True):
     """One of `OPERATIONS` on numbers and other functions, or `X`, the value itself."""
 
     name: str
-    arguments: tuple["Function | float", ...] = ()
+    arguments: tuple[Function | float, ...] = ()
 
     def __post_init__(self) -> None:
         known = OPERATIONS.get(self.name)
@@ -69,7 +69,7 @@ class Function(msgspec.Struct, frozen=True, array_like=True):
             return x
         return OPERATIONS[self.name](*(f(x) if callable(f) else f for f in self.arguments))
 
-    def after(self, inner: "Function") -> "Function":
+    def after(self, inner: Function) -> Function:
         """This function of `inner`."""
         parts = tuple(f.after(inner) if callable(f) else f for f in self.arguments)
         return Function(self.name, parts) if parts else inner

@@ -98,7 +98,7 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
             "it: if the features have limits, give them with --range"
         )
 
-    def without_ending(self) -> tuple["Graph", Function]:
+    def without_ending(self) -> tuple[Graph, Function]:
         """The graph less its last activations, and their function, which a host may apply."""
         layers, ending = list(self.layers), X
         while layers and isinstance(last := layers[-1], Activation):

@@ -44,7 +44,8 @@ def merge_selects(draft: Draft, layer: Layer) -> int | None:
     inner = {k: maker for k in layer.inputs if isinstance(maker := draft.makers[k], Select)}
     if not (isinstance(layer, Select) and inner):
         return None
-    source, pick, gain, offset = map(np.array, (layer.source, layer.pick, layer.gain, layer.offset))
+    source, pick = layer.source.copy(), layer.pick.copy()
+    gain, offset = layer.gain.copy(), layer.offset.copy()
     for tensor, maker in inner.items():
         own = layer.source == tensor
         at = layer.pick[own]
@@ -138,7 +139,7 @@ def _dense_part(draft: Draft, layer: Dense, select: Select, tensor: int) -> int:
     size, own = prod(draft.shapes[tensor]), select.source.ravel() == tensor
     require_limit(size * len(layer.biases), MAX_WEIGHTS, "weights in one layer")
     weights = np.zeros((size, len(layer.biases)))
-    np.add.at(weights, select.pick.flat[own], (select.gain.reshape(-1, 1) * layer.weights)[own])
+    np.add.at(weights, select.pick.ravel()[own], (select.gain.reshape(-1, 1) * layer.weights)[own])
     biases = layer(select.offset)[0] * (tensor == select.inputs[0])
     return draft.add(replace(layer, weights=weights, biases=biases), tensor)
 

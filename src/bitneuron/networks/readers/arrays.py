@@ -17,7 +17,7 @@ def read_arrays(pairs: Any) -> Model:
         layers = [
             Dense(np.array(w, np.float64, ndmin=1), np.array(b, np.float64)) for w, b in pairs
         ]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         layers = []
     if not (layers and all(layer.weights.size for layer in layers)):
         raise BitneuronError(

@@ -101,7 +101,7 @@ class DelimitedTable(DataTable):
         for name in ignore:
             self._left_out.update(self.named(name))
 
-    def batches(self) -> Iterator["_Rows"]:
+    def batches(self) -> Iterator[_Rows]:
         text = self.lines.open()
         for _ in range(self._above.end):
             text.readline()

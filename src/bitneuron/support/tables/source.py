@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
 from numpy.typing import ArrayLike
 
@@ -15,7 +15,7 @@ from bitneuron.support.tables.cells import MARKS
 from bitneuron.support.tables.delimited import DelimitedTable
 from bitneuron.support.tables.table import DataTable
 
-Data: TypeAlias = "PathLike | ArrayLike | Mapping[str, ArrayLike] | DataSource"
+type Data = PathLike | ArrayLike | Mapping[str, ArrayLike] | DataSource
 
 
 class Reading(TypedDict, total=False):
