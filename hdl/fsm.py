@@ -61,7 +61,7 @@ class Tanh(LinearFsm):
         super().__init__(states=states, least=2, register=register)
 
     def ideal(self, x: ArrayLike) -> ArrayLike:
-        return np.tanh(np.multiply(self.states / 2, x))
+        return np.tanh(self.states / 2 * np.asarray(x))
 
     def output(self, state: Value) -> Value:
         return at_least(state, self.states // 2)
@@ -84,7 +84,7 @@ class Exp(LinearFsm):
         self.tolerance = (gain + 1) / states  # At the corner, x = 0, it is G / N short.
 
     def ideal(self, p: ArrayLike) -> ArrayLike:
-        return np.exp(-2 * self.gain * np.maximum(np.multiply(2, p) - 1, 0))
+        return np.exp(-2 * self.gain * np.maximum(2 * np.asarray(p) - 1, 0))
 
     def output(self, state: Value) -> Value:
         return ~at_least(state, self.states - self.gain)
