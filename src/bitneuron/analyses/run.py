@@ -1,12 +1,8 @@
 """Rows of inputs through any design, in its own units."""
 
-from collections.abc import Sequence
-from itertools import groupby
-
 import numpy as np
 
-from bitneuron.designs.design import Design, Quantity
-from bitneuron.designs.stream import StreamDesign
+from bitneuron.designs.design import Design
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.sim.runners.runner import Runner, Table, point_seed
 from bitneuron.support.aliases import Floats
@@ -14,30 +10,6 @@ from bitneuron.support.errors import require_range
 from bitneuron.support.progress import Progress, quiet
 
 _VALUES_AT_ONCE = 1 << 22
-
-
-def arrays(quantities: Sequence[Quantity]) -> dict[str, slice | int]:
-    """The column of each plain input or output, and the columns of an array: `x[0]`, `x[1]`."""
-    found: dict[str, slice | int] = {}
-    for name, group in groupby(enumerate(quantities), lambda pair: _array(pair[1].name)):
-        columns = [k for k, _ in group]
-        plain = quantities[columns[0]].name == name
-        found[name] = columns[0] if plain else slice(columns[0], columns[-1] + 1)
-    return found
-
-
-def shape_of(quantities: Sequence[Quantity], columns: slice | int) -> tuple[int, ...]:
-    """The shape of one of `arrays`. With several axes, its last element is named as `x[1,2]`."""
-    if isinstance(columns, int):
-        return ()
-    last = quantities[columns.stop - 1].name.partition("[")[2][:-1].split(",")
-    is_grid = len(last) > 1 and all(map(str.isdecimal, last))
-    return tuple(int(k) + 1 for k in last) if is_grid else (columns.stop - columns.start,)
-
-
-def _array(name: str) -> str:
-    stem, _, index = name.partition("[")
-    return stem if index[:1].isdigit() and name.endswith("]") else name
 
 
 def settings_for(design: Design, rows: Floats, bits: int, seed: int, first: int = 0) -> Table:
@@ -69,7 +41,7 @@ def typical_rows(design: Design, count: int, seed: int) -> Floats:
     """Rows drawn evenly from the inputs' ranges, but for the settings that curves hold fixed."""
     rng = np.random.default_rng(point_seed(seed, "typical"))
     places = rng.random((count, len(design.takes)))
-    curves = design.curves() if isinstance(design, StreamDesign) else []
+    curves = design.curves()
     for k, each in enumerate(design.takes):
         if held := [c.settings[each.port] / each.full for c in curves if each.port in c.settings]:
             places[:, k] = np.resize(held, count)

@@ -66,11 +66,7 @@ def load_design(design: DesignLike, /, **parameters: Any) -> Design:
 
 def load_stream_design(design: DesignLike, /, **parameters: Any) -> StreamDesign:
     """`load_design`, refused unless the design can be swept."""
-    from bitneuron.designs.stream import StreamDesign
-
-    if not isinstance(found := load_design(design, **parameters), StreamDesign):
-        raise BitneuronError(f"{found.title} has no curve to sweep: use run or classify")
-    return found
+    return load_design(design, **parameters).sweepable()
 
 
 def parsed(name: str, text: str, like: object) -> Any:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from bitneuron.analyses.run import arrays, run_rows, shape_of
+from bitneuron.analyses.run import run_rows
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.api.rows import read_rows, stack_rows
 from bitneuron.api.runners import open_runner
-from bitneuron.circuits.circuit import Circuit
+from bitneuron.designs.design import arrays, shape_of
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.progress import Progress, quiet
@@ -60,8 +60,13 @@ def run(
             seed=seed,
             progress=progress,
         ).reshape(*rows.shape[:-1], len(found.gives))
-    if bits is None and isinstance(found, Circuit):
-        found.require_near(rows.reshape(-1, rows.shape[-1]), outputs.reshape(-1, len(found.gives)))
+    mismatch = found.check_results(
+        rows.reshape(-1, rows.shape[-1]),
+        outputs.reshape(-1, len(found.gives)),
+        found.length if bits is None else bits,
+    )
+    if mismatch and not anyway and (bits is None or not mismatch.longer_may_help):
+        raise BitneuronError(mismatch.reason)
     named = {
         name: outputs[..., columns].reshape(rows.shape[:-1] + shape_of(found.gives, columns))
         for name, columns in arrays(found.gives).items()

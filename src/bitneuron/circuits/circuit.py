@@ -15,7 +15,7 @@ from bitneuron.circuits.ranges import reached
 from bitneuron.circuits.rig import MAX_CIRCUIT_WIDTH, CircuitRig
 from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
 from bitneuron.circuits.twin import BinaryTwin
-from bitneuron.designs.design import FIXED, Quantity
+from bitneuron.designs.design import FIXED, Mismatch, Quantity
 from bitneuron.designs.own_base import TOLERANCE
 from bitneuron.designs.stream import StreamDesign
 from bitneuron.hdl.weighted_sum import PRECISION
@@ -91,8 +91,11 @@ class Circuit(StreamDesign):
         """The same formula in binary fixed point, with inputs and results of about `width` bits."""
         return BinaryTwin(formula=self.formula, width=width)
 
-    def require_near(self, rows: Floats, outputs: Floats) -> None:
-        """Refuse `outputs`, from streams of the default length, that are far from the formula.
+    def binary_baseline(self) -> BinaryTwin:
+        return self.twin()
+
+    def check_results(self, rows: Floats, outputs: Floats, bits: int) -> Mismatch | None:
+        """How `outputs` are far from the formula, if they are.
 
         A steep step or a wide inner range can need far longer streams, and only the inputs show it.
         The measure is what the formula reaches, since a stream's range can be many times that.
@@ -100,7 +103,7 @@ class Circuit(StreamDesign):
         some = slice(None, None, len(rows) // _CHECKED + 1)
         rows, outputs = rows[some], outputs[some]
         if not len(rows) or (wanted := self.reference(rows)) is None:
-            return
+            return None
 
         def errors_of(found: Floats | None) -> Floats:
             return np.sqrt(np.mean(np.nan_to_num(np.asarray(found) - wanted) ** 2, axis=0))
@@ -120,10 +123,12 @@ class Circuit(StreamDesign):
                     f"its stream spans {each.low:z.4g} to {each.high:z.4g}, "
                     "so narrow that with np.clip, or choose a length with --bits"
                 )
-            raise BitneuronError(
-                f"at {self.length} bits, {each.name} of {self.title} is {errors[k]:.2g} from the "
-                f"formula, which reaches {least:z.4g} to {most:z.4g}: {remedy}"
+            return Mismatch(
+                f"at {bits} bits, {each.name} of {self.title} is {errors[k]:.2g} from the "
+                f"formula, which reaches {least:z.4g} to {most:z.4g}: {remedy}",
+                longer_may_help=True,
             )
+        return None
 
     def explain(self) -> TextTable:
         """The blocks that were chosen, as a table to print."""

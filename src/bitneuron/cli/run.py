@@ -23,8 +23,8 @@ def run(args: argparse.Namespace) -> int:
 
     import numpy as np
 
-    from bitneuron.analyses.run import arrays, shape_of
     from bitneuron.api.run import run as apply
+    from bitneuron.designs.design import arrays, shape_of
 
     suffix = Path(args.output or "").suffix.lower()
     if suffix not in ("", ".csv", ".txt", ".npy", ".npz"):

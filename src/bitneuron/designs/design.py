@@ -2,9 +2,10 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from amaranth import Value
@@ -14,7 +15,11 @@ from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.runner import Table
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
-from bitneuron.support.errors import ParameterError
+from bitneuron.support.errors import BitneuronError, ParameterError
+
+if TYPE_CHECKING:
+    from bitneuron.designs.stream import Curve, StreamDesign
+    from bitneuron.support.tables import Data
 
 FIXED = {"fixed": True}
 """The metadata of a design's field that is not one of its parameters."""
@@ -71,6 +76,30 @@ class Quantity:
         return table[self.port] if self.index is None else table[self.port][:, self.index]
 
 
+def arrays(quantities: Sequence[Quantity]) -> dict[str, slice | int]:
+    """The column of each plain input or output, and the columns of an array: `x[0]`, `x[1]`."""
+    found: dict[str, slice | int] = {}
+    for name, group in groupby(enumerate(quantities), lambda pair: _array(pair[1].name)):
+        columns = [k for k, _ in group]
+        plain = quantities[columns[0]].name == name
+        found[name] = columns[0] if plain else slice(columns[0], columns[-1] + 1)
+    return found
+
+
+def shape_of(quantities: Sequence[Quantity], columns: slice | int) -> tuple[int, ...]:
+    """The shape of one of `arrays`. With several axes, its last element is named as `x[1,2]`."""
+    if isinstance(columns, int):
+        return ()
+    last = quantities[columns.stop - 1].name.partition("[")[2][:-1].split(",")
+    is_grid = len(last) > 1 and all(map(str.isdecimal, last))
+    return tuple(int(k) + 1 for k in last) if is_grid else (columns.stop - columns.start,)
+
+
+def _array(name: str) -> str:
+    stem, _, index = name.partition("[")
+    return stem if index[:1].isdigit() and name.endswith("]") else name
+
+
 def on_ports(columns: Mapping[Quantity, Integers]) -> Table:
     """Settings from the codes of inputs. The elements of an array port must be in their order."""
     columns = {each: codes - each.offset for each, codes in columns.items()}
@@ -94,6 +123,17 @@ class Estimate:
     cells: int = 0
 
 
+@dataclass(frozen=True)
+class Mismatch:
+    """Why results are too far from a design's reference, as one line for the user.
+
+    `longer_may_help` says that the error may be the noise of a short stream.
+    """
+
+    reason: str
+    longer_may_help: bool = False
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Design(ABC):
     """Subclasses are frozen dataclasses, whose fields are their parameters unless `FIXED`.
@@ -102,6 +142,8 @@ class Design(ABC):
     """
 
     name: ClassVar[str]
+    labels: tuple[str, ...] = field(default=(), init=False, repr=False, metadata=FIXED)
+    """A classifier's classes, one for each output. The highest output wins."""
 
     @abstractmethod
     def rig(self) -> Rig:
@@ -137,6 +179,55 @@ class Design(ABC):
     def reference(self, rows: Floats) -> Floats | None:
         """The outputs that rows of inputs should ideally give, if that is known."""
         return None
+
+    def read_rows(self, data: Data) -> Floats:
+        """The inputs in a table, along a last axis. Columns and arrays are matched by name."""
+        from bitneuron.designs.rows import rows_by_name
+
+        return rows_by_name(self, data)
+
+    def read_labelled_rows(self, data: Data, label: Any) -> tuple[Floats, Integers]:
+        """A classifier's rows, and the true class of each as an index of `labels`."""
+        raise BitneuronError("labels need a classifier, and its data")
+
+    def check_rows(self, rows: Floats, *, anyway: bool = False) -> None:
+        """Refuse rows that `encode` would take, but that the design was not made for."""
+        return
+
+    def check_results(self, rows: Floats, outputs: Floats, bits: int) -> Mismatch | None:
+        """How the RTL's `outputs` for `rows` miss what the design promises, if they do."""
+        return None
+
+    def require_length(self, bits: int) -> None:
+        """Refuse a stream length that the rig would not heed."""
+        return
+
+    def binary_baseline(self) -> Design | None:
+        """The same function in fixed point, with the parameter `width`, if that can be made."""
+        return None
+
+    def curves(self) -> list[Curve]:
+        """What a sweep measures. A design that cannot be swept has none."""
+        return []
+
+    def sweepable(self) -> StreamDesign:
+        """This design, refused unless it can be swept."""
+        raise BitneuronError(f"{self.title} has no curve to sweep: use run or classify")
+
+    @property
+    def results_are_counts(self) -> bool:
+        """Whether each result sums a stream, so that a shorter run needs a narrower counter."""
+        return True
+
+    @property
+    def output_note(self) -> str:
+        """A sentence on what is left for the host to do with the outputs, if anything is."""
+        return ""
+
+    @property
+    def files(self) -> set[str]:
+        """The user's source files, which no command may write over."""
+        return set()
 
     @property
     def copyable(self) -> bool:

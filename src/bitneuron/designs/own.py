@@ -73,6 +73,10 @@ class OwnRig(OwnDesign):
         return given
 
     @property
+    def results_are_counts(self) -> bool:
+        return False
+
+    @property
     def caveat(self) -> str:
         return "a rig of your own has no theory, so it is only measured"
 

@@ -98,6 +98,9 @@ class StreamDesign(Design):
         """A sentence on where it misses its ideal by more than its tolerance, if it does."""
         return None
 
+    def sweepable(self) -> StreamDesign:
+        return self
+
     def points(self, curve: Curve) -> Integers:
         """The codes that a sweep takes by default: a row for each point, a column for each input.
 

@@ -12,9 +12,9 @@ from amaranth.lib.data import ArrayLayout
 
 from bitneuron.analyses.cost.accuracy import Trial
 from bitneuron.analyses.cost.driving import PROBES
-from bitneuron.analyses.run import arrays, typical_rows
+from bitneuron.analyses.run import typical_rows
 from bitneuron.circuits.twin import BinaryRig
-from bitneuron.designs.design import FIXED, Design, Quantity, on_ports
+from bitneuron.designs.design import FIXED, Design, Quantity, arrays, on_ports
 from bitneuron.designs.own import OwnBlock
 from bitneuron.hdl.block import Block
 from bitneuron.sim.fast import Kernel, Machine

@@ -28,10 +28,7 @@ class _NetworkTwin(BinaryTwin):
 
     network: Network = field(metadata=FIXED, repr=False)
     ending: Function = field(metadata=FIXED, repr=False)
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self.network.labels
+    labels: tuple[str, ...] = field(metadata=FIXED)
 
     def encode(self, rows: Floats) -> Table:
         return super().encode(self.network.features.clipped(rows))
@@ -59,7 +56,7 @@ def twin_of(design: Design) -> BinaryTwin | None:
         return x
 
     formula = trace(scores, {"x": np.c_[design.features.low, design.features.high]}, {})
-    return _NetworkTwin(formula=formula, network=design, ending=ending)
+    return _NetworkTwin(formula=formula, network=design, ending=ending, labels=design.labels)
 
 
 def no_twin(title: str) -> BitneuronError:

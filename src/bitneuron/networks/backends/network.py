@@ -13,11 +13,13 @@ from bitneuron.designs.design import FIXED, Design, Quantity
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Features, answers_of
+from bitneuron.networks.data.samples import Data, Label
+from bitneuron.networks.doubts import first_unknown, settled, strange_labels
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.sim.runners.runner import Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
-from bitneuron.support.errors import ParameterError, require_range
+from bitneuron.support.errors import BitneuronError, ParameterError, require_range
 from bitneuron.support.schema import require_array
 
 
@@ -96,6 +98,29 @@ class Network(Design):
     def encode(self, rows: Floats) -> Table:
         """The settings nearest to rows of features. A value outside its range saturates."""
         return {"features": self.features.codes(rows)}
+
+    def read_rows(self, data: Data) -> Floats:
+        from bitneuron.networks.classify import batches_for
+
+        (samples,) = batches_for(self, data, whole=True)
+        return samples.rows
+
+    def read_labelled_rows(self, data: Data, label: Label) -> tuple[Floats, Integers]:
+        from bitneuron.networks.classify import batches_for
+
+        (samples,) = batches_for(self, data, label, whole=True)
+        self.check_rows(samples.rows)
+        truth = samples.classes(self.labels)
+        assert truth is not None
+        settled(strange_labels(first_unknown(samples, truth), truth, self.labels), anyway=False)
+        return samples.rows, truth
+
+    def check_rows(self, rows: Floats, *, anyway: bool = False) -> None:
+        from bitneuron.networks.classify import range_doubt
+
+        if not np.isfinite(rows).all():
+            raise BitneuronError(f"{self.title} takes finite numbers only")
+        settled(range_doubt(self, rows), anyway=anyway)
 
     def require_length(self, bits: int) -> None:
         """Refuse a stream length that the rig would not heed."""
