@@ -58,9 +58,12 @@ class Sweep:
             return Verdict("fail", self.design.shortfall)
         if self.design.caveat or not laws:
             return Verdict("none", self.design.caveat or "the design has no theory")
-        return Judge(laws).verdict(
-            {name: self[name].counts for name in laws}, self.traces[0].values
-        )
+        counts = {name: self[name].counts for name in laws}
+        verdict = Judge(laws).verdict(counts, self.traces[0].values)
+        if self.design.self_checked and verdict.outcome == "pass":
+            note = "with no ideal declared, the block was checked only against itself"
+            return Verdict("pass", f"{verdict.reason}; {note}")
+        return verdict
 
 
 class SweepFailed(BitneuronError):

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from bitneuron.analyses.run import run_rows
+from bitneuron.analyses.run import Outputs, run_checked
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.api.rows import read_rows, stack_rows
 from bitneuron.api.runners import open_runner
-from bitneuron.designs.design import arrays, shape_of
+from bitneuron.designs.design import Design, arrays, shape_of
+from bitneuron.support.aliases import Floats
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.progress import Progress, quiet
@@ -30,8 +31,9 @@ def run(
 
     The inputs are the columns of `data`, or keywords, whose arrays are broadcast as in NumPy. Other
     keywords are the design's parameters, or say how to read `data`: `ignore`, `header`, `decimal`.
-    A network refuses rows far out of its ranges, unless `anyway`. Without `bits`, a circuit
-    refuses results that are far from its formula.
+    Without `bits`, the streams are lengthened until the results are close to a circuit's formula or
+    a block's `ideal`, and the run is refused if no length will do. A network refuses rows far out
+    of its ranges. `anyway` skips these checks.
     """
     found = load_design(design)
     # A user's own parameters can change the inputs, and an input may have a parameter's name.
@@ -51,24 +53,33 @@ def run(
         if data is None
         else read_rows(found, DataSource(data, **given), anyway=anyway)
     )
-    with open_runner(found.rig(), on, title=found.full_title) as runner:
-        outputs = run_rows(
-            found,
-            runner,
-            rows.reshape(-1, rows.shape[-1]),
-            bits=found.length if bits is None else bits,
-            seed=seed,
-            progress=progress,
-        ).reshape(*rows.shape[:-1], len(found.gives))
-    mismatch = found.check_results(
-        rows.reshape(-1, rows.shape[-1]),
-        outputs.reshape(-1, len(found.gives)),
-        found.length if bits is None else bits,
-    )
-    if mismatch and not anyway and (bits is None or not mismatch.longer_may_help):
-        raise BitneuronError(mismatch.reason)
-    named = {
-        name: outputs[..., columns].reshape(rows.shape[:-1] + shape_of(found.gives, columns))
-        for name, columns in arrays(found.gives).items()
-    }
+    outputs = run_array(found, rows, bits=bits, seed=seed, on=on, anyway=anyway, progress=progress)
+    named = by_name(found, outputs.values)
     return named if len(named) > 1 else named.popitem()[1]
+
+
+def run_array(
+    design: Design,
+    rows: Floats,
+    *,
+    bits: int | None = None,
+    seed: int = DEFAULT_SEED,
+    on: str = DEFAULT_RUNNER,
+    anyway: bool = False,
+    progress: Progress = quiet,
+) -> Outputs:
+    """`run` on inputs that lie along the last axis of `rows`, as the outputs then do."""
+    flat = rows.reshape(-1, rows.shape[-1])
+    with open_runner(design.rig(), on, title=design.full_title) as runner:
+        outputs = run_checked(
+            design, runner, flat, bits=bits, seed=seed, anyway=anyway, progress=progress
+        )
+    return Outputs(outputs.values.reshape(*rows.shape[:-1], len(design.gives)), outputs.bits)
+
+
+def by_name(design: Design, values: Floats) -> dict[str, Floats]:
+    """Each output in its own shape, from an array that has them all along its last axis."""
+    return {
+        name: values[..., columns].reshape(values.shape[:-1] + shape_of(design.gives, columns))
+        for name, columns in arrays(design.gives).items()
+    }

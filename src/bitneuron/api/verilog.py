@@ -33,16 +33,14 @@ def core(
 ) -> Core:
     """A design as an Amaranth component with a stream in and a stream out.
 
-    `bits` is the length that `run` would take, unless given, and a circuit that `run` would refuse
-    on typical rows is then refused.
+    Unless given, `bits` is the length that `run` would take on typical rows.
     A network gives the counts that `classify` does.
     """
     found = load_design(design, **parameters)
     if bits is None and found.name == "circuit":
-        from bitneuron.analyses.run import typical_rows
-        from bitneuron.api.run import run
+        from bitneuron.analyses.run import sufficient_length, typical_rows
 
-        run(found, typical_rows(found, _TRIED_ROWS, seed), seed=seed)
+        bits = sufficient_length(found, typical_rows(found, _TRIED_ROWS, seed), seed=seed)
     bits = found.length if bits is None else bits
     return Core(found, bits=bits, seed=point_seed(seed, "network"))
 

@@ -11,20 +11,17 @@ from numpy.typing import ArrayLike
 
 from bitneuron.circuits.formula import Formula
 from bitneuron.circuits.ports import inputs_of
-from bitneuron.circuits.ranges import reached
 from bitneuron.circuits.rig import MAX_CIRCUIT_WIDTH, CircuitRig
 from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
 from bitneuron.circuits.twin import BinaryTwin
+from bitneuron.designs.accuracy import deviation
 from bitneuron.designs.design import FIXED, Mismatch, Quantity
-from bitneuron.designs.own_base import TOLERANCE
 from bitneuron.designs.stream import StreamDesign
 from bitneuron.hdl.weighted_sum import PRECISION
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.text import TextTable
 from bitneuron.support.user_code import blaming, defined_at
-
-_CHECKED = 1024
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -95,40 +92,20 @@ class Circuit(StreamDesign):
         return self.twin()
 
     def check_results(self, rows: Floats, outputs: Floats, bits: int) -> Mismatch | None:
-        """How `outputs` are far from the formula, if they are.
-
-        A steep step or a wide inner range can need far longer streams, and only the inputs show it.
-        The measure is what the formula reaches, since a stream's range can be many times that.
-        """
-        some = slice(None, None, len(rows) // _CHECKED + 1)
-        rows, outputs = rows[some], outputs[some]
-        if not len(rows) or (wanted := self.reference(rows)) is None:
+        if not (missed := deviation(self, rows, outputs)):
             return None
-
-        def errors_of(found: Floats | None) -> Floats:
-            return np.sqrt(np.mean(np.nan_to_num(np.asarray(found) - wanted) ** 2, axis=0))
-
-        errors = errors_of(outputs)
-        for k, (least, most) in enumerate(reached(self.formula, rows)):
-            each, allowed = self.gives[k], TOLERANCE * (most - least)
-            if not (each.span and errors[k] > allowed):
-                continue
-            low, span = np.transpose([(x.low, x.span) for x in self.takes])
-            rounded = low + span * np.rint((rows - low) / span * 2**self.width) / 2**self.width
-            remedy = "choose a length with --bits, raise precision, or narrow the ranges"
-            if errors_of(self.reference(rounded))[k] > allowed:
-                remedy = f"inputs of {self.width} bits are too coarse, so raise width with --set"
-            elif each.span > 2 * (most - least):
-                remedy = (
-                    f"its stream spans {each.low:z.4g} to {each.high:z.4g}, "
-                    "so narrow that with np.clip, or choose a length with --bits"
-                )
-            return Mismatch(
-                f"at {bits} bits, {each.name} of {self.title} is {errors[k]:.2g} from the "
-                f"formula, which reaches {least:z.4g} to {most:z.4g}: {remedy}",
-                longer_may_help=True,
+        low, span = np.transpose([(x.low, x.span) for x in self.takes])
+        rounded = low + span * np.rint((rows - low) / span * 2**self.width) / 2**self.width
+        at_best, each = self.reference(rounded), missed.output
+        if at_best is not None and deviation(self, rows, at_best):
+            remedy = f"inputs of {self.width} bits are too coarse, so raise width with --set"
+        else:
+            remedy = (
+                f"its stream spans {each.low:z.4g} to {each.high:z.4g}, so narrow that with "
+                "np.clip or the inputs' ranges, raise precision, or accept a length with --bits"
             )
-        return None
+        reason = f"at {bits:,} bits, {each.name} of {self.title} {missed}: {remedy}"
+        return Mismatch(reason, longer_may_help=True)
 
     def explain(self) -> TextTable:
         """The blocks that were chosen, as a table to print."""

@@ -7,7 +7,6 @@ Intervals alone forget that an input is the same wherever it is used, and give x
 import numpy as np
 
 from bitneuron.circuits.formula import Bounds, Formula, Input, Node, Quotient, Range, Result
-from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import UserCodeError, blaming
 
@@ -47,18 +46,6 @@ def find_ranges(formula: Formula) -> dict[Node, Range]:
     ranges = {node: (float(low.min()), float(high.max())) for node, (low, high) in bounds.items()}
     _require_tight_quotients(formula, ranges)
     return ranges
-
-
-def reached(formula: Formula, rows: Floats) -> list[Range]:
-    """The span of each result on `rows`, and on random points and corners of the inputs' ranges."""
-    lows, highs = np.transpose([formula.ranges[each] for each in formula.inputs])
-    places = np.random.default_rng(0).random((_SAMPLES, len(lows)))
-    # The corners run from all low to all high, which fair coins would miss with many inputs.
-    corners = places < np.linspace(0, 1, _SAMPLES)[:, np.newaxis]
-    rows = np.vstack([rows, lows + (highs - lows) * np.vstack([places, corners])])
-    values = formula.reference(rows)
-    assert values is not None
-    return list(zip(np.fmin.reduce(values), np.fmax.reduce(values), strict=True))
 
 
 def _require_tight_quotients(formula: Formula, ranges: dict[Node, Range]) -> None:

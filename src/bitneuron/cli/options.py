@@ -13,9 +13,12 @@ from bitneuron.support.files import require_writable, write_atomic
 
 if TYPE_CHECKING:
     from bitneuron.designs.design import Design
+    from bitneuron.support.tables import DataSource
 
 Returned = TypeVar("Returned")
 READING = "--ignore", "--header", "--decimal"
+DATA_KEYS = "data", "ignore", "header", "decimal"
+"""The arguments that `data_source` reads."""
 _TABLES = "csv", "markdown", "latex"
 _SHARED: dict[str, dict[str, Any]] = {
     "--ignore": {
@@ -100,6 +103,14 @@ def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
 def design(args: argparse.Namespace) -> Design:
     """The design that the arguments name."""
     return load_design(args.design, **dict(args.set))
+
+
+def data_source(args: argparse.Namespace) -> DataSource:
+    """The table that the arguments name, with their options for reading it."""
+    from bitneuron.support.tables import DataSource
+
+    reading = {key: x for key in DATA_KEYS[1:] if (x := getattr(args, key)) is not None}
+    return DataSource(args.data, **reading)
 
 
 def require_outputs(args: argparse.Namespace, *more: str) -> None:

@@ -10,7 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bitneuron.designs.design import FIXED, Quantity, on_ports
+from bitneuron.designs.accuracy import TOLERANCE, deviation
+from bitneuron.designs.design import FIXED, Mismatch, Quantity, on_ports
 from bitneuron.designs.stream import Curve, StreamDesign, Units
 from bitneuron.sim.fast import FastRunner, Kernel, Unsupported
 from bitneuron.support.aliases import Floats
@@ -18,7 +19,6 @@ from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed
 from bitneuron.support.user_code import UserCodeError, blaming, defined_at
 
-TOLERANCE = 0.05
 _RUNS, _BITS, _ERRORS = 8, 1 << 18, 6
 """Without a theory, the long run is the mean of `_RUNS` runs of `_BITS` bits, and is trusted to
 within `_ERRORS` standard errors."""
@@ -66,6 +66,10 @@ class OwnDesign(StreamDesign):
     def ideal(self) -> Callable[..., Any] | None:
         """The function that it is meant to compute, if it has one."""
         return self._stated("ideal", None, callable, "a function of the inputs")
+
+    @property
+    def self_checked(self) -> bool:
+        return not self.ideal
 
     @cached_property
     def _keywords(self) -> dict[str, Any]:
@@ -127,6 +131,16 @@ class OwnDesign(StreamDesign):
         with blaming(defined_at(ideal)):
             names = inspect.signature(ideal).parameters.keys()
             return np.array([list(outputs(row)) for row in rows.tolist()], float)
+
+    def check_results(self, rows: Floats, outputs: Floats, bits: int) -> Mismatch | None:
+        tolerance = self._stated("tolerance", None, is_number, "a number")
+        if not (missed := deviation(self, rows, outputs, tolerance)):
+            return None
+        return Mismatch(
+            f"at {bits:,} bits, {missed.output.name} of {self.title} {missed} by its ideal: check "
+            "which inputs it needs correlated, declare a tolerance, or accept a length with --bits",
+            longer_may_help=True,
+        )
 
     def _long_run(self, curve: Curve, codes: Any) -> tuple[Floats, Floats | float]:
         """A curve's share of ones in the long run, and how far off that may be."""

@@ -21,6 +21,12 @@ def rows_by_name(design: Design, data: Data) -> Floats:
     """
     names, groups = [each.name for each in design.takes], arrays(design.takes)
     table = read_table(data, expected=names)
+    for name in design.keywords.keys() - groups.keys():
+        if table.has(name) and table.column(name) in table.rest():
+            raise BitneuronError(
+                f"{table.path} has a column {name}, but that is a parameter of {design.title}, the "
+                f"same on every row: give it with --set {name}=VALUE, and add --ignore {name}"
+            )
     if all(table.has(name) and len(table.named(name)) == 1 for name in names):
         return table.numbers([table.column(name) for name in names])
     if all(map(table.has, groups)):

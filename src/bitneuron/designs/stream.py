@@ -94,6 +94,11 @@ class StreamDesign(Design):
         return f"source={self.source} does not give the independent bits that the theory assumes"
 
     @property
+    def self_checked(self) -> bool:
+        """Whether its theory comes from its own RTL, with no `ideal` to say what that should do."""
+        return False
+
+    @property
     def shortfall(self) -> str | None:
         """A sentence on where it misses its ideal by more than its tolerance, if it does."""
         return None
