@@ -1,9 +1,16 @@
 """The base of every component."""
 
-import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from amaranth.lib import wiring
+
+import bitneuron
+
+_OUR_FOLDERS = (
+    *bitneuron.__path__,
+    *(str(Path(__file__).parents[1] / name) for name in ("hdl", "sim", "boards")),
+)
 
 
 class Block(wiring.Component):
@@ -18,9 +25,9 @@ class Block(wiring.Component):
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         block = super().__new__(cls, src_loc_at=1)
-        # Amaranth warns of a block that is never elaborated. That is a mistake in a user's design,
-        # but this package often makes one only to read its ports.
-        block._MustUse__silence = sys._getframe(1).f_globals["__name__"].startswith("bitneuron.")
+        # Amaranth warns of a block that is never elaborated, at the line that made it. That is a
+        # mistake in a user's design, but this package often makes one only to read its ports.
+        block._MustUse__silence = block._MustUse__context["filename"].startswith(_OUR_FOLDERS)
         return block
 
     if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from operator import and_, or_
 from amaranth.back import verilog
 from amaranth.lib import wiring
 
+from bitneuron.hdl.source import one_design
 from bitneuron.support.collector import without_collection
 
 _ESCAPED_NAME = re.compile(r'"(?:\\.|[^"\\])*"|(\\\S+)')
@@ -29,6 +30,7 @@ def module_name(design: str) -> str:
 
 
 @without_collection()
+@one_design()
 def to_verilog(component: wiring.Component, design: str) -> str:
     """One self-contained file, with `component` as its top module and no source paths."""
     text = verilog.convert(component, name=module_name(design), emit_src=False)

@@ -1,12 +1,12 @@
-"""What the sources of random and quasi-random numbers have in common."""
+"""What the sources of pseudo-random and low-discrepancy numbers have in common."""
 
 import hashlib
-import traceback
 from collections import Counter
-from collections.abc import Hashable
-from itertools import takewhile
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-from amaranth import Cat, Fragment, Module, Value
+from amaranth import Cat, Module, Value
 from amaranth.lib.wiring import In, Member
 
 from bitneuron.hdl.block import Block
@@ -34,23 +34,29 @@ class Source(Block):
         m.d.comb += source.driven_by(seed=self.seed, load=self.load, en=self.en)
 
 
-def claim(kind: Hashable, count: int = 1) -> int:
-    """The first of `count` numbers of this `kind` that no other part of the design has been given.
+_claimed: ContextVar[Counter[Hashable]] = ContextVar("claimed")
+_claimed_outside_any_design = Counter[Hashable]()
 
-    Call it in `elaborate`. Amaranth does not tell a component where it stands, so the tally is
-    kept with the outermost call that is elaborating the design, or the rig within it.
+
+@contextmanager
+def one_design() -> Iterator[None]:
+    """Number the sources that are elaborated within from 0, so that their sequences are repeatable.
+
+    Every rig does this for itself, and so do the simulator and the Verilog export. Outside it the
+    numbers run on through the process, so that no two sources are ever alike.
     """
-    stack = (frame for frame, _ in traceback.walk_stack(None))
-    frames = list(takewhile(lambda frame: frame.f_code is not apart.__code__, stack))
-    calls = [frame for frame in frames if frame.f_code is Fragment.get.__code__] or frames[:1]
-    tally = calls[-1].f_locals.setdefault("claimed by bitneuron", Counter())
-    tally[kind] += count
-    return tally[kind] - count
+    with _claimed.set(Counter()):
+        yield
 
 
-def apart(m: Module, platform: object) -> Fragment:
-    """Elaborate `m` with its own tally of claims, so that it is the same wherever it stands."""
-    return Fragment.get(m, platform)
+def claim(kind: Hashable, count: int = 1) -> int:
+    """The first of `count` numbers of this `kind` that no other source in the design has.
+
+    Call it in `elaborate`. A number picks an LFSR's seed constant, a Sobol dimension or the like.
+    """
+    claimed = _claimed.get(_claimed_outside_any_design)
+    claimed[kind] += count
+    return claimed[kind] - count
 
 
 def scramble(*key: object) -> int:

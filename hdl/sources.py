@@ -58,7 +58,7 @@ class Sources(Source):
         self.leap, self.closed = leap, False
         self.draws: list[Draw] = []
         self._kinds: dict[Hashable, str] = {}
-        self.upsets = None if upset_every is None else Upsets(every=upset_every)
+        self.upsets = None if upset_every is None else Upsets(every=upset_every, shared=True)
         self.register: MakeRegister = self.upsets.register if self.upsets else StateRegister
         super().__init__({})
 

@@ -7,6 +7,7 @@ from amaranth.back import rtlil
 from amaranth.lib import wiring
 
 from bitneuron.designs.verilog.front_end import run_yosys
+from bitneuron.hdl.source import one_design
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tools import BEFORE_SYNTHESIS
 
@@ -26,7 +27,8 @@ class Area:
 
 def area(component: wiring.Component, progress: Progress = quiet) -> Area:
     """What `synth_ice40` makes of `component` alone, with its synchronous reset."""
-    design = rtlil.convert(component, name="top", emit_src=False)
+    with one_design():
+        design = rtlil.convert(component, name="top", emit_src=False)
     statistics = run_yosys(_SCRIPT, {"design.il": design}, {}, progress)
     cells = json.loads(statistics)["design"]["num_cells_by_type"]
 

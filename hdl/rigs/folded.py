@@ -8,7 +8,7 @@ from amaranth.lib.wiring import Out
 
 from bitneuron.hdl.folded.engine import Engine, run_clocks
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, Program, delayed
-from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig, Timing
 
 
 class FoldedRig(Rig):
@@ -27,8 +27,9 @@ class FoldedRig(Rig):
             loaded={"features": data.ArrayLayout(program.feature_width, program.features)},
         )
 
-    def clocks(self, bits: int) -> int:
-        return 1 + run_clocks(self.program.array, self.program.layers)
+    def timing(self, bits: int) -> Timing:
+        clocks = 1 + run_clocks(self.program.array, self.program.layers)
+        return Timing(latency=clocks, interval=clocks)
 
     def recipe(self) -> bytes:
         return pickle.dumps(self.program)

@@ -11,8 +11,7 @@ from amaranth.lib.wiring import In, Member, Out
 from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
 from bitneuron.hdl.layer import Synapses
 from bitneuron.hdl.rate import RateEncoder, RateNeuron, joined
-from bitneuron.hdl.rigs.overlapped import Overlapped
-from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig, Timing
 from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.hdl.sources import Sources
 
@@ -71,13 +70,12 @@ class _Pipeline:
             "counts": Out(data.ArrayLayout(count_width, len(self.output.sums))),
         }
 
-    def add(
-        self, m: Module, start: Value, features: Value, bits: int, register: MakeRegister
-    ) -> Value:
+    def add(self, m: Module, rig: Rig, start: Value, bits: int, register: MakeRegister) -> Value:
         """Add it to `m`, for runs of up to `bits`. Its result rises before the first sums."""
         # A feature's lower bits have no pulse in so short a stream.
         width = min(self.width, bits.bit_length())
-        m.submodules.encoder = encoder = RateEncoder(count=self.features, width=width)
+        encoder, features = RateEncoder(count=self.features, width=width), rig.features.as_value()
+        rig.add_harness(m, "encoder", encoder, "generators")
         if width < self.width:
             ends = range(self.width, len(features) + 1, self.width)
             features = joined([features[end - width : end] for end in ends])
@@ -127,28 +125,35 @@ class RateNetworkRig(Rig):
         parts = [*map(vars, layers), *sizes, self.upset_every]
         return json.dumps(parts, default=lambda numbers: numbers.tolist()).encode()
 
-    def overlapped(self, bits: int) -> Overlapped | None:
-        return None if self.upset_every else OverlappedNetwork(_Pipeline(*self._shape), bits)
+    def at_length(self, bits: int) -> Rig:
+        if self.upset_every:
+            return super().at_length(bits)
+        return PipelinedNetworkRig(_Pipeline(*self._shape), bits)
 
     def datapath(self, m: Module) -> None:
         begin = Signal()
         m.d.sync += begin.eq(self.sequencer.restart)
-        self._pipeline.add(m, begin, self.features.as_value(), self.max_bits, self.sources.register)
+        self._pipeline.add(m, self, begin, self.max_bits, self.sources.register)
         for j, total in enumerate(self._pipeline.output.sums):
             self.add_integrator(m, f"integrator{j}", total, self.counts[j])
 
 
-class OverlappedNetwork(Overlapped):
+class PipelinedNetworkRig(Rig):
     """The same network at one length. It takes a row every `bits` clocks, with no gap."""
 
+    pipelined = True
+
     def __init__(self, pipeline: _Pipeline, bits: int) -> None:
-        self._pipeline = pipeline
+        self._pipeline, self._length = pipeline, bits
         ports = pipeline.ports(max((bits * pipeline.most).bit_length(), 1))
-        super().__init__(ports, interval=bits, latency=pipeline.latency + bits - 1)
+        super().__init__(ports, length_width=bits.bit_length())
+
+    def timing(self, bits: int) -> Timing:
+        return Timing(latency=self._pipeline.latency + self._length - 1, interval=self._length)
 
     def elaborate(self, platform: object) -> Module:
-        m, bits = Module(), self.interval
-        clear = self._pipeline.add(m, self.start, self.features.as_value(), bits, StateRegister)
+        m, bits = Module(), self._length
+        clear = self._pipeline.add(m, self, self.start, bits, StateRegister)
         remaining = Signal(range(bits + 1))
         with m.If(clear):
             m.d.sync += remaining.eq(bits)
@@ -157,7 +162,7 @@ class OverlappedNetwork(Overlapped):
         m.d.comb += self.done.eq(remaining == 1)
         for j, total in enumerate(self._pipeline.output.sums):
             integrator = Integrator(width=len(self.counts[j]), input_width=len(total))
-            m.submodules[f"integrator{j}"] = ResetInserter(clear)(integrator)
+            self.add_harness(m, f"integrator{j}", ResetInserter(clear)(integrator), "counters")
             # The last sum is added on its way out, since the next row may clear the integrator.
             m.d.comb += [integrator.i.eq(total), self.counts[j].eq(integrator.count + total)]
         return m

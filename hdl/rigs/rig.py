@@ -1,7 +1,10 @@
 """The contract between gateware and runners."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from amaranth import Elaboratable, EnableInserter, Fragment, Module, ResetInserter, Value
 from amaranth.lib.data import ArrayLayout
@@ -9,22 +12,21 @@ from amaranth.lib.wiring import Flow, In, Member, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
-from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.sequencer import Sequencer
-from bitneuron.hdl.source import SEED_WIDTH, apart
+from bitneuron.hdl.source import SEED_WIDTH, one_design
 from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import ParameterError
 
-PARTS = {
-    "generators": ("generators", "sources", "upsets", "encoder"),
-    "counters": ("counters", "sequencer", "integrator"),
-}
-"""The harness, by how the names of a rig's submodules begin. The rest is core."""
+type Part = Literal["generators", "core", "counters"]
+"""The core works on streams. The generators make them and the counters count them: the harness."""
 
 
-def part_of(path: str) -> str:
-    """`"generators"`, `"core"` or `"counters"`, for the dotted name of anything in a rig."""
-    return next((part for part, names in PARTS.items() if path.startswith(names)), "core")
+@dataclass(frozen=True)
+class Timing:
+    """In clocks: the `latency` from `start` to `done`, and the initiation `interval`."""
+
+    latency: int
+    interval: int
 
 
 def _plain(name: str, member: Member) -> Member:
@@ -49,7 +51,13 @@ class Rig(Block):
 
     A `loaded` setting is an array too wide to hold. Before each `start` its words come in order
     on the port of that name, on the clocks when `NAME_valid` is high, and never during a run.
+
+    In a `pipelined` rig a run may start before the last has ended, as `timing` says. Its settings
+    are read on the `interval` clocks that follow `start`. `done` is high for one clock, and only
+    then are the results valid. To stall it, wrap it in an `EnableInserter`.
     """
+
+    pipelined = False
 
     def __init__(
         self,
@@ -64,6 +72,7 @@ class Rig(Block):
         self.sources, self.loaded = sources or Sources(), dict(loaded or {})
         self._fill, self.clocks_per_bit = fill, clocks_per_bit
         self.max_bits = 2**length_width - 1
+        self._harness: dict[str, Part] = {}
         self.countable = self.max_bits
         """The longest run in which no integrator that has been added so far can wrap round."""
         members = {"start": In(1), "seed": In(SEED_WIDTH), "bits": In(length_width), "done": Out(1)}
@@ -85,9 +94,13 @@ class Rig(Block):
         """Promise that no run is longer than `bits`, so that counters made later are narrower."""
         self.max_bits = bits
 
-    def overlapped(self, bits: int) -> Overlapped | None:
-        """Gateware with the same results for runs of `bits`, at a higher rate, if there is any."""
-        return None
+    def at_length(self, bits: int) -> Rig:
+        """The gateware to build into a product, where every run has `bits`. Its results are these.
+
+        It is this rig with narrower counters, unless a subclass has a pipelined one.
+        """
+        self.shorten(bits)
+        return self
 
     @property
     def settings(self) -> dict[str, Member]:
@@ -104,9 +117,25 @@ class Rig(Block):
         members = self.signature.members.items()
         return {name: port for name, port in members if port.flow == flow and name not in but}
 
+    def timing(self, bits: int) -> Timing:
+        """Of runs of `bits`, not counting the clocks that load settings."""
+        clocks = self.sequencer.clocks(bits)
+        return Timing(latency=clocks, interval=clocks)
+
     def clocks(self, bits: int) -> int:
         """How many clocks a run of `bits` takes, the one with `start` included."""
-        return self.sequencer.clocks(bits)
+        return self.timing(bits).latency
+
+    @cached_property
+    def harness(self) -> Mapping[str, Part]:
+        """The part of each submodule that `add_harness` adds. All other logic is core."""
+        if not self._harness:
+            Fragment.get(self, None)
+        return self._harness
+
+    def part_of(self, path: str) -> Part:
+        """The part that holds anything in the rig, given its dotted name."""
+        return self.harness.get(path.partition(".")[0], "core")
 
     def recipe(self) -> bytes | None:
         """All the parameters of a built-in rig that is slow to elaborate, as bytes.
@@ -121,27 +150,29 @@ class Rig(Block):
         raise NotImplementedError
 
     def elaborate(self, platform: object) -> Fragment:
-        m, sources, upsets = Module(), self.sources, self.sources.upsets
-        m.submodules.sequencer = sequencer = self.sequencer
+        m, sequencer, sources = Module(), self.sequencer, self.sources
+        self.add_harness(m, "sequencer", sequencer, "counters")
         m.d.comb += [
             sequencer.start.eq(self.start),
             sequencer.bits.eq(self.bits),
             self.done.eq(sequencer.done),
         ]
+        seeding = {"seed": self.seed, "load": sequencer.restart}
         if sources.draws:
-            m.submodules.sources = sources
-            m.d.comb += sources.driven_by(seed=self.seed, load=sequencer.restart, en=sequencer.step)
-        if upsets:
-            m.submodules.upsets = upsets
-            m.d.comb += upsets.driven_by(
-                seed=self.seed, load=sequencer.restart, en=sequencer.sample
-            )
-        noises = upsets.noises if upsets else []
-        kept = len(noises)
-        self.datapath(m)
-        fragment = apart(m, platform)
-        del noises[kept:]  # The registers that `datapath` made belong to this elaboration alone.
-        return fragment
+            self.add_harness(m, "sources", sources, "generators")
+            m.d.comb += sources.driven_by(**seeding, en=sequencer.step)
+        with one_design(), ExitStack() as stack:
+            if upsets := sources.upsets:
+                stack.enter_context(upsets.one_elaboration())
+                self.add_harness(m, "upsets", upsets, "generators")
+                m.d.comb += upsets.driven_by(**seeding, en=sequencer.sample)
+            self.datapath(m)
+            return Fragment.get(m, platform)
+
+    def add_harness(self, m: Module, name: str, block: Elaboratable, part: Part) -> None:
+        """Add a submodule that `cost` and `faults` are to count apart from the core."""
+        m.submodules[name] = block
+        self._harness[name] = part
 
     def stepped(self, block: Elaboratable) -> Elaboratable:
         """`block`, reset by each start and clocked on every step, the fill included."""
@@ -153,11 +184,10 @@ class Rig(Block):
 
     def add_integrator(self, m: Module, name: str, stream: Value, count: Value) -> None:
         """Drive `count` with the sum of `stream`, a wire or a number, over the counted steps."""
-        most = 2 ** len(stream) - 1
-        room = 2 ** (len(count) - count.shape().signed) - 1
-        self.countable = min(self.countable, room // most)
+        most = 2 ** len(stream) - 1  # What one step can add.
+        largest = 2 ** (len(count) - count.shape().signed) - 1
+        self.countable = min(self.countable, largest // most)
         width = min(len(count), (self.max_bits * most).bit_length())
         integrator = Integrator(width=width, input_width=len(stream))
-        name = name if part_of(name) == "counters" else f"integrator_{name}"
-        m.submodules[name] = self.sampled(integrator)
+        self.add_harness(m, name, self.sampled(integrator), "counters")
         m.d.comb += [integrator.i.eq(stream), count.eq(integrator.count)]

@@ -16,6 +16,7 @@ from amaranth.hdl import DriverConflict, ValueCastable, ValueLike, _ir
 from amaranth.hdl import _nir as nir
 from amaranth.lib import wiring
 
+from bitneuron.hdl.source import one_design
 from bitneuron.sim.fast.logic import (
     Cell,
     CombinationalLoop,
@@ -83,7 +84,8 @@ class Netlist:
         reset: bool,
         ports: Ports | None = None,
     ) -> None:
-        fragment = Fragment.get(design, None)
+        with one_design():
+            fragment = Fragment.get(design, None)
         if "sync" not in fragment.domains:
             fragment.add_domains(ClockDomain("sync"))
         self._sync = fragment.domains["sync"]

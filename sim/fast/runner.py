@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.rigs.stimulus import starting
 from bitneuron.sim.fast.kernel import Kernel
 from bitneuron.sim.fast.machine import Machine, cores
 from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
@@ -15,13 +16,12 @@ from bitneuron.support.progress import Progress
 
 def start_run(machine: Machine, rig: Rig, settings: Mapping[str, ArrayLike]) -> None:
     """Load and hold a rig's `settings`, and take the one clock on which `start` is high."""
-    idle = {f"{name}_valid": 0 for name in rig.loaded}
-    for name in rig.loaded:
-        words = np.atleast_2d(settings[name]).T
-        machine.step(len(words), {**idle, name: words, f"{name}_valid": 1})
-    held = {name: values for name, values in settings.items() if name not in rig.loaded}
-    machine.step(1, {**idle, **held, "start": 1})
-    machine.set("start", 0)
+    for phase in starting(rig, settings):
+        if phase.clocks:
+            machine.step(phase.clocks, {**phase.held, **phase.streamed})
+        else:
+            for name, values in phase.held.items():
+                machine.set(name, values)
 
 
 class FastRunner(Runner):

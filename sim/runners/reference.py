@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 
 import numpy as np
 from amaranth import Fragment, Instance, Value
 from amaranth.sim import Simulator, SimulatorContext
 
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.rigs.stimulus import Phase, starting
 from bitneuron.sim.runners.ports import Port
-from bitneuron.sim.runners.runner import RowNumbers, Runner, Table, starting
+from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, replacing
 from bitneuron.support.progress import Progress
@@ -39,12 +41,14 @@ class AmaranthRunner(Runner):
         async def bench(ctx: SimulatorContext) -> None:
             elapsed = 0
             for row, bits in enumerate(lengths):
-                for inputs in starting(rig, {k: column[row] for k, column in settings.items()}):
-                    for name, value in inputs.items():
+                start = starting(rig, {name: column[row] for name, column in settings.items()})
+                for phase in chain.from_iterable(map(Phase.clock_by_clock, start)):
+                    for name, value in phase.held.items():
                         port = Port.of(name, rig.signature.members[name].shape)
-                        ctx.set(Value.cast(getattr(rig, name)), port.to_word(np.asarray(value)))
-                    await ctx.tick()
-                ctx.set(rig.start, 0)
+                        word = port.to_word(np.reshape(value, port.axes))
+                        ctx.set(Value.cast(getattr(rig, name)), word)
+                    if phase.clocks:
+                        await ctx.tick()
                 await ctx.delay(_PERIOD / 4)
                 for left in range(rig.clocks(bits) - 1, 0, -_CLOCKS_PER_REPORT):
                     await ctx.delay(_PERIOD * (clocks := min(left, _CLOCKS_PER_REPORT)))

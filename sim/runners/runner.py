@@ -34,14 +34,6 @@ def point_seed(seed: int, *point: object) -> int:
     return int.from_bytes(hashlib.blake2b(key, digest_size=SEED_WIDTH // 8).digest())
 
 
-def starting(rig: Rig, settings: Table) -> Iterator[dict[str, ArrayLike]]:
-    """The inputs to set for each clock that loads `settings`, and for the one that starts a run."""
-    idle = {f"{name}_valid": 0 for name in rig.loaded}
-    for name in rig.loaded:
-        yield from ({**idle, name: word, f"{name}_valid": 1} for word in settings[name].T)
-    yield {**idle, **{k: v for k, v in settings.items() if k not in rig.loaded}, "start": 1}
-
-
 class Runner(ABC):
     """Runs one rig. Use it as a context manager, for the sake of runners that hold a port."""
 

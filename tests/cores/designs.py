@@ -7,8 +7,7 @@ from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.designs.design import Design, Quantity
-from bitneuron.hdl.rigs.overlapped import Overlapped
-from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig, Timing
 
 
 class OffsetRig(Rig):
@@ -49,14 +48,19 @@ class Offsets(Design):
         return tuple(Quantity(f"d{k}", "differences", k) for k in range(self.results))
 
 
-class Pipeline(Overlapped):
+class Pipeline(Rig):
     """Adds each number up over the clocks on which it is held, and delays the sums."""
 
     DELAY = 7
+    pipelined = True
 
     def __init__(self, count, bits):
         ports = {"numbers": In(ArrayLayout(9, count)), "sums": Out(ArrayLayout(14, count))}
-        super().__init__(ports, interval=bits, latency=1 + bits + self.DELAY)
+        self.latency = 1 + bits + self.DELAY
+        super().__init__(ports)
+
+    def timing(self, bits):
+        return Timing(self.latency, interval=bits)
 
     def elaborate(self, platform):
         m, starts, sums = Module(), Signal(self.latency), Signal.like(self.sums)
@@ -78,7 +82,7 @@ class SumRig(Rig):
         for k, number in enumerate(self.numbers):
             self.add_integrator(m, f"sum{k}", number, self.sums[k])
 
-    def overlapped(self, bits):
+    def at_length(self, bits):
         return Pipeline(len(self.numbers), bits)
 
 

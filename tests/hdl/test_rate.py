@@ -111,10 +111,10 @@ def test_overlapped_rows_count_as_they_do_alone(sizes, bits):
         for k, (a, b) in enumerate(pairwise(sizes))
     ]
     rig = RateNetworkRig(layers=layers, width=6, precision=4)
-    engine, codes = rig.overlapped(bits), rng.integers(64, size=(rows, sizes[0]))
+    engine, codes = rig.at_length(bits), rng.integers(64, size=(rows, sizes[0]))
     alone = FastRunner(rig).run({"features": codes, "bits": bits, "seed": 0})["counts"]
     starts = np.cumsum(bits + rng.integers(1 + np.arange(lanes), size=(rows, lanes)), axis=0)
-    clocks = int(starts.max()) + engine.latency + 2
+    clocks = int(starts.max()) + engine.clocks(bits) + 2
     start, features = (
         np.zeros((clocks, lanes), int),
         rng.integers(64, size=(clocks, lanes, sizes[0])),
@@ -123,10 +123,12 @@ def test_overlapped_rows_count_as_they_do_alone(sizes, bits):
         start[first, lane], features[first + 1 : first + 1 + bits, lane] = 1, codes[row]
     kernel = Kernel(engine, streamed=["start", "features"], recorded=["done", "counts"])
     seen = Machine(kernel, lanes).step(clocks, {"start": start, "features": features})
-    assert engine.interval == bits
+    assert engine.timing(bits).interval == bits
+    on_a_runner = FastRunner(engine).run({"features": codes, "bits": bits, "seed": 0})
+    np.testing.assert_equal(on_a_runner["counts"], alone)
     for lane in range(lanes):
         done = np.flatnonzero(seen["done"][:, lane])
-        np.testing.assert_equal(done, starts[:, lane] + engine.latency)
+        np.testing.assert_equal(done, starts[:, lane] + engine.clocks(bits))
         np.testing.assert_equal(seen["counts"][done, lane], alone)
 
 

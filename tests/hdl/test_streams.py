@@ -3,13 +3,16 @@ from functools import partial
 import numpy as np
 import pytest
 from amaranth import Cat
+from amaranth.back import rtlil
 from amaranth.lib.wiring import In, Out
 from scipy.stats import qmc
 
 from bitneuron import load_design, sweep
 from bitneuron.hdl.halton import Halton
+from bitneuron.hdl.lfsr import Lfsr
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.source import one_design
 from bitneuron.hdl.sources import KINDS
 from bitneuron.hdl.streams import LfsrStreams, SobolStreams
 from bitneuron.sim.fast import Kernel, Machine
@@ -176,3 +179,14 @@ def test_sobol_points_serve_just_the_stated_inputs(name, most):
     assert sweep(name, source="sobol", inputs=most, bits=4, values=[9]).traces
     with pytest.raises(ParameterError, match="at most 33 streams and numbers"):
         load_design(name, source="sobol", inputs=most + 1).rig()
+
+
+def test_sources_differ_in_any_design_and_are_repeatable_within_one_design():
+    def text():
+        return rtlil.convert(Lfsr(), emit_src=False)
+
+    assert text() != text()
+    with one_design():
+        first = text()
+    with one_design():
+        assert text() == first != text()

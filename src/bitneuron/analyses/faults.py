@@ -7,7 +7,6 @@ import numpy as np
 
 from bitneuron.analyses.run import settings_for
 from bitneuron.designs.design import Design
-from bitneuron.hdl.rigs.rig import part_of
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.fast.runner import start_run
@@ -80,7 +79,7 @@ class Campaign:
         self.targets = {
             name: columns
             for name, part in state.items()
-            if at or harness or part_of(name) == "core"
+            if at or harness or self.rig.part_of(name) == "core"
             if len(
                 columns := part.columns if chosen is None else np.intersect1d(part.columns, chosen)
             )

@@ -55,9 +55,9 @@ class CircuitRig(Rig):
     def datapath(self, m: Module) -> None:
         generators, core, counters = Module(), Module(), Module()
         restart, step = self.sequencer.restart, self.sequencer.step
-        m.submodules.generators = ResetInserter(restart)(generators)
+        self.add_harness(m, "generators", ResetInserter(restart)(generators), "generators")
         m.submodules.core = ResetInserter(restart)(core)
-        m.submodules.counters = counters
+        self.add_harness(m, "counters", counters, "counters")
 
         filled = Signal(max(part.start for part in self.parts))
         has_taken = Cat(1, filled)
@@ -81,5 +81,5 @@ class CircuitRig(Rig):
             room.submodules[part.name] = EnableInserter(enable)(part.block)
             room.d.comb += [port.eq(wire.value) for port, wire in part.feeds]
         for quantity, wire in zip(self.gives, self.outputs, strict=True):
-            name = f"{quantity.port}{'' if quantity.index is None else quantity.index}"
+            name = f"integrator_{quantity.port}{'' if quantity.index is None else quantity.index}"
             self.add_integrator(counters, name, wire.value, quantity.wires(self))

@@ -27,7 +27,7 @@ from bitneuron.circuits.formula import (
 from bitneuron.circuits.word_lengths import find_resolutions
 from bitneuron.designs.design import FIXED, Design, Quantity
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.rigs.rig import Rig, Timing
 from bitneuron.sim.runners.runner import Table
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range
@@ -146,8 +146,8 @@ class BinaryRig(Rig):
         self.core = core
         super().__init__(dict(core.signature.members), fill=core.latency)
 
-    def clocks(self, bits: int) -> int:
-        return super().clocks(0)
+    def timing(self, bits: int) -> Timing:
+        return super().timing(0)
 
     def datapath(self, m: Module) -> None:
         # The core stops as soon as its results are good. Were it clocked again, it would overwrite

@@ -8,11 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.cores.beats import Frame, Intake, Outlet
 from bitneuron.designs.design import Design
-from bitneuron.designs.own import OwnRig
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.rigs.overlapped import Overlapped
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.networks.backends.network import Network
 from bitneuron.sim.runners.ports import Port
 from bitneuron.support.errors import BitneuronError, require_range
 
@@ -32,15 +29,13 @@ class Core(Block):
         if not (design.takes and design.gives):
             raise BitneuronError(f"{design.title} needs inputs and outputs to be a core")
         self.design, self.seed, rig = design, seed, design.rig()
-        self.labels: tuple[str, ...] = getattr(design, "labels", ())
-        if isinstance(design, Network):
-            design.require_length(bits)
+        self.labels = design.labels
+        design.require_length(bits)
         require_range("bits", bits, 1, rig.max_bits)
         self.bits = bits = int(bits)
         # A user's rig keeps its widths, since its results need not be counts of at most `bits`.
-        if ours := not isinstance(design, OwnRig):
-            rig.shorten(bits)
-        self._loaded, self._engine = rig.loaded, rig.overlapped(bits) or rig
+        ours = design.results_are_counts
+        self._loaded, self._engine = rig.loaded, rig.at_length(bits) if ours else rig
         ports = list(dict.fromkeys(each.port for each in design.takes))
         self.takes = sorted(design.takes, key=lambda each: ports.index(each.port))
         self.gives = design.gives
@@ -58,12 +53,12 @@ class Core(Block):
         self._outlet = Outlet(self.output_shapes, chooses=bool(self.labels))
         self.inputs, self.outputs = self._intake.frame, self._outlet.frame
         sending = self._outlet.latency + self.outputs.beats
-        if isinstance(engine := self._engine, Overlapped):
-            self.latency = engine.latency + 1 + self._outlet.latency
-            self.interval = max(self.inputs.beats - 1 + engine.interval, 1 + sending)
+        timing = self._engine.timing(bits)
+        self.latency = timing.latency + 1 + self._outlet.latency
+        if self._engine.pipelined:
+            self.interval = max(self.inputs.beats - 1 + timing.interval, 1 + sending)
         else:
-            self.latency = rig.clocks(bits) + 1 + self._outlet.latency
-            self.interval = self.inputs.beats + rig.clocks(bits) + sending
+            self.interval = self.inputs.beats + timing.interval + sending
         super().__init__({"i": In(self.inputs.signature), "o": Out(self.outputs.signature)})
 
     def elaborate(self, platform: object) -> Module:
@@ -73,12 +68,11 @@ class Core(Block):
         wiring.connect(m, wiring.flipped(self.i), intake.i)
         wiring.connect(m, outlet.o, wiring.flipped(self.o))
         self._latch(m)
-        if "seed" in self._engine.signature.members:
-            m.d.comb += self._engine.seed.eq(self.seed)
+        m.d.comb += [self._engine.seed.eq(self.seed), self._engine.bits.eq(self.bits)]
         results = [
             outlet.numbers[f"n{k}"].eq(x.wires(self._engine)) for k, x in enumerate(self.gives)
         ]
-        if isinstance(self._engine, Overlapped):
+        if self._engine.pipelined:
             self._overlapping(m, self._engine, results)
         else:
             self._in_turn(m, self._engine, results)
@@ -91,16 +85,16 @@ class Core(Block):
         m.d.sync += [start.eq(intake.complete), busy.eq(intake.complete | busy & ~outlet.taken)]
         m.d.comb += [
             *results,
-            rig.bits.eq(self.bits),
             rig.start.eq(start),
             intake.free.eq(~busy),
             outlet.full.eq(busy & ~start & rig.done),
         ]
 
-    def _overlapping(self, m: Module, engine: Overlapped, results: list[object]) -> None:
+    def _overlapping(self, m: Module, engine: Rig, results: list[object]) -> None:
         """Results go into a register, and everything stalls while the next ones wait for it."""
         intake, outlet, moving = self._intake, self._outlet, Signal()
-        holding = Signal(range(engine.interval))
+        interval = engine.timing(self.bits).interval
+        holding = Signal(range(interval))
         m.submodules.rig = EnableInserter(moving)(engine)
         m.d.comb += [
             moving.eq(~(engine.done & outlet.full)),
@@ -108,7 +102,7 @@ class Core(Block):
             engine.start.eq(intake.complete),
         ]
         with m.If(intake.complete):
-            m.d.sync += holding.eq(engine.interval - 1)
+            m.d.sync += holding.eq(interval - 1)
         with m.Elif(moving & (holding != 0)):
             m.d.sync += holding.eq(holding - 1)
         with m.If(engine.done & moving):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bitneuron.hdl.rigs.rig import Rig, part_of
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast import Kernel, Machine, Unsupported
 from bitneuron.sim.fast.runner import start_run
 from bitneuron.sim.runners.ports import Port
@@ -42,7 +42,7 @@ def require_restart(rig: Rig) -> None:
         for result in rig.results:
             if (fresh.get(result) != used.get(result)).any():
                 kept = [k for k, part in kernel.state.items() if differ[0, part.columns].any()]
-                kept = [name for name in kept if part_of(name) == "core"] or kept
+                kept = [name for name in kept if rig.part_of(name) == "core"] or kept
                 raise BitneuronError(
                     f"{result} depends on the run before, as start does not restore "
                     f"{', '.join(kept[:4])}: wrap that logic in stepped or sampled, or reset it "

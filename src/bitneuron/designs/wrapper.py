@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.designs.verilog.instances import with_sources
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.source import one_design
 from bitneuron.hdl.sources import Draw, Sources
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.support.errors import BitneuronError
@@ -52,7 +53,9 @@ def survey(make: Callable[[Sources], Any], where: tuple[str, int]) -> Survey:
             )
         if not hasattr(sample, "signature"):
             raise BitneuronError("the block's __init__ must call super().__init__()")
-        if "sync" in Fragment.get(sample, None).domains:
+        with one_design():
+            domains = Fragment.get(sample, None).domains
+        if "sync" in domains:
             raise BitneuronError("the rig supplies the sync domain: do not define another")
         found = Survey(make, where, sample, {}, {}, [], sources.draws)
         for name, (member, flow, port) in _ports(sample).items():

@@ -14,8 +14,9 @@ from bitneuron.circuits.twin import BinaryRig
 from bitneuron.designs.design import Design
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.rigs.stimulus import starting
 from bitneuron.sim.fast import Kernel, Machine
-from bitneuron.sim.runners.runner import Table, point_seed, starting
+from bitneuron.sim.runners.runner import Table, point_seed
 from bitneuron.support.aliases import Floats
 
 type Phase = tuple[int, Mapping[str, ArrayLike]]
@@ -35,6 +36,11 @@ class Tied(Block):
         self._inside, self._constants = inside, constants
         members = inside.signature.members.items()
         super().__init__({name: member for name, member in members if name not in constants})
+
+    @property
+    def harness(self) -> Mapping[str, str]:
+        """The part of each submodule of `inside` that is not core."""
+        return getattr(self._inside, "harness", {})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -84,18 +90,14 @@ def driven(design: Design, rows: Floats, *, bits: int, seed: int) -> tuple[Tied,
 
 
 def _streams(rig: Rig, bits: int, seed: int) -> tuple[Tied, int, Callable[[Table], list[Phase]]]:
-    rig.shorten(bits)
-    overlapped = rig.overlapped(bits)
-    clocks = overlapped.interval if overlapped else rig.clocks(bits)
+    rig = rig.at_length(bits)
+    timing = rig.timing(bits)
 
     def phases(settings: Table) -> list[Phase]:
-        if overlapped:
-            # The next row starts on the last clock of this one.
-            return [(clocks - 1, {**settings, "start": 0}), (1, {"start": 1})]
-        return [*((1, inputs) for inputs in starting(rig, settings)), (clocks - 1, {"start": 0})]
+        *start, last = (x for phase in starting(rig, settings) for x in phase.clock_by_clock())
+        return [*((phase.clocks, phase.held) for phase in start), (timing.interval - 1, last.held)]
 
-    latency = overlapped.latency if overlapped else clocks - 1
-    return Tied(overlapped or rig, seed=seed, bits=bits), latency, phases
+    return Tied(rig, seed=seed, bits=bits), timing.latency - (not rig.pipelined), phases
 
 
 def _words(core: Block, trial: Table) -> tuple[Tied, int, Callable[[Table], list[Phase]]]:

@@ -4,6 +4,7 @@ A job is plain data, with the design already elaborated. So a worker on another 
 bitneuron, and none of the user's code or files.
 """
 
+import re
 from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,7 +19,6 @@ from bitneuron.analyses.cost.rows import PART_NAMES
 from bitneuron.boards.board import Board, find_board
 from bitneuron.boards.families import Ice40
 from bitneuron.boards.flow.alone import Alone
-from bitneuron.hdl.rigs import rig
 from bitneuron.support.cache import cached
 
 ICE40_BOARD = "icebreaker"
@@ -32,14 +32,16 @@ class CostJob:
     ice40: Alone | None
     route: bool
     stimulus: Stimulus
+    harness: dict[str, str]
 
     @classmethod
     def of(cls, component: Tied, stimulus: Stimulus, board: Board, *, route: bool) -> Self:
         """Elaborate a component for `board`."""
-        apart = [f"{INSIDE}.{name}*" for names in rig.PARTS.values() for name in names]
+        harness = {f"{INSIDE}.{name}": part for name, part in component.harness.items()}
+        apart = [re.sub(r"[^\w.]", "?", name) for name in harness]  # These go in a script.
         other = not isinstance(board.family, Ice40)
         ice40 = Alone.of(component, find_board(ICE40_BOARD), apart) if other else None
-        return cls(Alone.of(component, board, apart), ice40, route, stimulus)
+        return cls(Alone.of(component, board, apart), ice40, route, stimulus, harness)
 
     def run(self) -> dict[str, Any]:
         """The fields of a `Row` that describe the hardware."""
@@ -47,7 +49,7 @@ class CostJob:
         netlist = (self.ice40.footprint(route=False) if self.ice40 else found).netlist
         parts = {part: Counter[str](luts=0, ffs=0, ram_bits=0) for part in PART_NAMES}
         for path, cells in found.modules.items():
-            parts[rig.part_of(path.partition(".")[2])].update(asdict(cells))
+            parts[self.harness.get(path, "core")].update(asdict(cells))
         code = Path(switching.__file__).read_bytes()
         key = code, msgspec.json.encode([netlist, stimulus], enc_hook=plain)
         toggles = cached("toggles", key, lambda: b"%d" % switching.toggles(netlist, stimulus))
