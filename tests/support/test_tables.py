@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bitneuron.networks.data.samples import read_batches, read_samples
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.tables import DataSource, arrays, delimited, lines, read_table
+from bitneuron.support.tables import DataSource, arrays, delimited, read_table
 
 
 @pytest.fixture
@@ -49,6 +49,19 @@ def test_files_as_people_save_them_read_alike(read, text):
     assert table.rest() == [table.column(name) for name in ("a", "b", "kind")]
     assert table.numbers(table.rest()[:2]).tolist() == [[1.5, -2], [0.125, 1000]]
     assert table.text(table.column("kind")) == ["x", "y z"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "input value\n0.5\n0.25\n",
+        "input value;note\n0,5;it's the 'big' one\n0,25;a, b\n",
+        "input value|note\n0.5|a b\n0.25|c d\n",
+        'input value,note\n0.5,"a;b"\n0.25,"c;d"\n',
+    ],
+)
+def test_other_separators_within_names_and_notes_do_not_split_them(read, text):
+    assert read(text, ["input value"]).array("input value").tolist() == [0.5, 0.25]
 
 
 @settings(max_examples=60)
@@ -172,7 +185,7 @@ def test_columns_are_found_and_ignored_by_name(read):
 
 
 def test_a_file_past_the_limit_is_refused(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_TEXT_BYTES", 1 << 20)
+    monkeypatch.setattr(delimited, "MAX_TEXT_BYTES", 1 << 20)
     monkeypatch.setattr(arrays, "MAX_ARRAY_BYTES", 1 << 20)
     with pytest.raises(BitneuronError, match="limit of 1 MB"):
         read("1,2\n" * 300_000)

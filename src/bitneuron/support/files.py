@@ -1,8 +1,10 @@
 """Reading and writing users' files: whole or not at all, with one-line errors."""
 
+import io
+import math
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,6 +23,21 @@ def read_bytes(path: PathLike, *, limit: int) -> bytes:
     if len(data) > limit:
         raise BitneuronError(f"{path} is larger than the limit of {limit >> 20:,} MB")
     return data
+
+
+def open_text(path: PathLike, *, limit: int) -> Callable[[], io.TextIOWrapper]:
+    """Read a file in UTF-8, UTF-16 or Windows-1252. Each call of the result gives it as text."""
+    import charset_normalizer  # Only the commands that read a text file wait for it.
+
+    data = read_bytes(path, limit=limit)
+    # With no sample to judge by its looks, the first encoding that is valid throughout is taken.
+    match = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
+    if match is None or "\0" in str(match):
+        raise BitneuronError(f"{path} is not a text file: save it as UTF-8")
+    encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return lambda: io.TextIOWrapper(io.BytesIO(data), encoding)
 
 
 @contextmanager

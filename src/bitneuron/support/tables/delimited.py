@@ -1,59 +1,71 @@
-"""A text file as a table. NumPy parses batches of plain rows, and `csv` splits the others."""
+"""A text file as a table. NumPy parses chunks of plain rows, and `csv` splits the others."""
 
+import csv
+import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, repeat
-from typing import Any
+from itertools import dropwhile, islice, repeat
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.files import PathLike
-from bitneuron.support.tables.cells import any_value, mark_shown, number
-from bitneuron.support.tables.header import is_header, is_word
-from bitneuron.support.tables.lines import SPACES, Lines, Record
-from bitneuron.support.tables.table import BATCH_CELLS, Batch, DataTable
+from bitneuron.support.files import PathLike, open_text
+from bitneuron.support.tables.cells import is_word, readings
+from bitneuron.support.tables.header import is_header
+from bitneuron.support.tables.table import BATCH_CELLS, Chunk, DataTable
 from bitneuron.support.text import listed
 
-_HEAD_ROWS, _HEAD_CELLS = 32, 2048
-"""The header is judged on this many rows with numbers, or on at least 4 with this many cells."""
-_MAX_HEAD = 10_000
-_QUOTED_COMMA = re.compile(r'"[^",\n]*\d,\d')
-_SWAP = str.maketrans(".,", ",.")
-_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+MAX_TEXT_BYTES = 256 << 20
+_HEAD_CHARACTERS, _JUDGED_ROWS = 1 << 16, 32
+_SEPARATORS = "\t;|, "
+"""In order of preference, since a comma may be a decimal mark and a space part of a name."""
+type Rows = dict[int, list[str]]
+"""The cells of each row, by the number of its first line."""
 
 
-def _head(lines: Lines) -> list[Record]:
-    """The first records that are not empty."""
-    text = lines.open()
-    found, rows = [], 0
-    first = text.readlines(16 * BATCH_CELLS)
-    for record in islice(lines.records(first, text), bool(lines.stated), _MAX_HEAD):
-        if record.filled:
-            found.append(record)
-            if not record.prefix:
-                rows += bool(rows) or any(any_value(cell) is not None for cell in record.cells)
-        if rows == _HEAD_ROWS or (rows >= 4 and rows * len(record.cells) >= _HEAD_CELLS):
-            break
-    return found
+def _filled(cells: list[str]) -> int:
+    """The number of cells, without the empty last ones."""
+    return len(list(dropwhile("".__eq__, reversed(cells))))
 
 
-def _without_title(rows: list[Record]) -> list[Record]:
+def _masked(text: str) -> str:
+    """`text` with a letter in place of each quoted cell, so that every separator left is one."""
+    return re.sub('"[^"]*"|[\'"]', "x", text)
+
+
+def _dialect(head: list[str]) -> tuple[str, int]:
+    """The separator, and how many a row has. The sample is taken from below any title."""
+    text = "".join([line for line in head if line.strip() and line.lstrip()[0] != "#"] or head)
+    lines = re.sub(" +", " ", _masked(text)).splitlines()
+    sample = [line.strip(" ") for line in lines[len(lines) // 2 :][:8]]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    with suppress(csv.Error):  # A table of one column has no separator.
+        separator = sniffer.sniff("\n".join(sample), _SEPARATORS).delimiter
+        return separator, sample[0].count(separator)
+    return ",", 0
+
+
+def _whole_rows(text: io.TextIOWrapper, size: int) -> list[str]:
+    """Lines of about `size` characters in all, and at least four. They end outside quotes."""
+    lines = [*text.readlines(size), *islice(text, 3)]
+    inside = "".join(lines).count('"') % 2
+    while inside and (line := text.readline()):
+        lines.append(line)
+        inside ^= line.count('"') % 2
+    return lines
+
+
+def _without_title(rows: Rows) -> Rows:
     """Drop leading rows of one word or phrase, above a wider table."""
-    for index, row in enumerate(rows):
-        if row.filled > 1:
-            # If this row is a word and numbers, a padded row above is data with missing cells.
-            data = is_word(row.cells[0]) and not all(any_value(x) is None for x in row.cells)
-            padded = len(rows[0].cells) == len(row.cells)
-            return rows if data and padded else rows[index:]
-        if not is_word(row.cells[0]):
-            break
-    return rows
+    table = dict(dropwhile(lambda row: _filled(row[1]) == 1 and is_word(row[1][0]), rows.items()))
+    top, first = (next(iter(each.values()), []) for each in (rows, table))
+    # Above a word and numbers, a row that is padded to their width is data with missing cells.
+    data = len(top) == len(first) > 0 and is_word(first[0]) and any(map(readings, first))
+    return table if _filled(first) > 1 and not data else rows
 
 
 class DelimitedTable(DataTable):
@@ -67,182 +79,138 @@ class DelimitedTable(DataTable):
         ignore: Sequence[str],
         expected: Collection[str],
     ) -> None:
-        self.lines, self.stated_mark = Lines(path), mark
-        self._marks: dict[tuple[int, ...], str | None] = {}
-        head = _head(self.lines)
-        bare = [each for each in head if not each.prefix] or head
-        width = max((len(each.cells) for each in bare), default=1)
-        rows = _without_title([each for each in head if not each.is_comment(width)])
-        if not rows:
+        self.path, self.stated_mark = str(path), mark
+        self._open = open_text(path, limit=MAX_TEXT_BYTES)
+        lines = _whole_rows(self._open(), _HEAD_CHARACTERS)
+        self.separator, self._separators = _dialect(lines)
+        if lines and (stated := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
+            self.separator, lines[0] = stated[1], "\n"
+        self.head = _without_title({k: row for k, row in self.split(lines, 1).items() if any(row)})
+        if not self.head:
             raise BitneuronError(f"{path} is empty")
-        first, *below = rows
-        cells = [row.cells for row in rows]
-        commented = _commented_header(head, first)
-        if header is None:
-            header = is_header(first.cells, cells[1:], expected)
-            if header is None:
-                raise BitneuronError(
-                    f"{path}, row {first.number}: {listed(first.cells)} could be a header or a "
-                    "row of data: add --header or --no-header (header= in Python)"
-                )
-            if not header and commented and is_header(commented.cells, cells, expected):
-                header, first, below = True, commented, rows
-        elif header and commented and not is_header(first.cells, cells[1:], expected):
-            first, below = commented, rows
-        if header and not below:
+        names = self._take_header(lines, header, expected)
+        if not (rows := list(self.head.values())):
             raise BitneuronError(f"{path} has a header but no rows")
+        self.fewest_cells = _filled(names or rows[0])
+        width = len(names) or min(max(map(_filled, rows)), len(rows[0]))
+        super().__init__(str(path), tuple(names) or None, width)
+        self._left_out.update(column for name in ignore for column in self.named(name))
 
-        self.first = first
-        start = below[0] if header else first
-        top = Record(1, 1, []) if self.lines.stated else Record(0, 0, [])
-        self._above = next((each for each in reversed(head) if each.end < start.end), top)
-        width = len(first.cells) if header else min(max(row.filled for row in rows), len(cells[0]))
-        super().__init__(str(path), tuple(first.cells) if header else None, width)
-        for name in ignore:
-            self._left_out.update(self.named(name))
+    def _take_header(
+        self, lines: list[str], stated: bool | None, expected: Collection[str]
+    ) -> list[str]:
+        """The headings, if there are any. They are taken out of `head`, the first rows."""
+        start, rows = min(self.head), list(self.head.values())[:_JUDGED_ROWS]
+        found = False if stated is False else is_header(rows, expected)
+        if stated is None and found is None:
+            raise BitneuronError(
+                f"{self.path}, row {start}: {listed(rows[0])} could be a header or a row of data: "
+                "add --header or --no-header (header= in Python)"
+            )
+        # numpy.savetxt writes the header as a comment, just above the first row.
+        above = lines[start - 2].strip() if start > 1 else ""
+        if stated is not False and not found and above.startswith("#"):
+            names = self.split([above.replace('"', "").lstrip("# ")], 0)[0]
+            if len(names) == len(rows[0]) and (stated or is_header([names, *rows], expected)):
+                return names
+        return self.head.pop(start) if stated or found else []
 
-    def batches(self) -> Iterator[_Rows]:
-        text = self.lines.open()
-        for _ in range(self._above.end):
-            text.readline()
-        count, gap = self._above.number, 0
-        lines = text.readlines(2 * BATCH_CELLS)
-        while lines:
-            rows = _Rows(self, lines, text, count)
-            count += len(lines) if rows.plain else len(rows.records)
-            if not (lines := text.readlines(2 * BATCH_CELLS)):
-                rows.refuse_total()
-            if not (gap or rows.plain):
-                gap = next((row.number for row in rows.records if row.is_gap), 0)
-            if rows.plain or rows.filled:
-                rows.gap = gap * (gap < (count if rows.plain else rows.filled[-1].number))
-                yield rows
-
-    def mark(self, columns: Sequence[int]) -> str | None:
-        """The decimal mark: as stated, or as the first number that has only one reading shows."""
-        key = tuple(columns)
-        if key not in self._marks:
-            self._marks[key] = self.stated_mark or self._mark_shown(columns)
-        return self._marks[key]
-
-    def _mark_shown(self, columns: Sequence[int]) -> str | None:
-        separator = self.lines.separator
-        for rows in self.batches():
-            if rows.plain and separator == ",":
-                break
-            if rows.has_marks:
-                cells = (row.cells[k] for row in rows.filled for k in columns)
-                if mark := next(filter(None, map(mark_shown, cells)), None):
-                    return mark
-        # Where commas or spaces part the cells, nobody writes points between thousands.
-        return "." if separator in (",", SPACES) else None
-
-
-def _commented_header(head: Sequence[Record], first: Record) -> Record | None:
-    """The comment just above `first`, if it could be a header as `numpy.savetxt` writes it."""
-    above = next((each for each in head if each.number == first.number - 1), None)
-    return above if above and above.prefix and len(above.cells) == len(first.cells) else None
-
-
-@dataclass(eq=False)
-class _Rows(Batch):
-    """The rows that start in `lines`, below row `count`. The last may end in `more`.
-
-    `gap` is the number of a row of empty cells that has data below it, or 0.
-    """
-
-    table: DelimitedTable
-    lines: list[str]
-    more: Iterator[str]
-    count: int
-    gap: int = 0
-
-    @cached_property
-    def _text(self) -> str:
-        return "".join(self.lines)
-
-    @cached_property
-    def plain(self) -> bool:
-        """Whether each line is a row of the table's width, without quotation marks."""
-        separator, text = self.table.lines.separator, "\n" + self._text.rstrip("\n") + "\n"
-        empty = re.search(rf"\n(?:[^\S\n]|{re.escape(separator)})*\n", text)
-        if empty or self.lines[-1] == "\n" or '"' in text or "\n#" in text or " #" in text:
-            return False
-        if separator == SPACES:
-            return set(map(len, map(str.split, self.lines))) == {self.table.width}
-        return set(map(str.count, self.lines, repeat(separator))) == {self.table.width - 1}
-
-    @property
-    def has_marks(self) -> bool:
-        """Whether any cell could have a decimal mark."""
-        if "." in self._text:
-            return True
-        if self.table.lines.separator == ",":
-            return bool(_QUOTED_COMMA.search(self._text))
-        return "," in self._text
-
-    @cached_property
-    def records(self) -> list[Record]:
-        """Every row, be it empty or a comment."""
-        return list(self.table.lines.records(self.lines, self.more, self.count))
-
-    @cached_property
-    def filled(self) -> list[Record]:
-        """The rows of data, each with a cell for every column."""
-        table, first = self.table, self.table.first
-        least, rows = first.filled, []
-        for row in self.records:
-            if row.filled and not row.is_comment(len(first.cells)):
-                if row.filled > table.width or len(row.cells) < least:
-                    raise BitneuronError(
-                        f"{table.path}, row {row.number}: the "
-                        f"{'header' if table.header else 'first row'} has {table.width} cells, "
-                        f"and it has {len(row.cells)}"
-                    )
-                row.cells.extend([""] * (table.width - len(row.cells)))
-                rows.append(row)
+    def split(self, lines: list[str], first: int) -> Rows:
+        """The rows in `lines`, which are numbered from `first`. A comment has no cells."""
+        lines = ["\n" if self._is_comment(line) else line for line in lines]
+        if self.separator == " ":
+            lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        rows, done = {}, 0
+        try:
+            for cells in reader:
+                # A stray quotation mark swallows the rows below it, so such a cell must be proper.
+                if "\n" in "".join(cells):
+                    next(csv.reader(lines[done : reader.line_num], reader.dialect, strict=True))
+                rows[first + done], done = [cell.strip() for cell in cells], reader.line_num
+        except csv.Error as error:
+            cause = f"a quotation mark is not closed, or a cell is too long ({error})"
+            raise BitneuronError(f"{self.path}, row {first + done}: {cause}") from error
         return rows
 
-    def refuse_total(self) -> None:
-        """Refuse a last row that is headed "Total" alone."""
-        if "total" in self._text.lower():
-            totals = [row for row in self.filled if _TOTAL.fullmatch(row.cells[0])]
-            if totals and totals == self.filled[-1:]:
-                raise self.table.bad(totals[0].number, 0, "delete this row of totals")
+    def _is_comment(self, line: str) -> bool:
+        """In a row that is as wide as the others, `#N/A` or `#1` is a cell."""
+        if (start := line.lstrip(" ")[:2]).startswith("#"):
+            return start == "# " or _masked(line).count(self.separator) != self._separators
+        return False
 
-    def _parsed(self, lines: list[str], columns: Sequence[int], dtype: type) -> NDArray[Any]:
-        separator = self.table.lines.separator.strip(SPACES) or None
-        return np.loadtxt(lines, dtype, None, separator, usecols=columns, ndmin=2)
+    def batches(self) -> Iterator[Chunk]:
+        text, first, gap = self._open(), min(self.head), None
+        list(islice(text, first - 1))
+        lines = _whole_rows(text, 2 * BATCH_CELLS)
+        while lines:
+            chunk = _Lines(self, lines, first, gap)
+            first, gap, lines = first + len(lines), chunk.gap, _whole_rows(text, 2 * BATCH_CELLS)
+            if not lines and "total" in chunk.source.lower():
+                totals = [re.fullmatch(r"(?i)(grand )?totals?:?", x) for x in chunk.cells(0)]
+                if any(totals[-1:]) and not any(totals[:-1]):
+                    raise self.error(chunk.row_numbers[-1], 0, "delete this row of totals")
+            if chunk.row_numbers:
+                yield chunk
+
+
+class _Lines(Chunk):
+    """The rows in `lines`. `gap` is the first row of empty cells in them or above, if any."""
+
+    table: DelimitedTable
+
+    def __init__(
+        self, table: DelimitedTable, lines: list[str], first: int, gap: int | None
+    ) -> None:
+        self.table, self._lines, self.source, self.gap = table, lines, "".join(lines), gap
+        self.row_numbers: Sequence[int] = range(first, first + len(lines))
+        if table.separator == " ":
+            widths = set(map(len, map(str.split, lines)))
+        else:
+            widths = {count + 1 for count in set(map(str.count, lines, repeat(table.separator)))}
+        comment_or_empty = rf"\n(?: *#|[\s{re.escape(table.separator)}]*?\n)"
+        odd = re.search(comment_or_empty, "\n" + self.source.removesuffix("\n") + "\n")
+        self._plain = widths == {table.width} and not odd and '"' not in self.source
+        if not self._plain:
+            rows = table.split(lines, first)
+            self.gap = gap or next((k for k, row in rows.items() if row and not any(row)), None)
+            self.row_numbers = [k for k, row in rows.items() if any(row)]
+            self._rows = [self._checked(k, rows[k]) for k in self.row_numbers]
+
+    def _checked(self, number: int, row: list[str]) -> list[str]:
+        table = self.table
+        if _filled(row) > table.width or len(row) < table.fewest_cells:
+            top = f"the {'header' if table.header else 'first row'} has {table.width} cells"
+            raise BitneuronError(f"{table.path}, row {number}: {top}, and it has {len(row)}")
+        return row + [""] * (table.width - len(row))
+
+    @cached_property
+    def _rows(self) -> list[list[str]]:
+        return list(map(str.split, self._lines, repeat(self.table.separator.strip(" ") or None)))
+
+    def cells(self, column: int) -> list[str]:
+        return [row[column].strip() for row in self._rows]
+
+    def decimal_mark(self, columns: Sequence[int]) -> str | None:
+        cells = (row[k] for row in self.table.head.values() for k in columns if k < len(row))
+        shown = (readings(cell) for cell in cells if "." in cell or "," in cell)
+        # Where commas or spaces part the cells, nobody writes points between thousands.
+        usual = "." if self.table.separator in ", " else None
+        return self.table.stated_mark or next((min(x) for x in shown if len(x) == 1), usual)
+
+    def floats(self, columns: Sequence[int]) -> Floats | None:
+        mark, separator, lines = self.decimal_mark(columns), self.table.separator, self._lines
+        if not self._plain or mark == separator or (mark is None and "." in self.source):
+            return None
+        if mark == ",":  # With the marks swapped, a point fails to parse, as it should.
+            lines = self.source.translate(str.maketrans(".,", ",.")).split("\n")
+        with suppress(ValueError):
+            delimiter = separator.strip(" ") or None
+            return np.loadtxt(lines, comments=None, delimiter=delimiter, usecols=columns, ndmin=2)
+        return None
 
     def numbers(self, columns: Sequence[int], *, missing: bool = False) -> Floats:
-        table, mark = self.table, self.table.mark(columns)
         # A spreadsheet's spacer looks like a row whose values are all missing.
-        if self.gap and (missing or table.width == 1):
-            raise table.bad(self.gap, 0, "the whole row is empty: delete it, or fill it in")
-        if self.plain and (mark or not self.has_marks):
-            # With the marks swapped, a point where the mark is a comma fails to parse.
-            swap = mark == "," != table.lines.separator
-            lines = self._text.translate(_SWAP).split("\n") if swap else self.lines
-            with suppress(ValueError):
-                found = self._parsed(lines, columns, np.float64)
-                if np.isfinite(found).all() and (swap or mark != ","):
-                    return found
-        stated, values = table.stated_mark is not None, []
-        for row in self.filled:
-            for k in columns:
-                try:
-                    values.append(number(row.cells[k], mark, stated=stated, missing=missing))
-                except ValueError as cause:
-                    advice = "; --ignore leaves out a column that is not wanted"
-                    words = all(is_word(each.cells[k]) for each in self.filled)
-                    raise table.bad(row.number, k, f"{cause}{advice * words}") from None
-        return np.reshape(values, (-1, len(columns)))
-
-    def text(self, column: int, *, missing: bool = False) -> list[str]:
-        if self.plain:
-            cells = list(map(str.strip, self._parsed(self.lines, [column], object)[:, 0]))
-        else:
-            cells = [row.cells[column] for row in self.filled]
-        if not missing and "" in cells:
-            raise self.table.bad(self.filled[cells.index("")].number, column, "the cell is empty")
-        return cells
+        if self.gap and self.gap < self.row_numbers[-1] and (missing or self.table.width == 1):
+            raise self.table.error(self.gap, 0, "the whole row is empty: delete it, or fill it in")
+        return super().numbers(columns, missing=missing)
