@@ -16,9 +16,9 @@ from bitneuron.api.boards import build
 from bitneuron.api.classify import classify
 from bitneuron.api.networks import compile_network
 from bitneuron.boards.board import find_board
+from bitneuron.networks.board_fit import BoardFit
 from bitneuron.networks.classify import run_network
 from bitneuron.networks.data.samples import read_samples
-from bitneuron.networks.fit import Fit
 from bitneuron.papers.yoshioka.iris import our_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.fast import FastRunner
@@ -185,7 +185,7 @@ def boards() -> TextTable:
     for name, network, board in (*cases, ("digits", digits, "ulx3s")):
         with tempfile.TemporaryDirectory() as folder:
             made = build(network, board, out=folder, copies=1)
-        (fit,) = Fit.of(network, find_board(board))
+        (fit,) = BoardFit.of(network, find_board(board))
         rates = made.rows_per_second, made.link_rows_per_second
         figures = made.layout.clock_mhz, made.luts, fit.estimate.luts, network.bits, *rates
         rows.append([name, board, *(f"{figure:,.0f}" for figure in figures)])

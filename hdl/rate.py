@@ -23,7 +23,7 @@ from bitneuron.support.errors import ParameterError, require_range
 
 MAX_RATE_WIDTH = 16
 HEADROOM = 4
-MAX_ROOM = MAX_COUNTER_STATES // 2
+MAX_LIMIT = MAX_COUNTER_STATES // 2
 
 
 def joined(parts: list[Value]) -> Value:
@@ -118,9 +118,9 @@ class _GuardedRegister(StateRegister):
 class RateNeuron(Block):
     """A ReLU by feedback: the rate of `o` is clip(mean of `i` / `threshold`, 0, 1), unipolar.
 
-    A saturating counter starts at -`debt` and adds the signed number `i`, of at most `reach` either
-    way. `o` is 1 while it holds 0 or more, and each 1 takes `threshold` out again. It has `room`,
-    a power of two, on either side of 0: enough for `HEADROOM` of the largest changes, unless given.
+    A saturating counter starts at -`offset` and adds the signed number `i`, of at most `reach`
+    either way. `o` is 1 while it holds 0 or more, and each 1 takes `threshold` out again. It
+    saturates at ±`limit`, a power of two: by default, `HEADROOM` times the largest change.
 
     What an upset puts in the counter comes out as false pulses. So the top bit, and any other that
     is worth four pulses or more, is held twice, and the counter restarts if the copies disagree.
@@ -134,22 +134,22 @@ class RateNeuron(Block):
         *,
         reach: int,
         threshold: int,
-        room: int | None = None,
-        debt: int | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
         register: MakeRegister = StateRegister,
     ) -> None:
         require_range("threshold", threshold, 1, 1 << 20)
-        room = HEADROOM << (reach + threshold).bit_length() if room is None else room
-        debt = threshold if debt is None else debt
-        if room.bit_count() != 1:
-            raise ParameterError(f"room must be a power of two, not {room:,}")
-        require_range("debt", debt, 1, room)
-        self.threshold, guarded = threshold, max((room // threshold).bit_length() - 2, 1)
+        limit = HEADROOM << (reach + threshold).bit_length() if limit is None else limit
+        offset = threshold if offset is None else offset
+        if limit.bit_count() != 1:
+            raise ParameterError(f"limit must be a power of two, not {limit:,}")
+        require_range("offset", offset, 1, limit)
+        self.threshold, guarded = threshold, max((limit // threshold).bit_length() - 2, 1)
         self.register = _GuardedRegister(
-            room.bit_length(), room - debt, guarded=guarded, register=register
+            limit.bit_length(), limit - offset, guarded=guarded, register=register
         )
         self.counter = SaturatingCounter(
-            states=2 * room, reach=reach + threshold, register=lambda *_: self.register
+            states=2 * limit, reach=reach + threshold, register=lambda *_: self.register
         )
         super().__init__({"i": In(range(-reach, reach + 1)), "clear": In(1), "o": Out(1)})
 

@@ -20,7 +20,7 @@ from bitneuron.hdl.sources import Sources
 class RateLayer:
     """A layer's whole numbers, with a row or an entry for each neuron.
 
-    `weights`, `biases` and `coarse` are as in `Synapses`. `thresholds`, `rooms` and `debts` are
+    `weights`, `biases` and `coarse` are as in `Synapses`. `thresholds`, `limits` and `offsets` are
     those of its `RateNeuron`s, and the last layer has none.
     """
 
@@ -28,8 +28,8 @@ class RateLayer:
     biases: Sequence[int]
     thresholds: Sequence[int]
     coarse: Sequence[Sequence[int]] = ()
-    rooms: Sequence[int] = ()
-    debts: Sequence[int] = ()
+    limits: Sequence[int] = ()
+    offsets: Sequence[int] = ()
 
     def synapses(self, precision: int) -> Synapses:
         """The gateware of its sums."""
@@ -43,8 +43,8 @@ class RateLayer:
             RateNeuron(
                 reach=max(-counter.offset, counter.offset + counter.most),
                 threshold=self.thresholds[j],
-                room=self.rooms[j] if self.rooms else None,
-                debt=self.debts[j] if self.debts else None,
+                limit=self.limits[j] if self.limits else None,
+                offset=self.offsets[j] if self.offsets else None,
                 register=register,
             )
             for j, counter in enumerate(synapses.counters[: len(self.thresholds)])

@@ -103,7 +103,7 @@ def test_classify_imports_no_heavy_library(data):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "numpy" in imported
     assert not imported & {"onnx", "sklearn", "scipy", "matplotlib", "pandas"}
-    assert "bitneuron.networks.passes" not in imported
+    assert "bitneuron.networks.graph.simplify" not in imported
 
 
 def test_a_model_exported_from_a_data_frame_finds_its_columns_by_name(cli, tmp_path):

@@ -140,7 +140,7 @@ def test_a_coarse_wire_adds_no_rounding():
 
 
 def test_an_idle_neuron_gives_no_pulse_for_a_flip_of_any_bit():
-    neuron = RateNeuron(reach=7, threshold=2, room=16, debt=3)
+    neuron = RateNeuron(reach=7, threshold=2, limit=16, offset=3)
     machine = Machine(Kernel(neuron, recorded=["o"]), 8)
     machine.set("i", -1)
     machine.step(3)

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from bitneuron.networks.data.gates import Gates
-from bitneuron.networks.data.ranges import calibrated_features
-from bitneuron.networks.folded.network import fold
+from bitneuron.networks.acceptance.criteria import criteria_for
+from bitneuron.networks.acceptance.ranges import calibrate_ranges
+from bitneuron.networks.backends.folded.compiler import fold
 from bitneuron.networks.graph.functions import RELU, X, apply
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, MaxPool, Window
@@ -32,7 +32,7 @@ def small_network():
         Dense(normal(size=(6, 3)), normal(size=3), inputs=(6,)),
     )
     graph = Graph((1, 2, 4), layers)
-    features = calibrated_features(IMAGES, tuple("abcdefgh"), width=8)
-    gates = Gates.of(graph, IMAGES, features)
-    network = fold(graph, features, gates, bits=32, progress=quiet, labels=("x", "y", "z"))
+    features = calibrate_ranges(IMAGES, tuple("abcdefgh"), width=8)
+    criteria = criteria_for(graph, IMAGES, features)
+    network = fold(graph, features, criteria, bits=32, progress=quiet, labels=("x", "y", "z"))
     return network.with_parameters(taps=4, lanes=2)

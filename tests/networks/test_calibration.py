@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from benchmarks import trained
 from bitneuron import BitneuronError, classify, compile_network
-from bitneuron.networks.compiler import prepare, rate_network
-from bitneuron.networks.data.gates import Gates
-from bitneuron.networks.data.ranges import calibrated_features
+from bitneuron.networks.acceptance.criteria import criteria_for
+from bitneuron.networks.acceptance.ranges import calibrate_ranges
+from bitneuron.networks.backends.rate.compiler import compile_rate
+from bitneuron.networks.compiler import prepare
 from bitneuron.networks.readers.model import read_model
 from tests.networks.iris import (
     CLASSES,
@@ -54,12 +55,12 @@ def test_the_gates_see_a_class_change_behind_99_per_cent_agreement(shift):
     def scores(rows):
         return np.c_[0 * rows, rows - 2.5]
 
-    gates = Gates.of(scores, rows, calibrated_features(rows, None, width=8))
-    assert set(np.flatnonzero(rows > 2.5)) <= set(gates.chosen)
-    assert gates.judge(scores(gates.rows + shift / 50)).keeps
-    moved = gates.judge(scores(gates.rows + shift))
-    assert min(moved.shares["agreement"], moved.shares["blend_agreement"]) > 0.99
-    assert not moved.keeps
+    criteria = criteria_for(scores, rows, calibrate_ranges(rows, None, width=8))
+    assert set(np.flatnonzero(rows > 2.5)) <= set(criteria.row_indices)
+    assert criteria.evaluate(scores(criteria.test_points + shift / 50)).passes
+    moved = criteria.evaluate(scores(criteria.test_points + shift))
+    assert min(moved.metrics["agreement"], moved.metrics["blend_agreement"]) > 0.99
+    assert not moved.passes
 
 
 def test_the_figures_of_each_class_are_counted_and_printed(cli, tmp_path):
@@ -89,7 +90,7 @@ def test_batches_give_what_one_piece_gives():
 
 def test_a_large_result_has_room_for_classes_that_the_float_model_never_gives(monkeypatch):
     rows = np.linspace(0, 1, 30)[:, np.newaxis]
-    network = rate_network(job(steps(0.5, *range(2, 130)), rows, classes=range(130)))
+    network = compile_rate(job(steps(0.5, *range(2, 130)), rows, classes=range(130)))
     monkeypatch.setattr("bitneuron.networks.classify._ROOMY", 0)
     result = classify(network, rows)
     assert replace(result, counts=np.eye(130, dtype=int)[-1:]).predictions == ["129"]
@@ -115,7 +116,7 @@ def test_ranges_hold_the_data_with_room_at_open_ends_alone(seed, count):
     rng = RNG(seed)
     rows = np.c_[rng.normal(5, 1e-3, count), np.arange(count) % 2, rng.normal(size=count).clip(0)]
     rows[:3, 2] = 0, 1, 2
-    features = calibrated_features(rows, None, width=8)
+    features = calibrate_ranges(rows, None, width=8)
     assert features.low[0] < rows[:, 0].min() < rows[:, 0].max() < features.high[0] < 5.02
     assert (*features.low[1:], features.high[1]) == (0, 0, 1)
 
@@ -138,7 +139,7 @@ def test_outputs_are_paired_with_labels_and_never_by_the_alphabet():
     sizes[:4] = "M"
     with pytest.raises(BitneuronError, match=r"fits 80.0% .* --classes"):
         job(steps(1, 2, 3), rows, sizes)
-    assert job(steps(1, 2, 3), rows, sizes, classes=["S", "M", "L", "XL"]).doubt is None
+    assert job(steps(1, 2, 3), rows, sizes, classes=["S", "M", "L", "XL"]).warning is None
 
 
 def test_two_rare_classes_that_could_be_swapped_are_not_guessed():
@@ -150,7 +151,7 @@ def test_two_rare_classes_that_could_be_swapped_are_not_guessed():
 
 def test_a_cautious_detector_is_not_taken_for_a_guess():
     rows = np.arange(1000.0)[:, np.newaxis]
-    assert job(steps(995.5), rows, 1 * (rows[:, 0] >= 950)).doubt is None
+    assert job(steps(995.5), rows, 1 * (rows[:, 0] >= 950)).warning is None
     with pytest.raises(BitneuronError, match="near chance"):
         job(steps(350), rows, 1 * (rows[:, 0] >= 950))
 
@@ -169,7 +170,7 @@ def test_a_cautious_detector_is_not_taken_for_a_guess():
 def test_calibration_data_that_is_not_the_models_is_refused(rows, labels, options, cause):
     with pytest.raises(BitneuronError, match=f"{cause}.*--anyway"):
         job(UNNAMED, rows, labels, **options)
-    assert cause in job(UNNAMED, rows, labels, **options, anyway=True).doubt
+    assert cause in job(UNNAMED, rows, labels, **options, anyway=True).warning
 
 
 def test_one_class_for_every_row_without_labels_is_doubted_and_its_scores_are_held():
@@ -177,8 +178,8 @@ def test_one_class_for_every_row_without_labels_is_doubted_and_its_scores_are_he
     model, rows = [*hidden, (weights, biases + np.array([9, 0, 0]))], RNG(0).normal(size=(200, 4))
     compiled = compile_network(model, rows, classes=["a", "b", "c"])
     assert ("same class" in compiled.doubt, compiled.warning) == (True, None)
-    assert compiled.trials[16].shares["agreement"] == 1
-    assert not compiled.trials[16].keeps
+    assert compiled.trials[16].metrics["agreement"] == 1
+    assert not compiled.trials[16].passes
 
 
 @pytest.mark.parametrize("classes", ["abc", ["a", "b"], ["a", "b", "b"], ["a", "", "c"]])

@@ -16,15 +16,15 @@ from bitneuron import BitneuronError, classify, compile_network
 from bitneuron.boards.board import find_board
 from bitneuron.hdl.folded.program import Array
 from bitneuron.hdl.rigs.folded import FoldedRig
+from bitneuron.networks.acceptance.criteria import criteria_for
+from bitneuron.networks.acceptance.ranges import calibrate_ranges
+from bitneuron.networks.backends.folded.compiler import fold
+from bitneuron.networks.backends.folded.quantiser import Quantiser
+from bitneuron.networks.backends.folded.rounding import round_weights
+from bitneuron.networks.backends.folded.schedule import Schedule
+from bitneuron.networks.backends.folded.sizing import best_array
+from bitneuron.networks.backends.folded.stages import ones, signed_bit
 from bitneuron.networks.data.features import Features
-from bitneuron.networks.data.gates import Gates
-from bitneuron.networks.data.ranges import calibrated_features
-from bitneuron.networks.folded.network import fold
-from bitneuron.networks.folded.quantiser import Quantiser
-from bitneuron.networks.folded.rounding import round_weights
-from bitneuron.networks.folded.schedule import Schedule
-from bitneuron.networks.folded.sizing import best_array
-from bitneuron.networks.folded.stages import ones, signed_bit
 from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, MaxPool, Window
@@ -174,9 +174,9 @@ def test_a_model_of_values_keeps_them_and_its_ending():
     first, second = (Dense(random.normal(size=(5, n)) / 2, random.normal(size=n)) for n in (5, 2))
     graph = Graph.chained((5, 1, 1), [first, Activation(TANH), second, Activation(SIGMOID)])
     rows, new_rows = random.normal(size=(2, 300, 5))
-    features = calibrated_features(rows, None, width=8)
-    gates = Gates.of(graph, rows, features, classifier=False)
-    network = fold(graph, features, gates, progress=quiet, labels=())
+    features = calibrate_ranges(rows, None, width=8)
+    criteria = criteria_for(graph, rows, features, classifier=False)
+    network = fold(graph, features, criteria, progress=quiet, labels=())
     counts = FastRunner(network.rig()).run(network.settings(new_rows, network.bits, 0))["counts"]
     errors = network.decode({"counts": counts}, network.bits) - graph(new_rows)
     assert (np.sqrt(np.square(errors).mean(axis=0)) < 0.02 * graph(new_rows).std(axis=0)).all()

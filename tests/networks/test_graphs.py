@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from bitneuron.networks.backends.rate.unroll import ERROR, unrolled
 from bitneuron.networks.graph.functions import RELU
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Conv, Dense, MaxPool
-from bitneuron.networks.passes.unroll import ERROR, unrolled
 from bitneuron.networks.readers.model import read_model
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.schema import from_fields, to_fields

@@ -12,8 +12,9 @@ from bitneuron import core, faults, load_design
 from bitneuron.api.classify import classify
 from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.network import RateNetworkRig
+from bitneuron.networks.backends.rate.compiler import compile_rate
 from bitneuron.networks.calibration import calibrate, counts_at
-from bitneuron.networks.compiler import prepare, rate_network
+from bitneuron.networks.compiler import prepare
 from bitneuron.networks.data.samples import read_samples
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import load_network, save_network
@@ -58,7 +59,7 @@ def test_the_papers_mux_network_needs_far_longer_streams_than_its_apc_network(sp
 def test_digits_keep_their_accuracy_on_short_streams():
     losses = []
     for model in map(trained.digits, range(3)):
-        network = rate_network(prepare(*read_model(model.pipeline, model.train)))
+        network = compile_rate(prepare(*read_model(model.pipeline, model.train)))
         results = [classify(network, model.test, model.test_classes, bits=n) for n in (16, 32, 128)]
         losses.append([result.float_accuracy - result.accuracy for result in results])
     assert (np.mean(losses, axis=0) <= [0.01, 0.01, 0.005]).all()
@@ -72,7 +73,7 @@ def test_long_streams_reach_the_rounded_model_whatever_the_features_ranges(sizes
     rows = (rng.normal(size=(200, sizes[0])) + shift) * scale
     (weights, biases), *rest = random_layers(sizes, seed)
     layers = [(weights / scale[:, np.newaxis], biases - shift @ weights), *rest]
-    network = rate_network(
+    network = compile_rate(
         prepare(*read_model(layers, rows), classes=range(max(sizes[-1], 2)), anyway=True)
     )
     result = classify(network, rows, bits=1 << 16)
@@ -158,7 +159,7 @@ def test_one_long_run_gives_the_counts_of_each_shorter_one(name, parameters):
 
 def test_the_default_length_is_the_first_that_holds():
     calibration = compile_network(FIXTURES / "exported" / "keras-softmax.onnx", ROWS, SPECIES)
-    keeps = [figures.keeps for figures in calibration.trials.values()]
+    keeps = [figures.passes for figures in calibration.trials.values()]
     first = next(k for k in range(len(keeps)) if keeps[k] and keeps[k + 1])
     assert first > 0
     assert (calibration.network.bits, calibration.warning) == (
@@ -172,13 +173,13 @@ def test_the_layer_that_loses_the_answers_is_named(broken):
     rows = np.random.default_rng(0).normal(size=(300, 4))
     model, samples = read_model(random_layers([4, 6, 6, 3], seed=2), rows)
     job = prepare(model, samples, classes=range(3))
-    network = rate_network(job)
+    network = compile_rate(job)
     layers = list(network.quantised.layers)
     layers[broken] = replace(
         layers[broken], weights=layers[broken].weights[::-1], coarse=layers[broken].coarse[::-1]
     )
     network = replace(network, quantised=replace(network.quantised, layers=layers))
-    warning = calibrate(network, job.gates, samples, [256, 512]).warning
+    warning = calibrate(network, job.criteria, samples, [256, 512]).warning
     assert "no stream length up to 512 bits" in warning
     assert warning.endswith(f"lost in layer {broken + 1}")
 

@@ -22,7 +22,6 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from bitneuron.networks.passes.decisions import as_classifier
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.readers.onnx_node import OnnxNode
 from bitneuron.support.errors import BitneuronError
@@ -35,7 +34,7 @@ EXPECTED = json.loads((EXPORTED / "expected.json").read_text())
 def predictions(source, data=ROWS):
     model, samples = read_model(source, data)
     return [
-        (model.labels or "012")[k] for k in as_classifier(model).graph(samples.rows).argmax(axis=1)
+        (model.labels or "012")[k] for k in model.as_classifier().graph(samples.rows).argmax(axis=1)
     ]
 
 

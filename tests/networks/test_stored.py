@@ -7,14 +7,16 @@ import numpy as np
 import pandas
 import pytest
 
+from bitneuron.networks.backends import BACKENDS
 from bitneuron.networks.classify import batches_for
-from bitneuron.networks.stored import ARCHITECTURES, NETWORK_VERSION, load_network, save_network
+from bitneuron.networks.stored import NETWORK_VERSION, load_network, save_network
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from tests.networks.iris import FIXTURES
 
 RECORDED = json.loads((FIXTURES / "network-counts.json").read_text())
+CURRENT = [f"{name}-network-v{NETWORK_VERSION}" for name in BACKENDS]
 JUNK = [None, -1, 3, 10**30, 0.5, float("nan"), "x", [], [[1], 2], {}]
 
 
@@ -24,7 +26,7 @@ def rows_for(network, name):
 
 
 def test_every_architecture_has_a_fixture_of_this_version():
-    assert {f"{name}-network-v{NETWORK_VERSION}" for name in ARCHITECTURES} <= RECORDED.keys()
+    assert set(CURRENT) <= RECORDED.keys()
 
 
 @pytest.mark.parametrize("name", RECORDED)
@@ -50,7 +52,7 @@ def places(value, path=()):
         yield from places(value[key], (*path, key))
 
 
-@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize("name", ["rate-network-v1", "rate-network-v2", *CURRENT])
 def test_a_damaged_file_is_refused_or_harmless(name, tmp_path):
     chooser = random.Random(0)
     text = (FIXTURES / f"{name}.json").read_text()

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import bitneuron
 from bitneuron import BitneuronError, classify, compile_network, load_design
-from bitneuron.networks.compiler import prepare, rate_network
+from bitneuron.networks.backends.rate.compiler import compile_rate
+from bitneuron.networks.compiler import prepare
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.samples import Samples
 from bitneuron.networks.graph.functions import SIGMOID
@@ -61,7 +62,7 @@ def test_the_host_applies_a_last_sigmoid():
     layers, rows = random_layers([4, 6, 3]), np.random.default_rng(0).normal(size=(200, 4))
     body = Graph.perceptron([Dense(*layer) for layer in layers])
     graph = Graph.chained(body.input, [*body.layers, Activation(SIGMOID)])
-    network = rate_network(prepare(Model(graph, Encoding.plain(4), False), Samples(rows)))
+    network = compile_rate(prepare(Model(graph, Encoding.plain(4), False), Samples(rows)))
     assert len(network.quantised.layers) == 2
     assert_near(bitneuron.run(network, rows, bits=8192), 1 / (1 + np.exp(-evaluated(layers, rows))))
 

@@ -4,7 +4,7 @@ from itertools import chain
 from typing import Unpack
 
 from bitneuron.api.runners import open_runner
-from bitneuron.networks import doubts
+from bitneuron.networks.acceptance import checks
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classify import Classification, batches_for, run_network
 from bitneuron.networks.data.samples import Data, Label
@@ -44,5 +44,5 @@ def classify(
     batches = chain([next(batches)], batches)  # A bad table is refused before a port is opened.
     with open_runner(found.rig(), on, title=found.full_title) as runner:
         result = run_network(found, runner, batches, bits=bits, seed=seed, progress=progress)
-    doubts.settled(result.doubt, anyway=anyway)
+    checks.raise_unless_forced(result.doubt, anyway=anyway)
     return result

@@ -8,11 +8,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from bitneuron.boards.board import Board, find_board
+from bitneuron.networks.acceptance.ranges import Ranges
+from bitneuron.networks.board_fit import BoardFit
 from bitneuron.networks.calibration import LENGTHS, Calibration, calibrate
-from bitneuron.networks.compiler import network_for, prepare
-from bitneuron.networks.data.ranges import Ranges
+from bitneuron.networks.compiler import build_network, prepare
 from bitneuron.networks.data.samples import Data, Label
-from bitneuron.networks.fit import Fit
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import save_network
 from bitneuron.support.defaults import DEFAULT_SEED
@@ -64,16 +64,25 @@ def compile_network(
 
         require_writable(output, inputs=side_files(model))
     found, samples = read_model(model, DataSource(data, **reading), label)
-    job = prepare(found, samples, classes=classes, ranges=ranges, anyway=anyway)
-    network = network_for(job, chosen, architecture, bits, progress)
+    job = prepare(
+        found,
+        samples,
+        classes=classes,
+        ranges=ranges,
+        anyway=anyway,
+        board=chosen,
+        bits=bits,
+        progress=progress,
+    )
+    network = build_network(job, architecture)
     lengths = LENGTHS if bits is None else [bits]
-    calibration = calibrate(network, job.gates, samples, lengths, seed=seed, progress=progress)
-    fits = Fit.of(calibration.network, chosen)
-    if chosen and fits[0].lack:
+    calibration = calibrate(network, job.criteria, samples, lengths, seed=seed, progress=progress)
+    fits = BoardFit.of(calibration.network, chosen)
+    if chosen and fits[0].shortage:
         raise BitneuronError(
             f"the network does not fit {chosen.name}: with streams of "
-            f"{calibration.network.bits:,} bits it would take {fits[0].lack}"
+            f"{calibration.network.bits:,} bits it would take {fits[0].shortage}"
         )
     if output is not None:
         save_network(calibration.network, output)
-    return replace(calibration, doubt=job.doubt, fits=fits)
+    return replace(calibration, doubt=job.warning, fits=fits)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from bitneuron.networks import doubts
+from bitneuron.networks.acceptance import checks
+from bitneuron.networks.acceptance.classes import checked_class_names
+from bitneuron.networks.acceptance.criteria import criteria_for
+from bitneuron.networks.acceptance.ranges import Ranges
 from bitneuron.networks.calibration import Calibration, calibrate
-from bitneuron.networks.classes import given_names
-from bitneuron.networks.data.gates import Gates
-from bitneuron.networks.data.ranges import Ranges
 from bitneuron.networks.data.samples import Data, Label, read_samples
 from bitneuron.networks.stored import save_network
 from bitneuron.networks.training import STEPS, fit
@@ -43,12 +43,12 @@ def train(
     """
     require_writable(output, inputs=[data])
     samples = read_samples(DataSource(data, **reading), label)
-    labels = samples.distinct_labels() if classes is None else given_names(classes)
+    labels = samples.distinct_labels() if classes is None else checked_class_names(classes)
     if (truth := samples.classes(labels)) is None:
         raise BitneuronError("training needs labels")
-    doubt = doubts.settled(
-        doubts.too_few(samples.rows),
-        doubts.strange_labels(doubts.first_unknown(samples, truth), truth, labels),
+    doubt = checks.raise_unless_forced(
+        checks.check_row_count(samples.rows),
+        checks.check_labels(samples, labels),
         anyway=anyway,
     )
     network = fit(
@@ -61,10 +61,10 @@ def train(
         seed=seed,
         progress=progress,
     )
-    unlearnt = doubts.unlearnt(network.answers(samples.rows), truth, labels)
-    doubt = doubts.settled(doubt, unlearnt, anyway=anyway)
-    gates = Gates.of(network.reference, samples.rows, network.features, truth)
-    calibration = calibrate(network, gates, samples, seed=seed, progress=progress)
+    unlearnt = checks.check_training(network.answers(samples.rows), truth, labels)
+    doubt = checks.raise_unless_forced(doubt, unlearnt, anyway=anyway)
+    criteria = criteria_for(network.reference, samples.rows, network.features, truth)
+    calibration = calibrate(network, criteria, samples, seed=seed, progress=progress)
     if output is not None:
         save_network(calibration.network, output)
     return replace(calibration, doubt=doubt)

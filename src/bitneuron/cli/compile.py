@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from bitneuron.cli import options
+from bitneuron.networks.backends import COMPILED_ARCHITECTURES
 from bitneuron.support.text import listed, shown
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--board", help="the board that the network is sized for, and must fit")
     parser.add_argument(
         "--architecture",
-        choices=["rate", "folded"],
+        choices=COMPILED_ARCHITECTURES,
         help="rate has logic for each weight, and folded keeps the weights in RAM "
         "(default: rate if the model has only dense layers and fits, or else folded)",
     )
@@ -76,11 +77,11 @@ def warn(*warnings: str | None) -> None:
 
 def _size(calibration: Calibration) -> list[str]:
     network, fitting = calibration.network, calibration.fitting
-    kind = "Unrolled"
-    if network.architecture == "folded":
-        kind = "Folded onto {taps} by {lanes} stream multipliers".format(**network.parameters)
     names = ", ".join(fit.board.name for fit in fitting)
-    return [f"{kind}: {(fitting or calibration.fits)[0]}", f"It fits {names or 'no board'}"]
+    return [
+        f"{network.description}: {(fitting or calibration.fits)[0]}",
+        f"It fits {names or 'no board'}",
+    ]
 
 
 def make(job: Callable[..., Calibration], args: argparse.Namespace, **more: Any) -> int:

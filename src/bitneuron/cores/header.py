@@ -66,9 +66,9 @@ def _remark(design: Design) -> str:
         return ""
     if design.labels:
         return ". Only the differences between scores have a meaning."
-    if design.scale is None or design.scale.ending == X:
+    if design.scale is None or design.scale.activation == X:
         return ""
-    return f". The model's output is {_spelt(design.scale.ending)}, which is left to you."
+    return f". The model's output is {_spelt(design.scale.activation)}, which is left to you."
 
 
 def _spelt(function: Function | float) -> str:

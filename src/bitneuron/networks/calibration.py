@@ -6,16 +6,11 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
-from bitneuron.hdl.rigs.network import RateLayer
+from bitneuron.networks.acceptance.criteria import Criteria, Evaluation
 from bitneuron.networks.backends.network import Network
-from bitneuron.networks.backends.rate import RateNetwork
+from bitneuron.networks.board_fit import BoardFit
 from bitneuron.networks.classify import Classification
-from bitneuron.networks.data.gates import Figures, Gates
 from bitneuron.networks.data.samples import Samples
-from bitneuron.networks.fit import Fit
-from bitneuron.networks.passes.unroll import as_chain
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 from bitneuron.sim.fast.runner import start_run
 from bitneuron.support.aliases import Floats, Integers
@@ -29,8 +24,8 @@ SHOWN = 4
 _HEADINGS = {
     "accuracy": "accuracy",
     "agreement": "agreement",
-    "blend_agreement": "on blends",
-    "border_agreement": "worst border",
+    "blend_agreement": "interpolated",
+    "border_agreement": "worst boundary",
     "typical_error": "typical error",
     "worst_error": "worst error",
 }
@@ -47,18 +42,18 @@ class Calibration:
     """
 
     network: Network
-    trials: dict[int, Figures]
+    trials: dict[int, Evaluation]
     rows: int
     checked: Classification | None
     saturating: dict[str, int]
     warning: str | None = None
     doubt: str | None = None
-    fits: Sequence[Fit] = ()
+    fits: Sequence[BoardFit] = ()
 
     @property
-    def fitting(self) -> list[Fit]:
+    def fitting(self) -> list[BoardFit]:
         """Those of `fits` for which there is room."""
-        return [fit for fit in self.fits if not fit.lack]
+        return [fit for fit in self.fits if not fit.shortage]
 
     @property
     def saturated(self) -> int:
@@ -67,7 +62,7 @@ class Calibration:
 
     def table(self) -> TextTable:
         """The trials, for people."""
-        shares = self.trials[self.network.bits].shares
+        shares = self.trials[self.network.bits].metrics
         caption = f"The RTL against the float model, on {self.rows:,} calibration rows"
         if shares.get("float_accuracy") is not None:
             caption += f" (float accuracy {percent(shares['float_accuracy'])})"
@@ -75,7 +70,7 @@ class Calibration:
         rows = [
             [
                 f"{bits:,}",
-                *(percent(figures.shares[name]) for name in shown),
+                *(percent(figures.metrics[name]) for name in shown),
                 "<- default" * (bits == self.network.bits),
             ]
             for bits, figures in self.trials.items()
@@ -90,7 +85,6 @@ class Calibration:
             "estimate": next((fit.as_json() for fit in (*self.fitting, *self.fits)), None),
             "boards": [fit.board.name for fit in self.fitting],
             "bits": self.network.bits,
-            "labels": self.network.labels,
             "classes": self.network.labels,
             "by_class": self.checked and self.checked.by_class(),
             "saturated": self.saturated,
@@ -98,7 +92,7 @@ class Calibration:
             "warning": self.warning,
             "doubt": self.doubt,
             "features": self.network.features.names,
-            "lengths": [{"bits": bits, **figures.shares} for bits, figures in self.trials.items()],
+            "lengths": [{"bits": bits, **figures.metrics} for bits, figures in self.trials.items()],
         }
 
 
@@ -127,42 +121,45 @@ def counts_at(
 
 def calibrate(
     network: Network,
-    gates: Gates,
+    criteria: Criteria,
     samples: Samples,
     lengths: Sequence[int] = LENGTHS,
     *,
     seed: int = DEFAULT_SEED,
     progress: Progress = quiet,
 ) -> Calibration:
-    """`network` at the first of `lengths` where its RTL passes the `gates`, or else at the best.
+    """`network` at the first of `lengths` where its RTL passes the `criteria`, or else at the best.
 
     The next length must pass too, if there is one, so that a lucky one is not taken.
     """
     counts, trials, good = {}, {}, None
     lengths = [network.bits] if network.fixed_length else lengths
     for bits, found in zip(
-        lengths, counts_at(network, gates.rows, lengths, seed, progress), strict=True
+        lengths, counts_at(network, criteria.test_points, lengths, seed, progress), strict=True
     ):
-        counts[bits], trials[bits] = found, gates.judge(network.decode({"counts": found}, bits))
-        keeps = [figures.keeps for figures in trials.values()]
+        counts[bits], trials[bits] = (
+            found,
+            criteria.evaluate(network.decode({"counts": found}, bits)),
+        )
+        keeps = [figures.passes for figures in trials.values()]
         good = next((n for k, n in enumerate(trials) if all(keeps[k : k + 2])), None)
         if good and good < bits and len(trials) >= SHOWN:
             break
-    best, warning = good or min(trials, key=lambda n: trials[n].strain), None
-    if not (good or trials[best].tolerable):
+    best, warning = good or min(trials, key=lambda n: trials[n].error_ratio), None
+    if not (good or trials[best].passes_relaxed):
         figures = ", ".join(
             f"{_HEADINGS[name]} {percent(share)}"
-            for name, share in trials[best].shares.items()
+            for name, share in trials[best].metrics.items()
             if name in _HEADINGS and share is not None
         )
         warning = (
             f"no stream length up to {bits:,} bits keeps the float model's answers: "
             f"the best, {best:,}, has {figures}"
         )
-        if isinstance(network, RateNetwork):
-            warning += f", and most is lost in {_weakest_stage(network, gates, bits, progress)}"
+        if layer := network.lossiest_layer(criteria, bits, progress):
+            warning += f", and most is lost in {layer}"
 
-    features, rows, checked = network.features, samples.rows[gates.chosen], None
+    features, rows, checked = network.features, samples.rows[criteria.row_indices], None
     if network.labels:
         truth = samples.classes(network.labels)
         checked = Classification(
@@ -170,32 +167,8 @@ def calibrate(
             bits=best,
             counts=counts[best][: len(rows)],
             expected=network.answers(rows),
-            truth=None if truth is None else truth[gates.chosen],
-            saturating=features.named(features.beyond(rows)),
+            truth=None if truth is None else truth[criteria.row_indices],
+            saturating=features.by_name(features.out_of_range_counts(rows)),
         )
-    saturating = features.named(features.beyond(samples.rows))
+    saturating = features.by_name(features.out_of_range_counts(samples.rows))
     return Calibration(replace(network, bits=best), trials, len(rows), checked, saturating, warning)
-
-
-def _weakest_stage(network: RateNetwork, gates: Gates, bits: int, progress: Progress) -> str:
-    """Run ever more layers in RTL and the rest in float, and see where the loss grows most."""
-    model, ending = as_chain(network.model, gates, classifier=bool(network.labels))
-    assert model is not None
-    quantised, scores = network.quantised, [network.model(network.features.rounded(gates.rows))]
-
-    def counts(layers: list[RateLayer]) -> Integers:
-        cut = replace(network, quantised=replace(quantised, layers=layers))
-        return next(counts_at(cut, gates.rows, [bits], DEFAULT_SEED, progress))
-
-    for depth, (floors, scales) in enumerate(
-        zip(quantised.floors, quantised.scales, strict=True), 1
-    ):
-        # A last layer of plain wires counts how often each neuron before it fires.
-        wires = np.eye(len(floors), dtype=int) << quantised.precision
-        fired = counts([*quantised.layers[:depth], RateLayer(wires.tolist(), [0] * len(wires), [])])
-        scores.append(ending(model(floors + fired / bits * scales, 2 * depth)))
-    scores.append(network.decode({"counts": counts(quantised.layers)}, bits))
-    losses = np.diff([0, *(gates.judge(each).strain for each in scores)])
-    if worst := int(losses.argmax()):
-        return model.title(2 * (worst - 1))
-    return f"rounding the inputs of layer 1 to {network.features.width} bits within their ranges"

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.networks import doubts
+from bitneuron.networks.acceptance import checks
 from bitneuron.networks.backends.network import Network
-from bitneuron.networks.data.features import confusion, in_chunks
+from bitneuron.networks.data.features import confusion_matrix, in_chunks
 from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
 from bitneuron.sim.runners.runner import Runner
 from bitneuron.support.aliases import Floats, Integers
@@ -81,12 +81,12 @@ class Classification:
 
         If the truth is known: also its `true` rows, and how many of them each gets right.
         """
-        met = confusion(self.expected, self.classes, len(self.labels))
+        met = confusion_matrix(self.expected, self.classes, len(self.labels))
         floats, ours, both = met.sum(axis=1), met.sum(axis=0), np.diag(met)
         columns = {"float": floats, "rtl": ours, "gained": ours - both, "lost": floats - both}
         if self.truth is not None:
             for name, found in (("float_right", self.expected), ("rtl_right", self.classes)):
-                met = confusion(self.truth, found, len(self.labels))
+                met = confusion_matrix(self.truth, found, len(self.labels))
                 columns |= {"true": met.sum(axis=1), name: np.diag(met)}
         return {
             label: {name: int(column[k]) for name, column in columns.items()}
@@ -119,19 +119,19 @@ def batches_for(
     return read_batches(data, label, network.columns, ignore=network.label_column, whole=whole)
 
 
-def range_doubt(network: Network, rows: Floats) -> str | None:
+def check_ranges(network: Network, rows: Floats) -> str | None:
     """Why `rows` are too far out of range to be run, if they are."""
     features = network.features
-    if not (beyond := features.beyond(rows)).any():
+    if not (beyond := features.out_of_range_counts(rows)).any():
         return None
-    if doubt := doubts.out_of_range(features, beyond, len(rows)):
+    if doubt := checks.check_input_ranges(features, beyond, len(rows)):
         return doubt
     with np.errstate(all="ignore"):
         exact, clipped = (network.reference(x) for x in (rows, features.clipped(rows)))
     if not network.labels:
-        return doubts.distorted(features, beyond, exact, clipped)
-    moves = confusion(exact.argmax(axis=1), clipped.argmax(axis=1), len(network.labels))
-    return doubts.misled(features, beyond, moves)
+        return checks.check_clipped_values(features, beyond, exact, clipped)
+    moves = confusion_matrix(exact.argmax(axis=1), clipped.argmax(axis=1), len(network.labels))
+    return checks.check_clipped_classes(features, beyond, moves)
 
 
 def run_network(
@@ -157,16 +157,16 @@ def run_network(
             counts.append(part.astype(np.min_scalar_type(-int(part.max()) - 1)))
 
     for batch in [samples] if isinstance(samples, Samples) else samples:
-        answers, saturated = network.answers(batch.rows), features.saturated(batch.rows)
+        answers, saturated = network.answers(batch.rows), features.out_of_range(batch.rows)
         clipped, some = answers.copy(), saturated.any(axis=1)
         if some.any():
             clipped[some] = network.answers(features.clipped(batch.rows[some]))
         beyond += saturated.sum(axis=0)
-        moves += confusion(answers, clipped, classes)
+        moves += confusion_matrix(answers, clipped, classes)
         expected.append(answers.astype(index))
         if (truth := batch.classes(network.labels)) is not None:
             truths.append(truth.astype(index))
-            stranger = stranger or doubts.first_unknown(batch, truth)
+            stranger = stranger or batch.unknown_label(network.labels)
         # A batch of wide rows is too short to fill the simulator's lanes on every core.
         waiting = np.concatenate([waiting, batch.rows])
         ready, waiting = np.split(waiting, [len(waiting) // _ROWS_AT_ONCE * _ROWS_AT_ONCE])
@@ -180,12 +180,15 @@ def run_network(
         counts=np.concatenate(counts, dtype=kind),
         expected=np.concatenate(expected, dtype=kind),
         truth=np.concatenate(truths, dtype=kind) if truths else None,
-        saturating=features.named(beyond),
+        saturating=features.by_name(beyond),
         misled=int(moves.sum() - np.trace(moves)),
     )
     doubt = (
-        doubts.strange_labels(stranger, result.truth, network.labels)
-        or doubts.out_of_range(features, beyond, len(result.counts))
-        or doubts.misled(features, beyond, moves)
+        checks.check_unknown_labels(np.concatenate(truths), network.labels, stranger)
+        if stranger
+        else None
+    ) or (
+        checks.check_input_ranges(features, beyond, len(result.counts))
+        or checks.check_clipped_classes(features, beyond, moves)
     )
     return replace(result, doubt=doubt)

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import msgspec
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH
+from bitneuron.networks.backends import BACKENDS
 from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import MAX_FEATURES, Features
@@ -20,13 +20,7 @@ from bitneuron.support.schema import checking, from_fields, require, to_fields
 from bitneuron.support.text import shown
 
 NETWORK_FORMAT = "bitneuron-network"
-NETWORK_VERSION = 2
-ARCHITECTURES = {
-    "rate": "bitneuron.networks.backends.rate:RateNetwork",
-    "counter": "bitneuron.networks.backends.counter:CounterNetwork",
-    "folded": "bitneuron.networks.folded.network:FoldedNetwork",
-}
-"""The subclass of `Network` for each value of the field `architecture`."""
+NETWORK_VERSION = 3
 
 
 class _Shared(msgspec.Struct):
@@ -70,10 +64,12 @@ def from_document(path: Path, document: Mapping[str, Any]) -> Network:
     with checking(path):
         if document["version"] == 1:
             document = _from_version_1(document)
+        if document["version"] <= 2:
+            document = _from_version_2(document)
         shared = msgspec.structs.asdict(from_fields(document, _Shared))
-        if (architecture := shared.pop("architecture")) not in ARCHITECTURES:
+        if (architecture := shared.pop("architecture")) not in BACKENDS:
             raise BitneuronError(f"{path} has the unknown architecture {shown(architecture)}")
-        kind = resolve_name(ARCHITECTURES[architecture])
+        kind = BACKENDS[architecture].network_class()
         return kind.from_stored(from_fields(document, kind.Stored), **shared, stem=path.stem)
 
 
@@ -88,3 +84,23 @@ def _from_version_1(document: Mapping[str, Any]) -> Mapping[str, Any]:
     layers = from_fields(document, _RateVersion1).model
     require(layers[0].weights.ndim == 2, "model[0].weights", "a row for each input")
     return {**document, "model": to_fields(Graph.perceptron(layers))}
+
+
+def _from_version_2(document: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Version 2 has other names for four fields."""
+    document = dict(document)
+    document["scale"] = _renamed(document.get("scale"), ending="activation")
+    if "layers" in document:
+        document["layers"] = _renamed(document["layers"], rooms="limits", debts="offsets")
+    if isinstance(folded := document.get("stages"), dict):
+        document["stages"] = folded | {"stages": _renamed(folded.get("stages"), gains="shifts")}
+    return document
+
+
+def _renamed(value: Any, **new_names: str) -> Any:
+    """An object, or a list of them, with keys renamed. Anything else is left to the schema."""
+    if isinstance(value, list):
+        return [_renamed(each, **new_names) for each in value]
+    if isinstance(value, dict):
+        return {new_names.get(key, key): field for key, field in value.items()}
+    return value

@@ -11,8 +11,8 @@ from bitneuron.hdl.counter_layer import MAX_SLOTS
 from bitneuron.hdl.delay import MAX_DELAY
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.counter_network import MAX_COUNTER_LAYERS, longest_delay, slot_inputs
+from bitneuron.networks.acceptance.ranges import Ranges, calibrate_ranges
 from bitneuron.networks.backends.counter import LEVELS, CounterNetwork, layer_laws
-from bitneuron.networks.data.ranges import Ranges, calibrated_features
 from bitneuron.networks.data.samples import Samples
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats, Integers
@@ -100,7 +100,7 @@ def fit(
         raise BitneuronError(f"no row has the label {shown(labels[int(sizes.argmin())])}")
 
     rng = np.random.default_rng(point_seed(seed, "training"))
-    features = calibrated_features(
+    features = calibrate_ranges(
         samples.rows, samples.names, width=WIDTH, given=ranges, headroom=_HEADROOM
     )
     checked = np.concatenate([rng.permutation(own)[: _CHECKED // len(labels)] for own in members])

@@ -46,7 +46,7 @@ def twin_of(design: Design) -> BinaryTwin | None:
         return design.twin()
     if not isinstance(design, Network) or not isinstance(m := getattr(design, "model", 0), Graph):
         return None
-    body, ending = m.without_ending()
+    body, ending = m.split_last_activation()
     if not body.chain:
         return None
 

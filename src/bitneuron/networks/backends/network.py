@@ -11,24 +11,26 @@ from numpy.typing import ArrayLike
 
 from bitneuron.designs.design import FIXED, Design, Quantity
 from bitneuron.hdl.integrator import LENGTH_WIDTH
+from bitneuron.networks.acceptance import checks
+from bitneuron.networks.acceptance.criteria import Criteria
 from bitneuron.networks.data.encoding import Encoding
-from bitneuron.networks.data.features import Features, answers_of
+from bitneuron.networks.data.features import Features, predicted_classes
 from bitneuron.networks.data.samples import Data, Label
-from bitneuron.networks.doubts import first_unknown, settled, strange_labels
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.sim.runners.runner import Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
+from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require_array
 
 
 class Scale(msgspec.Struct, frozen=True, eq=False):
-    """Output k is `ending`(`offsets[k]` + `gains[k]` r), where r is its count for each bit."""
+    """Output k is `activation`(`offsets[k]` + `gains[k]` r), where r is its count for each bit."""
 
     offsets: Floats
     gains: Floats
-    ending: Function = X
+    activation: Function = X
 
     def __post_init__(self) -> None:
         require_array("offsets", self.offsets, [None])
@@ -36,7 +38,7 @@ class Scale(msgspec.Struct, frozen=True, eq=False):
 
     def __call__(self, rates: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return self.ending(self.offsets + self.gains * rates)
+            return self.activation(self.offsets + self.gains * rates)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,11 +49,13 @@ class Network(Design):
     other network has none. `scale` makes counts into the model's outputs; without one they are
     rates. `bits` is the default stream length, and `label_column` the heading that the labels had
     in the calibration data.
-    An architecture is a subclass, listed in `bitneuron.networks.stored.ARCHITECTURES`.
+    An architecture is a subclass, listed in `bitneuron.networks.backends.BACKENDS`.
     """
 
     name = "network"
     architecture: ClassVar[str]
+    Stored: ClassVar[type[msgspec.Struct]]
+    """The schema of the fields that this architecture adds to a stored network."""
     fixed_length: ClassVar[bool] = False
     """Whether `bits` was built in, so that no other length can be asked for."""
 
@@ -66,6 +70,11 @@ class Network(Design):
     @property
     def title(self) -> str:
         return self.stem
+
+    @property
+    def description(self) -> str:
+        """A few words on the hardware, which start the line of `compile` that gives its size."""
+        return self.architecture.capitalize()
 
     @property
     def columns(self) -> Encoding:
@@ -88,7 +97,7 @@ class Network(Design):
 
     @cached_property
     def gives(self) -> tuple[Quantity, ...]:
-        """The ranges are those before `scale.ending`, which only `decode` applies."""
+        """The ranges are those before `scale.activation`, which only `decode` applies."""
         scale = self.scale or Scale(np.zeros(len(self.labels)), np.ones(len(self.labels)))
         ends = np.c_[scale.offsets, scale.offsets + scale.gains].tolist()
         unnamed = [f"output[{k}]" for k in range(len(ends))] if len(ends) > 1 else ["output"]
@@ -112,15 +121,15 @@ class Network(Design):
         self.check_rows(samples.rows)
         truth = samples.classes(self.labels)
         assert truth is not None
-        settled(strange_labels(first_unknown(samples, truth), truth, self.labels), anyway=False)
+        checks.raise_unless_forced(checks.check_labels(samples, self.labels), anyway=False)
         return samples.rows, truth
 
     def check_rows(self, rows: Floats, *, anyway: bool = False) -> None:
-        from bitneuron.networks.classify import range_doubt
+        from bitneuron.networks.classify import check_ranges
 
         if not np.isfinite(rows).all():
             raise BitneuronError(f"{self.title} takes finite numbers only")
-        settled(range_doubt(self, rows), anyway=anyway)
+        checks.raise_unless_forced(check_ranges(self, rows), anyway=anyway)
 
     def require_length(self, bits: int) -> None:
         """Refuse a stream length that the rig would not heed."""
@@ -145,7 +154,11 @@ class Network(Design):
 
     def answers(self, rows: Floats) -> Integers:
         """The float model's class for each row."""
-        return answers_of(self.reference, rows)
+        return predicted_classes(self.reference, rows)
+
+    def lossiest_layer(self, criteria: Criteria, bits: int, progress: Progress) -> str | None:
+        """Where most accuracy is lost at this length, if the architecture can measure that."""
+        return None
 
     @abstractmethod
     def stored(self) -> Any:

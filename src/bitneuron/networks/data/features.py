@@ -21,13 +21,13 @@ def in_chunks(function: Callable[[Any], Any], rows: NDArray[Any], size: int = 20
     return np.concatenate([function(part) for part in np.split(rows, range(size, len(rows), size))])
 
 
-def answers_of(scores: Callable[[Floats], Floats], rows: Floats) -> Integers:
+def predicted_classes(scores: Callable[[Floats], Floats], rows: Floats) -> Integers:
     """For each of `rows`, the class with the highest of its `scores`."""
     with np.errstate(all="ignore"):
         return in_chunks(lambda part: scores(part).argmax(axis=1), rows)
 
 
-def confusion(first: Integers, second: Integers, classes: int) -> Integers:
+def confusion_matrix(first: Integers, second: Integers, classes: int) -> Integers:
     """How many rows are of each class in `first`, down, and of each in `second`, across.
 
     Rows of the unknown class -1 in `first` are left out.
@@ -75,16 +75,16 @@ class Features:
         """The values that the codes of `rows` stand for."""
         return self.low + self.codes(rows) * self.resolution
 
-    def saturated(self, rows: Floats) -> NDArray[np.bool_]:
+    def out_of_range(self, rows: Floats) -> NDArray[np.bool_]:
         """Which values lie beyond their range, by more than a file's rounding would explain."""
         slack = 1e-6 * (self.high - self.low)
         return (rows < self.low - slack) | (rows > self.high + slack)
 
-    def beyond(self, rows: Floats) -> Integers:
-        """How many of each feature's values are `saturated`."""
-        return in_chunks(lambda part: [self.saturated(part).sum(axis=0)], rows).sum(axis=0)
+    def out_of_range_counts(self, rows: Floats) -> Integers:
+        """How many of each feature's values are out of range."""
+        return in_chunks(lambda part: [self.out_of_range(part).sum(axis=0)], rows).sum(axis=0)
 
-    def named(self, counts: Integers) -> dict[str, int]:
+    def by_name(self, counts: Integers) -> dict[str, int]:
         """The `counts` that are not 0, highest first, by each feature's heading or number."""
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         return {self.names[k] if self.names else str(k + 1): int(counts[k]) for k in order}

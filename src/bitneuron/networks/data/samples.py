@@ -45,6 +45,13 @@ class Samples:
         index = {text: exact.get(text, loose.get(_loose(text), -1)) for text in set(self.labels)}
         return np.fromiter(map(index.__getitem__, self.labels), np.int64, len(self.labels))
 
+    def unknown_label(self, labels: Sequence[str]) -> str | None:
+        """The first of the rows' labels that is none of `labels`."""
+        classes = self.classes(labels)
+        if self.labels is None or classes is None or classes.min() >= 0:
+            return None
+        return self.labels[int(classes.argmin())]
+
     def distinct_labels(self) -> tuple[str, ...]:
         """The labels in order: by value if all are numbers, else as text.
 

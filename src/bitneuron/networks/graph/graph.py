@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from bitneuron.networks.data.features import MAX_FEATURES
 from bitneuron.networks.graph.functions import RELU, Function, X
-from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer, MaxPool, Shape
+from bitneuron.networks.graph.layers import Activation, AnyLayer, Dense, Layer, Lowering, Shape
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, ParameterError
 
@@ -37,7 +37,7 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
     """
 
     input: Shape
-    layers: tuple[Dense | Conv | MaxPool | Add | Activation, ...]
+    layers: tuple[AnyLayer, ...]
 
     def __post_init__(self) -> None:
         require_limit(prod(self.shapes[0]), MAX_FEATURES, "features")
@@ -98,31 +98,30 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
             "it: if the features have limits, give them with --range"
         )
 
-    def without_ending(self) -> tuple[Graph, Function]:
+    def split_last_activation(self) -> tuple[Graph, Function]:
         """The graph less its last activations, and their function, which a host may apply."""
-        layers, ending = list(self.layers), X
+        layers, function = list(self.layers), X
         while layers and isinstance(last := layers[-1], Activation):
             if last.inputs != (len(layers) - 1,):
                 break
-            layers, ending = layers[:-1], ending.after(last.function)
-        return Graph(self.input, tuple(layers)), ending
+            layers, function = layers[:-1], function.after(last.function)
+        return Graph(self.input, tuple(layers)), function
 
     def checked(self) -> Self:
         """This graph, if its weights are finite and it is within the limits."""
         weights = products = layers = 0
         values = sum(map(prod, self.shapes))
-        for k, (layer, shape) in enumerate(zip(self.layers, self.shapes[1:], strict=True)):
-            if isinstance(layer, Dense | Conv):
-                if not (np.isfinite(layer.weights).all() and np.isfinite(layer.biases).all()):
-                    raise ParameterError(f"{self.title(k)} has NaN or infinite weights")
-                require_limit(shape[0], MAX_FEATURES, "neurons in one layer")
-                weights, layers = weights + layer.weights.size, layers + 1
-                products += layer.weights.size * prod(shape[1:])
-            elif isinstance(layer, MaxPool):
-                products += prod(layer.window.size) * prod(shape)
-            if isinstance(layer, Conv | MaxPool):
-                read = self.shapes[layer.inputs[0]]
-                values += read[0] * prod(layer.window.padded(*read[1:])) - prod(read)
+        for k, layer in enumerate(self.layers):
+            if not layer.is_finite:
+                raise ParameterError(f"{self.title(k)} has NaN or infinite weights")
+            written = self.shapes[k + 1]
+            workload = layer.workload(self.shapes[layer.inputs[0]], written)
+            if workload.weights:
+                require_limit(written[0], MAX_FEATURES, "neurons in one layer")
+                layers += 1
+            weights += workload.weights
+            products += workload.operations
+            values += workload.padding
         if not layers:
             raise ParameterError("the model has no layer with weights")
         require_limit(weights, MAX_WEIGHTS, "weights")
@@ -131,6 +130,14 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
         require_limit(values, MAX_VALUES, "activations a row")
         require_limit(products, MAX_PRODUCTS, "products a row")
         return self
+
+    def lower[Tensor](self, backend: Lowering[Tensor], features: Tensor) -> Tensor:
+        """Build every layer in `backend`, from its tensor of `features`. Returns the output."""
+        tensors = [features]
+        for index, layer in enumerate(self.layers):
+            backend.layer_index = index
+            tensors.append(layer.lower(backend, *(tensors[k] for k in layer.inputs)))
+        return tensors[-1]
 
     def batches(self, rows: Floats, first: int = 0) -> Iterator[dict[int, Floats]]:
         """Every tensor by its number, for a few rows at a time. `rows` are those of `first`."""

@@ -1,13 +1,17 @@
-"""The kinds of layer that a back end meets.
+"""The kinds of layer. Each knows its shape, its float meaning and how a back end builds it.
 
 A tensor is channel-first, (channels, height, width). A signal has a height of 1, and a vector is
 (n, 1, 1). A layer is called on a batch of them, with rows along a further first axis.
+
+A back end implements the four primitives of `Lowering`, and a layer's `lower` expresses the layer
+in those. So a new kind is a subclass of `Layer`, listed in `AnyLayer`, and a reader that makes it.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import product
 from math import prod
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,6 +22,47 @@ from bitneuron.support.aliases import Floats
 Positive = Annotated[int, msgspec.Meta(ge=1, le=1 << 20)]
 Natural = Annotated[int, msgspec.Meta(ge=0, le=1 << 20)]
 Shape = tuple[Positive, Positive, Positive]
+
+
+class Lowering[Tensor](ABC):
+    """The primitives that a back end builds. `Tensor` is its own handle for a layer's result.
+
+    One that it cannot build raises `ParameterError`.
+    """
+
+    layer_index = 0
+    """The index in its graph of the layer that is being lowered, for messages."""
+
+    @abstractmethod
+    def shape(self, tensor: Tensor) -> Shape:
+        """The shape in which the back end holds `tensor`."""
+
+    @abstractmethod
+    def convolve(self, conv: Conv, tensor: Tensor) -> Tensor:
+        """A convolution. A dense layer comes as one whose window covers the whole tensor."""
+
+    @abstractmethod
+    def activate(self, function: Function, tensor: Tensor) -> Tensor:
+        """`function` of each value."""
+
+    @abstractmethod
+    def max_pool(self, window: Window, tensor: Tensor) -> Tensor:
+        """Each channel's highest value in the window."""
+
+    @abstractmethod
+    def add(self, first: Tensor, second: Tensor) -> Tensor:
+        """The sum of two tensors of one shape."""
+
+
+class Workload(NamedTuple):
+    """What a layer counts towards the limits on a model's size.
+
+    `operations` are a row's products or comparisons, and `padding` the values added to its input.
+    """
+
+    weights: int = 0
+    operations: int = 0
+    padding: int = 0
 
 
 class Layer(msgspec.Struct, frozen=True, eq=False, kw_only=True, tag=str.lower, tag_field="kind"):
@@ -33,6 +78,20 @@ class Layer(msgspec.Struct, frozen=True, eq=False, kw_only=True, tag=str.lower, 
         """The shape that it gives. It raises ValueError for shapes that it cannot take."""
         (shape,) = shapes
         return shape
+
+    def workload(self, read: Shape, written: Shape) -> Workload:
+        """Its size, given the shapes of its first input and of its result."""
+        return Workload()
+
+    def lower[Tensor](self, backend: Lowering[Tensor], *tensors: Tensor) -> Tensor:
+        """Build it from the back end's primitives, on the back end's `tensors`."""
+        raise NotImplementedError
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether all its arrays, such as weights, are free of NaN and infinity."""
+        arrays = (x for x in msgspec.structs.astuple(self) if isinstance(x, np.ndarray))
+        return all(np.isfinite(array).all() for array in arrays)
 
 
 class Dense(Layer, frozen=True):
@@ -53,6 +112,15 @@ class Dense(Layer, frozen=True):
             )
         return (len(self.biases), 1, 1)
 
+    def workload(self, read: Shape, written: Shape) -> Workload:
+        return Workload(weights=self.weights.size, operations=self.weights.size)
+
+    def lower[Tensor](self, backend: Lowering[Tensor], *tensors: Tensor) -> Tensor:
+        shape = backend.shape(tensors[0])
+        kernels = self.weights.T.reshape(-1, *shape)
+        conv = Conv(kernels, self.biases, Window(shape[1:]), name=self.name)
+        return backend.convolve(conv, tensors[0])
+
 
 class Window(msgspec.Struct, frozen=True):
     """Slides over height and width. `padding` is (top, left, bottom, right)."""
@@ -67,14 +135,18 @@ class Window(msgspec.Struct, frozen=True):
         top, left, bottom, right = self.padding
         return top + height + bottom, left + width + right
 
+    def padding_size(self, shape: Shape) -> int:
+        """How many values the padding adds to a tensor."""
+        channels, height, width = shape
+        return channels * (prod(self.padded(height, width)) - height * width)
+
     def places(self, height: int, width: int) -> tuple[int, int]:
         """How many places it takes, down and across."""
-        room = (
-            self.padded(height, width) - np.multiply(self.dilation, np.subtract(self.size, 1)) - 1
-        )
-        if room.min() < 0:
+        extent = np.multiply(self.dilation, np.subtract(self.size, 1)) + 1
+        travel = self.padded(height, width) - extent
+        if travel.min() < 0:
             raise ValueError(f"its window is larger than its input of {height} by {width}")
-        down, across = (room // self.stride + 1).tolist()
+        down, across = (travel // self.stride + 1).tolist()
         return down, across
 
     def taps(self, x: Floats, fill: float) -> Iterator[Floats]:
@@ -115,6 +187,13 @@ class Conv(Layer, frozen=True):
             raise ValueError(f"weights of shape {self.weights.shape} do not fit its input")
         return (outputs, *self.window.places(height, width))
 
+    def workload(self, read: Shape, written: Shape) -> Workload:
+        products = self.weights.size * prod(written[1:])
+        return Workload(self.weights.size, products, self.window.padding_size(read))
+
+    def lower[Tensor](self, backend: Lowering[Tensor], *tensors: Tensor) -> Tensor:
+        return backend.convolve(self, tensors[0])
+
 
 class MaxPool(Layer, frozen=True):
     """Each channel's highest value in the window. The padding never wins."""
@@ -132,6 +211,13 @@ class MaxPool(Layer, frozen=True):
         channels, height, width = super().shape(*shapes)
         return (channels, *self.window.places(height, width))
 
+    def workload(self, read: Shape, written: Shape) -> Workload:
+        comparisons = prod(self.window.size) * prod(written)
+        return Workload(operations=comparisons, padding=self.window.padding_size(read))
+
+    def lower[Tensor](self, backend: Lowering[Tensor], *tensors: Tensor) -> Tensor:
+        return backend.max_pool(self.window, tensors[0])
+
 
 class Add(Layer, frozen=True):
     """The sum of two tensors of one shape."""
@@ -144,6 +230,9 @@ class Add(Layer, frozen=True):
             raise ValueError("it does not have two inputs of one shape")
         return shapes[0]
 
+    def lower[Tensor](self, backend: Lowering[Tensor], *tensors: Tensor) -> Tensor:
+        return backend.add(*tensors)
+
 
 class Activation(Layer, frozen=True):
     """`function` of each value."""
@@ -152,3 +241,10 @@ class Activation(Layer, frozen=True):
 
     def __call__(self, *tensors: Floats) -> Floats:
         return self.function(tensors[0])
+
+    def lower[Tensor](self, backend: Lowering[Tensor], *tensors: Tensor) -> Tensor:
+        return backend.activate(self.function, tensors[0])
+
+
+AnyLayer = Dense | Conv | MaxPool | Add | Activation
+"""Every kind that a back end meets, and that a stored network may hold."""

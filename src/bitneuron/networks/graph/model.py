@@ -1,9 +1,16 @@
 """A trained model: its graph, and what the graph's inputs and outputs mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 
 from bitneuron.networks.data.encoding import Encoding
-from bitneuron.networks.graph.graph import Graph
+from bitneuron.networks.graph.functions import SIGMOID
+from bitneuron.networks.graph.graph import Graph, require_limit
+from bitneuron.networks.graph.layers import Dense
+from bitneuron.networks.graph.simplify import fold_linear, order_features
+from bitneuron.support.errors import BitneuronError
 
 MAX_CLASSES = 1024
 
@@ -20,3 +27,45 @@ class Model:
     encoding: Encoding
     classifier: bool | None = None
     labels: tuple[str, ...] | None = None
+
+    def simplified(self) -> Self:
+        """A reader's model as a back end takes it: with no `Select`, and within the limits."""
+        graph, encoding = order_features(self.graph, self.encoding)
+        return replace(self, graph=fold_linear(graph).checked(), encoding=encoding)
+
+    def as_classifier(self) -> Self:
+        """With a score for each class and no last sigmoid. A single logit z becomes 0 and z."""
+        body, last_activation = self.graph.split_last_activation()
+        graph = body if last_activation == SIGMOID else self.graph
+        if graph.outputs == 1:
+            graph = thresholded(graph, sign=1, threshold=0)
+        require_limit(graph.outputs, MAX_CLASSES, "classes")
+        if self.labels and not graph.outputs == len(self.labels) == len(set(self.labels)):
+            raise BitneuronError(
+                f"the model has {graph.outputs} classes and {len(set(self.labels))} labels"
+            )
+        return replace(self, graph=graph.checked(), classifier=True)
+
+    def on_logits(self) -> Self:
+        """As a classifier, with no sigmoid where its two scores come from one probability.
+
+        sigmoid(z) > t is the same decision as z > log(t / (1 - t)).
+        """
+        model = self.as_classifier()
+        *earlier, last = model.graph.layers
+        body, activation = Graph(model.graph.input, tuple(earlier)).split_last_activation()
+        if not (activation == SIGMOID and isinstance(last, Dense) and last.weights.shape == (1, 2)):
+            return model
+        slope = np.diff(last.weights[0])[0]
+        probability = -np.diff(last.biases)[0] / (slope or np.inf)
+        if not 0 < probability < 1:
+            return model
+        logit = np.log(probability / (1 - probability))
+        return replace(model, graph=thresholded(body, np.sign(slope), logit))
+
+
+def thresholded(graph: Graph, sign: float, threshold: float) -> Graph:
+    """`graph`, whose one output is s, with the two scores 0 and `sign` (s - `threshold`)."""
+    signs = np.array([0, sign])
+    scores = Dense(signs[None], -signs * threshold, inputs=(len(graph),))
+    return fold_linear(Graph(graph.input, (*graph.layers, scores)))

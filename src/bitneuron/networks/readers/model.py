@@ -7,8 +7,7 @@ from typing import Any
 from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
 from bitneuron.networks.graph.functions import SIGMOID
 from bitneuron.networks.graph.model import Model
-from bitneuron.networks.passes.decisions import on_logits
-from bitneuron.networks.passes.quantisers import without_rounding
+from bitneuron.networks.graph.quantisers import without_rounding
 from bitneuron.networks.readers.arrays import read_arrays
 
 
@@ -20,11 +19,11 @@ def read_model(source: Any, data: Data, label: Label = None) -> tuple[Model, Sam
     model, samples = _read(source, data, label)
     graph = without_rounding(model.graph, samples.rows)
     model = replace(model, graph=graph, encoding=samples.encoding or model.encoding)
-    if model.classifier is None and model.graph.without_ending()[1] == SIGMOID:
+    if model.classifier is None and model.graph.split_last_activation()[1] == SIGMOID:
         # One sigmoid is the chance of a class, unless it was fitted to values between 0 and 1.
         one_class = model.graph.outputs == 1 and not any(map(_is_fraction, samples.labels or ()))
         model = replace(model, classifier=one_class)
-    return on_logits(model) if model.classifier else model, samples
+    return model.on_logits() if model.classifier else model, samples
 
 
 def _read(source: Any, data: Data, label: Label) -> tuple[Model, Samples]:

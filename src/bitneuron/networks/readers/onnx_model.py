@@ -15,9 +15,7 @@ from bitneuron.networks.data.encoding import Encoding, Feature
 from bitneuron.networks.data.features import MAX_FEATURES
 from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
 from bitneuron.networks.graph.graph import MAX_VALUES, require_limit
-from bitneuron.networks.graph.model import Model
-from bitneuron.networks.passes.decisions import thresholded
-from bitneuron.networks.passes.simplify import simplified
+from bitneuron.networks.graph.model import Model, thresholded
 from bitneuron.networks.readers import onnx_layers  # noqa: F401 (enters its handlers)
 from bitneuron.networks.readers.onnx_check import OnnxInput, check_decisions, check_values, evaluate
 from bitneuron.networks.readers.onnx_file import load, upgraded
@@ -46,7 +44,7 @@ def read_onnx(
         if node.domain not in _DOMAINS or node.op_type not in HANDLERS.keys() | _ON_CONSTANTS:
             raise BitneuronError(f"{node_title(node)} is not supported: no layer is of that kind")
     trace = _Trace(upgraded(proto))
-    model = simplified(trace.model)
+    model = trace.model.simplified()
     samples = read_samples(data, label, model.encoding, trace.inputs[0].shape[1:])
     names = [*trace.outputs, *trace.heads]
     rows, outputs = evaluate(trace.proto, trace.inputs, trace.tracer, model, samples.rows, names)

@@ -18,7 +18,7 @@ from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Dense
 from bitneuron.networks.graph.model import Model
-from bitneuron.networks.passes.simplify import folded
+from bitneuron.networks.graph.simplify import fold_linear
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 
@@ -50,7 +50,7 @@ def read_sklearn(estimator: Any, data: Data, label: Label) -> tuple[Model, Sampl
     for weights, biases, function in zip(mlp.coefs_, mlp.intercepts_, functions, strict=True):
         layers.append(Dense(weights.astype(float), biases.astype(float)))
         layers += [Activation(_FUNCTIONS[function])] if function in _FUNCTIONS else []
-    graph = folded(Graph.chained((len(encoding.features), 1, 1), layers)).checked()
+    graph = fold_linear(Graph.chained((len(encoding.features), 1, 1), layers)).checked()
     one_class = mlp.out_activation_ == "softmax" or mlp.n_outputs_ == 1
     if isinstance(mlp, MLPClassifier) and one_class:
         return Model(graph, encoding, True, tuple(map(label_text, mlp.classes_))), samples

@@ -25,7 +25,8 @@ from bitneuron.analyses.run import typical_rows
 from bitneuron.boards.board import find_board
 from bitneuron.circuits.circuit import circuit
 from bitneuron.designs.design import Design
-from bitneuron.networks.compiler import prepare, rate_network
+from bitneuron.networks.backends.rate.compiler import compile_rate
+from bitneuron.networks.compiler import prepare
 from bitneuron.networks.readers.model import read_model
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.cache import cached
@@ -83,7 +84,7 @@ def _digits(hidden: int, seed: int) -> tuple[Design, Trial, float]:
     mlp = MLPClassifier((hidden,), max_iter=300, learning_rate_init=0.003, random_state=state)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         pipeline = make_pipeline(MaxAbsScaler(), mlp).fit(train, known)
-    network = rate_network(prepare(*read_model(pipeline, train)))
+    network = compile_rate(prepare(*read_model(pipeline, train)))
     trial = Trial(test, np.eye(len(network.labels))[truth], seed, classifies=True)
     exact = 1 - float(pipeline.score(test, truth))
     return replace(network, stem=f"digits 64-{hidden}-10"), trial, exact

@@ -12,8 +12,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from bitneuron.networks.backends.rate import RateNetwork
-from bitneuron.networks.compiler import prepare, rate_network
+from bitneuron.networks.backends.rate.compiler import compile_rate
+from bitneuron.networks.backends.rate.network import RateNetwork
+from bitneuron.networks.compiler import prepare
 from bitneuron.networks.data.features import Features
 from bitneuron.networks.readers.model import read_model
 from bitneuron.sim.runners.runner import point_seed
@@ -69,4 +70,4 @@ def _trained(rows: Floats, classes: Integers, seed: int, training: dict[str, Any
         if tried[-1][0] >= TRAINED:
             break
     best = max(tried, key=lambda each: each[0])[1]
-    return rate_network(prepare(*read_model(best, rows), anyway=True))
+    return compile_rate(prepare(*read_model(best, rows), anyway=True))

@@ -7,7 +7,7 @@ from bitneuron.networks.graph.draft import Draft, rewritten
 from bitneuron.networks.graph.functions import Function, X, apply
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Layer
-from bitneuron.networks.passes.simplify import folded
+from bitneuron.networks.graph.simplify import fold_linear
 from bitneuron.support.aliases import Floats
 
 _MEASURED_ROWS = 4096
@@ -33,7 +33,7 @@ def without_rounding(graph: Graph, rows: Floats) -> Graph:
         function = _relaxed(layer.function, np.linspace(met.min(), met.max(), 257))
         return layer.inputs[0] if function == X else draft.add(replace(layer, function=function))
 
-    return folded(rewritten(graph, relax))
+    return fold_linear(rewritten(graph, relax))
 
 
 def _relaxed(function: Function, values: Floats) -> Function:

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION, USUAL_ARRAY
-from bitneuron.networks.data.features import Features
-from bitneuron.networks.folded.lowering import Operation, input_shape, lower
-from bitneuron.networks.folded.rounding import round_weights
-from bitneuron.networks.folded.stages import (
+from bitneuron.networks.backends.folded.lowering import Operation, input_shape, lower
+from bitneuron.networks.backends.folded.rounding import round_weights
+from bitneuron.networks.backends.folded.stages import (
     MAX_GAIN,
     Codes,
     Stage,
@@ -22,6 +21,7 @@ from bitneuron.networks.folded.stages import (
     interleaved,
     is_average,
 )
+from bitneuron.networks.data.features import Features
 from bitneuron.networks.graph.functions import RELU, Function
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.aliases import Floats, Integers
@@ -81,23 +81,32 @@ class Quantiser:
     ) -> None:
         self.features, self.classifier = features, classifier
         self.ops = lower(graph)
-        self.shapes = [input_shape(graph), *(graph.shapes[op.made] for op in self.ops)]
+        self.shapes = [input_shape(graph)]
+        for op in self.ops:
+            self.shapes.append(op.shape(self.shapes[op.sources[0]]))
         count = max(1, _VALUES // sum(map(prod, self.shapes)))
         self.rows = features.clipped(np.random.default_rng(0).permutation(usual)[:count])
-        made = [0, *(op.made for op in self.ops)]
-        batches = [[batch[k] for k in made] for batch in graph.batches(self.rows)]
-        self._floats = [
-            np.concatenate(parts).reshape(-1, *shape)
-            for parts, shape in zip(zip(*batches, strict=True), self.shapes, strict=True)
-        ]
-        self._spans: dict[int, Grid] = {}
-        for batch in graph.batches(features.clipped(np.concatenate([extreme, usual]))):
-            for k, tensor in batch.items():
-                low, high = tensor.min(axis=(0, 2, 3)), tensor.max(axis=(0, 2, 3))
-                if not np.isfinite(high - low).all():
-                    raise graph.not_finite(k - 1)
-                span = self._spans.get(k, Grid(low, high))
-                self._spans[k] = Grid(np.minimum(low, span.low), np.maximum(high, span.high))
+        batches = [[batch[0], *(made for _, made in batch[1])] for batch in self._run(self.rows)]
+        self._floats = [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+        self._spans: dict[tuple[int, int], Grid] = {}
+        for _, results in self._run(features.clipped(np.concatenate([extreme, usual]))):
+            for k, pair in enumerate(results, 1):
+                for which, tensor in enumerate(pair):
+                    low, high = tensor.min(axis=(0, 2, 3)), tensor.max(axis=(0, 2, 3))
+                    if not np.isfinite(high - low).all():
+                        raise graph.not_finite(self.ops[k - 1].layer)
+                    span = self._spans.get((k, which), Grid(low, high))
+                    low, high = np.minimum(low, span.low), np.maximum(high, span.high)
+                    self._spans[k, which] = Grid(low, high)
+
+    def _run(self, rows: Floats) -> Iterator[tuple[Floats, list[tuple[Floats, Floats]]]]:
+        size = max(1, (1 << 18) // sum(map(prod, self.shapes)))
+        for batch in np.split(rows, range(size, len(rows), size)):
+            buffers, results = [batch.reshape(-1, *self.shapes[0])], []
+            for op in self.ops:
+                results.append(op(buffers))
+                buffers.append(results[-1][1])
+            yield buffers[0], results
 
     def ladder(self) -> Iterator[tuple[int, ...]]:
         """Precisions for the stages, from the least upwards, one stage gaining a bit each time.
@@ -163,13 +172,13 @@ class Quantiser:
         """A grid over `span` that suits the stages which read `buffer`."""
         readers = [k for k, op in enumerate(self.ops) if buffer in op.sources]
         grid = replace(span, width=max((precisions[k] for k in readers), default=LEVEL_WIDTH))
-        return grid.through_zero() if any(self.ops[k].needs_zero for k in readers) else grid
+        return grid.through_zero() if any(self.ops[k].pads_with_zero for k in readers) else grid
 
     def _grids(
         self, buffer: int, op: Operation, precisions: Sequence[int]
     ) -> tuple[Grid, Integers | None, Grid]:
         """The grid of a stage's sums, its table if it needs one, and the grid of its buffer."""
-        sums, span = self._spans[op.sums], self._spans[op.made]
+        sums, span = self._spans[buffer, 0], self._spans[buffer, 1]
         if op.function == RELU:
             # Saturating at code 0 is the ReLU. A unit that never fired here may yet fire a little.
             span = Grid(0 * span.low, np.maximum(span.high, (sums.high - sums.low) / 8))
@@ -199,7 +208,7 @@ class Quantiser:
         low = by_tap([grids[k].low for k in op.sources])
         high = by_tap([grids[k].high for k in op.sources])
         read = grids[op.sources[0]]
-        pad = read.zero >> read.width - precision if op.needs_zero else 0
+        pad = read.zero >> read.width - precision if op.pads_with_zero else 0
         levels = interleaved([buffers[k] for k in op.sources])
         floats = interleaved([self._floats[k] for k in op.sources])
         codes, inputs = self._samples(op, (levels >> LEVEL_WIDTH - precision, floats), pad)
@@ -232,7 +241,7 @@ class Quantiser:
             precision=precision,
             weights=whole.reshape(conv.weights.shape),
             biases=biases.astype(np.int64),
-            gains=gains.astype(np.int64),
+            shifts=gains.astype(np.int64),
             groups=conv.groups,
             window=conv.window,
             pad=pad,
@@ -249,7 +258,7 @@ class Quantiser:
         most = max(256, min(_SAMPLES, _VALUES // (batches[0].shape[1] * prod(window.size))))
         chosen = np.random.default_rng(0).choice(prod(places), min(most, prod(places)), False)
         down, across, row = np.unravel_index(chosen, places)
-        for batch, fill in zip(batches, (pad, op.fill), strict=True):
+        for batch, fill in zip(batches, (pad, op.pad_value), strict=True):
             seen = [tap[:, down, across, row] for tap in window.taps(batch, fill)]
             yield np.stack(seen, axis=1).reshape(op.conv.groups, -1, len(chosen))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.networks.folded.stages import Codes, ones, signed_bit
+from bitneuron.networks.backends.folded.stages import Codes, ones, signed_bit
 from bitneuron.support.aliases import Floats, Integers
 
 _MOVES = np.array([0, -1, 1])[:, None, None]

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import product, starmap
-from math import inf, prod
+from math import prod
 
-from bitneuron.boards.board import Board, known_boards
+from bitneuron.boards.board import Board
 from bitneuron.designs.design import Estimate
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, LOGIC_DEPTH, Array, Loop
 from bitneuron.hdl.source import SEED_WIDTH
-from bitneuron.networks.folded.schedule import Schedule
-from bitneuron.networks.folded.stages import Stages
-from bitneuron.support.defaults import DEFAULT_BOARD
+from bitneuron.networks.backends.folded.schedule import Schedule
+from bitneuron.networks.backends.folded.stages import Stages
 
 TAPS = (2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 25, 28, 32, 40, 50, 64)
 LANES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
@@ -90,15 +89,6 @@ def _counters(schedule: Schedule) -> list[int]:
     reaches += 2 * [2**network.code_width, schedule.words, network.depth]
     reaches += 2 * [max((x.height + x.width for x in layers if x.pads), default=1)]
     return [(reach - 1).bit_length() for reach in reaches if reach > 1]
-
-
-def choices(board: Board | None) -> list[Board]:
-    """`board`, or without one every known board: the default, and then from the smallest."""
-
-    def rank(each: Board) -> tuple[bool, float]:
-        return each.name != DEFAULT_BOARD, each.capacity.luts if each.capacity else inf
-
-    return [board] if board else sorted(known_boards().values(), key=rank)
 
 
 def best_array(network: Stages, board: Board) -> Array | None:

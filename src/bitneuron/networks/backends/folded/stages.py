@@ -61,7 +61,7 @@ class Stage(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
     precision: Positive
     weights: Integers
     biases: Integers
-    gains: Integers
+    shifts: Integers
     groups: Positive
     window: Window
     pad: Natural
@@ -73,7 +73,7 @@ class Stage(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
         top, outputs = 2**self.precision - 1, [len(np.atleast_1d(self.weights))]
         require_array("weights", self.weights, [None, None, *self.window.size], -top, top)
         require_array("biases", self.biases, outputs, -(2**40), 2**40)
-        require_array("gains", self.gains, outputs, -MAX_GAIN, MAX_GAIN)
+        require_array("shifts", self.shifts, outputs, -MAX_GAIN, MAX_GAIN)
         require_array("pad", self.pad, [], 0, top)
         require(not any(self.pool.padding), "pool.padding", "0")
         pair = len(self.sources) == 2 and self.window == ONE_CELL and self.weights.shape[1] == 2
@@ -112,7 +112,7 @@ class Stage(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
             pad = ones(self.pad, bit, self.precision)
             sums = sums + pad * plane.weights.sum(axis=(1, 2, 3))[:, None, None]
             sums = sums + plane(ones(codes, bit, self.precision) - pad)
-        scaled = sums * 2.0 ** self.gains[:, None, None]
+        scaled = sums * 2.0 ** self.shifts[:, None, None]
         levels = np.clip(scaled, 0, 2**LEVEL_WIDTH - 1).astype(np.int16)
         if self.table is not None:
             levels = self.table[levels // (2**LEVEL_WIDTH // len(self.table))]
@@ -180,7 +180,7 @@ class Stages(msgspec.Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def shift_width(self) -> int:
         """The bits that tell the gains apart."""
-        return int(np.ptp(np.concatenate([stage.gains for stage in self.stages]))).bit_length()
+        return int(np.ptp(np.concatenate([stage.shifts for stage in self.stages]))).bit_length()
 
     @cached_property
     def sum_width(self) -> int:

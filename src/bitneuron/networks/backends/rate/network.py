@@ -8,12 +8,19 @@ import msgspec
 import numpy as np
 
 from bitneuron.designs.design import FIXED, Estimate
-from bitneuron.hdl.rate import MAX_ROOM
+from bitneuron.hdl.rate import MAX_LIMIT
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
+from bitneuron.networks.acceptance.criteria import Criteria
 from bitneuron.networks.backends.network import Network, Scale
-from bitneuron.networks.backends.quantise import MAX_COLUMN, MAX_PORT_WIDTH, PRECISIONS, Quantised
+from bitneuron.networks.backends.rate.quantiser import (
+    MAX_COLUMN,
+    MAX_PORT_WIDTH,
+    PRECISIONS,
+    Quantised,
+)
 from bitneuron.networks.graph.graph import MAX_LAYERS, Graph
 from bitneuron.support.aliases import Floats, Integers
+from bitneuron.support.progress import Progress
 from bitneuron.support.schema import require, require_array
 
 
@@ -22,8 +29,8 @@ class _StoredLayer(msgspec.Struct, omit_defaults=True):
     biases: Integers
     thresholds: list[int]
     coarse: list[list[int]] = []
-    rooms: list[int] = []
-    debts: list[int] = []
+    limits: list[int] = []
+    offsets: list[int] = []
     floors: list[float] = []
     scales: list[float] = []
 
@@ -37,10 +44,10 @@ class _StoredLayer(msgspec.Struct, omit_defaults=True):
         if self.coarse:
             require_array(at + "coarse", self.coarse, weights.shape, -most, most)
             require((np.bitwise_count(self.coarse) <= 1).all(), at + "coarse", "powers of two")
-        if any(sizes := (self.rooms, self.debts)):
-            require_array(at + "rooms and debts", sizes, (2, len(weights)), 1, MAX_ROOM)
-            fitting = (np.bitwise_count(self.rooms) == 1) & np.greater_equal(*sizes)
-            require(fitting.all(), at + "rooms", "powers of two, and at least the debts")
+        if any(sizes := (self.limits, self.offsets)):
+            require_array(at + "limits and offsets", sizes, (2, len(weights)), 1, MAX_LIMIT)
+            fitting = (np.bitwise_count(self.limits) == 1) & np.greater_equal(*sizes)
+            require(fitting.all(), at + "limits", "powers of two, and at least the offsets")
         return RateLayer(
             weights.tolist(), self.biases.tolist(), self.thresholds, self.coarse, *sizes
         )
@@ -55,6 +62,15 @@ class RateNetwork(Network):
     model: Graph = field(metadata=FIXED)
     quantised: Quantised = field(metadata=FIXED)
     upset_every: int = 0
+
+    @property
+    def description(self) -> str:
+        return "Unrolled"
+
+    def lossiest_layer(self, criteria: Criteria, bits: int, progress: Progress) -> str:
+        from bitneuron.networks.backends.rate.compiler import lossiest_layer
+
+        return lossiest_layer(self, criteria, bits, progress)
 
     def rig(self) -> RateNetworkRig:
         return RateNetworkRig(

@@ -10,7 +10,7 @@ import numpy as np
 from bitneuron.hdl.folded.engine import run_clocks
 from bitneuron.hdl.folded.multipliers import INVERTED
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, Array, Descriptor, Program, Walk
-from bitneuron.networks.folded.stages import Stage, Stages
+from bitneuron.networks.backends.folded.stages import Stage, Stages
 from bitneuron.support.aliases import Integers
 
 
@@ -165,10 +165,10 @@ class Schedule:
             stage, weights = tiling.stage, tiling.weights()
             bias, gain, wanted = (
                 tiling.by_lane(np.tile(values, tiling.places))
-                for values in (stage.biases, stage.gains, np.ones_like(stage.gains))
+                for values in (stage.biases, stage.shifts, np.ones_like(stage.shifts))
             )
             biases.append(bias - (weights < 0).sum(axis=2) * INVERTED * 2 ** (stage.precision - 1))
-            gains.append(np.where(wanted, gain, stage.gains[0]))
+            gains.append(np.where(wanted, gain, stage.shifts[0]))
             used.append(wanted > 0)
             weights = np.pad(weights, [(0, 0), (0, 0), (0, -weights.shape[2] % taps)])
             rounds = weights.reshape(tiling.tiles, lanes, -1, taps)[:, :, : tiling.rounds]

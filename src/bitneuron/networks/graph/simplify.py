@@ -1,39 +1,31 @@
 """The exact passes, which fold away reshaping, scaling, batch normalisation and channel order."""
 
-from dataclasses import replace as replace_field
 from functools import reduce
 from math import prod
 
 import numpy as np
 from msgspec.structs import replace
 
+from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.graph.draft import Draft, Rule, Select, places, rewritten
 from bitneuron.networks.graph.functions import RELU
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer
-from bitneuron.networks.graph.model import Model
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.tables.cells import is_missing
 from bitneuron.support.text import shown
 
 
-def simplified(model: Model) -> Model:
-    """A reader's model as a back end takes it: with no `Select`, and within the limits."""
-    graph = _settled(model.graph, merge_selects, reshape_first)
-    model = order_features(replace_field(model, graph=graph))
-    return replace_field(model, graph=folded(model.graph).checked())
-
-
-def folded(graph: Graph) -> Graph:
+def fold_linear(graph: Graph) -> Graph:
     """`graph` with all that is linear folded into as few layers as it can be."""
     folding = (merge_selects, drop_identities, fold_back, fold_forward, merge_dense)
-    graph = _settled(graph, *folding)
-    graph = _settled(rewritten(graph, split_joins), *folding)
-    return _settled(graph, lower_selects, merge_dense, merge_activations)
+    graph = _to_fixed_point(graph, *folding)
+    graph = _to_fixed_point(rewritten(graph, split_joins), *folding)
+    return _to_fixed_point(graph, lower_selects, merge_dense, merge_activations)
 
 
-def _settled(graph: Graph, *rules: Rule) -> Graph:
+def _to_fixed_point(graph: Graph, *rules: Rule) -> Graph:
     while (changed := reduce(rewritten, rules, graph)) is not graph:
         graph = changed
     return graph
@@ -68,13 +60,13 @@ def reshape_first(draft: Draft, layer: Layer) -> int | None:
     return draft.add(scale)
 
 
-def order_features(model: Model) -> Model:
+def order_features(graph: Graph, encoding: Encoding) -> tuple[Graph, Encoding]:
     """Have the host give an image channel-first, and leave out features that it need not make."""
-    graph, encoding = model.graph, model.encoding
+    graph = _to_fixed_point(graph, merge_selects, reshape_first)
     readers = [layer for layer in graph.layers if 0 in layer.inputs]
     selects: list[Select] = [layer for layer in readers if isinstance(layer, Select)]
     if len(selects) < len(readers) or not readers:
-        return model
+        return graph, encoding
     used = np.unique(np.concatenate([layer.pick[layer.source == 0] for layer in selects]))
     # A category such as `?` stays though it is unused, or the host would fill it in as missing.
     kept = [k for k, x in enumerate(encoding.features) if x.category and is_missing(x.category)]
@@ -90,7 +82,7 @@ def order_features(model: Model) -> Model:
     start = draft.add(Select.of(0, back.reshape(graph.input)))
     features = tuple(encoding.features[k] for k in order.flat)
     graph = rewritten(graph, merge_selects, (draft, start))
-    return replace_field(model, graph=graph, encoding=replace(encoding, features=features))
+    return graph, replace(encoding, features=features)
 
 
 def drop_identities(draft: Draft, layer: Layer) -> int | None:

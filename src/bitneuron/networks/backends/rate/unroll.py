@@ -1,4 +1,4 @@
-"""The pass that makes a small graph one chain of dense layers with ReLUs between them.
+"""Rewrites a small graph as a perceptron: a chain of dense layers with ReLUs between them.
 
 An activation becomes a sum of ReLUs. A tensor that skips a layer passes through it, in neurons
 that are always on.
@@ -9,10 +9,10 @@ from math import prod
 
 import numpy as np
 
-from bitneuron.networks.data.gates import Gates
+from bitneuron.networks.acceptance.criteria import Criteria
 from bitneuron.networks.graph.functions import RELU, Function, X
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
-from bitneuron.networks.graph.layers import Activation, Add, Dense, MaxPool
+from bitneuron.networks.graph.layers import Conv, Dense, Lowering, Shape, Window
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import ParameterError
 
@@ -24,10 +24,12 @@ _TOLERANCES = 2.0 ** -np.arange(5, 14, 0.5)
 _GRID = 513
 
 
-def as_chain(model: Graph, gates: Gates, *, classifier: bool) -> tuple[Graph | None, Function]:
+def as_perceptron(
+    model: Graph, criteria: Criteria, *, classifier: bool
+) -> tuple[Graph | None, Function]:
     """Dense layers with ReLUs between them, if a few will do, and what the host applies after."""
-    body, ending = (model, X) if classifier else model.without_ending()
-    return unrolled(body, gates.usual, gates.extreme), ending
+    body, ending = (model, X) if classifier else model.split_last_activation()
+    return unrolled(body, criteria.typical_points, criteria.extreme_points), ending
 
 
 def unrolled(graph: Graph, *row_sets: Floats) -> Graph | None:
@@ -37,22 +39,20 @@ def unrolled(graph: Graph, *row_sets: Floats) -> Graph | None:
     """
     if graph.chain:
         return graph
-    pools = any(isinstance(layer, MaxPool) for layer in graph.layers)
-    if pools or max(map(prod, graph.shapes)) > MAX_UNITS:
+    if max(map(prod, graph.shapes)) > MAX_UNITS:
         return None
     # Each set has the same say in where the knots go.
     most = max(map(len, row_sets))
     rows = np.vstack([np.resize(each, (most, graph.inputs)) for each in row_sets])
-    batches = list(graph.batches(rows))
-    values = [np.vstack([x[k] for x in batches]).reshape(len(rows), -1) for k in batches[0]]
-    if not all(np.isfinite(each).all() for each in values):
+    if not all(np.isfinite(x).all() for batch in graph.batches(rows) for x in batch.values()):
         return None
-    exact = values[-1].reshape(len(row_sets), most, -1)
-    spread = np.where(np.ptp(exact, axis=1) > 0, exact.std(axis=1), values[-1].std(axis=0))
+    outputs = graph(rows)
+    exact = outputs.reshape(len(row_sets), most, -1)
+    spread = np.where(np.ptp(exact, axis=1) > 0, exact.std(axis=1), outputs.std(axis=0))
     allowed = ERROR * spread + 1e-9 * np.abs(exact).max()
     for tolerance in _TOLERANCES:
         try:
-            chain = _Chain(graph, values, tolerance).graph.checked()
+            chain = _ToPerceptron(tolerance).perceptron(graph, rows).checked()
         except ParameterError:
             break
         errors = chain(rows).reshape(exact.shape) - exact
@@ -73,32 +73,63 @@ class _Sums:
         return np.pad(self.matrix, [(0, neurons - len(self.matrix)), (0, 0)])
 
 
-class _Chain:
-    """Builds `graph`. `values` are each tensor's on some rows, which give the ranges."""
+@dataclass(eq=False)
+class _Tensor:
+    """A tensor of the graph, as `sums`, with its float `values` on some rows."""
 
-    def __init__(self, source: Graph, values: list[Floats], tolerance: float) -> None:
+    sums: _Sums
+    values: Floats
+
+    @property
+    def rows(self) -> Floats:
+        """`values`, flattened to a row each."""
+        return self.values.reshape(len(self.values), -1)
+
+
+class _ToPerceptron(Lowering[_Tensor]):
+    """Builds the hidden layers neuron by neuron. `tolerance` is that of each activation's fit."""
+
+    def __init__(self, tolerance: float) -> None:
+        self.tolerance = tolerance
         self.hidden: dict[int, list[_Sums]] = {}
-        self.widths = {0: source.inputs}
+        self.widths: dict[int, int] = {}
         self.names: dict[int, str] = {}
-        sums = [_Sums(0, np.eye(source.inputs), np.zeros(source.inputs))]
-        for layer in source.layers:
-            first, x = layer.inputs[0], sums[layer.inputs[0]]
-            if isinstance(layer, Activation):
-                sums.append(self._activated(x, layer.function, values[first], tolerance))
-            elif isinstance(layer, Add):
-                depth = max(sums[k].depth for k in layer.inputs)
-                for k in layer.inputs:
-                    sums[k] = self._carried(sums[k], depth, values[k])
-                a, b = (sums[k] for k in layer.inputs)
-                matrix = a.padded(self.widths[depth]) + b.padded(self.widths[depth])
-                sums.append(_Sums(depth, matrix, a.offset + b.offset))
-            else:
-                points = np.vstack([0 * x.offset, x.offset, x.matrix])
-                made = layer(points.reshape(-1, *source.shapes[first])).reshape(len(points), -1)
-                sums.append(_Sums(x.depth, made[2:] - made[0], made[1]))
-                self.names.setdefault(x.depth, layer.name)
-        parts = [*(self.hidden[k] for k in range(sums[-1].depth)), sums[-1:]]
-        self.graph = Graph.perceptron([self._layer(each) for each in parts])
+
+    def perceptron(self, graph: Graph, rows: Floats) -> Graph:
+        """`graph` as a perceptron, which is accurate over the ranges that `rows` reach."""
+        self.widths[0] = graph.inputs
+        features = _Sums(0, np.eye(graph.inputs), np.zeros(graph.inputs))
+        output = graph.lower(self, _Tensor(features, rows.reshape(-1, *graph.input))).sums
+        layers = [*(self.hidden[depth] for depth in range(output.depth)), [output]]
+        return Graph.perceptron([self._layer(parts) for parts in layers])
+
+    def shape(self, tensor: _Tensor) -> Shape:
+        _, channels, height, width = tensor.values.shape
+        return channels, height, width
+
+    def convolve(self, conv: Conv, tensor: _Tensor) -> _Tensor:
+        # A convolution is affine, so its values at 0, the offset and each row of the matrix fix it.
+        x = tensor.sums
+        points = np.vstack([0 * x.offset, x.offset, x.matrix])
+        images = conv(points.reshape(-1, *self.shape(tensor))).reshape(len(points), -1)
+        self.names.setdefault(x.depth, conv.name)
+        return _Tensor(_Sums(x.depth, images[2:] - images[0], images[1]), conv(tensor.values))
+
+    def activate(self, function: Function, tensor: _Tensor) -> _Tensor:
+        sums = self._activated(tensor.sums, function, tensor.rows, self.tolerance)
+        return _Tensor(sums, function(tensor.values))
+
+    def max_pool(self, window: Window, tensor: _Tensor) -> _Tensor:
+        raise ParameterError("a max-pool cannot be unrolled")
+
+    def add(self, first: _Tensor, second: _Tensor) -> _Tensor:
+        depth = max(first.sums.depth, second.sums.depth)
+        for tensor in (first, second):
+            # Kept on the tensor, so that its later readers share the neurons that carry it.
+            tensor.sums = self._carried(tensor.sums, depth, tensor.rows)
+        matrix = first.sums.padded(self.widths[depth]) + second.sums.padded(self.widths[depth])
+        offset = first.sums.offset + second.sums.offset
+        return _Tensor(_Sums(depth, matrix, offset), first.values + second.values)
 
     def _layer(self, parts: list[_Sums]) -> Dense:
         depth = parts[0].depth

@@ -8,24 +8,24 @@ from functools import cached_property
 
 import numpy as np
 
-from bitneuron.hdl.rate import MAX_ROOM
+from bitneuron.hdl.rate import MAX_LIMIT
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
+from bitneuron.networks.acceptance.criteria import Criteria
 from bitneuron.networks.backends.network import Scale
-from bitneuron.networks.backends.rate_area import RateArea, rate_area
-from bitneuron.networks.backends.wires import Wires, pulses
+from bitneuron.networks.backends.rate.area import RateArea, rate_area
+from bitneuron.networks.backends.rate.wires import Wires, pulses
 from bitneuron.networks.data.features import Features
-from bitneuron.networks.data.gates import Gates
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.aliases import Floats, Integers
 
-WIDTHS = (8, 10, 12, 16)
+FEATURE_WIDTHS = (8, 10, 12, 16)
 PRECISIONS = (5, 6, 8, 10, 12)
 MAX_COLUMN = 12
 MAX_PORT_WIDTH = 65_000
 """Amaranth numbers the wires of a design's inputs with 16 bits."""
 SHARE = 1 / 3
-"""How much of what the gates allow may go on rounding. The rest is for the streams."""
+"""How much of what the criteria allow may go on rounding. The rest is for the streams."""
 _WATCHED_ROWS = 64
 _WATCHED_STEPS = 64
 _SPREADS = 8
@@ -70,32 +70,39 @@ class Quantised:
 
 
 def quantise(
-    model: Graph, features: Features, gates: Gates, ending: Function | None
+    model: Graph, features: Features, criteria: Criteria, ending: Function | None
 ) -> tuple[Quantised, Scale]:
-    """The narrowest features and weights that pass the `gates`, on endless streams.
+    """The narrowest features and weights that pass the `criteria`, on endless streams.
 
     `ending` is what the host applies to the outputs, or None if they are a classifier's scores.
     """
     finish = ending or X
-    for width in (w for w in WIDTHS if w * model.inputs <= MAX_PORT_WIDTH):
+    for width in (w for w in FEATURE_WIDTHS if w * model.inputs <= MAX_PORT_WIDTH):
         features = replace(features, width=width)
-        if gates.judge(finish(model(features.rounded(gates.rows))), SHARE / 2).keeps:
+        if criteria.evaluate(
+            finish(model(features.rounded(criteria.test_points))), SHARE / 2
+        ).passes:
             break
     for precision in PRECISIONS:
-        quantised, gains = _rounded(model, features, gates, precision, scores=ending is None)
-        offsets = (model(gates.usual) - gains * quantised.mean_sums(gates.usual)).mean(axis=0)
+        quantised, gains = _rounded(model, features, criteria, precision, scores=ending is None)
+        offsets = (
+            model(criteria.typical_points) - gains * quantised.mean_sums(criteria.typical_points)
+        ).mean(axis=0)
         scale = Scale(offsets * (ending is not None), gains, finish)
-        if gates.judge(scale(quantised.mean_sums(gates.rows)), SHARE).keeps:
+        if criteria.evaluate(scale(quantised.mean_sums(criteria.test_points)), SHARE).passes:
             break
     return quantised, scale
 
 
 def _rounded(
-    model: Graph, features: Features, gates: Gates, precision: int, *, scores: bool
+    model: Graph, features: Features, criteria: Criteria, precision: int, *, scores: bool
 ) -> tuple[Quantised, Floats]:
     """The layers in whole numbers, and what a sum of 1 is worth at each output."""
-    rates, exact = features.codes(gates.usual) / 2**features.width, gates.usual
-    extreme = np.concatenate([gates.extreme, exact])
+    rates, exact = (
+        features.codes(criteria.typical_points) / 2**features.width,
+        criteria.typical_points,
+    )
+    extreme = np.concatenate([criteria.extreme_points, exact])
     scale = features.resolution * 2**features.width
     # Some rows are watched for their first steps, to see how unevenly the sums arrive.
     watched = slice(None, None, -(-len(rates) // _WATCHED_ROWS))
@@ -141,8 +148,8 @@ def _rounded(
         if hidden:
             means = products + biases / 2**precision
             lead = wires.delivered(ones) - steps * products[watched]
-            rooms, debts, ones = _counters(steps, means[watched], lead, thresholds, wires)
-            layers[-1] = replace(layers[-1], rooms=rooms.tolist(), debts=debts.tolist())
+            limits, offsets, ones = _counters(steps, means[watched], lead, thresholds, wires)
+            layers[-1] = replace(layers[-1], limits=limits.tolist(), offsets=offsets.tolist())
             rates = np.clip(means / thresholds, 0, 1)
             scales.append(scale)
     return Quantised(features, precision, layers, floors, scales), np.resize(unit, model.outputs)
@@ -151,18 +158,20 @@ def _rounded(
 def _counters(
     steps: Floats, means: Floats, lead: Floats, thresholds: Integers, wires: Wires
 ) -> tuple[Integers, Integers, Floats]:
-    """Each neuron's room and debt, and its ones after `steps`, when its sum is `lead` ahead."""
+    """Each neuron's limit and offset, and its ones after `steps`, when its sum is `lead` ahead."""
     # A pulse is never taken back, so the output follows the highest that the sum has been.
     highest, firing = np.maximum.accumulate(steps * means + lead), means > 0
     ahead = ((highest[-1] - steps[-1] * means) * firing).sum(axis=0) / (firing.sum(axis=0) + 1)
     # A bias's own fraction is rounded too, by up to a pulse.
     spread = np.sqrt(np.square(lead).mean(axis=(0, 1)) + 1 / 4)
-    debts = np.maximum(np.rint((thresholds + 1) / 2 + ahead), 1)
+    offsets = np.maximum(np.rint((thresholds + 1) / 2 + ahead), 1)
     # An input that was never seen to fire may yet bring its whole weight at once.
     needed = thresholds + _SPREADS * spread + np.abs(wires.weights).max(axis=0)
-    rooms = np.minimum(2 ** np.ceil(np.log2(np.maximum(needed, debts))), MAX_ROOM).astype(np.int64)
-    debts = np.minimum(debts, rooms).astype(np.int64)
-    return rooms, debts, np.clip((highest - debts) // thresholds + 1, 0, steps)
+    limits = np.minimum(2 ** np.ceil(np.log2(np.maximum(needed, offsets))), MAX_LIMIT).astype(
+        np.int64
+    )
+    offsets = np.minimum(offsets, limits).astype(np.int64)
+    return limits, offsets, np.clip((highest - offsets) // thresholds + 1, 0, steps)
 
 
 def _unit(weights: Floats, rates: Floats) -> Floats:

@@ -1,0 +1,89 @@
+"""A network that is folded onto one array of stream multipliers."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Any, Self
+
+import msgspec
+
+from bitneuron.boards.board import Board
+from bitneuron.designs.design import FIXED, Estimate
+from bitneuron.hdl.folded.program import USUAL_ARRAY, Array
+from bitneuron.hdl.rigs.folded import FoldedRig
+from bitneuron.networks.backends.folded.schedule import Schedule
+from bitneuron.networks.backends.folded.sizing import best_array, estimate
+from bitneuron.networks.backends.folded.stages import Stages
+from bitneuron.networks.backends.network import Network
+from bitneuron.networks.board_fit import candidate_boards
+from bitneuron.networks.graph.graph import Graph
+from bitneuron.support.aliases import Floats
+from bitneuron.support.errors import require_range
+from bitneuron.support.schema import require
+
+MAX_SIDE = 128
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FoldedNetwork(Network):
+    """`model` as `stages`, on an array of `taps` by `lanes` stream multipliers.
+
+    The array changes the area and the time, and never a count. `bits` is the stream length of the
+    layer that does most of the work.
+    """
+
+    architecture = "folded"
+    fixed_length = True
+
+    model: Graph = field(metadata=FIXED)
+    stages: Stages = field(metadata=FIXED)
+    taps: int = USUAL_ARRAY.taps
+    lanes: int = USUAL_ARRAY.lanes
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """How the array works through the stages."""
+        require_range("taps", self.taps, 1, MAX_SIDE)
+        require_range("lanes", self.lanes, 1, MAX_SIDE)
+        return Schedule(self.stages, Array(self.taps, self.lanes))
+
+    @property
+    def description(self) -> str:
+        return f"Folded onto {self.taps} by {self.lanes} stream multipliers"
+
+    def rig(self) -> FoldedRig:
+        return FoldedRig(self.schedule.program(), bits=self.bits)
+
+    def reference(self, rows: Floats) -> Floats:
+        return self.relative(self.model(rows))
+
+    def estimate(self, family: str) -> Estimate:
+        return estimate(self.schedule, family)
+
+    def sized_for(self, board: Board | None) -> Self:
+        """With the best array for the first of `candidate_boards(board)` that it fits, if any."""
+        arrays = (best_array(self.stages, each) for each in candidate_boards(board))
+        array = next(filter(None, arrays), self.schedule.array)
+        return self.with_parameters(taps=array.taps, lanes=array.lanes)
+
+    class Stored(msgspec.Struct):
+        taps: int
+        lanes: int
+        stages: Stages
+        model: Graph
+
+    def stored(self) -> Stored:
+        return self.Stored(self.taps, self.lanes, self.stages, self.model)
+
+    @classmethod
+    def from_stored(cls, stored: Stored, **shared: Any) -> Self:
+        features, stages, model = shared["features"], stored.stages, stored.model.checked()
+        require(shared["scale"], "scale", "given")
+        sizes = (len(features), len(shared["scale"].gains))
+        whole = "from the features to the outputs"
+        require((model.inputs, model.outputs) == sizes, "model", whole)
+        require((prod(stages.input), prod(stages.shapes[-1])) == sizes, "stages", whole)
+        require(features.width == stages.feature_width, "features.width", "that of the stages")
+        sides = (stored.taps, stored.lanes)
+        require(1 <= min(sides) <= max(sides) <= MAX_SIDE, "taps and lanes", f"1 to {MAX_SIDE}")
+        return cls(**msgspec.structs.asdict(stored), **shared)
