@@ -1,11 +1,7 @@
 """The latency and size of each block that docs/blocks.md lists, or of the modules named."""
 
-import re
 import sys
 import warnings
-from collections.abc import Iterator
-from importlib import import_module
-from pathlib import Path
 
 from amaranth import Cat, Module
 from amaranth.hdl import UnusedElaboratable
@@ -15,8 +11,8 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.sources import Sources
 from bitneuron.sim.area import area
 from bitneuron.support.text import TextTable
+from tests.block_table import listed
 
-PAGE = Path(__file__).parent.parent / "docs/blocks.md"
 warnings.simplefilter("ignore", UnusedElaboratable)  # Most are made only to be looked at.
 
 
@@ -36,15 +32,6 @@ class Unsourced(Block):
             outer, inner = getattr(self, name), getattr(self.block, name)
             m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
         return m
-
-
-def listed() -> Iterator[tuple[list[str], Block, Sources]]:
-    """The cells of each row of the page, the block that its first cell makes, and its sources."""
-    for line in PAGE.read_text().splitlines():
-        if found := re.match(r"\| `(\w+)\.(\w+\(.*?\))` \|", line):
-            names = vars(import_module(f"bitneuron.hdl.{found[1]}"))
-            cells, sources = [cell.strip() for cell in line.split("|")[1:-1]], Sources()
-            yield cells, eval(found[2], {**names, "sources": sources}), sources
 
 
 def main() -> None:

@@ -89,8 +89,8 @@ class CorrelatedDivider(_Divider):
 class CountingDivider(_Divider):
     """min(x / y, 1): `o` is 1 until it has met as many ones of `y` as `x` has had.
 
-    `y` must be independent of `o`. A random stream is. So is an even stream whose own circuit
-    steps only while `o` is 1, and then the count is out by about 1 / y. Latency: 1 clock.
+    `y` must be independent of `o`. A random stream is. So is a low-discrepancy stream whose own
+    circuit steps only while `o` is 1, and then the count is out by about 1 / y. Latency: 1 clock.
     """
 
     latency = 1

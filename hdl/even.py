@@ -1,7 +1,8 @@
-"""Even streams from binary numbers: their count of ones stays close to its mean at every length.
+"""Low-discrepancy streams from binary numbers, which are called *even* here for short.
 
-A stream's *unevenness* is how far that count can stray, in ones. The counting blocks take it as a
-parameter, and size their counters by it.
+Their count of ones stays close to its mean at every length, where a random stream's strays as the
+root of the length. A stream's *unevenness* is its discrepancy: how far that count can stray, in
+ones. The blocks that compute by counting take it as a parameter, and size their counters by it.
 """
 
 from amaranth import Cat, Module, Signal
@@ -16,7 +17,9 @@ RANDOM_UNEVENNESS = 32
 
 
 class DeltaSigma(Block):
-    """The carries of an accumulator: n steps give floor(n `value` / 2^`width` + `phase`) ones.
+    """A first-order delta-sigma modulator, whose output is the carry of an accumulator.
+
+    n steps give floor(n `value` / 2^`width` + `phase`) ones.
 
     `value` has one bit more than `width`, so that it can be 2^`width` itself. At the default
     `phase` the count is the nearest whole number. Latency: 1 clock.
@@ -41,7 +44,7 @@ class DeltaSigma(Block):
 
 
 class VanDerCorput(Block):
-    """`number` is a count of the steps with its bits reversed: uniform, and as even as can be.
+    """`number` is a count of the steps with its bits reversed: the van der Corput sequence.
 
     Streams that compare their values with one `number` have an SCC of 1. Every other bit is
     inverted, so that a stream of 2^m steps is not always rounded upwards. Latency: 0.

@@ -9,8 +9,11 @@ from bitneuron.hdl.pair import PairBlock
 from bitneuron.hdl.saturating import MakeRegister, SaturatingCounter, StateRegister
 
 
-class _Race(PairBlock):
-    """Counts the ones of `x` less those of `y`, in a counter that is sized for `unevenness`."""
+class _Comparing(PairBlock):
+    """Compares two streams with an up/down counter: the ones of `x` less those of `y`.
+
+    The counter is sized for streams whose discrepancy is `unevenness`.
+    """
 
     correlation = None
     takes_even = True
@@ -19,7 +22,7 @@ class _Race(PairBlock):
         self, *, unevenness: float = RANDOM_UNEVENNESS, register: MakeRegister = StateRegister
     ) -> None:
         self.unevenness = unevenness
-        self.lead = SaturatingCounter(
+        self.difference = SaturatingCounter(
             states=2 << ceil(4 * unevenness).bit_length(), register=register
         )
         super().__init__()
@@ -29,16 +32,17 @@ class _Race(PairBlock):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.lead = lead = self.lead
-        upper = lead.state[-1]
+        m.submodules.difference = difference = self.difference
+        # The counter starts at its middle, where only its top bit is set. That is a tie.
+        upper = difference.state[-1]
         m.d.comb += [
-            lead.step.eq(self.x - self.y),
-            self.o.eq(self.output(m, upper & lead.state[:-1].any(), ~upper)),
+            difference.step.eq(self.x - self.y),
+            self.o.eq(self.output(m, upper & difference.state[:-1].any(), ~upper)),
         ]
         return m
 
 
-class Maximum(_Race):
+class Maximum(_Comparing):
     """max(x, y): `o` has had as many ones as whichever input has had more. Latency: 0."""
 
     def ideal(self, x: float, y: float) -> float:
@@ -48,7 +52,7 @@ class Maximum(_Race):
         return self.x & ~y_leads | self.y & ~x_leads
 
 
-class Minimum(_Race):
+class Minimum(_Comparing):
     """min(x, y): `o` has had as many ones as whichever input has had fewer. Latency: 0."""
 
     def ideal(self, x: float, y: float) -> float:
@@ -58,7 +62,7 @@ class Minimum(_Race):
         return self.x & (self.y | y_leads) | self.y & x_leads
 
 
-class AbsoluteDifference(_Race):
+class AbsoluteDifference(_Comparing):
     """|x - y|: a 1 whenever the counts of ones move apart.
 
     When they move together again, a 1 that was sent cannot be taken back, so a later 1 is left out
@@ -69,7 +73,9 @@ class AbsoluteDifference(_Race):
         self, *, unevenness: float = RANDOM_UNEVENNESS, register: MakeRegister = StateRegister
     ) -> None:
         super().__init__(unevenness=unevenness, register=register)
-        self.owed = SaturatingCounter(states=self.lead.states // 2 + 1, start=0, register=register)
+        self.owed = SaturatingCounter(
+            states=self.difference.states // 2 + 1, start=0, register=register
+        )
 
     def ideal(self, x: float, y: float) -> float:
         return abs(x - y)

@@ -56,7 +56,7 @@ class FeedbackLoop(Block):
             register=register,
         )
         self.balance = SaturatingCounter(states=credit + 2, start=1, register=register)
-        self.unbroken = register(1, 1) if lead else None
+        self.all_ones = register(1, 1) if lead else None
         super().__init__({"net": In(range(offset - reach, offset + reach + 1)), "o": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
@@ -65,10 +65,10 @@ class FeedbackLoop(Block):
         m.submodules.balance = balance = self.balance
         total = counter.total
         high = at_least(total[:-1], self.threshold)
-        if (unbroken := self.unbroken) is not None:
-            m.submodules.unbroken = unbroken
-            m.d.comb += unbroken.d.eq(unbroken.q & self.o)
-            high |= unbroken.q & at_least(total[:-1], self.threshold - self.lead)
+        if (all_ones := self.all_ones) is not None:
+            m.submodules.all_ones = all_ones
+            m.d.comb += all_ones.d.eq(all_ones.q & self.o)
+            high |= all_ones.q & at_least(total[:-1], self.threshold - self.lead)
         m.d.comb += [
             counter.step.eq(self.net),
             self.o.eq(high & ~total[-1] | (balance.state == 0)),
@@ -85,9 +85,10 @@ class FeedbackRelu(ApcActivation):
     of an even number of inputs moves the counter only by even amounts, so there one state stands
     for two (`unit`). By default `states` grows with the inputs: for four, 16 and 64.
 
-    Nothing need be independent, so it suits Sobol points. Say that the streams are `even`, and a
-    clipped sum gets a `credit` and a `lead` of 2 for each input: an even stream stays within about
-    one bit of its mean, which is 2 in a bipolar sum. Noise hides that on random bits. Latency: 0.
+    Nothing need be independent, so it suits Sobol points. Set `even` for such low-discrepancy
+    streams, and a clipped sum gets a `credit` and a `lead` of 2 for each input: each stays within
+    about one bit of its mean, which is 2 in a bipolar sum. Noise hides that on random bits.
+    Latency: 0.
     """
 
     takes_even = True
@@ -109,16 +110,19 @@ class FeedbackRelu(ApcActivation):
         self.unit = 2 if sum == "mean" and inputs % 2 == 0 else 1
         self.slope = 1 if sum == "mean" else inputs
         reach = inputs // self.unit
-        gain, room = (reach, 8) if sum == "mean" else (1, 16)
-        states = room << (reach - 1).bit_length() if states is None else states
-        stray = 2 * inputs * (even and sum == "clip")
-        credit = (CREDIT if sum == "mean" else min(stray, MAX_CREDIT)) if credit is None else credit
+        gain = reach if sum == "mean" else 1
+        if states is None:
+            largest_steps = 8 if sum == "mean" else 16  # How many of them span the counter.
+            states = largest_steps << (reach - 1).bit_length()
+        discrepancy = 2 * inputs if even and sum == "clip" else 0
+        if credit is None:
+            credit = CREDIT if sum == "mean" else min(discrepancy, MAX_CREDIT)
         self.loop = FeedbackLoop(
             reach=reach,
             gain=gain,
             states=states,
             credit=credit,
-            lead=min(stray, credit, states // 2 - 1) if lead is None else lead,
+            lead=min(discrepancy, credit, states // 2 - 1) if lead is None else lead,
             offset=reach,
             register=register,
         )

@@ -1,4 +1,7 @@
-"""Blocks that turn a binary value and random bits into a stream."""
+"""Blocks that turn a binary value and random bits into a stream.
+
+With a source of those bits, each is a stochastic number generator (SNG).
+"""
 
 from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import In, Out
@@ -9,14 +12,14 @@ from bitneuron.support.errors import require_range
 WIDTH, MAX_STREAM_WIDTH = 7, 24
 
 
-class _Encoder(Block):
+class _Generator(Block):
     def __init__(self, *, width: int = WIDTH) -> None:
         require_range("width", width, 1, MAX_STREAM_WIDTH)
         self.width = width
         super().__init__({"value": In(width), "random": In(width), "o": Out(1)})
 
 
-class Modulator(_Encoder):
+class Modulator(_Generator):
     """The bit-stream modulator of van Daalen et al.: P(`o`) = `value` / 2^`width`.
 
     A pipeline of one flip-flop per bit of `value`, least significant first, fed 0. Stage k takes
@@ -39,10 +42,10 @@ class Modulator(_Encoder):
         return m
 
 
-class Comparator(_Encoder):
+class Comparator(_Generator):
     """`o` = `random` < `value`, so P(`o`) = `value` / 2^`width` when `random` is uniform.
 
-    It reads `random` as one number in one step, which keeps the evenness of Sobol points.
+    It reads `random` as one number in one step, which keeps the low discrepancy of Sobol points.
     Latency: 1 clock.
     """
 

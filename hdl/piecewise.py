@@ -48,12 +48,12 @@ class PiecewiseLinear(Block):
             for left, right in pairwise(knots)
         ]
         rises = np.diff(values)
-        strays = float(np.max(np.abs(rises) / np.diff(knots))) * unevenness + 1
+        discrepancy = float(np.max(np.abs(rises) / np.diff(knots))) * unevenness + 1
         self.sum = WeightedSum(
             rises.tolist(),
             bias=values[0],
             precision=precision,
-            unevenness=strays,
+            unevenness=discrepancy,
             register=register,
         )
         self.latency, self.unevenness = 1 + self.sum.latency, self.sum.unevenness

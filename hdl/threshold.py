@@ -16,11 +16,11 @@ from bitneuron.support.errors import ParameterError, require_range
 MAX_FAN_IN = 63
 SHARE_WIDTH = 16
 """The chance of each threshold is a whole number of 2^-16ths."""
-MAX_MEMORY = 0.005
+MAX_SPREAD_CHANGE = 0.005
 """The most by which the walk may change a count's spread, as a share: too little to detect."""
 
 
-def _memory(inputs: int, draws: int) -> float:
+def _spread_change(inputs: int, draws: int) -> float:
     """The largest share by which a walk with so many `draws` changes the spread of a count.
 
     The `draws` % `inputs` left-over draws tie a threshold to the one before: see docs/neuron.md.
@@ -51,7 +51,9 @@ class ThresholdSource(Block):
         self.inputs, self.walk = inputs, walk
         width = counter_width(inputs) - 1
         coarse = next(
-            bits for bits in count(1) if 2**bits >= inputs and _memory(inputs, 2**bits) < MAX_MEMORY
+            bits
+            for bits in count(1)
+            if 2**bits >= inputs and _spread_change(inputs, 2**bits) < MAX_SPREAD_CHANGE
         )
         super().__init__(
             {

@@ -52,10 +52,11 @@ def _table(wires: Value, weights: Sequence[int], bias: int) -> Value:
 class WeightedSum(Block):
     """P(`o`) = clip(`bias` + the sum of `weights[k]` P(`i[k]`), 0, 1), for any correlation.
 
-    An accumulator starts at a half, and takes off the weights of the ones that come in. `o` is 1
-    while it is negative, and each 1 on `o` adds one again. Weights are rounded, which moves the
-    sum by at most 2^-`precision`. The accumulator has room for inputs of the given `unevenness`,
-    and leaves out a step that would overflow it.
+    It is a first-order delta-sigma modulator. An accumulator starts at a half, and takes off the
+    weights of the ones that come in. `o` is 1 while it is negative, and each 1 on `o` adds one
+    again. Weights are rounded to whole numbers over a common divisor, `gain`, which moves the
+    sum by at most 2^-`precision`. The accumulator is sized for inputs whose discrepancy is
+    `unevenness`, and leaves out a step that would overflow it.
 
     Latency: 1 clock for up to three inputs. More take 1 clock for tables of four inputs each, and
     1 for each level of the tree that adds the tables up.
@@ -83,10 +84,10 @@ class WeightedSum(Block):
         most = self.bias + sum(w for w in self.weights if w > 0)
         self.saturates = least < 0 or most > self.gain
         self.unevenness = (most - least) * unevenness / self.gain + 0.5
-        room = self.gain
+        magnitude = self.gain  # The largest that the accumulator must hold.
         if self.saturates:
-            room += ceil(2 * unevenness * (most - least)) + max(most, -least)
-        width = (room - 1).bit_length() + 1
+            magnitude += ceil(2 * unevenness * (most - least)) + max(most, -least)
+        width = (magnitude - 1).bit_length() + 1
         # Starting just below a half makes ties round up. Above a coarse gain ties are rare, so it
         # starts at the half itself: an iCE40 spends a LUT on each 1 in a register's first value.
         self.accumulator = register(width, (self.gain - (self.gain <= _COARSE)) // 2)

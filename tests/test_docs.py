@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.blocks import listed
 from bitneuron.cli import COMMANDS, build_parser
 from bitneuron.hdl.block import Block
+from tests.block_table import listed
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

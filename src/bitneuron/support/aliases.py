@@ -1,4 +1,4 @@
-"""The two types of NumPy array that pass between all floors."""
+"""The two types of NumPy array that pass between all packages."""
 
 import numpy as np
 from numpy.typing import NDArray

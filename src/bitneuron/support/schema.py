@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
-
-Schema = TypeVar("Schema")
 
 
 def to_fields(value: object) -> dict[str, Any]:

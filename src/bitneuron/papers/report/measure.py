@@ -58,13 +58,13 @@ def span(numbers: Iterable[float], style: str = ".2f") -> str:
 
 def near_published(claim: str, ratios: Collection[float]) -> Finding:
     """Whether each of our errors is within `NEAR` of the paper's, given ours over theirs."""
-    criterion = f"{span((1 - NEAR, 1 + NEAR))} times each"
+    criterion = f"each of ours is within {NEAR:.0%} of the paper's"
     near = all(abs(ratio - 1) <= NEAR for ratio in ratios)
-    return Finding(claim, criterion, f"{span(ratios)} times", near)
+    return Finding(claim, criterion, f"{span(ratios)} times the paper's", near)
 
 
 def follows_theory(claim: str, sweeps: Collection[Sweep]) -> Finding:
     """Whether every sweep's verdict is `pass`."""
     passed = sum(sweep.verdict.outcome == "pass" for sweep in sweeps)
-    found = f"{passed} of {len(sweeps)} pass"
-    return Finding(claim, "every verdict is pass", found, passed == len(sweeps))
+    found = f"{passed} of {len(sweeps)} sweeps do"
+    return Finding(claim, "every sweep agrees with exact theory", found, passed == len(sweeps))

@@ -31,14 +31,16 @@ def section(seed: int) -> Section:
 
     rows, to_paper, to_limit = [], [], []
     for (curve, bits), published in TABLE_1.items():
-        single, leaping, even = (error(each[bits], curve) for each in (stepping, ours, sobol))
+        single, leaping, low_discrepancy = (
+            error(each[bits], curve) for each in (stepping, ours, sobol)
+        )
         limit = ours[bits][curve].expected_distance
         assert limit
-        figures = map(significant, (published, single, leaping, limit, even))
+        figures = map(significant, (published, single, leaping, limit, low_discrepancy))
         rows.append(["sigmoid" if curve == "t=3" else curve, f"{bits:,}", *figures])
         to_paper.append(single / published)
-        to_limit.append((single / limit, leaping / limit, even / limit))
-    single_span, leaping_span, even_span = map(span, zip(*to_limit, strict=True))
+        to_limit.append((single / limit, leaping / limit, low_discrepancy / limit))
+    single_span, leaping_span, sobol_span = map(span, zip(*to_limit, strict=True))
 
     shown = by_length(designs[1], NEURON_LENGTHS, seed)
     verdicts = " and ".join(f"{sweep.verdict.outcome} at {name}" for name, sweep in shown.items())
@@ -63,11 +65,11 @@ def section(seed: int) -> Section:
             "once per output bit feeds each modulator delayed copies of its neighbours' bits, "
             f"and has {single_span} times that error, or {span(to_paper)} times the paper's. Ours "
             f"leaps {designs[1].leap} shifts at a time, and has {leaping_span} times the limit. "
-            f"Sobol points, which are more even than random ones, have {even_span} times.",
+            f"Sobol points, a low-discrepancy sequence, have {sobol_span} times.",
         ],
         failures(shown.values()),
         [
-            follows_theory("1995, Figure 2: sigmoids and a line emerge", shown.values()),
-            near_published("1995, Table 1: the errors, single-stepping", to_paper),
+            follows_theory("1995, Figure 2: a counter gives sigmoids and a line", shown.values()),
+            near_published("1995, Table 1: the RMS errors, with a plain LFSR", to_paper),
         ],
     )

@@ -55,9 +55,9 @@ def section(seed: int) -> Section:
         ],
         findings=[
             Finding(
-                "1995: a linear neuron re-randomises",
-                f"halves autocorrelation, value within {KEPT}",
-                f"{left:.2f} times, {moved:.3f}",
+                "1995: a linear neuron re-randomises a stream",
+                f"autocorrelation halves, and the value moves under {KEPT}",
+                f"it falls to {left:.0%}, and the value moves {moved:.3f}",
                 bool(left <= 0.5 and moved <= KEPT),
             )
         ],

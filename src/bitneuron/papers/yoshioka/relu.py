@@ -83,12 +83,12 @@ def _findings(
         for name, paper in PUBLISHED_ERRORS.items()
     )
     return [
-        near_published("2021, Figure 7: the MUX ReLU's errors", mux),
-        near_published("2021, Figure 8: the APC ReLU's errors", apc),
+        near_published("2021, Figure 7: the MUX ReLU's RMS errors", mux),
+        near_published("2021, Figure 8: the APC ReLU's RMS errors", apc),
         Finding(
-            "2021, Figure 9: only the MUX ReLU improves",
-            f"its error halves; APC's within {NEAR:.0%}",
-            f"{left['relu-mux']:.2f} and {left['relu-apc']:.2f} times",
+            "2021, Figure 9: longer streams help only the MUX ReLU",
+            f"its error halves, and the APC ReLU's moves under {NEAR:.0%}",
+            f"its error falls to {left['relu-mux']:.0%}, and the other's is {left['relu-apc']:.0%}",
             left["relu-mux"] <= 0.5 and abs(left["relu-apc"] - 1) <= NEAR,
         ),
     ]
@@ -138,7 +138,7 @@ def section(seed: int) -> Section:
         ],
         failures(sweeps),
         [
-            follows_theory("2021, Figures 5 and 6: the machines' laws", sweeps),
+            follows_theory("2021, Figures 5 and 6: both state machines work as described", sweeps),
             *_findings(errors, left),
         ],
     )
