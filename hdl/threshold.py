@@ -1,7 +1,6 @@
 """Sources of the counter neuron's threshold, whose distribution is its activation function."""
 
 from collections.abc import Sequence
-from itertools import count
 from math import comb
 
 import numpy as np
@@ -50,16 +49,14 @@ class ThresholdSource(Block):
         require_range("inputs", inputs, 1, MAX_FAN_IN)
         self.inputs, self.walk = inputs, walk
         width = counter_width(inputs) - 1
-        coarse = next(
-            bits
-            for bits in count(1)
-            if 2**bits >= inputs and _spread_change(inputs, 2**bits) < MAX_SPREAD_CHANGE
-        )
+        bits = 1
+        while 2**bits < inputs or _spread_change(inputs, 2**bits) >= MAX_SPREAD_CHANGE:
+            bits += 1
         super().__init__(
             {
                 "fixed": In(width),
                 "uniform": In(1),
-                "random": In(coarse if walk else SHARE_WIDTH),
+                "random": In(bits if walk else SHARE_WIDTH),
                 "preload": Out(width, init=preload_for(1, inputs=inputs)),
             }
         )

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.circuits import EXAMPLES
 from bitneuron import call, circuit, load_design, open_runner
 from bitneuron.hdl.dividers import GainesDivider
 from tests.agreement import any_settings, assert_simulators_agree
 
+EXAMPLES = {"roberts": "edges.py", "gamma": "gamma.py", "lowpass": "lowpass.py"}
 LENGTHS = (70, 0, 1, 33)
 
 
@@ -16,8 +16,8 @@ def everything(x, y):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_counts_the_same_on_every_simulator_and_on_the_virtual_board(name, tmp_path):
-    rig = load_design(EXAMPLES[name]).rig()
+def test_an_example_counts_the_same_on_every_simulator_and_the_virtual_board(name, root, tmp_path):
+    rig = load_design(f"{root}/examples/{EXAMPLES[name]}:{name}").rig()
     assert_simulators_agree(rig, tmp_path, LENGTHS)
     settings = any_settings(rig, LENGTHS)
     with open_runner(rig, "virtual") as board:

@@ -13,7 +13,10 @@ def run(args: argparse.Namespace) -> int:
     from bitneuron.papers.reproduce import reproduce
 
     report = options.call(reproduce, args)
-    print(report.summary, end="\n\n")
+    print(report.summary.caption)
+    for outcome, claim, criterion, measured in report.summary.rows:
+        print(f"\n{outcome:5}{claim}\n     criterion: {criterion}\n     measured: {measured}")
+    print()
     for section in report.sections:
         failures = (f"verdict: fail: {failure}" for failure in section.failures)
         print(f"== {section.title}", *section.tables, *failures, sep="\n\n", end="\n\n")

@@ -92,14 +92,15 @@ def section(seed: int) -> Section:
         findings=[
             Finding(
                 "2021: FSMs bear upsets, accumulators do not",
-                "they move at most half as far",
-                f"{harm:.2f} times",
+                "upsets move their output at most half as far",
+                f"{harm:.2f} times as far",
                 harm <= 0.5,
             ),
             Finding(
-                "2021: the APC ReLU is the smaller",
+                "2021: the APC ReLU is smaller than the accumulator ReLU",
                 "fewer LUTs, and fewer flip-flops",
-                f"{machine.luts} to {accumulator.luts}, {machine.ffs} to {accumulator.ffs}",
+                f"{machine.luts} LUTs against {accumulator.luts}, "
+                f"and {machine.ffs} flip-flops against {accumulator.ffs}",
                 machine.luts < accumulator.luts and machine.ffs < accumulator.ffs,
             ),
         ],
