@@ -112,7 +112,7 @@ def builds() -> TextTable:
     with tempfile.TemporaryDirectory() as folder:
         for name, path in EXAMPLES.items():
             made = bitneuron.build(path, "icebreaker", out=folder)
-            rows.append([name, str(made.layout), f"{made.fmax_mhz:.1f}"])
+            rows.append([name, str(made.configuration), f"{made.fmax_mhz:.1f}"])
     return TextTable("On the iCEBreaker", ["circuit", "layout", "Fmax, MHz"], rows, labels=2)
 
 

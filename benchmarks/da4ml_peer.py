@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from amaranth.back import rtlil
 from da4ml.codegen import RTLModel
 from da4ml.trace import FixedVariableArray, comb_trace
 from da4ml.trace.ops import relu
@@ -19,8 +18,9 @@ from benchmarks import trained
 from bitneuron import classify, compile_network
 from bitneuron.boards.board import find_board
 from bitneuron.cores.core import Core
+from bitneuron.hdl.export import to_rtlil
 from bitneuron.support.text import TextTable
-from bitneuron.support.tools import BEFORE_SYNTHESIS, run_tool
+from bitneuron.support.tools import run_tool
 
 LOSS = 0.005
 MODELS = 5
@@ -74,8 +74,8 @@ def streams(models: list[trained.Trained], floor: float, folder: Path) -> Iterat
     shortest = next(bits for bits in (4, 8, 16, 32, 64, 128) if accuracy(bits) >= floor)
     for bits in (shortest, 2 * shortest):
         core = Core(networks[0], bits=bits, seed=0)
-        (folder / "core.il").write_text(rtlil.convert(core, name="top", emit_src=False))
-        size = luts(folder, f"read_rtlil core.il; {BEFORE_SYNTHESIS}", "top")
+        (folder / "core.il").write_text(to_rtlil(core, "top"))
+        size = luts(folder, "read_rtlil core.il", "top")
         yield f"the core, {bits}-bit streams", accuracy(bits), size, core.interval
 
 

@@ -1,75 +1,34 @@
 """What bitneuron must know of a board. Each `board_*.py` beside this file lists its `BOARDS`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import Any, ClassVar
+from typing import Any
 
-from amaranth import Module, Signal
 from amaranth.build import Platform, Resource
 
+from bitneuron.boards.family import Family
 from bitneuron.boards.protocol import CLOCKS_MHZ, SHORTEST_QUEUE, queue_bytes
 from bitneuron.support.errors import require_choice
 
 _LOADER_LUTS = 25
+"""What the link needs more for a rig whose inputs are loaded word by word."""
 
 
 @dataclass(frozen=True)
 class Size:
-    """Room on a chip: logic cells, each a 4-input LUT and a flip-flop, and blocks of RAM."""
+    """Room on a chip. A logic cell, counted in `luts`, is a 4-input LUT and a flip-flop.
+
+    `ram_blocks` are those that a bitstream can fill. `spram_blocks` must be loaded afterwards.
+    """
 
     luts: int
     ram_blocks: int
-
-
-class Family(ABC):
-    """A family of chips: its PLL, and how to read what its tools report."""
-
-    name: ClassVar[str]
-    package: ClassVar[str]
-    """What pip calls the family's tools."""
-    suffix: ClassVar[str]
-    """The suffix of a bitstream's file."""
-    block_ram: ClassVar[bool]
-    """Whether even a small design's queue of requests goes in block RAM, and not in LUTs."""
-    block_bits: ClassVar[int]
-    """The bits in one block of RAM."""
-    ram_cells: ClassVar[tuple[str, ...]]
-    """How Yosys's names for such a block begin."""
-    lut_cells: ClassVar[Mapping[str, int]]
-    """How many LUTs each of Yosys's cells takes."""
-    luts: ClassVar[str]
-    """A pattern for the numbers in nextpnr's log that add up to the LUTs."""
-    logic: ClassVar[str]
-    """nextpnr's name for the resource that logic uses up."""
-    shared_cells: ClassVar[bool] = False
-    """Whether a flip-flop with no LUT before it takes a logic cell too."""
-    link_luts: ClassVar[int]
-    """About how many logic cells the link takes, less its queue and the ports' registers."""
-    link_ffs: ClassVar[int] = 0
-    """How many of `link_luts` hold only a flip-flop."""
-    queue_luts: ClassVar[int] = 0
-    """How many logic cells the shortest queue takes, unless it is in block RAM."""
-    options: ClassVar[Mapping[str, str]]
-    """Overrides for Amaranth's toolchain."""
-
-    def nextpnr_options(self, cells: int) -> tuple[str, ...]:
-        """More arguments for nextpnr, for a netlist of this size."""
-        return ()
-
-    @abstractmethod
-    def dividers(self, input_mhz: float, output_mhz: int) -> dict[str, Any] | None:
-        """The PLL's parameters for exactly `output_mhz`, if its limits allow any."""
-
-    @abstractmethod
-    def add_pll(
-        self, m: Module, pin: Any, dividers: dict[str, Any], clock: Signal, locked: Signal
-    ) -> None:
-        """Drive `clock` and `locked` from the oscillator on the platform's `pin`."""
+    spram_blocks: int = 0
+    dsp_blocks: int = 0
 
 
 @dataclass(frozen=True)
@@ -91,8 +50,8 @@ class Board:
     """An Amaranth platform with an oscillator, a `uart` and a `led`, and how to use it.
 
     A small rig gets enough copies for `bits_per_second`, at a clock of at most `top_mhz`.
-    `programmer` is the command that takes a bitstream's path. `capacity` is the whole chip's, and
-    counts only the RAM that a bitstream can fill. `undriven` are pins that need only their pulls.
+    `programmer` is the command that takes a bitstream's path. `capacity` is the whole chip's.
+    `undriven` are pins that need only their pulls.
     """
 
     name: str
@@ -111,7 +70,7 @@ class Board:
 
     def queue_in_block_ram(self, *, held: int, loaded: int) -> bool:
         """Whether the link's queue is in block RAM, for settings of this many bits."""
-        return self.family.block_ram or loaded > 0 or queue_bytes(held) > SHORTEST_QUEUE
+        return not self.family.queue_luts or loaded > 0 or queue_bytes(held) > SHORTEST_QUEUE
 
     def link_size(self, *, held: int, loaded: int, results: int) -> Size:
         """What the link takes beside rigs with this many bits of each kind of port.
@@ -120,7 +79,8 @@ class Board:
         """
         queue = queue_bytes(held + loaded)
         in_luts = not self.queue_in_block_ram(held=held, loaded=loaded)
-        ports = results + held * self.family.shared_cells + (_LOADER_LUTS if loaded else 0)
+        ports = results + held * self.family.lone_ffs_take_cells
+        ports += _LOADER_LUTS if loaded else 0
         return Size(
             self.family.link_luts + ports + in_luts * self.family.queue_luts,
             0 if in_luts else -(-8 * queue // self.family.block_bits),

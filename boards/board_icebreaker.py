@@ -14,6 +14,6 @@ BOARDS = [
         top_mhz=90,
         usb=Usb(0x0403, 0x6010, "iCEBreaker", interface=1, generic="Dual RS232-HS"),
         programmer=("iceprog",),
-        capacity=Size(5280, 30),
+        capacity=Size(5280, 30, spram_blocks=4, dsp_blocks=8),
     )
 ]

@@ -23,11 +23,11 @@ BOARDS = [
         undriven=(_ESP32,),
     )
     for name, (platform, capacity) in {
-        "ulx3s": (ulx3s.ULX3S_85F_Platform, Size(83_640, 208)),
+        "ulx3s": (ulx3s.ULX3S_85F_Platform, Size(83_640, 208, dsp_blocks=156)),
         # The 12F has the 25F's die, and nextpnr uses all of it.
-        "ulx3s-12f": (ulx3s.ULX3S_12F_Platform, Size(24_288, 56)),
-        "ulx3s-25f": (ulx3s.ULX3S_25F_Platform, Size(24_288, 56)),
-        "ulx3s-45f": (ulx3s.ULX3S_45F_Platform, Size(43_848, 108)),
-        "ulx3s-85f": (ulx3s.ULX3S_85F_Platform, Size(83_640, 208)),
+        "ulx3s-12f": (ulx3s.ULX3S_12F_Platform, Size(24_288, 56, dsp_blocks=28)),
+        "ulx3s-25f": (ulx3s.ULX3S_25F_Platform, Size(24_288, 56, dsp_blocks=28)),
+        "ulx3s-45f": (ulx3s.ULX3S_45F_Platform, Size(43_848, 108, dsp_blocks=72)),
+        "ulx3s-85f": (ulx3s.ULX3S_85F_Platform, Size(83_640, 208, dsp_blocks=156)),
     }.items()
 ]

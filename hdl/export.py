@@ -1,27 +1,19 @@
-"""Verilog export, in a form that Yosys 0.71's plain `synth_ice40` gets right."""
+"""Gateware as RTLIL for synthesis, and as Verilog for other people's tools."""
 
 import re
-from functools import reduce
-from operator import and_, or_
 
-from amaranth.back import verilog
+from amaranth.back import rtlil
 from amaranth.lib import wiring
 
 from bitneuron.hdl.source import one_design
 from bitneuron.support.collector import without_collection
+from bitneuron.support.tools import run_yosys
 
-_ESCAPED_NAME = re.compile(r'"(?:\\.|[^"\\])*"|(\\\S+)')
-_TRIGGER = re.compile(r"^  reg (?=\\\$auto\$verilog_backend\S+ += 0;)", re.MULTILINE)
-"""Yosys starts each `always @*` by a `reg`'s initial value, which is no event in SystemVerilog."""
-_MEMORY = re.compile(
-    r"^(?P<attributes>(?:  \(\*.*\n)*)"
-    r"  reg \[(?P<top>\d+):0\] (?P<name>\S+ ?) \[\d+:0\];\n"
-    r"  initial begin\n(?P<rows>(?:    .*\n)+)  end\n",
-    re.MULTILINE,
-)
-_BLOCK_WIDTH, _BLOCK_DEPTH = 16, 256
-_MOST_IN_LOGIC = {"ROM": 1024, "RAM": 64}
-"""The bits up to which Yosys makes a memory of LUTs and flip-flops, not of an iCE40's blocks."""
+# `proc` turns every process into multiplexers. Yosys would otherwise write `always @*` blocks
+# that start on a register's initial value, which is no event to a SystemVerilog simulator.
+_WRITE_VERILOG = "read_rtlil in.il; proc -norom; memory_collect; write_verilog -norename out.v"
+_NEXT_MODULE = "\nmodule "
+_BRACKETS = str.maketrans("[]", "()")
 
 
 def module_name(design: str) -> str:
@@ -29,51 +21,80 @@ def module_name(design: str) -> str:
     return "bitneuron_" + re.sub(r"[^A-Za-z0-9]+", "_", design)[:64]
 
 
-@without_collection()
-@one_design()
 def to_verilog(component: wiring.Component, design: str) -> str:
     """One self-contained file, with `component` as its top module and no source paths."""
-    text = verilog.convert(component, name=module_name(design), emit_src=False)
-    text = _TRIGGER.sub("  wire ", text)
-    modules = _ESCAPED_NAME.sub(_without_brackets, text).split("\nendmodule")
-    return "\nendmodule".join(_MEMORY.sub(_filling_blocks, module) for module in modules)
+    inputs = {"in.il": to_rtlil(component, module_name(design))}
+    return run_yosys(_WRITE_VERILOG, inputs, minimal=True).output("out.v").decode()
 
 
-def _without_brackets(found: re.Match[str]) -> str:
-    """Amaranth calls an array's element `counts[1]`, which Yosys confuses with that bit of it."""
-    return found[1].replace("[", "(").replace("]", ")") if found[1] else found[0]
+@without_collection()
+@one_design()
+def to_rtlil(component: wiring.Component, top: str) -> str:
+    """A component in Yosys's own format, as the module `top`, ready for synthesis."""
+    return for_synthesis(rtlil.convert(component, name=top, emit_src=False))
 
 
-def _filling_blocks(memory: re.Match[str]) -> str:
-    """A memory's declaration and contents, padded to whole blocks of an iCE40's RAM.
+def for_synthesis(text: str) -> str:
+    """The RTLIL that Amaranth wrote, with two changes that Yosys needs.
 
-    Yosys leaves the rest of a block undefined, and lets those bits spoil the others. It drops a
-    ROM's constant columns first, so they do not count, and the new columns must not be constant.
+    Amaranth names the wire of an array's element `counts[1]`. Yosys 0.72 gives that name to a bit
+    of `counts` too, and then stops. So the wire becomes `counts(1)`.
+
+    Amaranth puts a signal's `keep` attribute on its wire. Yosys merges equal flip-flops unless
+    the attribute is on their cells, and the equal top bits of one cell even then. So such a
+    register becomes a kept cell for each bit.
     """
-    name, width, attributes = memory["name"], int(memory["top"]) + 1, memory["attributes"]
-    numbers = re.findall(r"= \d+'([hd])(\w+);", memory["rows"])
-    rows = [int(digits, 16 if base == "h" else 10) for base, digits in numbers]
-    indexed = rf"(?<!\S){re.escape(name)}\["
-    kind = "RAM" if re.search(rf"{indexed}.* <= ", memory.string) else "ROM"
-    # An address that is called `_7_` is a read port's own register.
-    unclocked = re.search(rf"assign .*{indexed}(?!_\d+_\])", memory.string)
-    ones = reduce(and_, rows)
-    columns = width if kind == "RAM" else (reduce(or_, rows) ^ ones).bit_count()
-    small = columns * len(rows) <= _MOST_IN_LOGIC[kind] and '"block"' not in attributes
-    if small or unclocked or '"logic"' in attributes or not columns or not any(rows):
-        return memory[0]
-
-    wide, deep = _whole_blocks(columns, len(rows))
-    rows += [ones] * (deep - len(rows))
-    rows[0] |= (1 << wide - columns) - 1 << width
-    width += wide - columns
-    contents = "".join(f"    {name}[{k}] = {width}'h{row:x};\n" for k, row in enumerate(rows))
-    declaration = f"{attributes}  reg [{width - 1}:0] {name} [{deep - 1}:0];\n"
-    return f"{declaration}  initial begin\n{contents}  end\n"
+    # RTLIL has one statement on each line, and an object's attributes stand just before it.
+    modules = ([*map(_without_brackets, part.split("\n"))] for part in text.split(_NEXT_MODULE))
+    return _NEXT_MODULE.join("\n".join(_with_kept_cells(lines)) for lines in modules)
 
 
-def _whole_blocks(width: int, depth: int) -> tuple[int, int]:
-    """The width and depth of the fewest blocks, all of one shape, that hold a memory."""
-    shapes = ((_BLOCK_WIDTH >> k, _BLOCK_DEPTH << k) for k in range(4))
-    sizes = ((width + -width % wide, depth + -depth % deep) for wide, deep in shapes)
-    return min(sizes, key=lambda size: size[0] * size[1])
+def _with_kept_cells(module: list[str]) -> list[str]:
+    """A module's lines, with new cells in place of each flip-flop that drives a kept wire."""
+    lines: list[str] = []
+    kept_wires: set[str] = set()
+    marked, cell_start = False, None
+    for line in module:
+        lines.append(line)
+        match line.split():
+            case ["attribute", "\\keep", value]:
+                marked = value != "0"
+                continue
+            case ["attribute", *_]:
+                continue
+            case ["wire", *_, wire] if marked:
+                kept_wires.add(wire)
+            case ["cell", "$dff" | "$adff", _]:
+                cell_start = len(lines) - 1
+            case ["end"] if cell_start is not None:
+                lines[cell_start:] = _kept_bits(lines[cell_start:], kept_wires)
+                cell_start = None
+        marked = False
+    return lines
+
+
+def _kept_bits(cell: list[str], kept_wires: set[str]) -> list[str]:
+    """A flip-flop's lines, or if its output is kept, those of a kept cell for each of its bits."""
+    _, kind, name = cell[0].split()
+    statements = [line.split(maxsplit=2) for line in cell[1:-1]]
+    given = {key: value for _, key, value in statements}
+    if given["\\Q"] not in kept_wires:
+        return cell
+    width, data = int(given["\\WIDTH"]), f"{name}$d"
+    lines = [f"  wire width {width} {data}", f"  connect {data} {given['\\D']}"]
+    for bit in range(width):
+        own = {"\\WIDTH": "1", "\\D": f"{data} [{bit}]", "\\Q": f"{given['\\Q']} [{bit}]"}
+        if reset_value := given.get("\\ARST_VALUE"):
+            own["\\ARST_VALUE"] = f"1'{reset_value[-1 - bit]}"
+        lines += ["  attribute \\keep 1", f"  cell {kind} {name}${bit}"]
+        lines += [f"    {word} {key} {own.get(key, value)}" for word, key, value in statements]
+        lines.append("  end")
+    return lines
+
+
+def _without_brackets(line: str) -> str:
+    """An identifier is a word that starts with a backslash. Quoted text is left alone."""
+    if "[" not in line or '"' in line:
+        return line
+    words = line.split(" ")
+    return " ".join(word.translate(_BRACKETS) if word[:1] == "\\" else word for word in words)

@@ -9,13 +9,18 @@ from typing import Any
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow import toolchain
-from bitneuron.boards.flow.layout import Layout, Search, require_room, whole_chip
+from bitneuron.boards.flow.layout import (
+    BuildConfiguration,
+    ConfigurationSearch,
+    require_room,
+    whole_chip,
+)
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
 from bitneuron.boards.host.timing import pace
 from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.designs.design import Design
-from bitneuron.sim.fast.recipes import sources
+from bitneuron.support.cache import source_digest
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress
 
@@ -47,9 +52,9 @@ class Build:
     bits: int
 
     @property
-    def layout(self) -> Layout:
+    def configuration(self) -> BuildConfiguration:
         """The number of copies, and the clock."""
-        return Layout(self.identity.copies, self.identity.clock_mhz)
+        return BuildConfiguration(self.identity.copies, self.identity.clock_mhz)
 
     def as_json(self) -> dict[str, Any]:
         """The build in plain types, as `bitneuron build --json` prints it."""
@@ -68,7 +73,7 @@ class Build:
 
     def __str__(self) -> str:
         return (
-            f"{self.identity.name} on {self.board.name}: {self.layout}, "
+            f"{self.identity.name} on {self.board.name}: {self.configuration}, "
             f"{self.bits_per_second / 1e6:,.4g} million output bits a second\n"
             f"{self.rows_per_second:,.0f} rows a second on the chip at {self.bits:,} bits, "
             f"and {self.link_rows_per_second:,.0f} through the link\n"
@@ -92,7 +97,7 @@ def build_bitstream(
     if rig.loaded and copies is None:
         copies = 1  # The serial line limits its rate, so more copies would only use up RAM.
     luts = whole_chip(board, design, rig).luts
-    search = Search(board, rig.clocks_per_bit, copies, clock_mhz, luts)
+    search = ConfigurationSearch(board, rig.clocks_per_bit, copies, clock_mhz, luts)
     require_room(board, design, rig, copies or 1)
     toolchain.require_tools(board)
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", f"{design.title[:64]} {board.name}").lstrip("-")
@@ -103,26 +108,23 @@ def build_bitstream(
     work = builds / Path(tempfile.mkdtemp(prefix="unfinished-", dir=builds)).name
     fingerprint, bits = design_hash(rig), min(design.length, rig.max_bits)
 
-    def attempt(layout: Layout) -> toolchain.Outcome:
-        ports = RegisterMap(rig, layout.copies)
+    def attempt(config: BuildConfiguration) -> toolchain.RoutingReport:
+        ports = RegisterMap(rig, config.copies)
         gateware = Gateware(
-            [design.rig() for _ in range(layout.copies)],
+            [design.rig() for _ in range(config.copies)],
             name=name,
             design_hash=fingerprint,
-            clock_mhz=layout.clock_mhz,
+            clock_mhz=config.clock_mhz,
             block_ram=board.queue_in_block_ram(held=ports.held_width, loaded=ports.loaded_width),
         )
-        return toolchain.route(
-            board, gateware, work, lambda stage, done: progress(f"{layout}: {stage}", done)
+        return toolchain.route_chip(
+            board, gateware, work, lambda stage, done: progress(f"{config}: {stage}", done)
         )
 
-    key: list[str | bytes] = [
-        fingerprint,
-        *toolchain.versions(board),
-        sources(Path(__file__).parents[1]),
-    ]
-    layout, outcome = search.recall(attempt, name, key)
-    assert outcome.fmax_mhz is not None
+    key: list[str | bytes] = [fingerprint, toolchain.versions(board)]
+    key.append(source_digest(Path(__file__).parents[1]))
+    config, report = search.run_cached(attempt, name, key)
+    assert report.fmax_mhz is not None
     packed = toolchain.pack(board, work)
     folder = make_folder(builds / hashlib.sha256(packed).hexdigest()[:10])
     for path in list(work.iterdir()):
@@ -130,19 +132,23 @@ def build_bitstream(
     work.rmdir()
     for path in (folder / latest.name, latest):
         write_atomic(path, packed)
+    cells, capacity = report.usage[board.family.logic_resource]
+    clocks_per_second = config.copies * config.clock_mhz * 1_000_000
+    link = pace(rig, RegisterMap(rig, config.copies), config.clock_mhz, bits)
     return Build(
-        board,
-        Identity(name, fingerprint, layout.copies, layout.clock_mhz),
-        folder / latest.name,
-        latest,
-        folder,
-        outcome.luts,
-        outcome.ffs,
-        outcome.ram_bits,
-        *outcome.usage[board.family.logic],
-        outcome.fmax_mhz,
-        layout.copies * layout.clock_mhz * 1_000_000 // rig.clocks_per_bit,
-        layout.copies * layout.clock_mhz * 1e6 / rig.clocks(bits),
-        layout.copies / pace(rig, RegisterMap(rig, layout.copies), layout.clock_mhz, bits).period,
-        bits,
+        board=board,
+        identity=Identity(name, fingerprint, config.copies, config.clock_mhz),
+        bitstream=folder / latest.name,
+        latest=latest,
+        folder=folder,
+        luts=report.luts,
+        ffs=report.ffs,
+        ram_bits=report.ram_bits,
+        cells=cells,
+        capacity=capacity,
+        fmax_mhz=report.fmax_mhz,
+        bits_per_second=clocks_per_second // rig.clocks_per_bit,
+        rows_per_second=clocks_per_second / rig.clocks(bits),
+        link_rows_per_second=config.copies / link.period,
+        bits=bits,
     )

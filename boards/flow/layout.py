@@ -1,4 +1,9 @@
-"""Chooses the clock and the number of copies, by trying them on the chip."""
+"""Chooses a build's clock and its number of copies, by placing and routing some of them.
+
+One copy is routed first. Its size bounds the number of copies, and its Fmax the clock. The next
+try is the fewest copies that reach the board's rate at a clock safely under that Fmax. A try that
+does not fit lowers the most copies, and one that misses timing the highest clock, so it ends.
+"""
 
 import json
 from collections.abc import Callable
@@ -6,7 +11,7 @@ from dataclasses import astuple, dataclass
 from functools import cache
 
 from bitneuron.boards.board import Board
-from bitneuron.boards.flow.toolchain import Outcome
+from bitneuron.boards.flow.toolchain import RoutingReport
 from bitneuron.boards.protocol import MAX_COPIES, RegisterMap
 from bitneuron.designs.design import Design, Estimate
 from bitneuron.hdl.rigs.rig import Rig
@@ -28,7 +33,7 @@ _ESTIMATE_ERROR = 1.15
 
 
 @dataclass(frozen=True)
-class Layout:
+class BuildConfiguration:
     """`copies` of a rig at one clock."""
 
     copies: int
@@ -38,7 +43,7 @@ class Layout:
         return f"{self.copies} {'copy' if self.copies == 1 else 'copies'} at {self.clock_mhz} MHz"
 
 
-Attempt = Callable[[Layout], Outcome]
+type Attempt = Callable[[BuildConfiguration], RoutingReport]
 
 
 def whole_chip(board: Board, design: Design, rig: Rig, copies: int = 1) -> Estimate:
@@ -48,7 +53,7 @@ def whole_chip(board: Board, design: Design, rig: Rig, copies: int = 1) -> Estim
     link = board.link_size(
         held=ports.held_width, loaded=ports.loaded_width, results=ports.results_width
     )
-    lone_ffs = family.link_ffs + ports.held_width * family.shared_cells
+    lone_ffs = family.link_ffs + ports.held_width * family.lone_ffs_take_cells
     return Estimate(
         copies * own.luts + link.luts - lone_ffs,
         copies * own.ram_bits + link.ram_blocks * family.block_bits,
@@ -61,10 +66,10 @@ def require_room(board: Board, design: Design, rig: Rig, copies: int) -> None:
     """Refuse a design that cannot fit, by its own estimate or by the size of its ports alone."""
     if board.capacity is None:
         return
-    whole, room = whole_chip(board, design, rig, copies), board.capacity
+    whole, capacity = whole_chip(board, design, rig, copies), board.capacity
     for what, needed, there in (
-        ("logic cells", whole.cells, room.luts),
-        ("bits of RAM", whole.ram_bits, room.ram_blocks * board.family.block_bits),
+        ("logic cells", whole.cells, capacity.luts),
+        ("bits of RAM", whole.ram_bits, capacity.ram_blocks * board.family.block_bits),
     ):
         if needed > _ESTIMATE_ERROR * there:
             about = "about" if design.estimate(board.family.name) else "over"
@@ -74,7 +79,7 @@ def require_room(board: Board, design: Design, rig: Rig, copies: int) -> None:
             )
 
 
-class Search:
+class ConfigurationSearch:
     """Looks for the fewest copies, and then the slowest clock, that give the board's rate.
 
     A rig that cannot reach the rate gets as near as it safely can. `copies` and `clock_mhz`, if
@@ -104,44 +109,41 @@ class Search:
             modest = [clock for clock in self.clocks if clock <= _HUGE_CLOCK * board.top_mhz]
             self.clocks = modest or self.clocks
 
-    def run(self, attempt: Attempt, title: str) -> tuple[Layout, Outcome]:
-        """The chosen layout, which is the last one attempted, and its outcome."""
-        fewest = most = self.copies or 1
-        layout = self._at_rate(fewest, self.clocks) or Layout(fewest, self.clocks[-1])
-        outcome = attempt(layout)
-        if self.copies is None:
-            most = self._room(outcome)
+    def run(self, attempt: Attempt, title: str) -> tuple[BuildConfiguration, RoutingReport]:
+        """The chosen configuration, which is the last one attempted, and its report."""
+        fewest = self.copies or 1
+        config = self._at_rate(fewest, self.clocks) or BuildConfiguration(fewest, self.clocks[-1])
+        report = attempt(config)
+        most = self.copies or self._most_copies(report)
         clocks, fmax = self.clocks, 0.0
+        misses = f"{title} misses timing on {self.board.name}"
         while True:
-            if outcome.fmax_mhz is None:
-                most = layout.copies - 1
+            fmax = report.fmax_mhz or fmax
+            if report.fmax_mhz is None:
+                most = config.copies - 1
                 if most < fewest:
-                    raise self._too_big(title, layout, outcome)
-            else:
-                fmax = outcome.fmax_mhz
-            if fmax < layout.clock_mhz and outcome.fmax_mhz:
-                clocks = [clock for clock in clocks if clock < layout.clock_mhz]
+                    raise self._too_big(title, config, report)
+            elif fmax < config.clock_mhz:
+                clocks = [clock for clock in clocks if clock < config.clock_mhz]
                 if not clocks:
                     raise BitneuronError(
-                        f"{title} misses timing on {self.board.name}: {layout} is beyond the "
-                        f"post-route Fmax of {fmax:.1f} MHz"
+                        f"{misses}: {config} is beyond the post-route Fmax of {fmax:.1f} MHz"
                     )
-            elif outcome.fmax_mhz and (self._reaches(layout) or layout.copies == most):
-                if not outcome.holds:
+            elif self._reaches_rate(config) or config.copies == most:
+                if not report.meets_hold:
                     raise BitneuronError(
-                        f"{title} misses timing on {self.board.name}: {layout} violates a hold "
-                        "time in every placement that was tried"
+                        f"{misses}: {config} violates a hold time in every placement that was tried"
                     )
-                return layout, outcome
-            layout = self._next(range(fewest, most + 1), clocks, fmax, quick=outcome.quick)
-            outcome = attempt(layout)
+                return config, report
+            config = self._next(range(fewest, most + 1), clocks, fmax, small=report.small)
+            report = attempt(config)
 
-    def recall(
+    def run_cached(
         self, attempt: Attempt, title: str, key: list[str | bytes]
-    ) -> tuple[Layout, Outcome]:
-        """`run`, but a search that has been made before attempts only the layout that it found.
+    ) -> tuple[BuildConfiguration, RoutingReport]:
+        """`run`, but a search that has been made before attempts only what it found.
 
-        `key` is all that the outcomes depend on.
+        `key` is all that the reports depend on.
         """
         attempt = cache(attempt)
 
@@ -149,39 +151,49 @@ class Search:
             return json.dumps(astuple(self.run(attempt, title)[0])).encode()
 
         asked = repr((self.board.name, self.copies, self.clocks, self.needed_mhz, title))
-        copies, clock_mhz = json.loads(cached("layout", [asked, *key], search))
-        return Search(self.board, 1, copies, clock_mhz).run(attempt, title)
+        copies, clock_mhz = json.loads(cached("configuration", [asked, *key], search))
+        return ConfigurationSearch(self.board, 1, copies, clock_mhz).run(attempt, title)
 
-    def _next(self, counts: range, clocks: list[int], fmax: float, *, quick: bool) -> Layout:
-        margin = _MARGIN if quick or len(counts) > 1 else _CLOSE_MARGIN
+    def _next(
+        self, counts: range, clocks: list[int], fmax: float, *, small: bool
+    ) -> BuildConfiguration:
+        margin = _MARGIN if small or len(counts) > 1 else _CLOSE_MARGIN
         safe = [clock for clock in clocks if clock <= margin * fmax] or clocks[:1]
         for copies in counts:
-            if layout := self._at_rate(copies, safe):
-                return layout
-        hopeful = [clock for clock in clocks if quick and _MARGIN * clock <= fmax]
-        return self._at_rate(counts[-1], hopeful) or Layout(counts[-1], safe[-1])
+            if config := self._at_rate(copies, safe):
+                return config
+        # No safe clock reaches the rate. A small design can afford to try one that just may.
+        hopeful = [clock for clock in clocks if small and _MARGIN * clock <= fmax]
+        return self._at_rate(counts[-1], hopeful) or BuildConfiguration(counts[-1], safe[-1])
 
-    def _reaches(self, layout: Layout) -> bool:
-        return layout.copies * layout.clock_mhz >= self.needed_mhz
+    def _reaches_rate(self, config: BuildConfiguration) -> bool:
+        return config.copies * config.clock_mhz >= self.needed_mhz
 
-    def _at_rate(self, copies: int, clocks: list[int]) -> Layout | None:
-        return next(filter(self._reaches, (Layout(copies, clock) for clock in clocks)), None)
+    def _at_rate(self, copies: int, clocks: list[int]) -> BuildConfiguration | None:
+        return next(
+            filter(self._reaches_rate, (BuildConfiguration(copies, clock) for clock in clocks)),
+            None,
+        )
 
-    def _room(self, one: Outcome) -> int:
-        """How many copies there may be, from the outcome with one."""
-        used, total = one.usage[self.board.family.logic]
+    def _most_copies(self, one: RoutingReport) -> int:
+        """How many copies there may be, from the report with one."""
+        used, total = one.usage[self.board.family.logic_resource]
         link = self.board.link_size(held=0, loaded=0, results=0).luts
         size = max(1, used - link)
         fitting = int((_FULLEST_WITH_COPIES * total - link) / size)
         return max(1, min(fitting, MOST_COPIES)) if size <= SMALL_RIG else 1
 
-    def _too_big(self, title: str, layout: Layout, outcome: Outcome) -> BitneuronError:
+    def _too_big(
+        self, title: str, config: BuildConfiguration, report: RoutingReport
+    ) -> BitneuronError:
         def fullness(name: str) -> tuple[bool, bool]:
-            return outcome.usage[name][0] > outcome.usage[name][1], name == self.board.family.logic
+            return report.usage[name][0] > report.usage[name][
+                1
+            ], name == self.board.family.logic_resource
 
-        name = max(outcome.usage, key=fullness)
-        used, total = outcome.usage[name]
+        name = max(report.usage, key=fullness)
+        used, total = report.usage[name]
         return BitneuronError(
-            f"{title} does not fit {self.board.name}: {layout} would take {used:,} of its "
+            f"{title} does not fit {self.board.name}: {config} would take {used:,} of its "
             f"{total:,} {name} cells" + (", too many to place and route" if used <= total else "")
         )

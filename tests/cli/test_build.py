@@ -86,6 +86,7 @@ def test_two_builds_at_once_each_keep_their_own_bitstream():
 def test_what_nextpnr_objects_to_fails_the_build(line, failure, message, refused, monkeypatch):
     def run_tool(command, folder, seconds=None):
         (folder / "top.json").write_text('{"modules": {"top": {"cells": {}}}}')
+        (folder / "top.sdf").write_text("(DELAYFILE (CELL\n))")
         (folder / "top.tim").write_text(
             f"Info: ICESTORM_LC: 9/ 1280 1%\nInfo: Routing complete.\n{line}\n"
             "Info: Max frequency for clock 'clk': 99.00 MHz (PASS at 18.00 MHz)"

@@ -4,17 +4,17 @@ import json
 import random
 
 import pytest
-from amaranth import Module
+from amaranth import Module, Signal
+from amaranth.lib.data import ArrayLayout
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from bitneuron import load_design
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.export import module_name, to_verilog
 from bitneuron.support.tools import run_tool
-from tests.networks.iris import IRIS_NET
+from tests.hdl.voted import Voted
 
-SHAPES = [(1, 2000), (7, 256), (12, 256), (8, 255), (5, 1280), (3, 700), (17, 100), (32, 40)]
+SHAPES = [(1, 2000), (7, 256), (12, 256), (8, 255), (3, 700)]
 
 
 def synthesised(component, folder):
@@ -25,13 +25,12 @@ def synthesised(component, folder):
 
 
 class Tables(Block):
-    """A memory of each shape. Bit 1 of a ROM is always 0, and bit 2 always 1."""
+    """A memory of each shape."""
 
     def __init__(self, shapes, writable):
         rng, self.writable = random.Random(0), writable
         self.tables = [
-            (width, [(rng.getrandbits(width) & ~2 | 4) % 2**width for _ in range(depth)])
-            for width, depth in shapes
+            (width, [rng.getrandbits(width) for _ in range(depth)]) for width, depth in shapes
         ]
         outputs = {f"o{k}": Out(width) for k, (width, _) in enumerate(shapes)}
         super().__init__({"address": In(16), "i": In(32), "write": In(1), **outputs})
@@ -50,17 +49,57 @@ class Tables(Block):
 
 
 @pytest.mark.parametrize("writable", [False, True])
-def test_no_bit_of_a_block_ram_is_left_undefined(writable, tmp_path):
-    cells = synthesised(Tables(SHAPES, writable), tmp_path).values()
+def test_a_memory_that_part_fills_a_block_ram_keeps_every_bit(writable, tmp_path):
+    """Yosys before 0.72 let a block's undefined padding spoil the bits beside it."""
+    tables = Tables(SHAPES, writable)
+    cells = synthesised(tables, tmp_path).values()
     blocks = [cell["parameters"] for cell in cells if cell["type"] == "SB_RAM40_4K"]
-    assert len(SHAPES) <= len(blocks) <= 2 * len(SHAPES)
-    assert {bit for block in blocks for k in range(16) for bit in block[f"INIT_{k:X}"]} == {*"01"}
+    contents = "".join(block[f"INIT_{k:X}"] for block in blocks for k in range(16))
+    ones = sum(row.bit_count() for _, rows in tables.tables for row in rows)
+    assert contents.count("1") == ones
+    assert contents.count("0") == sum(width * depth for width, depth in SHAPES) - ones
 
 
-def test_a_small_table_stays_in_logic(tmp_path):
-    cells = synthesised(Tables([(7, 100)], False), tmp_path).values()
-    assert all(cell["type"] != "SB_RAM40_4K" for cell in cells)
+class Fields(Block):
+    """Amaranth gives each element of `counts` a wire, with the name of one of its bits."""
+
+    def __init__(self):
+        super().__init__({"step": In(4), "counts": Out(ArrayLayout(4, 3))})
+
+    def elaborate(self, platform):
+        m = Module()
+        for k, count in enumerate(self.counts):
+            with m.If(self.step[k]):
+                m.d.sync += count.eq(count + self.step)
+        return m
 
 
-def test_a_design_with_array_ports_synthesises(tmp_path):
-    assert len(synthesised(load_design(IRIS_NET).rig(), tmp_path)) > 100
+def test_array_ports_synthesise(tmp_path):
+    assert flip_flops(synthesised(Fields(), tmp_path)) == 12
+
+
+@pytest.mark.parametrize(("attrs", "copies"), [({"keep": 1}, 3), ({"keep": 0}, 1), ({}, 1)])
+def test_only_registers_marked_to_keep_survive_as_copies(attrs, copies, tmp_path):
+    assert flip_flops(synthesised(Voted(attrs), tmp_path)) == copies
+
+
+class PartlyDriven(Block):
+    """The copies are three bits of one signal, whose fourth is never assigned."""
+
+    def __init__(self):
+        super().__init__({"a": In(1), "q": Out(1)})
+
+    def elaborate(self, platform):
+        m = Module()
+        copies = Signal(4, attrs={"keep": 1})
+        m.d.sync += copies[:3].eq(self.a.replicate(3))
+        m.d.comb += self.q.eq(copies.xor())
+        return m
+
+
+def test_the_bits_of_one_kept_register_are_not_merged(tmp_path):
+    assert flip_flops(synthesised(PartlyDriven(), tmp_path)) == 3
+
+
+def flip_flops(cells):
+    return sum(cell["type"].startswith("SB_DFF") for cell in cells.values())

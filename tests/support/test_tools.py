@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from bitneuron.support.tools import run_program, run_tool
+from bitneuron import BitneuronError
+from bitneuron.support.tools import run_program, run_tool, run_yosys
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -50,3 +51,19 @@ def test_yosys_has_the_stack_for_a_long_shift_register(tmp_path):
     )
     script = "read_verilog it.v; proc; simplemap; techmap -map +/ice40/ff_map.v"
     assert run_tool(["yosys", "-q", "-p", script], tmp_path) is None
+
+
+def test_a_script_gives_its_new_files_or_its_error():
+    inputs = {"lib/it.v": "module it(input a, output y); assign y = a; endmodule"}
+    done = run_yosys("read_verilog lib/it.v; write_rtlil it.il", inputs, minimal=True)
+    assert b"module \\it" in done.output("it.il")
+    with pytest.raises(BitneuronError, match=r"Yosys failed: .*missing\.v"):
+        run_yosys("read_verilog missing.v", inputs, minimal=True).output("it.il")
+
+
+def test_a_limit_on_virtual_memory_gets_one_clear_line(tmp_path):
+    command = f"ulimit -v 3000000; exec {sys.executable} -m bitneuron verilog neuron -o it.v"
+    done = subprocess.run(["sh", "-c", command], cwd=tmp_path, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2
+    assert "ulimit -v unlimited" in line

@@ -141,7 +141,7 @@ def icarus_toggles(netlist, stimulus, lane, folder):
 def test_toggles_equal_those_in_an_icarus_waveform(design, cells, tmp_path):
     component, stimulus = driven(design, typical_rows(design, 1024, 1), bits=48, seed=1)
     job = CostJob.of(component, stimulus, find_board("icebreaker"), route=False)
-    netlist = job.alone.footprint(route=False).netlist
+    netlist = job.synthesis.utilisation(route=False).netlist
     assert cells <= {cell.type for cell in netlist.cells}
     if design.name == "memories":
         assert {cell.number("READ_MODE") for cell in netlist.cells} >= {0, 1, 2, 3}

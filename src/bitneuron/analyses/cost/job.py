@@ -18,7 +18,7 @@ from bitneuron.analyses.cost.driving import INSIDE, Stimulus, Tied
 from bitneuron.analyses.cost.rows import PART_NAMES
 from bitneuron.boards.board import Board, find_board
 from bitneuron.boards.families import Ice40
-from bitneuron.boards.flow.alone import Alone
+from bitneuron.boards.flow.out_of_context import OutOfContext
 from bitneuron.support.cache import cached
 
 ICE40_BOARD = "icebreaker"
@@ -26,10 +26,10 @@ ICE40_BOARD = "icebreaker"
 
 @dataclass(frozen=True)
 class CostJob:
-    """Toggles are counted on an iCE40's cells: those of `ice40`, if `alone` is for another chip."""
+    """Toggles are counted on an iCE40's cells: those of `ice40`, if the board has another."""
 
-    alone: Alone
-    ice40: Alone | None
+    synthesis: OutOfContext
+    ice40: OutOfContext | None
     route: bool
     stimulus: Stimulus
     harness: dict[str, str]
@@ -40,13 +40,13 @@ class CostJob:
         harness = {f"{INSIDE}.{name}": part for name, part in component.harness.items()}
         apart = [re.sub(r"[^\w.]", "?", name) for name in harness]  # These go in a script.
         other = not isinstance(board.family, Ice40)
-        ice40 = Alone.of(component, find_board(ICE40_BOARD), apart) if other else None
-        return cls(Alone.of(component, board, apart), ice40, route, stimulus, harness)
+        ice40 = OutOfContext.of(component, find_board(ICE40_BOARD), apart) if other else None
+        return cls(OutOfContext.of(component, board, apart), ice40, route, stimulus, harness)
 
     def run(self) -> dict[str, Any]:
         """The fields of a `Row` that describe the hardware."""
-        found, stimulus = self.alone.footprint(route=self.route), self.stimulus
-        netlist = (self.ice40.footprint(route=False) if self.ice40 else found).netlist
+        found, stimulus = self.synthesis.utilisation(route=self.route), self.stimulus
+        netlist = (self.ice40.utilisation(route=False) if self.ice40 else found).netlist
         parts = {part: Counter[str](luts=0, ffs=0, ram_bits=0) for part in PART_NAMES}
         for path, cells in found.modules.items():
             parts[self.harness.get(path, "core")].update(asdict(cells))
@@ -54,7 +54,7 @@ class CostJob:
         key = code, msgspec.json.encode([netlist, stimulus], enc_hook=plain)
         toggles = cached("toggles", key, lambda: b"%d" % switching.toggles(netlist, stimulus))
         return asdict(found.total) | {
-            "board": self.alone.board.name,
+            "board": self.synthesis.board.name,
             "parts": {part: dict(cells) for part, cells in parts.items()},
             "fmax_mhz": found.fmax_mhz,
             "clocks": stimulus.clocks,

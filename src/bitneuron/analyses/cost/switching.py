@@ -11,8 +11,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.analyses.cost.driving import Stimulus
-from bitneuron.boards.flow.alone import Mapped
-from bitneuron.designs.verilog.netlist import YosysCell
+from bitneuron.boards.netlist import MappedCell, MappedNetlist
 from bitneuron.hdl.block import Block
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.support.errors import BitneuronError
@@ -26,7 +25,7 @@ _FLIP_FLOPS = {f"SB_DFF{enable}{force}" for enable in ("", "E") for force in (""
 class _Chip(Block):
     """The netlist, with its component's `inputs`. `nets` shows every net that something reads."""
 
-    def __init__(self, netlist: Mapped, inputs: Mapping[str, ShapeLike]) -> None:
+    def __init__(self, netlist: MappedNetlist, inputs: Mapping[str, ShapeLike]) -> None:
         self._netlist, self._inputs = netlist, inputs
         read = {net for cell in netlist.cells for nets in cell.inputs.values() for net in nets}
         driven = {net for cell in netlist.cells for nets in cell.outputs.values() for net in nets}
@@ -48,7 +47,7 @@ class _Chip(Block):
                 words.append((domain, word := Signal(len(some), name=""), some))
                 nets |= zip((net for x in some for (net,) in x.outputs.values()), word, strict=True)
 
-        def pins(cell: YosysCell) -> dict[str, Value]:
+        def pins(cell: MappedCell) -> dict[str, Value]:
             return {
                 name: nets[some[0]] if len(some) == 1 else Cat(nets[net] for net in some)
                 for name, some in {**cell.inputs, **cell.outputs}.items()
@@ -65,7 +64,7 @@ class _Chip(Block):
         return m
 
 
-def _output(cell: YosysCell, pins: dict[str, Value]) -> Value:
+def _output(cell: MappedCell, pins: dict[str, Value]) -> Value:
     """What a gate gives, or a flip-flop takes on the next edge."""
     if cell.type == "SB_LUT4":
         table, index = Const(cell.number("LUT_INIT"), 16), (pins[f"I{k}"] for k in range(4))
@@ -77,7 +76,7 @@ def _output(cell: YosysCell, pins: dict[str, Value]) -> Value:
     return Mux(pins["E"], following, pins["Q"]) if "E" in pins else following
 
 
-def _add_ram(m: Module, cell: YosysCell, pins: dict[str, Value]) -> None:
+def _add_ram(m: Module, cell: MappedCell, pins: dict[str, Value]) -> None:
     """256 rows of 16 bits. In mode k, the address's upper bits pick one of each 2^k columns."""
     whole = sum(cell.number(f"INIT_{k:X}") << 256 * k for k in range(16))
     rows = [whole >> 16 * row & 0xFFFF for row in range(256)]
@@ -102,7 +101,7 @@ def _add_ram(m: Module, cell: YosysCell, pins: dict[str, Value]) -> None:
         m.d.comb += pins["RDATA"][pin(k, mode)].eq(read.data[k:].bit_select(column, 1))
 
 
-def toggles(netlist: Mapped, stimulus: Stimulus) -> int:
+def toggles(netlist: MappedNetlist, stimulus: Stimulus) -> int:
     """How often a net differs from the clock before, during the last result, in all lanes."""
     kernel, results = Kernel(_Chip(netlist, stimulus.inputs), recorded=["nets"]), stimulus.results
     machine = Machine(kernel, stimulus.lanes, threads=1)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from bitneuron import BitneuronError
 from bitneuron.boards.board import known_boards
-from bitneuron.boards.flow.layout import SMALL_RIG, Layout, Search
-from bitneuron.boards.flow.toolchain import Outcome
+from bitneuron.boards.flow.layout import SMALL_RIG, BuildConfiguration, ConfigurationSearch
+from bitneuron.boards.flow.toolchain import RoutingReport
 from bitneuron.support.tools import run_tool
 
 BOARDS = known_boards()
@@ -53,49 +53,49 @@ def test_ecp5_dividers_give_the_clock_from_a_vco_in_range(clock):
     st.floats(0, 0.03),
     st.none() | st.integers(1, 8),
 )
-def test_the_search_ends_on_a_layout_that_works_or_says_why(
+def test_the_search_ends_on_a_configuration_that_works_or_says_why(
     board, clocks_per_bit, size, capacity, fmax, droop, copies
 ):
     tried = []
 
-    def attempt(layout):
-        assert layout not in tried
-        tried.append(layout)
-        used = board.link_size(held=0, loaded=0, results=0).luts + layout.copies * size
-        speed = fmax * (1 - droop) ** (layout.copies - 1) if used < 0.9 * capacity else None
-        return Outcome(used, used, {board.family.logic: (used, capacity)}, speed)
+    def attempt(config):
+        assert config not in tried
+        tried.append(config)
+        used = board.link_size(held=0, loaded=0, results=0).luts + config.copies * size
+        speed = fmax * (1 - droop) ** (config.copies - 1) if used < 0.9 * capacity else None
+        return RoutingReport(used, used, {board.family.logic_resource: (used, capacity)}, speed)
 
     try:
-        layout, outcome = Search(board, clocks_per_bit, copies, None).run(attempt, "it")
+        config, report = ConfigurationSearch(board, clocks_per_bit, copies, None).run(attempt, "it")
     except BitneuronError as error:
         assert re.search(r"it (does not fit|misses timing on) .*\d", str(error))
         tried.clear()
-        assert (attempt(Layout(copies or 1, 18)).fmax_mhz or 0) < 18
+        assert (attempt(BuildConfiguration(copies or 1, 18)).fmax_mhz or 0) < 18
     else:
-        assert layout == tried[-1]
-        assert outcome.fmax_mhz >= layout.clock_mhz
-        assert layout.copies == (copies or 1) or (copies is None and size <= SMALL_RIG)
+        assert config == tried[-1]
+        assert report.fmax_mhz >= config.clock_mhz
+        assert config.copies == (copies or 1) or (copies is None and size <= SMALL_RIG)
         assert len(tried) <= 5
 
 
 def test_a_large_design_is_routed_twice_to_end_near_its_fmax_and_once_thereafter():
     board, tried = BOARDS["icebreaker"], []
 
-    def attempt(layout):
-        tried.append(layout.clock_mhz)
-        return Outcome(4000, 4000, {board.family.logic: (4000, 5280)}, 44.0)
+    def attempt(config):
+        tried.append(config.clock_mhz)
+        return RoutingReport(4000, 4000, {board.family.logic_resource: (4000, 5280)}, 44.0)
 
     for _ in range(2):
-        Search(board, 1, None, None).recall(attempt, "it", ["a large design"])
+        ConfigurationSearch(board, 1, None, None).run_cached(attempt, "it", ["a large design"])
     assert tried == [90, 42, 42]
 
 
 def test_a_huge_design_is_routed_once_at_a_modest_clock():
     board, tried = BOARDS["ulx3s"], []
 
-    def attempt(layout):
-        tried.append(layout)
-        return Outcome(22_000, 18_000, {board.family.logic: (22_000, 83_640)}, 70.0)
+    def attempt(config):
+        tried.append(config)
+        return RoutingReport(22_000, 18_000, {board.family.logic_resource: (22_000, 83_640)}, 70.0)
 
-    Search(board, 1, None, None, luts=22_000).run(attempt, "it")
-    assert tried == [Layout(1, 60)]
+    ConfigurationSearch(board, 1, None, None, luts=22_000).run(attempt, "it")
+    assert tried == [BuildConfiguration(1, 60)]
