@@ -144,7 +144,7 @@ def test_toggles_equal_those_in_an_icarus_waveform(design, cells, tmp_path):
     netlist = job.synthesis.utilisation(route=False).netlist
     assert cells <= {cell.type for cell in netlist.cells}
     if design.name == "memories":
-        assert {cell.number("READ_MODE") for cell in netlist.cells} >= {0, 1, 2, 3}
+        assert {x.number("READ_MODE") for x in netlist.cells if x.type in cells} >= {0, 1, 2, 3}
     few = [
         [(n, {k: v[:LANES] if np.ndim(v) else v for k, v in x.items()}) for n, x in phases]
         for phases in stimulus.results
