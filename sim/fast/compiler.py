@@ -1,79 +1,100 @@
-"""From logic to machine code, on the slots that the interpreter uses."""
+"""The SIMD back end: from logic to object code, on the same slots that the interpreter uses.
+
+The *general* code is right for any state and inputs. *Speculative* code adds a fast path to it,
+which assumes something of the design's control and checks that as it runs. Where the check fails
+it falls back to the general code, much as a JIT compiler deoptimises. A design with memory ports
+gets the fast path of `uniform`, and any other that of `unrolling`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import inf
 
 import numpy as np
 
-from bitneuron.sim.fast import scalar
 from bitneuron.sim.fast.emit import Emitter, run_stages
 from bitneuron.sim.fast.ir import Routine, module
-from bitneuron.sim.fast.layout import TILE, Compiled
-from bitneuron.sim.fast.lockstep import lockstep
+from bitneuron.sim.fast.layout import TILE, ObjectCode
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
-from bitneuron.sim.fast.runtime import STAGE
-from bitneuron.sim.fast.steady import steady
+from bitneuron.sim.fast.runtime import stage_function
+from bitneuron.sim.fast.stages import Stage
 from bitneuron.sim.fast.target import Target
+from bitneuron.sim.fast.uniform import with_uniform_control
+from bitneuron.sim.fast.unrolling import unrolled
+from bitneuron.support.aliases import Integers
 from bitneuron.support.progress import Progress
 
 _LINES_PER_MODULE = 4096
-_LONGEST_WAIT = 1024
-"""The most clocks of plain code before the shortcut is tried again."""
+"""Code goes to LLVM in pieces of about this size, between which progress is reported."""
+_LONGEST_BACKOFF = 1024
+"""The most clocks of general code before the fast path is tried again."""
 
 
-def compile_slices(
+def compile_general(
     logic: Logic, recorded: Sequence[str], target: Target, progress: Progress
-) -> Compiled:
+) -> ObjectCode:
     """The stages of a clock."""
-    lowered = Lowering(logic, recorded, target.lanes, usual=True)
-    emitted, homes = Emitter(lowered.circuit, "stage", target), []
-    stages = list(enumerate(emitted.staged.stages))
-    slots = {register.slot: number for number, stage in stages for register in stage.registers}
-    rams = {index: number for number, stage in stages for index in stage.memories}
-    for index in lowered.state:
-        if bits := lowered.registers.get(index):
-            homes += [slots[bits[bit]] for bit in sorted(bits)]
-        else:
-            homes += [rams.get(index, 0)] * logic.cells[index].width * lowered.memories[index].depth
-    objects, size = _objects(emitted.functions, progress), emitted.clock_bytes
-    return Compiled(objects, emitted.names, np.array(homes), size, TILE * size, emitted.own_bytes)
-
-
-def tune(logic: Logic, plain: Compiled, target: Target, progress: Progress) -> Compiled:
-    """`plain`, with the shortcut that fits the design, if one does. It must record no pins."""
-    if not (lowered := Lowering(logic, (), target.lanes)).circuit.ports:
-        shortcut = steady(logic, lowered, target)
-    else:
-        shortcut = lockstep(logic, lowered, target) if scalar.cost(logic) < inf else None
-    if not shortcut:
-        return plain
-    return replace(
-        plain,
-        objects=plain.objects + _objects([*shortcut.functions, _tuned(plain, target)], progress),
-        wire_bytes=max(plain.wire_bytes, shortcut.wire_bytes),
-        own_bytes=max(plain.own_bytes, shortcut.own_bytes),
-        tuned=True,
+    lowered = Lowering(logic, recorded, target.lanes, fast_paths=True)
+    emitter = Emitter(lowered.circuit, "stage", target)
+    return ObjectCode(
+        _compile(emitter.functions, target, progress),
+        emitter.names,
+        stage_of_column=_stage_of_each_column(lowered, emitter.partition.stages),
+        buffer_stride=emitter.buffer_stride,
+        buffer_size=TILE * emitter.buffer_stride,
+        spill_size=emitter.spill_size,
     )
 
 
-def _tuned(plain: Compiled, target: Target) -> Routine:
-    """Take the shortcut while it lasts. Each time in a row that it fails, wait twice as long."""
-    f = Routine(target, "tuned", *STAGE)
-    left, wait, again = f.variable(f.parameters[-1]), f.variable(0), f.label()
-    done = f.call("shortcut", *f.parameters[:-1], left.load(), returns="i64")
-    wait.store((done.equals(0).choose(wait.load() * 2, 0) + TILE).least(f.of(_LONGEST_WAIT)))
-    slowly = wait.load().least(left.load() - done)
-    with f.loop(0, slowly, TILE) as clock:
-        run_stages(f, plain.names, (slowly - clock).least(f.of(TILE)))
-    left.store(left.load() - done - slowly)
-    with f.when(left.load().differs(0), then=again):
-        pass
+def compile_speculative(
+    logic: Logic, general: ObjectCode, target: Target, progress: Progress
+) -> ObjectCode:
+    """`general`, with the fast path that fits the design, if one does. It must record no pins."""
+    lowered = Lowering(logic, (), target.lanes)
+    speculate = with_uniform_control if lowered.circuit.ports else unrolled
+    speculation = speculate(lowered, target)
+    if speculation is None:
+        return general
+    functions = [*speculation.functions, _with_fallback(general, target)]
+    return replace(
+        general,
+        objects=general.objects + _compile(functions, target, progress),
+        buffer_size=max(general.buffer_size, speculation.buffer_size),
+        spill_size=max(general.spill_size, speculation.spill_size),
+        speculative=True,
+    )
+
+
+def _stage_of_each_column(lowered: Lowering, stages: list[Stage]) -> Integers:
+    stage_of_slot = {u.slot: number for number, stage in enumerate(stages) for u in stage.updates}
+    stage_of_ram = {k: number for number, stage in enumerate(stages) for k in stage.memories}
+    found = []
+    for index in lowered.state_cells:
+        if slots := lowered.registers.get(index):
+            found += [stage_of_slot[slots[bit]] for bit in sorted(slots)]
+        else:
+            memory = lowered.logic.memory(index)
+            found += [stage_of_ram.get(index, 0)] * (memory.width * len(memory.rows))
+    return np.array(found)
+
+
+def _with_fallback(general: ObjectCode, target: Target) -> Routine:
+    """Take the fast path while it lasts, then the general code, with exponential backoff."""
+    f, arguments = stage_function(target, "speculative")
+    left, backoff = f.variable(arguments.clocks), f.variable(0)
+    again = f.label()
+    fast_clocks = f.call("fast_path", *arguments._replace(clocks=left.load()), returns="i64")
+    longer = fast_clocks.equals(0).choose(backoff.load() * 2, 0) + TILE
+    backoff.store(longer.least(f.of(_LONGEST_BACKOFF)))
+    slow_clocks = backoff.load().least(left.load() - fast_clocks)
+    with f.loop(0, slow_clocks, TILE) as clock:
+        run_stages(f, general.stages, (slow_clocks - clock).least(f.of(TILE)))
+    left.store(left.load() - fast_clocks - slow_clocks)
+    f.repeat_if(left.load().differs(0), again)
     return f
 
 
-def _objects(functions: Sequence[Routine], progress: Progress) -> list[bytes]:
+def _compile(functions: Sequence[Routine], target: Target, progress: Progress) -> list[bytes]:
     modules: list[list[Routine]] = [[]]
     for f in functions:
         if sum(len(each.lines) for each in modules[-1]) > _LINES_PER_MODULE:
@@ -81,6 +102,6 @@ def _objects(functions: Sequence[Routine], progress: Progress) -> list[bytes]:
         modules[-1].append(f)
     objects = []
     for each in modules:
-        objects.append(each[0].target.compile(module(each)))
+        objects.append(target.compile(module(each)))
         progress("compiling", len(objects) / len(modules))
     return objects

@@ -1,4 +1,9 @@
-"""LLVM's assembly for a circuit, as many small functions, so that compile time stays linear."""
+"""The SIMD code generator: LLVM IR for the stages of a circuit.
+
+Each stage is a loop over clocks around its basic blocks, and each gate is a few vector
+instructions. LLVM's time grows faster than the size of a function, so a long stage is split into
+several. A value that must outlive a function, or a block that may be skipped, is spilled to memory.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -6,174 +11,205 @@ from typing import NamedTuple
 
 from bitneuron.sim.fast.circuit import GateCircuit
 from bitneuron.sim.fast.ir import Routine, Value
-from bitneuron.sim.fast.layout import IN_USE, OPERANDS, TILE
-from bitneuron.sim.fast.runtime import STAGE
-from bitneuron.sim.fast.schedule import ALWAYS, BasicBlock, Store, schedule
-from bitneuron.sim.fast.stages import ClockStages
+from bitneuron.sim.fast.layout import ACTIVE_LANES, PORT_OPERANDS, TILE
+from bitneuron.sim.fast.runtime import StageArguments, stage_function
+from bitneuron.sim.fast.schedule import UNCONDITIONAL, BasicBlock, Compute, Store, schedule
+from bitneuron.sim.fast.stages import Partition
 from bitneuron.sim.fast.target import Target
 
 OPS_PER_FUNCTION = 4096
-_HELD = 32
-"""A value in memory that goes unused for this many operations is read again, not held."""
-_WIRE_BYTES = 1 << 17
+_RELOAD_DISTANCE = 32
+"""A value in memory that goes unused for this many operations is loaded again, not kept live."""
+_BUFFER_BUDGET = 1 << 17
+"""The bytes of buffer that a long tile may take, so that it stays in the L2 cache."""
 
 
-class Shortcut(NamedTuple):
-    """A quicker way to run clocks, with the bytes of wires and of its own that it needs.
+class Speculation(NamedTuple):
+    """Code that is quicker while an assumption holds, and the memory that it needs.
 
-    Its function `shortcut` is a stage that does all the work of a clock. It stops early where
-    it would be wrong, and returns how many clocks it ran.
+    Its function `fast_path` takes a stage's arguments, and does all the work of a clock. It stops
+    where the assumption fails, and returns how many clocks it ran.
     """
 
     functions: list[Routine]
-    wire_bytes: int
-    own_bytes: int
+    buffer_size: int
+    spill_size: int
 
 
 def run_stages(f: Routine, names: Iterable[str], clocks: Value) -> Value:
-    """Have the stage `f` run a tile. Return its clocks, which a guard may have cut short."""
+    """Call stages for a tile, from `f`. Return its clocks, which a guard may cut short."""
+    arguments = StageArguments(*f.parameters)
     for name in names:
-        clocks = f.call(name, *f.parameters[:-1], clocks, returns="i64")
+        clocks = f.call(name, *arguments._replace(clocks=clocks), returns="i64")
     return clocks
 
 
 class Emitter:
-    """The `functions` of a circuit's stages, which are best run for a `tile` of clocks in turn.
+    """The `functions` of a circuit, of which those in `names` are the stages, in their order.
 
-    A slot in `alike` is the same in all lanes. It is not read from the batch, but from the 64-bit
-    word of that number among the wires, which take `clock_bytes` for each clock.
+    A slot in `uniform` has the same value in all lanes. It is not loaded from the batch, but from
+    the 64-bit word of that number at the start of the clock's buffer.
     """
 
     def __init__(
-        self, circuit: GateCircuit, name: str, target: Target, alike: Mapping[int, int] = {}
+        self, circuit: GateCircuit, name: str, target: Target, uniform: Mapping[int, int] = {}
     ) -> None:
-        self.circuit, self.target, self.alike = circuit, target, alike
-        self.staged = staged = ClockStages(circuit, target)
-        self.first_wire = -(-(max(alike.values(), default=-1) + 1) // 8) * 64
-        self.clock_bytes = self.first_wire + len(staged.wires) * target.lanes // 8
-        self.tile = max(TILE, _WIRE_BYTES // max(1, self.clock_bytes))
-        self.names = [f"{name}{number}" for number in range(len(staged.stages))]
+        self.circuit, self.target, self.uniform = circuit, target, uniform
+        self.partition = Partition(circuit, target)
+        uniform_words = max(uniform.values(), default=-1) + 1
+        self.uniform_size = -(-uniform_words // 8) * 64  # Whole cache lines.
+        self.buffer_stride = self.uniform_size + len(self.partition.buffer) * target.lanes // 8
+        self.longest_tile = max(TILE, _BUFFER_BUDGET // max(1, self.buffer_stride))
+        self.spill_size = 0
         self.functions: list[Routine] = []
-        self.own_bytes = 0
-        for each, stage in zip(self.names, staged.stages, strict=True):
-            self._stage(each, schedule(circuit, stage, compiled=True), stage.guard)
+        self.names = [f"{name}{number}" for number in range(len(self.partition.stages))]
+        for each, stage in zip(self.names, self.partition.stages, strict=True):
+            self._add_stage(each, schedule(circuit, stage, compiled=True), stage.guard)
 
-    def _stage(self, name: str, blocks: list[BasicBlock], guard: int | None) -> None:
-        f, parts = Routine(self.target, name, *STAGE), [blocks] if guard else list(_parts(blocks))
-        batch, shared, wires, own, f.result = f.parameters
-        kept = {node: k for k, node in enumerate(dict.fromkeys(_outliving(parts)))}
-        self.own_bytes = max(self.own_bytes, len(kept) * self.target.lanes // 8)
-        with f.loop(0, f.result) as clock:
-            now = wires + clock * self.clock_bytes
-            for index, part in enumerate(parts):
-                inner = f if len(parts) == 1 else Routine(self.target, f"{name}.{index}", *STAGE)
-                writer = _Writer(self, inner, now if inner is f else inner.parameters[2], kept)
-                for block in part:
+    def _add_stage(self, name: str, blocks: list[BasicBlock], guard: int | None) -> None:
+        parts = [blocks] if guard else list(_split_into_functions(blocks))
+        spills = {node: k for k, node in enumerate(dict.fromkeys(_spilled_nodes(parts)))}
+        self.spill_size = max(self.spill_size, len(spills) * self.target.lanes // 8)
+
+        f, arguments = stage_function(self.target, name)
+        f.result = arguments.clocks
+        with f.loop(0, arguments.clocks) as clock:
+            buffer = arguments.buffer + clock * self.buffer_stride
+            this_clock = arguments._replace(buffer=buffer, clocks=f.of(1))
+            if len(parts) == 1:
+                writer = _BlockWriter(self, f, this_clock, spills)
+                entry, *rest = parts[0]
+                writer.add(entry)
+                if guard:
+                    f.leave_if(writer.in_any_lane(guard), clock)
+                for block in rest:
                     writer.add(block)
-                    if guard and block is blocks[0]:
-                        f.leave_if(writer.any(guard), clock)
-                if inner is not f:
+            else:
+                for index, part in enumerate(parts):
+                    inner, inner_arguments = stage_function(self.target, f"{name}.{index}")
+                    writer = _BlockWriter(self, inner, inner_arguments, spills)
+                    for block in part:
+                        writer.add(block)
                     self.functions.append(inner)
-                    f.call(inner.name, batch, shared, now, own, 1)
+                    f.call(inner.name, *this_clock)
         self.functions.append(f)
 
 
-class _Writer:
-    """Writes blocks into one function. The gates in `kept` have that place in its own memory."""
+class _BlockWriter:
+    """Writes basic blocks into one function. `spills` has the index of each spilled node."""
 
-    def __init__(self, emitter: Emitter, f: Routine, wires: Value, kept: Mapping[int, int]) -> None:
-        self._emitter, self._f, self._wires, self._kept = emitter, f, wires, kept
-        self._lasting: dict[int, Value] = {}
-        self._tested: dict[int, Value] = {}
+    def __init__(
+        self, emitter: Emitter, f: Routine, arguments: StageArguments, spills: Mapping[int, int]
+    ) -> None:
+        self._emitter, self._f, self._arguments, self._spills = emitter, f, arguments, spills
+        self._function_values: dict[int, Value] = {}
+        """The values of unconditional blocks, which all later blocks may use."""
+        self._tests: dict[int, Value] = {}
         self._last_used: dict[int, int] = {}
         self._time = 0
-        self._forget()
+        self._start_block()
 
-    def _forget(self) -> None:
-        """Drop what holds only within a block."""
-        self._values: dict[int, Value] = {}
-        self._stored: dict[int, int] = {}
+    def _start_block(self) -> None:
+        self._block_values: dict[int, Value] = {}
+        self._stored_in: dict[int, int] = {}
         self._bases: dict[tuple[str, int], Value] = {}
 
     def add(self, block: BasicBlock) -> None:
-        f, (enable, some, none) = self._f, block.tests
-        with ExitStack() as guards:
-            if test := none or some:
-                found = self._tested[test] = self._tested.get(test) or self.any(test)
-                guards.enter_context(f.when(~found if none else found))
-            if enable:
-                guards.enter_context(f.when(self.any(enable)))
+        """Write a block, inside the branches of its condition."""
+        f, condition = self._f, block.condition
+        with ExitStack() as branches:
+            # A group's two versions test the same node, one for each outcome.
+            if node := condition.in_no_lane or condition.in_some_lane:
+                if node not in self._tests:
+                    self._tests[node] = self.in_any_lane(node)
+                found = self._tests[node]
+                branches.enter_context(f.when(~found if condition.in_no_lane else found))
+            if condition.enable:
+                branches.enter_context(f.when(self.in_any_lane(condition.enable)))
+            values = self._function_values if condition == UNCONDITIONAL else self._block_values
             for op in block.ops:
-                operands = list(map(self._read, op.fanins))
-                self._time += 1
-                if isinstance(op, Store):
-                    self._place(op.slot)[0], self._stored[op.fanins[0]] = operands[0], op.slot
-                elif op.table is None:
-                    for slot, operand in enumerate(operands, OPERANDS):
-                        self._place(slot)[0] = operand
-                    port = self._emitter.circuit.ports[op.node]
-                    f.call(port.op.name.lower(), *f.parameters[:2], port.at, port.data)
-                    self._time += _HELD
-                else:
-                    values = self._lasting if block.tests == ALWAYS else self._values
-                    values[op.node] = f.gate(op.table, *operands)
-                    self._last_used[op.node] = self._time
-                    if op.node in self._kept:
-                        f.parameters[3][self._kept[op.node]] = values[op.node]
-        self._forget()
+                self._add_op(op, values)
+        self._start_block()
 
-    def any(self, node: int) -> Value:
-        return (self._read(node) & self._place(IN_USE)[0]).any()
+    def in_any_lane(self, node: int) -> Value:
+        """Whether a node is 1 in any lane that is in use."""
+        return (self._read(node) & self._pointer(ACTIVE_LANES)[0]).any()
+
+    def _add_op(self, op: Compute | Store, values: dict[int, Value]) -> None:
+        f, arguments = self._f, self._arguments
+        operands = [self._read(node) for node in op.fanins]
+        self._time += 1
+        if isinstance(op, Store):
+            self._pointer(op.slot)[0] = operands[0]
+            self._stored_in[op.fanins[0]] = op.slot
+        elif op.table is None:
+            for slot, operand in enumerate(operands, PORT_OPERANDS):
+                self._pointer(slot)[0] = operand
+            port = self._emitter.circuit.ports[op.node]
+            callee = port.op.name.lower()
+            f.call(callee, arguments.batch, arguments.constants, port.access_offset, port.data_slot)
+            self._time += _RELOAD_DISTANCE  # The call clobbers every vector register.
+        else:
+            values[op.node] = f.gate(op.table, *operands)
+            self._last_used[op.node] = self._time
+            if op.node in self._spills:
+                arguments.spill[self._spills[op.node]] = values[op.node]
 
     def _read(self, node: int) -> Value:
-        held = node in self._values or node in self._lasting
-        if not held or self._time - self._last_used[node] > _HELD:
-            if slot := self._emitter.circuit.slots.get(node) or self._stored.get(node):
-                place, alike = self._place(slot), slot in self._emitter.alike
-                self._values[node] = place.load().splat() if alike else place[0]
-            elif node in self._kept:
-                self._values[node] = self._f.parameters[3][self._kept[node]]
+        live = node in self._block_values or node in self._function_values
+        if not live or self._time - self._last_used[node] > _RELOAD_DISTANCE:
+            if slot := self._emitter.circuit.slots.get(node) or self._stored_in.get(node):
+                pointer = self._pointer(slot)
+                is_uniform = slot in self._emitter.uniform
+                self._block_values[node] = pointer.load().splat() if is_uniform else pointer[0]
+            elif node in self._spills:
+                self._block_values[node] = self._arguments.spill[self._spills[node]]
         self._last_used[node] = self._time
-        return self._values.get(node) or self._lasting[node]
+        return self._block_values.get(node) or self._function_values[node]
 
-    def _place(self, slot: int) -> Value:
-        emitter, size = self._emitter, self._f.target.lanes // 8
-        if slot in emitter.alike:
-            return self._near(self._wires, 0, emitter.alike[slot], 8)
-        if slot in (wires := emitter.staged.wires):
-            return self._near(self._wires, emitter.first_wire, slot - wires.start, size)
-        return self._near(self._f.parameters[0], 0, slot, size)
+    def _pointer(self, slot: int) -> Value:
+        emitter, arguments, size = self._emitter, self._arguments, self._f.target.lanes // 8
+        if slot in emitter.uniform:
+            return self._near_pointer(arguments.buffer, 0, emitter.uniform[slot], 8)
+        if slot in emitter.partition.buffer:
+            index = slot - emitter.partition.buffer.start
+            return self._near_pointer(arguments.buffer, emitter.uniform_size, index, size)
+        return self._near_pointer(arguments.batch, 0, slot, size)
 
-    def _near(self, memory: Value, first: int, index: int, size: int) -> Value:
-        """A pointer to an item, from a base within 128 items: AVX-512 then needs 3 bytes fewer."""
-        middle = first + (index & -256 | 128) * size
-        if (memory.name, middle) not in self._bases:
-            self._bases[memory.name, middle] = (memory + middle).opaque()
-        return self._bases[memory.name, middle] + (first + index * size - middle)
+    def _near_pointer(self, memory: Value, offset: int, index: int, size: int) -> Value:
+        """A pointer to an array's item, from a base within 128 items of it.
+
+        AVX-512 then encodes the displacement in one byte, not four.
+        """
+        base = offset + (index // 256 * 256 + 128) * size
+        if (memory.name, base) not in self._bases:
+            self._bases[memory.name, base] = (memory + base).opaque()
+        return self._bases[memory.name, base] + (offset + index * size - base)
 
 
-def _parts(blocks: list[BasicBlock]) -> Iterator[list[BasicBlock]]:
-    """The blocks of each function."""
-    part, room = list[BasicBlock](), OPS_PER_FUNCTION
-    for tests, ops in blocks:
-        for start in range(0, len(ops), OPS_PER_FUNCTION):
+def _split_into_functions(blocks: list[BasicBlock]) -> Iterator[list[BasicBlock]]:
+    """The blocks of each function. A block that is too long for one is cut."""
+    part: list[BasicBlock] = []
+    room = OPS_PER_FUNCTION
+    for condition, ops in blocks:
+        for start in range(0, max(len(ops), 1), OPS_PER_FUNCTION):
             piece = ops[start : start + OPS_PER_FUNCTION]
             if len(piece) > room:
                 yield part
                 part, room = [], OPS_PER_FUNCTION
-            part.append(BasicBlock(tests, piece))
+            part.append(BasicBlock(condition, piece))
             room -= len(piece)
     yield part
 
 
-def _outliving(parts: list[list[BasicBlock]]) -> Iterator[int]:
+def _spilled_nodes(parts: list[list[BasicBlock]]) -> Iterator[int]:
     """The gates that are read in another function, or beyond a block that may be skipped."""
     scopes: dict[int, tuple[int, ...]] = {}
-    for number, part in enumerate(parts):
-        for index, (tests, ops) in enumerate(part):
-            here = (number,), (number, index)
-            yield from (n for n in tests if n and scopes.get(n, here[0]) not in here)
+    for function, part in enumerate(parts):
+        for block, (condition, ops) in enumerate(part):
+            function_scope, block_scope = visible = (function,), (function, block)
+            yield from (n for n in condition if n and scopes.get(n, function_scope) not in visible)
             for op in ops:
-                yield from (n for n in op.fanins if scopes.get(n, here[0]) not in here)
-                if not isinstance(op, Store):
-                    scopes[op.node] = here[tests != ALWAYS]
+                yield from (n for n in op.fanins if scopes.get(n, function_scope) not in visible)
+                if isinstance(op, Compute):
+                    scopes[op.node] = function_scope if condition == UNCONDITIONAL else block_scope

@@ -1,10 +1,15 @@
-"""A graph of three-input gates, which is what AVX-512 evaluates in one instruction.
+"""A graph of three-input gates, each given by its truth table, like an FPGA's 3-input LUTs.
 
-A literal is twice a node's number, plus 1 if it is inverted. Node 0 is constant 0. A gate's truth
-table has one bit for each value of `a + 2 b + 4 c`.
+AVX-512 evaluates any such gate in one instruction. The graph is built as an and-inverter graph
+is, with constant folding and structural hashing, so no gate is made twice. Edges are *literals*:
+twice a node's number, plus 1 if it is inverted. So `literal ^ 1` is its negation. Node 0 is the
+constant 0, which makes the literals 0 and 1 the two constants.
+
+A truth table is a byte, with one bit for each value of `a + 2 b + 4 c`. `A`, `B` and `C` are the
+tables of the inputs themselves, so that `A & B` is the table of an AND gate.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cache
 
 FALSE, TRUE = 0, 1
@@ -35,7 +40,7 @@ def _simplest(table: int, a: int, b: int, c: int) -> tuple[int, tuple[int, ...],
 
 
 class GateGraph:
-    """Gates, folded and shared as they are made."""
+    """Nodes by number, with the `fanins` (the nodes that it reads) and the truth table of each."""
 
     def __init__(self) -> None:
         self.fanins: list[tuple[int, ...]] = [()]
@@ -48,8 +53,13 @@ class GateGraph:
         self.tables.append(table)
         return len(self.tables) - 1
 
+    def variable(self) -> int:
+        """The literal of a new node whose value comes from outside the graph."""
+        return 2 * self.add()
+
     def gate(self, table: int, a: int, b: int, c: int = FALSE) -> int:
         """The literal for a function of three literals."""
+        # The canonical form has its fan-ins in order, none inverted, and gives 0 for all zeros.
         nodes = sorted({a >> 1, b >> 1, c >> 1} - {0})
         tables = dict(zip(nodes, INPUT_TABLES, strict=False))
         table, used, inverted = _simplest(
@@ -66,15 +76,15 @@ class GateGraph:
             node = self._gates[key] = self.add(*key)
         return 2 * node ^ inverted
 
-    def both(self, a: int, b: int) -> int:
+    def and_(self, a: int, b: int) -> int:
         """a AND b."""
         if a <= TRUE or b <= TRUE:
-            return min(a, b) * max(a, b)
+            return max(a, b) if min(a, b) == TRUE else FALSE
         return self.gate(A & B, a, b)
 
-    def either(self, a: int, b: int) -> int:
+    def or_(self, a: int, b: int) -> int:
         """a OR b."""
-        return self.both(a ^ 1, b ^ 1) ^ 1
+        return self.and_(a ^ 1, b ^ 1) ^ 1
 
     def xor(self, a: int, b: int, c: int = FALSE) -> int:
         """a XOR b XOR c."""
@@ -90,7 +100,7 @@ class GateGraph:
             return one if select else zero
         return self.gate(MUX, select, one, zero)
 
-    def computed(self, literal: int) -> int:
+    def as_gate(self, literal: int) -> int:
         """A gate's node with the value of `literal`: a buffer or an inverter where need be."""
         node = literal >> 1
         if node == 0:
@@ -100,13 +110,13 @@ class GateGraph:
         return node
 
     def cone(self, roots: Iterable[int], within: Container[int] | None = None) -> list[int]:
-        """`roots` and all that they depend on `within` a set, each after its fan-ins."""
+        """The fan-in cone of the nodes `roots`, in topological order, keeping `within` a set."""
         order: list[int] = []
         seen: set[int] = set()
         stack = list(roots)[::-1]
         while stack:
             node = stack.pop()
-            if node < 0:
+            if node < 0:  # The complement marks a node whose fan-ins are done.
                 order.append(~node)
             elif node not in seen and (within is None or node in within):
                 seen.add(node)
@@ -114,7 +124,16 @@ class GateGraph:
                 stack += self.fanins[node][::-1]
         return order
 
-    def merge(self, roots: Sequence[int]) -> None:
+    def substitute(self, literals: Sequence[int], replacements: Mapping[int, int]) -> list[int]:
+        """`literals`, rebuilt with each node of `replacements` replaced by that literal."""
+        rebuilt = dict(replacements)
+        for node in self.cone(literal >> 1 for literal in literals):
+            table, fanins = self.tables[node], self.fanins[node]
+            if table is not None and any(fanin in rebuilt for fanin in fanins):
+                rebuilt[node] = self.gate(table, *(rebuilt.get(f, 2 * f) for f in fanins))
+        return [rebuilt.get(literal >> 1, literal & ~1) ^ literal & 1 for literal in literals]
+
+    def collapse(self, roots: Sequence[int]) -> None:
         """Fold each gate that has one user into it, where three inputs still suffice.
 
         No gates may be made afterwards.
@@ -132,6 +151,7 @@ class GateGraph:
                 pass
 
     def _absorb(self, node: int, users: list[int], only: int | None = None) -> bool:
+        """Fold one fan-in into `node`, if one fits, and has the table `only` if that is given."""
         outer, table = self.fanins[node], self.tables[node]
         if table is None:
             return False

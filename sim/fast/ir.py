@@ -1,9 +1,15 @@
-"""A small builder of LLVM's assembly, in which Python's operators write instructions."""
+"""A small builder of LLVM IR, in which Python's operators write instructions.
 
+It writes text directly, which is several times quicker than llvmlite's own builder. Variables are
+stack slots, which LLVM's SROA pass turns into registers, so nothing here needs a phi node.
+"""
+
+import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partialmethod
 from itertools import count, product
+from types import SimpleNamespace
 
 from bitneuron.sim.fast.gates import INPUT_TABLES, ONES, A, B
 from bitneuron.sim.fast.target import Target
@@ -19,6 +25,11 @@ class Value:
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
+
+    @property
+    def width(self) -> int:
+        """The bits of a number, or of each number in a vector."""
+        return int(self.type.rpartition("i")[2].removesuffix(">"))
 
     def apply(self, operation: str, other: Value | int) -> Value:
         """Any instruction with two operands of one type."""
@@ -49,10 +60,11 @@ class Value:
         return self.f.value(type, f"{how} {self} to {type}")
 
     def sized(self, width: int, *, signed: bool = False) -> Value:
-        """A number, cut or extended to `width` bits."""
-        if (own := int(self.type[1:])) == width:
+        """A number, or each number in a vector, cut or extended to `width` bits."""
+        if self.width == width:
             return self
-        return self.cast("trunc" if width < own else "sext" if signed else "zext", f"i{width}")
+        how = "trunc" if width < self.width else "sext" if signed else "zext"
+        return self.cast(how, self.type.replace(f"i{self.width}", f"i{width}"))
 
     def choose(self, one: Value, zero: Value | int) -> Value:
         """`one` if this condition holds, else `zero`."""
@@ -64,13 +76,18 @@ class Value:
 
     def splat(self) -> Value:
         """A vector of copies of a 64-bit number."""
-        f, v = self.f, self.f.vector
-        first = f.value(v, f"insertelement {v} poison, {self}, i64 0")
-        return f.value(v, f"shufflevector {first}, {v} poison, {v[:-3]}32> zeroinitializer")
+        vector = self.f.vector
+        first = self.f.value(vector, f"insertelement {vector} poison, {self}, i64 0")
+        return first.shuffle(first, [0] * self.f.target.words)
+
+    def shuffle(self, other: Value, indices: Sequence[int]) -> Value:
+        """The words at `indices`, where those of the vector `other` follow this one's."""
+        mask = f"<{len(indices)} x i32> <{', '.join(f'i32 {k}' for k in indices)}>"
+        return self.f.value(self.type, f"shufflevector {self}, {other}, {mask}")
 
     def any(self) -> Value:
         """Whether a vector has a 1 in it."""
-        words = self.f.target.lanes // 64
+        words = self.f.target.words
         each = self.f.value(f"<{words} x i1>", f"icmp ne {self}, zeroinitializer")
         return each.cast("bitcast", f"i{words}").differs(0)
 
@@ -82,6 +99,14 @@ class Value:
         """Write where a pointer points."""
         self.f.lines.append(f"store {self.f.of(value)}, {self}, align 1")
 
+    def fields(self, structure: type[ctypes.Structure]) -> SimpleNamespace:
+        """Load the fields, which are `int64` or pointers, of the C structure that it points at."""
+        loaded = SimpleNamespace()
+        for name, ctype, *_ in structure._fields_:
+            pointer = self + getattr(structure, name).offset
+            setattr(loaded, name, pointer.load("ptr" if ctype is ctypes.c_void_p else "i64"))
+        return loaded
+
     def opaque(self) -> Value:
         """The same pointer, which LLVM cannot see through."""
         return self.f.value("ptr", f'call ptr asm "", "=r,0"({self})')
@@ -91,6 +116,7 @@ class Value:
         return self if index == 0 else self + index * (self.f.target.lanes // 8)
 
     def __getitem__(self, index: Value | int) -> Value:
+        """Load a vector from an array of them."""
         return self.f.value(self.f.vector, f"load {self.f.vector}, {self.slot(index)}")
 
     def __setitem__(self, index: Value | int, value: Value | int) -> None:
@@ -101,7 +127,8 @@ class Value:
 def _formulas() -> dict[int, tuple[str, int, int]]:
     """For each truth table, the last operation of its cheapest formula of two-input gates.
 
-    A tie goes to one with A ^ B, so that a full adder's sum and carry share it.
+    This is for instruction sets without ternary logic, and is a search in order of cost. A tie
+    goes to one with A ^ B, so that a full adder's sum and carry share it.
     """
     formulas: dict[int, tuple[str, int, int]] = {}
     known, sharing = {*INPUT_TABLES, 0, ONES}, {A ^ B}
@@ -126,7 +153,7 @@ class Routine:
 
     def __init__(self, target: Target, name: str, *parameters: str) -> None:
         self.target, self.name = target, name
-        self.vector = f"<{target.lanes // 64} x i64>"
+        self.vector = f"<{target.words} x i64>"
         self.parameters = [Value(self, type, f"%p{k}") for k, type in enumerate(parameters)]
         self.result: Value | None = None
         self.lines: list[str] = []
@@ -145,9 +172,12 @@ class Routine:
         if isinstance(value, Value):
             return value
         number = f"u{value:#x}" if value >> 64 > 0 else str(value)  # Python limits decimal digits.
-        return Value(self, type, f"splat (i64 {number})" if type == self.vector else number)
+        if type.startswith("<"):
+            element_type = type.removesuffix(">").split()[-1]
+            number = f"splat ({element_type} {number})"
+        return Value(self, type, number)
 
-    def room(self, type: str, count: int = 1) -> Value:
+    def alloca(self, type: str, count: int = 1) -> Value:
         """A pointer to space on the stack."""
         pointer = self.value("ptr", f"alloca {type}, i64 {count}")
         self.lines.insert(0, self.lines.pop())
@@ -161,7 +191,7 @@ class Routine:
 
     def variable(self, initial: Value | int) -> Value:
         """A pointer to a variable."""
-        pointer = self.room(self.of(initial).type)
+        pointer = self.alloca(self.of(initial).type)
         pointer.store(initial)
         return pointer
 
@@ -194,6 +224,11 @@ class Routine:
         with self.when(condition, then=f"ret {result or 'void'}"):
             pass
 
+    def repeat_if(self, condition: Value, label: str) -> None:
+        """Go back to a `label` if `condition` holds."""
+        with self.when(condition, then=label):
+            pass
+
     def label(self) -> str:
         """Mark this place, and return the instruction that comes back to it."""
         label = f"loop{next(self._numbers)}"
@@ -210,7 +245,7 @@ class Routine:
             counter.store(index + by)
 
     @contextmanager
-    def ones(self, number: Value) -> Iterator[Value]:
+    def each_one(self, number: Value) -> Iterator[Value]:
         """Run the body for the place of each 1 in a 64-bit number."""
         rest, again = self.variable(number), self.label()
         bits = rest.load()
@@ -224,8 +259,8 @@ class Routine:
         # A table that ignores an input may still mention it in its cheapest formula.
         values = {0: zero, ONES: self.of(-1, self.vector)}
         values.update(zip(INPUT_TABLES, (*operands, zero, zero, zero), strict=False))
-        plain = table in values or {*_formulas()[table][1:]} <= {*INPUT_TABLES}
-        if self.target.has_ternary_logic and not plain:
+        is_one_instruction = table in values or {*_formulas()[table][1:]} <= {*INPUT_TABLES}
+        if self.target.has_ternary_logic and not is_one_instruction:
             name = f"llvm.x86.avx512.pternlog.q.{self.target.lanes}"
             three = (*operands, *operands, *operands)[2::-1]
             return self.call(name, *three, self.of(table, "i32"), returns=self.vector)

@@ -1,97 +1,30 @@
-"""A design made ready to run, from the cache where possible."""
+"""A design made ready to run.
 
-import ctypes
-import pickle
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import cache, cached_property, partial
-from pathlib import Path
-from typing import TypeVar
+A design is elaborated every time, and its logic is hashed. Everything that is made from the logic
+is cached on disk under that hash, so no entry can be stale.
+"""
 
-import amaranth
-import llvmlite
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import partial
+
 import numpy as np
 from amaranth import Elaboratable
 
-from bitneuron.sim.fast import runtime, scalar, target
-from bitneuron.sim.fast.ir import module
-from bitneuron.sim.fast.layout import PORTS, BatchLayout, Compiled, Sliced
-from bitneuron.sim.fast.logic import CombinationalLoop, Logic
+from bitneuron.sim.fast import target
+from bitneuron.sim.fast.duplicates import find_duplicates, without_duplicates
+from bitneuron.sim.fast.engine import Engine, Engines, cache_entry, cached_object
+from bitneuron.sim.fast.layout import MEMORY_OPS
+from bitneuron.sim.fast.logic import CombinationalLoop
 from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
-from bitneuron.sim.fast.program import slice_logic
-from bitneuron.sim.fast.recipes import recipe_of, sources
-from bitneuron.sim.fast.target import Library, Target
-from bitneuron.support.aliases import Integers
-from bitneuron.support.cache import cached
+from bitneuron.sim.fast.plan import CircuitSize, Planner, Workload
+from bitneuron.sim.fast.saboteurs import with_stuck_state
 from bitneuron.support.collector import without_collection
-from bitneuron.support.errors import require_choice
+from bitneuron.support.errors import require_choice, require_range
 from bitneuron.support.progress import Progress, quiet
 
-T = TypeVar("T")
-_Made = tuple[Target, Sliced | None, Compiled, BatchLayout | None]
-"""The arguments of a `Code`, without the design if it is one that the kernel has."""
-
-CLOCKS_WORTH_COMPILING = 50_000
-"""Compiling a gate takes about as long as interpreting it this many times."""
-CLOCKS_WORTH_TUNING = 5_000_000
-"""The same for a shortcut, which saves a quarter to a half of a compiled clock."""
-OPS_WORTH_UNROLLING = 9000
-"""A larger design gains nothing by several clocks a pass: its code would miss the cache."""
-OPS_PER_INSTRUCTION = 1
-"""How many operations on slots take as long as one instruction on words."""
-_OPS_PER_PORT = 500
-_OPS_PER_INTERPRETED_ROW = 8
-_NARROW = 128
-"""Lanes. A CPU stores two such vectors in the time of a wider one, and its cache holds more."""
 _BYTES_PER_MACHINE = 1 << 23
-
-
-def _kept[T](kind: str, key: Sequence[str | bytes], chosen: Target, make: Callable[[], T]) -> T:
-    tools = sys.version, amaranth.__version__, llvmlite.__version__, np.__version__, chosen
-    key = [repr(tools), sources(Path(__file__).parent), *key]
-    result: T = pickle.loads(cached(kind, key, lambda: pickle.dumps(make())))
-    return result
-
-
-@cache
-def _runtime(chosen: Target) -> Library:
-    code = _kept("runtime", [], chosen, lambda: chosen.compile(runtime.text(chosen), tidy=True))
-    return Library(chosen, [code])
-
-
-class Code:
-    """A way to run a design: the interpreter on `design`, or else what is `compiled` of it.
-
-    That works on the design's slots, unless it has a `layout` in words.
-    """
-
-    def __init__(
-        self,
-        chosen: Target,
-        design: Sliced,
-        compiled: Compiled,
-        layout: BatchLayout | None = None,
-    ) -> None:
-        self.design, self.compiled, self.layout = design, compiled, layout or design.layout
-        self.target, library = chosen, _runtime(chosen)
-        if compiled.objects:
-            library = Library(chosen, [*library.objects, *compiled.objects])
-        self._library, self.in_words = library, layout is not None
-        self.first_lane = np.empty(0, np.uint8)
-        """In words, a lane at power-on, once a machine has carried it over from slots."""
-        self.drive = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library.address("drive"))
-        self.stages = np.array(list(map(library.address, compiled.names)))
-        self.tuned = np.array([library.address("tuned")]) if compiled.tuned else None
-        self.settle = np.array([library.address("settle" if layout else "interpret")])
-        self.ops = len(design.clock) * (1 if compiled.objects else _OPS_PER_INTERPRETED_ROW)
-        """About the time of a clock, without its memory ports."""
-
-
-class _NotCached(Exception):
-    pass
 
 
 class Kernel:
@@ -103,7 +36,8 @@ class Kernel:
     clock, and pins named in `recorded` are saved on every clock.
 
     `state` names what `Machine.flip` can strike: registers, RAM, and the wires and ROMs whose
-    names fit a pattern in `flippable`.
+    names fit a pattern in `flippable`. With `stuck_at`, 0 or 1, striking a bit holds it at that
+    value from then on. With `merge_duplicates`, registers that synthesis would merge are one.
     """
 
     def __init__(
@@ -115,117 +49,68 @@ class Kernel:
         recorded: Sequence[str] = (),
         probes: Mapping[str, Probe] | None = None,
         flippable: Sequence[str] = (),
+        stuck_at: int | None = None,
+        merge_duplicates: bool = False,
         reset: bool = False,
         progress: Progress = quiet,
     ) -> None:
-        streamed, recorded, flippable = (
-            [each] if isinstance(each, str) else each for each in (streamed, recorded, flippable)
-        )
-        self.streamed, self.recorded = tuple(streamed), tuple(recorded)
-        self.target, self.progress = target.chosen(), progress
-
-        @cache
-        @without_collection()
-        def elaborated() -> tuple[Netlist, Logic]:
+        self.streamed, self.recorded = _as_tuple(streamed), _as_tuple(recorded)
+        self.target = target.chosen()
+        if stuck_at is not None:
+            require_range("stuck_at", stuck_at, 0, 1)
+        with without_collection():
             netlist = Netlist(component, probes or {}, reset=reset, ports=ports)
-            return netlist, netlist.logic(flippable)
-
-        @without_collection()
-        def build() -> tuple[Logic, Sliced, dict[int, Integers]]:
-            netlist, logic = elaborated()
-            for name in self.recorded:
-                require_choice("pin", name, logic.inputs | logic.outputs)
-            try:
-                return logic, *slice_logic(logic, self.recorded, self.target.lanes)
-            except CombinationalLoop as loop:
-                raise netlist.refusal(loop) from None
-
-        recipe = None if probes or ports is not None else recipe_of(component)
-        self._key = [repr((self.recorded, flippable, reset)), recipe or repr(elaborated()[1])]
-        self._logic, design, self._bits = _kept("kernel", self._key, self.target, build)
-
-        pins = self._logic.inputs | self._logic.outputs
-        self.ports = {name: pin.port for name, pin in pins.items()}
-        self.inputs = list(self._logic.inputs)
+            logic = netlist.logic(_as_tuple(flippable), stuck_at)
+        self.ports = {name: pin.port for name, pin in logic.pins.items()}
+        self.inputs = list(logic.inputs)
         for name in self.streamed:
             require_choice("input", name, self.inputs)
-        self.state = StateNames((self._logic.cells[k], bits) for k, bits in self._bits.items())
+        for name in self.recorded:
+            require_choice("pin", name, self.ports)
 
-        self.interpreted = Code(self.target, design, Compiled([], ["interpret"]))
-        self._codes: dict[str, Code] = {}
-        self._clocks = {False: 0, True: 0}
-        """How many clocks the batches have run so far, with many lanes and with few."""
+        content = repr((logic, self.recorded, stuck_at, merge_duplicates))
+        key = hashlib.sha256(content.encode()).digest()
+        try:
+            if merge_duplicates:
+                entry = cache_entry("duplicates", self.target, key)
+                duplicates = cached_object(entry, partial(find_duplicates, logic))
+                logic = without_duplicates(logic, duplicates)
+            if stuck_at is not None:
+                logic = with_stuck_state(logic, stuck_at)
+            self.engines = Engines(logic, self.recorded, key, self.target, progress)
+        except CombinationalLoop as loop:
+            raise netlist.refusal(loop) from None
+        self.logic = logic
+        self.state = StateNames(logic, self.engines.state_bits)
+
+        bytecode = self.engines.interpreter.program.clock
+        size = CircuitSize(
+            bytecode_instructions=len(bytecode),
+            memory_ports=int(np.isin(bytecode[:, 0], MEMORY_OPS).sum()),
+            scalar_instructions=self.engines.scalar_instructions,
+        )
+        self._planner = Planner(
+            size, self.target, self.engines.compile, self.engines.load_if_cached
+        )
+
+    def engine_for(self, workload: Workload) -> Engine:
+        """The engine for a workload that is about to run. It may be compiled now."""
+        return self.engines[self._planner.choose(workload)]
+
+    def expect(self, lanes: int, clocks: int, *, packed: bool = False) -> None:
+        """Announce a job of `clocks` in each of `lanes`, that is to be run in several calls.
+
+        The code that the whole job pays for is compiled now, and not part of the way through. Many
+        machines of few lanes are announced as one, with the sum of their clocks.
+        """
+        streaming = packed or bool(self.streamed or self.recorded)
+        self._planner.announce(Workload(lanes, clocks, streaming, packed))
 
     def lanes_at_once(self, threads: int) -> int:
         """How many lanes to give a machine: whole vectors for each thread, in a few megabytes."""
-        batches = max(1, _BYTES_PER_MACHINE // (self.interpreted.layout.size * threads))
+        batches = max(1, _BYTES_PER_MACHINE // (self.engines.interpreter.layout.size * threads))
         return batches * threads * self.target.lanes
 
-    def code(self, lanes: int, clocks: int) -> Code:
-        """What to run `lanes` on for `clocks` more: the best that has become worth compiling."""
-        few = lanes <= _NARROW
-        before = self._clocks[few]
-        self._clocks[few] = total = before + int(clocks * -(-lanes // self.target.lanes))
-        # Loading costs a hundredth of compiling, so the cache is tried at each doubling from there.
-        look = before.bit_length() < total.bit_length() and 100 * total > CLOCKS_WORTH_COMPILING
-        if not (look or self._codes or total >= CLOCKS_WORTH_COMPILING):
-            return self.interpreted
 
-        def compiled(
-            name: str, price: int, make: Callable[[], _Made], on: Code = self.interpreted
-        ) -> Code | None:
-            """Code that has been made, or is worth its `price`, or that a look finds."""
-
-            @without_collection()
-            def if_worth() -> _Made:
-                if total < price:
-                    raise _NotCached
-                self.progress("compiling", 0)
-                return make()
-
-            if name not in self._codes and (look or total >= price):
-                with suppress(_NotCached):
-                    chosen, own, made, layout = _kept(name, self._key, self.target, if_worth)
-                    self._codes[name] = Code(chosen, own or on.design, made, layout)
-            return self._codes.get(name)
-
-        way = "wide" if not few else "narrow" if lanes > self._lanes_in_words else "words"
-        code = compiled(way, CLOCKS_WORTH_COMPILING, partial(self._compile, way))
-        if code and way != "words" and not self.recorded and (self._ports or not self._too_large):
-            tuning = partial(self._tune, code)
-            code = compiled(f"{way}-tuned", CLOCKS_WORTH_TUNING, tuning, code) or code
-        return code or self._codes.get("wide", self.interpreted)
-
-    @cached_property
-    def _ports(self) -> int:
-        return int(np.isin(self.interpreted.design.clock[:, 0], PORTS).sum())
-
-    @cached_property
-    def _too_large(self) -> bool:
-        return len(self.interpreted.design.clock) > OPS_WORTH_UNROLLING
-
-    @cached_property
-    def _lanes_in_words(self) -> float:
-        """Up to how many lanes are quicker one by one, in words."""
-        # About half of a program is gates. Without a shortcut, each takes twice as long.
-        ops = len(self.interpreted.design.clock) * (1 + self.target.instructions_per_gate) / 2
-        ops = ops * (2 if self._too_large else 1) + _OPS_PER_PORT * self._ports
-        return ops / OPS_PER_INSTRUCTION / scalar.cost(self._logic)
-
-    def _compile(self, way: str) -> _Made:
-        from bitneuron.sim.fast.compiler import compile_slices
-
-        chosen, own = self.target, None
-        if way == "words":
-            words = scalar.Scalar(self._logic, self._bits, self.recorded, chosen)
-            code = chosen.compile(module([words.settle, words.clock]), tidy=True)
-            return chosen, None, Compiled([code], [words.clock.name]), words.layout
-        if way == "narrow" and chosen.lanes > _NARROW:
-            chosen = replace(chosen, lanes=_NARROW)
-            own, _ = slice_logic(self._logic, self.recorded, _NARROW)
-        return chosen, own, compile_slices(self._logic, self.recorded, chosen, self.progress), None
-
-    def _tune(self, code: Code) -> _Made:
-        from bitneuron.sim.fast.compiler import tune
-
-        return code.target, None, tune(self._logic, code.compiled, code.target, self.progress), None
+def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

@@ -1,8 +1,9 @@
-"""What the compiler hands to the runtime: programs, and where each bit lies in memory.
+"""What the back ends hand to the runtime: bytecode, object code, and where each bit lies.
 
-A batch is the memory of the lanes that run together. Sliced, it is an array of slots, each a vector
-with one bit of every lane. Of a vector's n 64-bit words, lane k has bit k // n of word k % n, so
-that transposing the bits of 64 slots leaves the lanes' numbers in order.
+A *batch* is the lanes that one SIMD register holds, and the block of memory with their state. A
+machine is a row of batches. In a bit-sliced batch the memory is an array of *slots*. A slot is one
+register's worth of bits, and holds one wire: lane k has bit k. The scalar back end has batches of
+a single lane, whose signals are ordinary integers.
 """
 
 from dataclasses import dataclass
@@ -15,126 +16,133 @@ from numpy.typing import NDArray
 from bitneuron.sim.runners.ports import Port
 from bitneuron.support.aliases import Integers
 
-IN_USE, ZERO, OPERANDS = range(3)
-"""Fixed slots: the mask of lanes in use, all zeros, and the first of a memory port's operands."""
+ACTIVE_LANES = 0
+"""The slot that has a 1 for each lane in use. The last batch of a machine may not be full."""
+ZERO = 1
+"""The slot that is all zeros."""
+PORT_OPERANDS = 2
+"""The first of the slots in which a memory port is passed its operands."""
 TILE = 8
-"""How many clocks a stage runs before the next one does."""
+"""How many clocks one stage runs before the next stage does: see `stages`."""
 LIMB = 62
-"""A pin of more than 63 bits is passed as limbs of this many bits."""
+"""A number too wide for an `int64` is passed in pieces, or limbs, of this many bits."""
 
 
 class Op(IntEnum):
-    """A row of a program is `op, d, a, b, c`. Below 256, `op` is a gate's truth table.
+    """An instruction of the bytecode is five numbers: `op, d, a, b, c`.
 
-    A gate sets slot `d` from the slots `a`, `b` and `c`.
-    `BLOCK` skips `d` rows unless some lane has a 1 in `a`, some in `b` and none in `c`.
-    A port is described by the `Access` at byte `a` of the shared data, and reads into slot `d` on.
+    An `op` below 256 is a truth table, and sets slot `d` to that gate of slots `a`, `b` and `c`.
+    `BRANCH` skips `d` instructions, unless some lane has a 1 in `a`, some in `b` and none in `c`.
+    A memory port has its `Access` at byte `a` of the constants, and reads into slots from `d` on.
     """
 
-    BLOCK = 256
-    READ_SLICES = 257
-    WRITE_SLICES = 258
-    READ_WORDS = 259
-    WRITE_WORDS = 260
+    BRANCH = 256
+    READ_SLICED = 257
+    WRITE_SLICED = 258
+    READ_BY_LANE = 259
+    WRITE_BY_LANE = 260
     END = 261
 
 
-PORTS = Op.READ_SLICES, Op.WRITE_SLICES, Op.READ_WORDS, Op.WRITE_WORDS
+MEMORY_OPS = Op.READ_SLICED, Op.WRITE_SLICED, Op.READ_BY_LANE, Op.WRITE_BY_LANE
 
 
 class Access(NamedTuple):
-    """A port on `width` bits of each row, from `low` on. `first` is the byte of row 0 in lane 0.
+    """A memory port's view of its memory: `width` bits of each row, from `low_bit` up.
 
-    Its operands are the lanes that take part, the address and, if it writes, the data. Words with
-    no `lane_bytes` are a ROM, which lies in the shared data.
+    Row 0 of lane 0 is at byte `offset` of the batch, and the strides are in bytes. A port that
+    reads by lane with no `lane_stride` has a ROM, whose `offset` is in the constants. A port's
+    operands are its enable, its address and, if it writes, its data.
     """
 
-    first: int
-    row_bytes: int
-    lane_bytes: int
-    low: int
+    offset: int
+    row_stride: int
+    lane_stride: int
     width: int
-    address_width: int
+    low_bit: int = 0
+    address_width: int = 0
 
 
-class Field(NamedTuple):
-    """A number of a pin, at byte `first` of a batch, and an array that it comes from or goes to."""
+class Limb(NamedTuple):
+    """The wires of a port that are passed as one number: an element, or a piece of a wide one."""
 
-    first: int
+    first_wire: int
     width: int
-    sign: int
-    array: int
-    clock_bytes: int
-    lane_bytes: int
-    item_bytes: int
+    signed: bool
 
 
-def limbs(port: Port) -> list[tuple[int, int, int]]:
-    """The first wire, the width and the sign bit's weight, or 0, of each number of a port."""
-    size, found = port.element_width, []
-    for element in range(1 if port.length is None else port.length):
-        for low in range(0, size, LIMB) if size > 63 else [0]:
-            width = min(LIMB, size - low) if size > 63 else size
-            sign = 1 << width - 1 if port.signed and low + width == size else 0
-            found.append((element * size + low, width, sign))
-    return found
+def limbs(port: Port) -> list[Limb]:
+    """The limbs of a port, lowest first."""
+    size = port.element_width
+    step = LIMB if size > 63 else max(size, 1)
+    return [
+        Limb(element * size + low, min(step, size - low), port.signed and low + step >= size)
+        for element in range(1 if port.length is None else port.length)
+        for low in range(0, max(size, 1), step)
+    ]
 
 
 @dataclass(frozen=True)
 class BatchLayout:
-    """A batch of `lanes` in `size` bytes. `pins` and `records` give each limb's first byte.
-
-    Each column of the state has the bit `addresses` of its lane 0, and `strides` bits from lane to
-    lane unless it is sliced.
-    """
+    """Where everything lies in a batch of `lanes`, which takes `size` bytes."""
 
     lanes: int
     size: int
     pins: dict[str, list[int]]
+    """The byte offset of each limb of each pin."""
     records: dict[str, list[int]]
+    """The same for the copy that a clock makes of each recorded pin."""
     addresses: Integers
+    """For each column of the state, the bit offset of lane 0."""
     strides: Integers
+    """For each column of the state, the bits from one lane to the next: 1 if it is bit-sliced."""
 
     def locate(self, columns: Integers, lanes: Integers) -> Integers:
-        """The place of state bits, in bits from the start of the first batch."""
+        """The offsets of state bits, in bits from the start of the first batch."""
         batch, lane = np.divmod(lanes, self.lanes)
-        bit, word = np.divmod(lane, max(1, self.lanes // 64))
-        strides = self.strides[columns]
-        within = np.where(strides, strides * lane, 64 * word + bit)
-        return np.asarray(8 * self.size * batch + self.addresses[columns] + within)
+        offsets = 8 * self.size * batch + self.addresses[columns] + self.strides[columns] * lane
+        return np.asarray(offsets)
+
+
+class RamImage(NamedTuple):
+    """The first contents of a RAM that is kept by lane: its offset, and the bytes of each row."""
+
+    offset: int
+    rows: NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
-class Sliced:
-    """A design as programs on slots, for a `clock` and to `settle` its outputs.
-
-    At power-on each slot is all its value in `init`, and then every lane of each memory that is
-    kept in words gets its entry in `images`: its first byte, and the bytes of each row.
-    """
+class Program:
+    """A design in bit-sliced form: the layout of its slots, and bytecode that works on them."""
 
     layout: BatchLayout
     clock: NDArray[np.int32]
+    """The bytecode of one clock edge."""
     settle: NDArray[np.int32]
-    shared: NDArray[np.uint8]
+    """The bytecode that works out the output pins from the state and the inputs."""
+    constants: NDArray[np.uint8]
     init: NDArray[np.uint8]
-    images: list[tuple[int, NDArray[np.uint8]]]
-    port_ops: int
-    """About the most operations that a clock's memory ports take for each lane."""
+    """The value of each slot at power-on, 0 or 1."""
+    images: list[RamImage]
+    port_bits: int
+    """The total width of the memory ports, by which their time for each lane is estimated."""
 
 
 @dataclass(frozen=True)
-class Compiled:
-    """Machine code for a clock, in stages of these `names`.
-
-    `homes` has the stage of each column of the state. Beside a batch, the code needs `own_bytes`,
-    and `wire_bytes`, of which each clock of a tile takes `clock_bytes`. If it is `tuned`, the
-    function of that name does the work of all the stages.
-    """
+class ObjectCode:
+    """Compiled code for one clock edge, as functions that run in turn: see `stages`."""
 
     objects: list[bytes]
-    names: list[str]
-    homes: Integers | None = None
-    clock_bytes: int = 0
-    wire_bytes: int = 0
-    own_bytes: int = 0
-    tuned: bool = False
+    """The object files."""
+    stages: list[str]
+    """The names of the functions."""
+    stage_of_column: Integers | None = None
+    """Which stage updates each column of the state, if there are several."""
+    buffer_stride: int = 0
+    """The bytes that the stages pass on to each other in one clock."""
+    buffer_size: int = 0
+    """The bytes that they need for a whole tile of clocks."""
+    spill_size: int = 0
+    """The bytes in which a stage keeps values that outlive a function or a branch."""
+    speculative: bool = False
+    """Whether there is also a function `speculative`, which does the work of all the stages."""

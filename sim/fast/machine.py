@@ -1,5 +1,10 @@
-"""The stepping interface: many copies of one design, clocked together."""
+"""The stepping interface: many copies of one design, clocked together.
 
+A machine owns the memory of its batches. Each call asks the kernel for the best engine so far,
+describes the work as a `Job`, and hands that to the runtime, with the batches shared among threads.
+"""
+
+import ctypes
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,26 +13,27 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitneuron.sim.fast.fields import Fields, aligned
-from bitneuron.sim.fast.flips import Flips
-from bitneuron.sim.fast.kernel import Code, Kernel
-from bitneuron.sim.fast.layout import IN_USE, TILE
+from bitneuron.sim.fast.engine import Engine
+from bitneuron.sim.fast.kernel import Kernel
+from bitneuron.sim.fast.layout import TILE
+from bitneuron.sim.fast.plan import Workload
 from bitneuron.sim.fast.runtime import Job
+from bitneuron.sim.fast.transfers import Packed, Transfers, aligned, pack_lanes, unpack_lanes
 from bitneuron.sim.runners.ports import Bits, Values
 from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import ParameterError, require_choice, require_range
 
-_OPS_PER_SLICE = 200_000_000
+_INSTRUCTIONS_PER_CALL = 200_000_000
 """The work in one call of the machine code: a few hundredths of a second, so Ctrl-C is seen."""
-_OPS_WORTH_A_THREAD = 2_000_000
-_OPS_PER_FIELD = 1000
+_INSTRUCTIONS_WORTH_A_THREAD = 2_000_000
+_INSTRUCTIONS_PER_TRANSFER = 1000
 _BITS_AT_ONCE = 1 << 20
-_NO_FLIPS = np.array([[-1, 0]])
+_END_OF_FLIPS = np.array([[-1, 0]])
 
 
 def cores() -> int:
     """How many threads this process can run at once."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class Machine:
@@ -39,31 +45,84 @@ class Machine:
 
     def __init__(self, kernel: Kernel, lanes: int = 1, *, threads: int | None = None) -> None:
         require_range("lanes", lanes, 1, 1 << 24)
-        self.kernel, self.lanes, self._threads = kernel, lanes, threads or cores()
-        self._flips = Flips()
-        code = kernel.code(lanes, 0)
-        if code.in_words and not code.first_lane.size:
-            self._power_on(kernel.interpreted)
-            self._adopt(code)
-            code.first_lane = self._memory[: code.layout.size].copy()
-        self._power_on(code)
+        self.kernel, self.lanes, self._threads = kernel, int(lanes), threads or cores()
+        self._flips = _FlipQueue()
+        idle = Workload(self.lanes, clocks=0, streaming=bool(kernel.recorded))
+        self._power_on(kernel.engine_for(idle))
 
     def set(self, name: str, values: ArrayLike) -> None:
         """Hold an input at `values` from now on."""
         require_choice("input", name, self.kernel.inputs)
-        taken = Fields(self.lanes)
-        taken.take(self.kernel.ports[name], self._code.layout.pins[name], values)
-        self._drive(self._code.settle[:0], 1, taken, Fields(self.lanes))
+        inputs = Transfers(self.lanes)
+        inputs.add_input(self.kernel.ports[name], self._engine.layout.pins[name], values)
+        self._drive(self._job(inputs, Transfers(self.lanes)))
         self._settled = False
 
     def get(self, name: str) -> Values:
-        """The value of a pin now."""
+        """The value of a pin now, as `int64`, or as Python's integers beyond 63 bits."""
         require_choice("pin", name, self.kernel.ports)
-        given = Fields(self.lanes)
-        values = given.give(self.kernel.ports[name], self._code.layout.pins[name])
-        self._drive(self._code.settle[: not self._settled], 1, Fields(self.lanes), given)
+        engine, port, outputs = self._engine, self.kernel.ports[name], Transfers(self.lanes)
+        values = outputs.add_output(port, engine.layout.pins[name], port.dtype)
+        job = self._job(Transfers(self.lanes), outputs)
+        if not self._settled:
+            job.stages, job.stage_count = engine.settle_stage.ctypes.data, 1
+            job.spill = engine.program.settle.ctypes.data
+        self._drive(job)
         self._settled = True
         return values()
+
+    def step(
+        self,
+        clocks: int = 1,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        on_progress: Callable[[int], None] | None = None,
+        *,
+        packed: bool = False,
+    ) -> dict[str, Values]:
+        """Run `clocks` clock edges, and return each recorded pin as it was before each of them.
+
+        `inputs` gives every streamed input, and any other. Those and the records have a row per
+        clock, and in it one per lane. A record has the narrowest type that holds its pin.
+
+        With `packed`, both are instead `uint64` arrays of [clocks, wires, words], with a bit for
+        each lane as `pack_lanes` gives. That takes no work for each lane.
+
+        `on_progress` is told the clocks done, many times a second.
+        """
+        kernel, inputs = self.kernel, inputs or {}
+        require_range("clocks", clocks, 0, 1 << 62)
+        if not inputs.keys() >= set(kernel.streamed):
+            raise ParameterError(f"step needs the streamed inputs: {', '.join(kernel.streamed)}")
+        clocks, streaming = int(clocks), bool(inputs or kernel.recorded)
+        self._switch_to(kernel.engine_for(Workload(self.lanes, clocks, streaming, packed)))
+
+        layout = self._engine.layout
+        loads, stores = Transfers(self.lanes, clocks), Transfers(self.lanes, clocks)
+        for name, values in inputs.items():
+            require_choice("input", name, kernel.inputs)
+            add_input = loads.add_packed_input if packed else loads.add_input
+            add_input(kernel.ports[name], layout.pins[name], values)
+        records = {}
+        for name, offsets in layout.records.items():
+            port = kernel.ports[name]
+            if packed:
+                records[name] = stores.add_packed_output(port, offsets)
+            else:
+                records[name] = stores.add_output(port, offsets, port.narrowest_dtype)
+
+        batches, transfers = len(self._batches), len(loads) + len(stores)
+        cost = self._engine.clock_cost(self.lanes)
+        cost += _INSTRUCTIONS_PER_TRANSFER * transfers * min(self.lanes, 64) // 64
+        threads = min(self._threads, batches)
+        clocks_per_call = max(1, _INSTRUCTIONS_PER_CALL * threads // (cost * batches))
+        job = self._job(loads, stores)
+        for start in range(0, clocks, clocks_per_call):
+            job.first_clock, job.clocks = start, min(clocks_per_call, clocks - start)
+            worth_threads = cost * batches * job.clocks > _INSTRUCTIONS_WORTH_A_THREAD
+            self._clock(job, threads if worth_threads else 1)
+            if on_progress:
+                on_progress(start + job.clocks)
+        return {name: values() for name, values in records.items()}
 
     @property
     def state(self) -> Bits:
@@ -71,23 +130,51 @@ class Machine:
 
         It is a read-only copy: assign to `state`, or use `flip`. `Kernel.state` names its columns.
         """
-        columns = np.arange(len(self._code.layout.addresses))
-        bits = np.empty((self.lanes, len(columns)), np.uint8)
-        for lanes in np.array_split(np.arange(self.lanes), 1 + bits.size // _BITS_AT_ONCE):
-            places = self._code.layout.locate(columns, lanes[:, np.newaxis])
-            bits[lanes] = self._memory[places >> 3] >> (places & 7).astype(np.uint8) & 1
+        bits = np.ascontiguousarray(unpack_lanes(self.packed_state, self.lanes).T)
         bits.flags.writeable = False
         return bits
 
     @state.setter
     def state(self, bits: Bits) -> None:
-        now = self.state
+        shape = self.lanes, len(self._engine.layout.addresses)
         try:
-            wanted = np.broadcast_to(bits, now.shape).astype(bool)
+            wanted = np.broadcast_to(np.asarray(bits).astype(bool), shape)
         except ValueError:
-            raise ParameterError(f"state must have the shape {now.shape}") from None
-        lanes, columns = np.nonzero(now != wanted)
-        self._invert(columns, lanes)
+            raise ParameterError(f"state must have the shape {shape}") from None
+        same_in_all_lanes = wanted.strides[0] == 0
+        if same_in_all_lanes:
+            self.packed_state = -wanted[0, :, np.newaxis].astype(np.uint64)
+        else:
+            self.packed_state = pack_lanes(wanted.T)
+
+    @property
+    def packed_state(self) -> Packed:
+        """`state` as [columns, words], with a bit for each lane. Spare bits may be anything."""
+        sliced, slots, others = self._columns_by_layout()
+        words = np.empty((len(sliced), -(-self.lanes // 64)), np.uint64)
+        if len(slots):
+            by_column = self._slots().take(slots, axis=1).transpose(1, 0, 2)
+            words[sliced] = by_column.reshape(len(slots), -1)[:, : words.shape[1]]
+        for columns in others:
+            offsets = self._engine.layout.locate(columns[:, np.newaxis], np.arange(self.lanes))
+            words[columns] = pack_lanes(self._memory[offsets >> 3] >> (offsets & 7) & 1)
+        return words
+
+    @packed_state.setter
+    def packed_state(self, words: Packed) -> None:
+        sliced, slots, others = self._columns_by_layout()
+        words = np.broadcast_to(words, (len(sliced), -(-self.lanes // 64)))
+        if len(slots):
+            batches, _, words_per_slot = self._slots().shape
+            padded = np.zeros((len(slots), batches * words_per_slot), np.uint64)
+            padded[:, : words.shape[1]] = words[sliced]
+            self._slots()[:, slots] = padded.reshape(len(slots), batches, -1).transpose(1, 0, 2)
+        if others:
+            changes = words ^ self.packed_state
+            for columns in others:
+                rows, lanes = np.nonzero(unpack_lanes(changes[columns], self.lanes))
+                self._invert(columns[rows], lanes)
+        self._settled = False
 
     def flip(self, columns: ArrayLike | str, lanes: ArrayLike, after: ArrayLike = 0) -> None:
         """Invert `columns` of `state` in `lanes`, `after` that many more clocks.
@@ -98,138 +185,150 @@ class Machine:
         if isinstance(columns, str):
             lanes, after = np.expand_dims(lanes, -1), np.expand_dims(after, -1)
             columns = self.kernel.state.columns(columns)
-        self._flips.add(after, lanes, columns, (self.lanes, len(self._code.layout.addresses)))
+        self._flips.add(after, lanes, columns, (self.lanes, len(self._engine.layout.addresses)))
         if np.size(after) and np.asarray(after).min() == 0:
             _, lanes, columns = self._flips.take(0)
             self._invert(columns, lanes)
 
-    def step(
-        self,
-        clocks: int = 1,
-        inputs: Mapping[str, ArrayLike] | None = None,
-        on_progress: Callable[[int], None] | None = None,
-    ) -> dict[str, Values]:
-        """Run `clocks` clock edges, and return each recorded pin as it was before each of them.
+    def _power_on(self, engine: Engine) -> None:
+        self._engine, self._settled = engine, False
+        self._batches = engine.power_on(self.lanes)
+        self._memory = self._batches.reshape(-1)
 
-        `inputs` gives every streamed input, and any other. Those and the records have a row per
-        clock, and in it one per lane. `on_progress` is told the clocks done, many times a second.
-        """
-        kernel, inputs = self.kernel, inputs or {}
-        require_range("clocks", clocks, 0, 1 << 62)
-        if not inputs.keys() >= set(kernel.streamed):
-            raise ParameterError(f"step needs the streamed inputs: {', '.join(kernel.streamed)}")
-        self._adopt(kernel.code(self.lanes, clocks))
-        code, taken, given = self._code, Fields(self.lanes, clocks), Fields(self.lanes, clocks)
-        for name, values in inputs.items():
-            require_choice("input", name, kernel.inputs)
-            taken.take(kernel.ports[name], code.layout.pins[name], values)
-        records = {n: given.give(kernel.ports[n], at) for n, at in code.layout.records.items()}
-
-        ops = code.ops + code.design.port_ops * min(self.lanes, code.layout.lanes)
-        ops += _OPS_PER_FIELD * (len(taken) + len(given)) * min(self.lanes, 64) // 64
-        threads = min(self._threads, self._batches)
-        span = max(1, _OPS_PER_SLICE * threads // (ops * self._batches))
-        for start in range(0, clocks, span):
-            self._settled = False
-            length = min(span, clocks - start)
-            busy = ops * self._batches * length > _OPS_WORTH_A_THREAD
-            self._drive(code.stages, length, taken, given, start, threads if busy else 1)
-            if on_progress:
-                on_progress(start + length)
-        return {name: values() for name, values in records.items()}
-
-    def _power_on(self, code: Code) -> None:
-        self._code, self._settled, design = code, False, code.design
-        lanes, size = code.layout.lanes, code.layout.size
-        self._batches = -(-self.lanes // lanes)
-        self._memory = aligned(self._batches * size)
-        batches = self._memory.reshape(self._batches, size)
-        if code.in_words:
-            batches[:] = code.first_lane if code.first_lane.size else 0
+    def _switch_to(self, engine: Engine) -> None:
+        """Go on with another engine, and carry the state over if it lies differently."""
+        if engine.layout is self._engine.layout:
+            self._engine = engine
             return
-        slots = batches.reshape(self._batches, len(design.init), lanes // 8)
-        slots[0] = design.init[:, np.newaxis] * np.uint8(0xFF)
-        for first, image in design.images:
-            rows = batches[0, first : first + lanes * image.size]
-            rows.reshape(len(image), lanes, -1)[:] = image[:, np.newaxis]
-        batches[1:] = batches[0]
-        used = (self.lanes - 1) % lanes >= np.arange(lanes).reshape(64, -1).T
-        slots[-1, IN_USE] = np.packbits(used, bitorder="little")
+        state, inputs = self.packed_state, {name: self.get(name) for name in self.kernel.inputs}
+        self._power_on(engine)
+        self.packed_state = state
+        for name, values in inputs.items():
+            self.set(name, values)
 
-    def _adopt(self, code: Code) -> None:
-        """Go on with other code, and carry the state over if it lies differently."""
-        if code.layout is self._code.layout:
-            self._code = code
-        elif code is not self.kernel.interpreted:
-            state, inputs = self.state, {name: self.get(name) for name in self.kernel.inputs}
-            self._power_on(code)
-            self.state = state
-            for name, values in inputs.items():
-                self.set(name, values)
+    def _slots(self) -> Packed:
+        """Bit-sliced memory, as [batches, slots, words]."""
+        words = self._engine.layout.lanes // 64
+        return self._batches.view(np.uint64).reshape(len(self._batches), -1, words)
+
+    def _columns_by_layout(self) -> tuple[np.ndarray, Integers, list[Integers]]:
+        """Which columns are bit-sliced, their slots, and the others, in pieces of bounded size."""
+        layout = self._engine.layout
+        sliced = layout.strides == 1
+        others, step = np.flatnonzero(~sliced), max(1, _BITS_AT_ONCE // self.lanes)
+        pieces = [others[start : start + step] for start in range(0, len(others), step)]
+        return sliced, layout.addresses[sliced] // layout.lanes, pieces
 
     def _invert(self, columns: Integers, lanes: Integers) -> None:
-        places = self._code.layout.locate(columns, lanes)
-        np.bitwise_xor.at(self._memory, places >> 3, (1 << (places & 7)).astype(np.uint8))
+        offsets = self._engine.layout.locate(columns, lanes)
+        np.bitwise_xor.at(self._memory, offsets >> 3, (1 << (offsets & 7)).astype(np.uint8))
         self._settled = False
 
-    def _due(self, clocks: int, tile: int) -> tuple[Integers, int]:
-        """The flips of the next `clocks`, as the rows of a `Job`, and the time of one batch."""
-        layout, homes, stages = self._code.layout, self._code.compiled.homes, len(self._code.stages)
-        period = -(-clocks // tile) * stages * tile
-        after, lanes, columns = self._flips.take(clocks)
-        tiles, clock = np.divmod(after - 1, tile)
-        stage = 0 if homes is None else homes[columns]
-        times = lanes // layout.lanes * period + (tiles * stages + stage) * tile + clock
-        rows = np.column_stack([times, layout.locate(columns, lanes)])
-        return np.vstack([rows[np.argsort(times)], _NO_FLIPS]), period
+    def _job(self, inputs: Transfers, outputs: Transfers) -> Job:
+        """A job that moves pins once, in every batch. It has no stages yet."""
+        layout = self._engine.layout
+        return Job(
+            memory=self._memory.ctypes.data,
+            lanes=self.lanes,
+            batch_size=layout.size,
+            batch_lanes=layout.lanes,
+            end_batch=len(self._batches),
+            clocks=1,
+            tile=1,
+            constants=self._engine.program.constants.ctypes.data,
+            inputs=inputs.address(),
+            input_count=len(inputs),
+            outputs=outputs.address(),
+            output_count=len(outputs),
+            flips=_END_OF_FLIPS.ctypes.data,
+        )
 
-    def _drive(
-        self,
-        stages: Integers,
-        clocks: int,
-        taken: Fields,
-        given: Fields,
-        start: int = 0,
-        threads: int = 1,
-    ) -> None:
-        code, compiled = self._code, self._code.compiled
-        clocking = stages is code.stages
-        ins, outs = taken.table(start), given.table(start)
-        tile = 1 if len(ins) or len(outs) else min(TILE, clocks) if len(stages) > 1 else clocks
-        flips, period = self._due(clocks, tile) if clocking and self._flips else (_NO_FLIPS, 0)
-        if clocking and code.tuned is not None and len(flips) == 1 and not len(ins):
-            stages, tile = code.tuned, clocks
-        program = code.design.clock if clocking else code.design.settle
-        interpreted = not (clocking and compiled.objects)
+    def _drive(self, job: Job) -> None:
+        self._engine.drive(ctypes.byref(job))
+
+    def _clock(self, job: Job, threads: int) -> None:
+        """Run the clocks of `job`, with the flips that fall due in them."""
+        engine, code, stages = self._engine, self._engine.code, self._engine.clock_stages
+        moves_pins = job.input_count or job.output_count
+        job.tile = 1 if moves_pins else min(TILE, job.clocks) if len(stages) > 1 else job.clocks
+        ticks_per_batch = -(-job.clocks // job.tile) * len(stages) * job.tile
+        flips = self._due_flips(job, ticks_per_batch) if self._flips else _END_OF_FLIPS
+        if engine.speculative_stage is not None and len(flips) == 1 and not moves_pins:
+            stages, job.tile = engine.speculative_stage, job.clocks
+        job.stages, job.stage_count = stages.ctypes.data, len(stages)
+        job.buffer_stride = code.buffer_stride
+        self._settled = False
 
         def run(batches: tuple[int, int]) -> None:
-            scratch = aligned(clocking * (compiled.wire_bytes + compiled.own_bytes))
-            wires = scratch.ctypes.data
-            job = Job(
-                self._memory.ctypes.data,
-                code.layout.size,
-                code.layout.lanes,
-                self.lanes,
-                *batches,
-                clocks,
-                tile,
-                stages.ctypes.data,
-                len(stages),
-                code.design.shared.ctypes.data,
-                wires,
-                compiled.clock_bytes,
-                program.ctypes.data if interpreted else wires + compiled.wire_bytes,
-                ins.ctypes.data,
-                len(ins),
-                outs.ctypes.data,
-                len(outs),
-                flips[np.searchsorted(flips[:-1, 0], batches[0] * period) :].ctypes.data,
-                batches[0] * period,
-            )
-            arguments = np.array(job, np.int64)
-            code.drive(arguments.ctypes.data)
+            part = Job.from_buffer_copy(job)
+            part.first_batch, part.end_batch = batches
+            part.first_tick = part.first_batch * ticks_per_batch
+            part.flips = flips[np.searchsorted(flips[:-1, 0], part.first_tick) :].ctypes.data
+            scratch = aligned(code.buffer_size + code.spill_size)
+            part.buffer = scratch.ctypes.data
+            spill = engine.program.clock if engine.is_interpreter else scratch[code.buffer_size :]
+            part.spill = spill.ctypes.data
+            self._drive(part)
 
+        count = len(self._batches)
         if threads == 1:
-            return run((0, self._batches))
+            return run((0, count))
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, pairwise(self._batches * k // threads for k in range(threads + 1))))
+            list(pool.map(run, pairwise(count * k // threads for k in range(threads + 1))))
+
+    def _due_flips(self, job: Job, ticks_per_batch: int) -> Integers:
+        """The flips of a job's clocks, as `Job` describes them.
+
+        Each comes just after the stage that updates its bit has run that clock.
+        """
+        layout, code = self._engine.layout, self._engine.code
+        after, lanes, columns = self._flips.take(job.clocks)
+        tile, clock = np.divmod(after - 1, job.tile)
+        stage = 0 if code.stage_of_column is None else code.stage_of_column[columns]
+        ticks = (tile * len(code.stages) + stage) * job.tile + clock
+        ticks += lanes // layout.lanes * ticks_per_batch
+        rows = np.column_stack([ticks, layout.locate(columns, lanes)])
+        return np.vstack([rows[np.argsort(ticks)], _END_OF_FLIPS])
+
+
+class _FlipQueue:
+    """The flips that wait for their clock, as three rows: clock, lane and column."""
+
+    def __init__(self) -> None:
+        self._now = 0
+        self._sorted = np.empty((3, 0), np.int64)
+        self._added: list[Integers] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._added or self._sorted.size)
+
+    def add(
+        self, after: ArrayLike, lanes: ArrayLike, columns: ArrayLike, shape: tuple[int, int]
+    ) -> None:
+        """Queue flips, unless they lie outside a state of that `shape`."""
+        try:
+            arrays = np.broadcast_arrays(after, lanes, columns)
+        except ValueError:
+            raise ParameterError("columns, lanes and after must have matching shapes") from None
+        if not arrays[0].size:
+            return
+        names, limits = ("after", "a lane", "a column"), (1 << 62, *shape)
+        for name, limit, array in zip(names, limits, arrays, strict=True):
+            if array.dtype.kind not in "iu":
+                raise ParameterError("columns, lanes and after must be whole numbers")
+            for extreme in (array.min(), array.max()):
+                require_range(name, int(extreme), 0, limit - 1)
+        flips = np.array(arrays, np.int64).reshape(3, -1)
+        flips[0] += self._now
+        self._added.append(flips)
+
+    def take(self, clocks: int) -> Integers:
+        """Let `clocks` pass, and return the flips that fell due, with the clocks that they took."""
+        if self._added:
+            flips, self._added = np.hstack([self._sorted, *self._added]), []
+            self._sorted = flips.take(np.argsort(flips[0]), axis=1)
+        count = np.searchsorted(self._sorted[0], self._now + clocks, "right")
+        due, self._sorted = self._sorted[:, :count], self._sorted[:, count:]
+        due[0] -= self._now
+        self._now += clocks
+        return due

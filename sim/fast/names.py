@@ -1,7 +1,10 @@
-"""The dotted names of a kernel's state."""
+"""The dotted names of a kernel's state.
+
+A machine's state is a table with a row for each lane and a *column* for each stored bit.
+"""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -9,7 +12,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.sim.fast.logic import Cell
+from bitneuron.sim.fast.logic import Logic, Memory, net_of
 from bitneuron.support.errors import BitneuronError
 
 Columns = NDArray[np.intp]
@@ -24,9 +27,10 @@ def unknown(what: str, name: str, known: Collection[str]) -> BitneuronError:
 
 @dataclass(frozen=True)
 class Storage:
-    """A `register`, a `memory`, or the `flip` of a wire, and its `columns` of `Machine.state`.
+    """A register, a memory or a wire's saboteur, and its `columns` of `Machine.state`.
 
-    `bits` gives each column's place in the register, or its row times `width` plus its place.
+    `kind` is `"register"`, `"memory"` or `"flip"`. `bits` gives each column's place in the signal.
+    In a memory, that is its row times `width` plus its place in the row.
     """
 
     kind: str
@@ -36,19 +40,40 @@ class Storage:
 
 
 class StateNames(Mapping[str, Storage]):
-    """The storage of a design, by name. It leaves out bits that cannot reach a pin."""
+    """The storage of a design, by name. It leaves out bits that cannot reach a pin.
 
-    def __init__(self, cells: Iterable[tuple[Cell, Columns]]) -> None:
+    `state_bits` has the stored bits of each cell, in the order of the columns. Where one flip-flop
+    or net has several names, they share a column, and its own name comes first.
+    """
+
+    def __init__(self, logic: Logic, state_bits: Mapping[int, Columns]) -> None:
         self._parts: dict[str, Storage] = {}
+        column_of: dict[int, int] = {}
         end = 0
-        for cell, bits in cells:
-            columns, end = np.arange(end, end + len(bits)), end + len(bits)
-            bits = bits + (0 if cell.op == "memory" else cell.detail[1])
-            if other := self._parts.get(cell.name):  # A signal with gaps is several cells.
-                columns, bits = np.append(other.columns, columns), np.append(other.bits, bits)
-            self._parts[cell.name] = Storage(
-                cell.op, cell.width * (cell.op == "memory"), columns, bits
-            )
+        for index, bits in state_bits.items():
+            columns = np.arange(end, end + len(bits))
+            end += len(bits)
+            if isinstance(cell := logic.cells[index], Memory):
+                self._add(cell.name, Storage("memory", cell.width, columns, bits))
+                continue
+            register = logic.register(index)
+            kind = "flip" if register.on_wire else "register"
+            self._add(register.name, Storage(kind, 0, columns, bits + register.first_bit))
+            if logic.aliases:
+                for bit, column in zip(bits.tolist(), columns.tolist(), strict=True):
+                    column_of[net_of(index, bit)] = column
+        for alias in logic.aliases:
+            if (column := column_of.get(alias.net, -1)) >= 0:
+                kind = "flip" if alias.on_wire else "register"
+                self._add(alias.name, Storage(kind, 0, np.array([column]), np.array([alias.bit])))
+
+    def _add(self, name: str, part: Storage) -> None:
+        if other := self._parts.get(name):  # A signal with gaps is several cells.
+            columns, bits = np.append(other.columns, part.columns), np.append(other.bits, part.bits)
+            order = np.argsort(bits)
+            part = Storage(other.kind, other.width, columns[order], bits[order])
+        if name:
+            self._parts[name] = part
 
     def __getitem__(self, name: str) -> Storage:
         return self._parts[name]
@@ -75,4 +100,6 @@ class StateNames(Mapping[str, Storage]):
             found.append(part.columns[wanted])
         if not any(map(len, found)):
             raise BitneuronError(f"there is no bit {pattern} that can reach a pin")
-        return np.concatenate(found)
+        columns = np.concatenate(found)
+        _, first_places = np.unique(columns, return_index=True)
+        return columns[np.sort(first_places)]

@@ -1,13 +1,16 @@
-"""From an Amaranth design to `Logic`, refused by name if it is not single-clock logic.
+"""The front end: from an Amaranth design to `Logic`, refused by name unless it has one clock.
 
-This module alone reads Amaranth's internal netlist, which is why Amaranth's minor version is
+This module alone reads Amaranth's internal netlist (NIR), which is why Amaranth's minor version is
 pinned. It is the one that Amaranth writes Verilog from, and going on through Yosys would add a
 start-up and a round trip through text to every compile.
+
+In NIR each bit of a signal is a negative net, and `connections` says what drives it, which may be
+another signal. `Logic` has no signals, so each is replaced by the cell output that it stands for.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -17,13 +20,26 @@ from amaranth.hdl import _nir as nir
 from amaranth.lib import wiring
 
 from bitneuron.hdl.source import one_design
+from bitneuron.sim.fast import saboteurs
 from bitneuron.sim.fast.logic import (
+    Alias,
+    Assignments,
     Cell,
     CombinationalLoop,
+    External,
     Logic,
+    Matches,
+    Memory,
     Nets,
+    Operator,
+    PartSelect,
     Pin,
+    PriorityMatch,
+    ReadPort,
+    Register,
     Unsupported,
+    WritePort,
+    cell_of,
     outputs_of,
 )
 from bitneuron.sim.fast.names import unknown
@@ -111,7 +127,6 @@ class Netlist:
             raise Unsupported(f"a signal with two drivers: {error}") from error
         self._pins = {name: port for name, (port, _) in pins.items()}
         self._pins |= {k: self._find(path) for k, path in probes.items() if isinstance(path, str)}
-        self._cells: list[Cell] = []
         self._drivers: dict[int, int] = {}
 
     def require_no_loops(self) -> None:
@@ -132,7 +147,7 @@ class Netlist:
             if isinstance(cell, nir.SyncWritePort | nir.SyncReadPort)
         ]
         for net, driver in self._nir.connections.items():
-            if driver > 1 and isinstance(cell := cells[driver >> 16], nir.FlipFlop):
+            if driver > 1 and isinstance(cell := cells[cell_of(driver)], nir.FlipFlop):
                 signal = self._signal(net)
                 if signal.reset_less:
                     found.append((f"the reset_less register {signal.name}", signal.src_loc))
@@ -140,34 +155,37 @@ class Netlist:
                     found.append((f"{signal.name}, as it is not in the rig's domain", cell.src_loc))
         return found
 
-    def logic(self, flippable: Sequence[str] = ()) -> Logic:
-        """The design, with a `flip` on each wire whose name fits one of `flippable`."""
+    def logic(self, flippable: Sequence[str] = (), stuck_at: int | None = None) -> Logic:
+        """The design, with a saboteur on each wire whose name fits one of `flippable`.
+
+        A ROM whose name fits becomes a RAM, so that each lane has its own copy to strike.
+        """
         clock, top = self._single_clock(), self._nir.top
-        self._cells = [Cell("input", 0)] * len(self._nir.cells)
+        logic = Logic([External()] * len(self._nir.cells))
         self._drivers = {net: int(driver) for net, driver in self._nir.connections.items()}
         for name in top.ports_i.keys() - self._pins.keys():  # Another domain's clock and reset.
             self._drivers[top.ports_i[name][0]] = 0
         if clock is not None:
-            (self._drivers[clock],) = self._add("clock", 1)
-        self._add_flips(flippable)
-        for index, cell in enumerate(self._nir.cells[1:], 1):
-            self._cells[index] = self._convert(index, cell)
-        written = {cell.detail for cell in self._cells if cell.op == "write"}
-        for index, each in enumerate(self._cells):
-            if each.op == "rom" and (index in written or _fits(each.name, flippable)):
-                self._cells[index] = each._replace(op="memory")
-        cells = [c._replace(inputs=tuple(map(self._resolved, c.inputs))) for c in self._cells]
+            (self._drivers[clock],) = logic.add(External(is_clock=True), 1)
+        if flippable:
+            self._add_saboteurs(logic, flippable, stuck_at)
 
-        logic = Logic(cells, {}, {})
+        for index, cell in enumerate(self._nir.cells[1:], 1):
+            logic.cells[index] = self._convert(logic, index, cell)
+        written = {cell.memory for cell in logic.cells if isinstance(cell, WritePort)}
+        for index, each in enumerate(logic.cells):
+            if isinstance(each, Memory) and (index in written or _fits(each.name, flippable)):
+                logic.cells[index] = each._replace(read_only=False)
+
         for name, port in self._pins.items():
             signal = Value.cast(port)
             if name in top.ports_i:
-                pins, nets = logic.inputs, outputs_of(0, sum(top.ports_i[name]))
-                nets = nets[top.ports_i[name][0] :]
+                start, width = top.ports_i[name]
+                pins, nets = logic.inputs, outputs_of(0, start + width)[start:]
             else:
-                pins, nets = logic.outputs, self._resolved(self._nir.signals[signal])
+                pins, nets = logic.outputs, self._nir.signals[signal]
             pins[name] = Pin(Port.of(name, port.shape()), nets, signal.init)
-        return logic
+        return logic.rewired(self._resolved)
 
     def refusal(self, loop: CombinationalLoop) -> Unsupported:
         """The error that names a signal on `loop`."""
@@ -215,16 +233,12 @@ class Netlist:
                 raise Unsupported(f"the falling edge of {name}", cell.src_loc)
             if getattr(cell, "arst", 0) != 0:
                 raise Unsupported("an asynchronous reset", cell.src_loc)
-            if connections[origin] >> 16 != 0:
+            if cell_of(connections[origin]) != 0:
                 raise Unsupported(f"{name}, a clock made by logic", cell.src_loc)
             if clock is not None and origin != clock:
                 raise Unsupported(f"two clocks, {self._signal(clock).name} and {name}")
             clock = origin
         return clock
-
-    def _add(self, op: str, width: int, *inputs: Nets, detail: object = None) -> Nets:
-        self._cells.append(Cell(op, width, inputs, detail))
-        return outputs_of(len(self._cells) - 1, width)
 
     def _resolved(self, nets: Nets) -> Nets:
         """What drives `nets`, past any signals on the way."""
@@ -238,27 +252,55 @@ class Netlist:
             found.append(int(net))
         return tuple(found)
 
-    def _add_flips(self, patterns: Sequence[str]) -> None:
-        paths = self._paths.items() if patterns else ()
-        chosen = {id(s): (path, s) for path, s in paths if _fits(path, patterns)}
-        taken = {name for name, _ in self._registers.values()}
-        for path, signal in chosen.values():
-            name = f"{path}$wire" if path in taken else path
-            nets = self._nir.signals[signal]
+    def _upstream(self, net: int) -> Iterator[int]:
+        """The signal bits that drive `net`, the nearest first, and at last a cell or a constant."""
+        self._resolved((net,))  # This refuses a loop of signals.
+        while net in self._drivers:
+            net = self._drivers[net]
+            yield net
+
+    def _add_saboteurs(self, logic: Logic, patterns: Sequence[str], stuck_at: int | None) -> None:
+        """Give each net one saboteur, however many of its names fit the patterns."""
+        chosen = {
+            path: self._nir.signals[signal]
+            for path, signal in self._paths.items()
+            if _fits(path, patterns)
+            and signal is not self._sync.clk
+            and signal is not self._sync.rst
+        }
+        named = {net for nets in chosen.values() for net in nets}
+        register_names = {name for name, _ in self._registers.values()}
+        controls: dict[int, int] = {}  # By the source of the net that each strikes.
+        gates: dict[int, int] = {}  # By the signal bit that each drives.
+        for path, nets in chosen.items():
+            if any(cell_of(self._drivers[net]) in self._registers for net in nets):
+                continue  # A register can be struck as it is.
+            name = f"{path}$wire" if path in register_names else path
+            own = saboteurs.add_control(logic, Register(nets, 0, name, on_wire=True), stuck_at)
+            control = []
+            for bit, net in enumerate(nets):
+                *signals, source = net, *self._upstream(net)
+                if source in (0, 1):  # Wires that are tied to a constant are not thereby one net.
+                    source = next(each for each in reversed(signals) if each in named)
+                flip_flop = self._registers.get(cell_of(source))
+                if flip_flop and _fits(flip_flop[0], patterns):
+                    controls[source] = source
+                control.append(controls.setdefault(source, own[bit]))
+                if control[bit] != own[bit]:
+                    logic.aliases.append(Alias(name, bit, control[bit], on_wire=True))
+                if control[bit] == source or not named.isdisjoint(signals[1:]):
+                    control[bit] = 0  # The fault comes down from where the net is struck.
             drivers = tuple(self._drivers[net] for net in nets)
-            held = any(net >> 16 in self._registers for net in drivers)
-            if not held and signal is not self._sync.clk and signal is not self._sync.rst:
-                self._cells.append(Cell("flip", len(nets), ((0,) * len(nets),), (0, 0), name))
-                flips = outputs_of(len(self._cells) - 1, len(nets))
-                self._drivers.update(
-                    zip(nets, self._add("^", len(nets), drivers, flips), strict=True)
-                )
+            outputs = saboteurs.add_gate(logic, drivers, tuple(control), stuck_at)
+            gates.update(zip(nets, outputs, strict=True))
+        self._drivers.update(gates)
 
     @cached_property
     def _registers(self) -> dict[int, tuple[str, int]]:
         """For each cell that is a register, its name and its first bit in that signal."""
         found: dict[int, tuple[str, int]] = {}
-        owners, reads = dict[str, Signal](), Counter[int]()
+        owners: dict[str, Signal] = {}
+        reads = Counter[int]()
         for net, driver in self._nir.connections.items():
             if driver < 0 or driver.is_const or driver.bit:
                 continue
@@ -277,42 +319,48 @@ class Netlist:
     def _path(self, cell: nir.Cell, name: str) -> str:
         return ".".join((*self._nir.modules[cell.module_idx].name[1:], name))
 
-    def _convert(self, index: int, cell: nir.Cell) -> Cell:
-        name, first = self._registers.get(index, ("", 0))
+    def _convert(self, logic: Logic, index: int, cell: nir.Cell) -> Cell:
+        name, first_bit = self._registers.get(index, ("", 0))
         match cell:
             case nir.Operator():
-                return Cell(cell.operator, cell.width, cell.inputs)
+                return Operator(cell.operator, cell.width, cell.inputs)
             case nir.Part():
-                detail = cell.stride, cell.value_signed
-                return Cell("part", cell.width, (cell.value, cell.offset), detail)
+                return PartSelect(
+                    cell.width, cell.value, cell.offset, cell.stride, cell.value_signed
+                )
             case nir.Matches():
-                return Cell("matches", 1, (cell.value,), cell.patterns)
+                return Matches(cell.value, cell.patterns)
             case nir.PriorityMatch():
-                return Cell("first", len(cell.inputs), ((cell.en,), cell.inputs))
+                return PriorityMatch(cell.en, cell.inputs)
             case nir.AssignmentList():
-                each = cell.assignments
-                inputs = cell.default, tuple(a.cond for a in each), *(a.value for a in each)
-                return Cell("assign", len(cell.default), inputs, tuple(a.start for a in each))
+                return Assignments(
+                    cell.default,
+                    conditions=tuple(each.cond for each in cell.assignments),
+                    values=tuple(each.value for each in cell.assignments),
+                    starts=tuple(each.start for each in cell.assignments),
+                )
             case nir.FlipFlop():
-                return Cell("register", len(cell.data), (cell.data,), (cell.init, first), name)
+                keep = bool(cell.attributes.get("keep"))
+                return Register(cell.data, cell.init, name, first_bit, keep)
             case nir.Memory():
-                return Cell("rom", cell.width, (), cell.init, self._path(cell, cell.name))
+                return Memory(cell.width, cell.init, self._path(cell, cell.name), read_only=True)
             case nir.SyncWritePort():
-                return Cell("write", 0, (cell.addr, cell.data, cell.en), cell.memory)
+                return WritePort(cell.memory, cell.addr, cell.data, cell.en)
             case nir.AsyncReadPort():
-                return Cell("read", cell.width, (cell.addr, (1,)), cell.memory)
+                return ReadPort(cell.memory, cell.width, cell.addr, enable=1)
             case nir.SyncReadPort():
-                inputs = outputs_of(index, cell.width), (cell.en,), self._read_through(cell)
-                data = self._add("assign", cell.width, *inputs, detail=(0,))
-                return Cell("register", cell.width, (data,), (0, first), name)
+                # It becomes a combinational port, and a register that loads while it is enabled.
+                row, held = self._read_through(logic, cell), outputs_of(index, cell.width)
+                data = logic.add(Assignments(held, (cell.en,), (row,), (0,)), cell.width)
+                return Register(data, 0, name, first_bit)
         raise Unsupported(f"a {type(cell).__name__} cell", cell.src_loc)
 
-    def _read_through(self, port: nir.SyncReadPort) -> Nets:
+    def _read_through(self, logic: Logic, port: nir.SyncReadPort) -> Nets:
         """What a synchronous port reads, with this clock's writes if it is transparent to them."""
-        width = port.width
-        value = self._add("read", width, port.addr, (port.en,), detail=port.memory)
+        value = logic.add(ReadPort(port.memory, port.width, port.addr, port.en), port.width)
         for write in (self._nir.cells[index] for index in port.transparent_for):
-            hit = self._add("&", width, write.en, self._add("==", 1, port.addr, write.addr) * width)
-            changes = self._add("&", width, hit, self._add("^", width, value, write.data))
-            value = self._add("^", width, value, changes)
+            same_row = logic.add(Operator("==", 1, (port.addr, write.addr)), 1)
+            written = logic.operate("&", write.en, same_row * port.width)
+            changes = logic.operate("&", written, logic.operate("^", value, write.data))
+            value = logic.operate("^", value, changes)
         return value

@@ -1,4 +1,9 @@
-"""From logic to programs on slots, which the interpreter runs."""
+"""The interpreter's back end: from logic to bytecode on slots.
+
+Each gate becomes one three-address instruction, in the order that `schedule` gives. A gate's value
+lives in a temporary slot, and these are assigned by a linear scan: a slot is used again once its
+value is dead, so the temporaries stay in the CPU's cache.
+"""
 
 from collections.abc import Sequence
 
@@ -7,79 +12,103 @@ from numpy.typing import NDArray
 
 from bitneuron.sim.fast.circuit import GateCircuit
 from bitneuron.sim.fast.gates import A
-from bitneuron.sim.fast.layout import IN_USE, OPERANDS, ZERO, BatchLayout, Op, Sliced, limbs
+from bitneuron.sim.fast.layout import (
+    ACTIVE_LANES,
+    PORT_OPERANDS,
+    ZERO,
+    BatchLayout,
+    Op,
+    Program,
+    limbs,
+)
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.schedule import Store, schedule
-from bitneuron.sim.fast.stages import ClockStage
+from bitneuron.sim.fast.stages import Stage
 from bitneuron.support.aliases import Integers
 
+_COPY = A
+"""The truth table that passes on its first operand."""
 
-def slice_logic(
+
+def make_program(
     logic: Logic, recorded: Sequence[str], lanes: int
-) -> tuple[Sliced, dict[int, Integers]]:
-    """The design for vectors of `lanes`, and the bits of each cell that are in the state."""
-    lowered, pins = Lowering(logic, recorded, lanes), logic.inputs | logic.outputs
+) -> tuple[Program, dict[int, Integers]]:
+    """The program for vectors of `lanes`, and the bits of each cell that are in the state."""
+    lowered = Lowering(logic, recorded, lanes)
     circuit = lowered.circuit
-    whole = ClockStage(circuit.registers, circuit.writes, circuit.write_enable)
-    clock = _encode(circuit, whole)
-    settle = _encode(circuit, ClockStage(circuit.outputs))
+    clock = _bytecode(circuit, Stage(circuit.updates, circuit.writes, circuit.write_enable))
+    settle = _bytecode(circuit, Stage(circuit.outputs))
     circuit.allocate(8)  # The runtime reads slots in eights.
 
-    state, columns = {}, [np.empty((2, 0), np.int64)]
-    for index in lowered.state:
+    state_bits = {}
+    addresses, strides = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for index in lowered.state_cells:
         if index in lowered.registers:
-            state[index], slots = np.transpose(sorted(lowered.registers[index].items()))
-            columns.append(np.array([slots * lanes, slots * 0]))
+            state_bits[index], slots = np.transpose(sorted(lowered.registers[index].items()))
+            own_addresses, own_strides = slots * lanes, np.ones_like(slots)
         else:
-            columns.append(np.array(lowered.memories[index].places()))
-            state[index] = np.arange(columns[-1].shape[1])
+            own_addresses, own_strides = lowered.memories[index].bit_addresses()
+            state_bits[index] = np.arange(len(own_addresses))
+        addresses.append(own_addresses)
+        strides.append(own_strides)
 
-    def places(slots: dict[str, range]) -> dict[str, list[int]]:
+    def limb_offsets(slots_of: dict[str, range]) -> dict[str, list[int]]:
+        pins = logic.pins
         return {
-            name: [(each.start + low) * lanes // 8 for low, _, _ in limbs(pins[name].port)]
-            for name, each in slots.items()
+            name: [(slots.start + limb.first_wire) * lanes // 8 for limb in limbs(pins[name].port)]
+            for name, slots in slots_of.items()
         }
 
-    size = len(circuit.init) * lanes // 8
-    pinned, records = places(lowered.pins), places(lowered.records)
-    design = Sliced(
-        BatchLayout(lanes, size, pinned, records, *np.hstack(columns)),
+    layout = BatchLayout(
+        lanes,
+        size=len(circuit.init) * lanes // 8,
+        pins=limb_offsets(lowered.pins),
+        records=limb_offsets(lowered.records),
+        addresses=np.concatenate(addresses),
+        strides=np.concatenate(strides),
+    )
+    program = Program(
+        layout,
         clock,
         settle,
-        shared=np.frombuffer(circuit.shared, np.uint8),
+        constants=np.frombuffer(circuit.constants, np.uint8),
         init=np.frombuffer(circuit.init, np.uint8),
-        images=[image for rows in lowered.memories.values() for image in rows.images],
-        port_ops=sum(port.access.width for port in circuit.ports.values()),
+        images=[image for memory in lowered.memories.values() for image in memory.images],
+        port_bits=sum(port.access.width for port in circuit.ports.values()),
     )
-    return design, state
+    return program, state_bits
 
 
-def _encode(circuit: GateCircuit, stage: ClockStage) -> NDArray[np.int32]:
-    """The program. A dead value's slot is used again, so as to stay in the CPU's cache."""
-    # Backwards, so that a value gets its slot at its last use, and gives it back where it is made.
-    slots, free, rows = dict(circuit.slots), list[int](), [(Op.END.value, 0, 0, 0, 0)]
+def _bytecode(circuit: GateCircuit, stage: Stage) -> NDArray[np.int32]:
+    """Written backwards: a value gets a slot at its last use, and frees it where it is made."""
+    slots = dict(circuit.slots)
+    free: list[int] = []
+    code = [(Op.END.value, 0, 0, 0, 0)]
 
     def slot(node: int) -> int:
         if node not in slots:
             slots[node] = free.pop() if free else circuit.allocate(1).start
         return slots[node]
 
-    for tests, ops in reversed(schedule(circuit, stage)):
-        end = len(rows)
-        for op in reversed(ops):
+    for block in reversed(schedule(circuit, stage)):
+        end = len(code)
+        for op in reversed(block.ops):
             if isinstance(op, Store):
-                rows.append((A, op.slot, slot(op.fanins[0]), ZERO, ZERO))
+                code.append((_COPY, op.slot, slot(op.fanins[0]), ZERO, ZERO))
             elif op.table is None:
                 port = circuit.ports[op.node]
-                rows.append((port.op, port.data, port.at, 0, 0))
-                rows += [(A, k, slot(n), ZERO, ZERO) for k, n in enumerate(op.fanins, OPERANDS)]
+                code.append((port.op, port.data_slot, port.access_offset, 0, 0))
+                for operand, node in enumerate(op.fanins, PORT_OPERANDS):
+                    code.append((_COPY, operand, slot(node), ZERO, ZERO))
             else:
-                free.append(into := slot(op.node))
-                del slots[op.node]
+                result = slot(op.node)
+                free.append(slots.pop(op.node))
                 a, b, c, *_ = *map(slot, op.fanins), ZERO, ZERO, ZERO
-                rows.append((op.table, into, a, b, c))
-        otherwise = IN_USE, IN_USE, ZERO
-        a, b, c = (k if n is None else slot(n) for n, k in zip(tests, otherwise, strict=True))
-        rows.append((Op.BLOCK, len(rows) - end, a, b, c))
-    return np.array(rows[::-1], np.int32)
+                code.append((op.table, result, a, b, c))
+        enable, in_some_lane, in_no_lane = block.condition
+        a = ACTIVE_LANES if enable is None else slot(enable)
+        b = ACTIVE_LANES if in_some_lane is None else slot(in_some_lane)
+        c = ZERO if in_no_lane is None else slot(in_no_lane)
+        code.append((Op.BRANCH, len(code) - end, a, b, c))
+    return np.array(code[::-1], np.int32)

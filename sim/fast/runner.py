@@ -34,17 +34,20 @@ class FastRunner(Runner):
 
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         kernel = self._kernel = self._kernel or Kernel(self.rig)
-        kernel.progress = progress
+        kernel.engines.progress = progress
         lengths = settings["bits"]
-        plan = [
-            (rows, self.rig.clocks(int(lengths[rows[0]]))) for rows in self._plan(kernel, lengths)
+        machines = [
+            (rows, self.rig.clocks(int(lengths[rows[0]])))
+            for rows in self._rows_of_machines(kernel, lengths)
         ]
-        total, finished = sum(len(rows) * clocks for rows, clocks in plan), 0
+        total, finished = sum(len(rows) * clocks for rows, clocks in machines), 0
+        most_lanes = len(machines[0][0])
+        kernel.expect(most_lanes, total // most_lanes)
 
         def report(before: int, lanes: int, clocks: int) -> None:
             progress("simulating", (before + lanes * (clocks + 1)) / total)
 
-        for rows, clocks in plan:
+        for rows, clocks in machines:
             machine = Machine(kernel, len(rows), threads=self.threads)
             start_run(machine, self.rig, {name: column[rows] for name, column in settings.items()})
             machine.step(clocks - 1, on_progress=partial(report, finished, len(rows)))
@@ -53,12 +56,13 @@ class FastRunner(Runner):
                 raise self._never_finished(int(lengths[stuck[0]]))
             yield rows, {name: machine.get(name) for name in self.results}
 
-    def _plan(self, kernel: Kernel, lengths: np.ndarray) -> Iterator[RowNumbers]:
+    def _rows_of_machines(self, kernel: Kernel, lengths: np.ndarray) -> Iterator[RowNumbers]:
         """The rows of each machine, longest first, so that short runs seldom wait for long ones."""
         full = self.threads * kernel.target.lanes
         most = kernel.lanes_at_once(self.threads)
         order = np.argsort(-lengths, kind="stable")
         while len(order):
+            # Rows of at least three quarters of the longest share a machine, in whole vectors.
             alike = np.count_nonzero(4 * lengths[order[:most]] >= 3 * lengths[order[0]])
             rows, order = np.split(order, [-(-alike // full) * full])
             yield rows

@@ -1,187 +1,170 @@
-"""The machine code that all designs share: a driver, an interpreter and the memory ports.
+"""The machine code that all designs share: the driver loop and the bytecode interpreter.
 
-A stage, compiled or interpreted, is a function of `batch, shared, wires, own, clocks`. An
-interpreted one has its program in `own`, and a compiled one keeps values there.
+Python fills in a `Job` and calls `drive`, which runs batch after batch without the interpreter
+lock. The driver calls *stages*: functions that advance one batch by some clocks, or that do part
+of that work. Compiled code has its own, and the bytecode interpreter is one that suits any design.
 """
 
-from collections.abc import Iterator
+import ctypes
+from ctypes import c_int64, c_void_p
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
-from bitneuron.sim.fast import memories
+from bitneuron.sim.fast import memory_ports, transfers, transpose
 from bitneuron.sim.fast.gates import MUX
 from bitneuron.sim.fast.ir import Routine, Value, module
-from bitneuron.sim.fast.layout import IN_USE, PORTS, Field, Op
+from bitneuron.sim.fast.layout import ACTIVE_LANES, MEMORY_OPS, Op
 from bitneuron.sim.fast.target import Target
+from bitneuron.sim.fast.transfers import Transfer
 
-STAGE = ("ptr", "ptr", "ptr", "ptr", "i64")
+_INSTRUCTION_SIZE = 20
+"""The bytes of an instruction of the bytecode: five 32-bit numbers."""
 
 
-class Job(NamedTuple):
-    """The arguments of `drive`, which runs the batches from `first` to `end` for `clocks`.
+class StageArguments(NamedTuple):
+    """What every stage is called with. The interpreter finds its bytecode in `spill`."""
 
-    On each clock it takes the fields `ins`, runs the `stages` and gives the fields `outs`. A stage
-    runs `tile` clocks before the next one does, with `clock_bytes` of `wires` for each.
+    batch: Value
+    constants: Value
+    buffer: Value
+    spill: Value
+    clocks: Value
 
-    Time counts the clocks of stages in the order in which they run, every tile as a whole one and
-    from batch 0 on. `flips` has rows of a time and the address of a bit to invert after it, in
-    order, and then a time of -1.
+
+def stage_function(target: Target, name: str) -> tuple[Routine, StageArguments]:
+    """An empty stage, and its parameters."""
+    f = Routine(target, name, "ptr", "ptr", "ptr", "ptr", "i64")
+    return f, StageArguments(*f.parameters)
+
+
+class Job(ctypes.Structure):
+    """The argument of `drive`: advance some batches of a machine by some clocks.
+
+    For each batch and each tile of clocks, it loads the inputs, runs the stages in turn, and stores
+    the outputs. With any inputs or outputs, a tile must be one clock.
+
+    Bit flips are scheduled in *ticks*, which count the clocks of stages in the order in which they
+    run: from batch 0 on, and every tile as a whole one. `flips` has rows of a tick and the offset
+    of a bit to invert after it. They are sorted, and end with a tick of -1.
     """
 
-    memory: int
-    batch_bytes: int
-    batch_lanes: int
-    lanes: int
-    first: int
-    end: int
-    clocks: int
-    tile: int
-    stages: int
-    stage_count: int
-    shared: int
-    wires: int
-    clock_bytes: int
-    own: int
-    ins: int
-    in_count: int
-    outs: int
-    out_count: int
-    flips: int
-    time: int
+    _fields_ = (
+        # The machine.
+        ("memory", c_void_p),
+        ("lanes", c_int64),
+        ("batch_size", c_int64),
+        ("batch_lanes", c_int64),
+        # The work.
+        ("first_batch", c_int64),
+        ("end_batch", c_int64),
+        ("clocks", c_int64),
+        ("tile", c_int64),
+        # The code, and what it is called with.
+        ("stages", c_void_p),
+        ("stage_count", c_int64),
+        ("constants", c_void_p),
+        ("buffer", c_void_p),
+        ("buffer_stride", c_int64),
+        ("spill", c_void_p),
+        # Arrays of `Transfer`, and the row of their arrays at which this job begins.
+        ("inputs", c_void_p),
+        ("input_count", c_int64),
+        ("outputs", c_void_p),
+        ("output_count", c_int64),
+        ("first_clock", c_int64),
+        # Faults.
+        ("flips", c_void_p),
+        ("first_tick", c_int64),
+    )
 
 
-def _numbers(pointer: Value, names: tuple[str, ...]) -> dict[str, Value]:
-    return {name: (pointer + 8 * k).load() for k, name in enumerate(names)}
-
-
-def _pointer(number: Value) -> Value:
-    return number.cast("inttoptr", "ptr")
-
-
-def _mover(target: Target, name: str) -> tuple[Routine, dict[str, Value], Value, Value]:
-    """A function of `field, batch, batch_lanes, lanes, lane, clock`, and both ends of its move."""
-    f = Routine(target, name, "ptr", "ptr", "i64", "i64", "i64", "i64")
-    at, batch, _, _, lane, clock = f.parameters
-    field = _numbers(at, Field._fields)
-    array = _pointer(field["array"]) + (lane * field["lane_bytes"] + clock * field["clock_bytes"])
-    return f, field, batch + field["first"], array
-
-
-def _take(target: Target) -> Routine:
-    f, field, slots, array = _mover(target, "take")
-    batch_lanes, lanes = f.parameters[2:4]
-    numbers, alike = f.room(f.vector, 64), field["lane_bytes"].equals(0) | lanes.equals(1)
-    words, count = target.lanes // 64, alike.choose(f.of(1), lanes)
-    for size in (1, 8):
-        with f.when(field["item_bytes"].equals(size)):
-            whole = field["lane_bytes"].equals(size).choose(count & -words, 0)
-            with f.loop(0, whole, words) as k:
-                vector = (array + k * size).load(f"<{words} x i{8 * size}>")
-                (numbers + k * 8).store(vector.cast("zext", f.vector) if size < 8 else vector)
-            with f.loop(whole, count) as k:
-                item = (array + k * field["lane_bytes"]).load(f"i{8 * size}")
-                (numbers + k * 8).store(item.sized(64))
-    with f.when(batch_lanes.equals(1), then="ret void"):
-        slots.store(numbers.load())
-    with f.when(alike, then="ret void"):
-        f.call("broadcast", slots, field["width"], numbers.load())
-    f.call("to_slots", slots, field["width"], numbers)
-    return f
-
-
-def _give(target: Target) -> Routine:
-    f, field, slots, array = _mover(target, "give")
-    batch_lanes, lanes = f.parameters[2:4]
-    mask, sign = (f.of(1) << field["width"]) - 1, field["sign"]
-    with f.when(batch_lanes.equals(1), then="ret void"):
-        array.store((slots.load() & mask ^ sign) - sign)
-    with f.when(lanes.equals(1), then="ret void"):
-        number = f.variable(0)
-        with f.loop(0, field["width"]) as k:
-            number.store(number.load() | (slots.slot(k).load() & 1) << k)
-        array.store((number.load() ^ sign) - sign)
-    numbers = f.room(f.vector, 64)
-    f.call("to_words", slots, field["width"], numbers)
-    words, masks, signs = target.lanes // 64, mask.splat(), sign.splat()
-    with f.loop(0, whole := lanes & -words, words) as k:
-        vector = (numbers + k * 8).load(f.vector)
-        (array + k * 8).store((vector & masks ^ signs) - signs)
-    with f.loop(whole, lanes) as k:
-        (array + k * 8).store(((numbers + k * 8).load() & mask ^ sign) - sign)
-    return f
+def text(target: Target) -> str:
+    """The runtime's module, as LLVM IR."""
+    shared = [
+        routine
+        for part in (transpose, memory_ports, transfers)
+        for routine in part.routines(target)
+    ]
+    return module([*shared, _drive(target), _interpret(target)])
 
 
 def _drive(target: Target) -> Routine:
     f = Routine(target, "drive", "ptr")
-    job = _numbers(f.parameters[0], Job._fields)
-    memory, shared, wires, own = (
-        _pointer(job[name]) for name in ("memory", "shared", "wires", "own")
-    )
-    flips, time = f.variable(_pointer(job["flips"])), f.variable(job["time"])
-    with f.loop(job["first"], job["end"]) as number:
-        batch, lane = memory + number * job["batch_bytes"], number * job["batch_lanes"]
-        lanes = job["batch_lanes"].least(job["lanes"] - lane)
+    job = f.parameters[0].fields(Job)
+    next_flip, tick = f.variable(job.flips), f.variable(job.first_tick)
+    is_scalar = job.batch_lanes.equals(1)
+    with f.loop(job.first_batch, job.end_batch) as number:
+        batch, first_lane = job.memory + number * job.batch_size, number * job.batch_lanes
+        lanes = job.batch_lanes.least(job.lanes - first_lane)
 
-        def move(mover: str, way: str, clock: Value) -> None:
-            with f.loop(0, job[f"{way}_count"]) as k:
-                field = _pointer(job[f"{way}s"]) + k * (8 * len(Field._fields))
-                f.call(mover, field, batch, job["batch_lanes"], lanes, lane, clock)
+        def move_pins(mover: str, table: Value, count: Value, clock: Value) -> None:
+            with f.loop(0, count) as k:
+                transfer = table + k * ctypes.sizeof(Transfer)
+                f.call(mover, transfer, batch, is_scalar, first_lane, lanes, clock)
 
-        with f.loop(0, job["clocks"], job["tile"]) as start:
-            move("take", "in", start)
-            length = job["tile"].least(job["clocks"] - start)
-            with f.loop(0, job["stage_count"]) as stage:
-                run, done = (_pointer(job["stages"]) + stage * 8).load("ptr"), f.variable(0)
-                again = f.label()
-                flip, clock = flips.load("ptr"), done.load()
-                struck = flip.load() - time.load()
-                stop = struck.least(length - 1) + 1
-                with f.when(clock < stop):
-                    f.call(
-                        run, batch, shared, wires + clock * job["clock_bytes"], own, stop - clock
-                    )
-                with f.when(struck < length, then=again):
-                    word = memory + ((bit := (flip + 8).load()) >> 6 << 3)
-                    word.store(word.load() ^ f.of(1) << (bit & 63))
-                    flips.store(flip + 16)
-                    done.store(stop)
-                time.store(time.load() + job["tile"])
-            move("give", "out", start)
+        with f.loop(0, job.clocks, job.tile) as start:
+            move_pins("load_pin", job.inputs, job.input_count, job.first_clock + start)
+            clocks = job.tile.least(job.clocks - start)
+            with f.loop(0, job.stage_count) as k:
+                stage = (job.stages + k * 8).load("ptr")
+                _run_tile(job, stage, batch, clocks, next_flip, tick.load())
+                tick.store(tick.load() + job.tile)
+            move_pins("store_pin", job.outputs, job.output_count, job.first_clock + start)
     return f
 
 
+def _run_tile(
+    job: SimpleNamespace, stage: Value, batch: Value, clocks: Value, next_flip: Value, tick: Value
+) -> None:
+    """Run a stage for `clocks` from `tick` on, stopping for each flip that falls due."""
+    f = stage.f
+    done = f.variable(0)
+    again = f.label()
+    flip, clock = next_flip.load("ptr"), done.load()
+    due = flip.load() - tick  # Unsigned, so that the final -1 is far away.
+    stop = due.least(clocks - 1) + 1
+    with f.when(clock < stop):
+        buffer = job.buffer + clock * job.buffer_stride
+        f.call(stage, *StageArguments(batch, job.constants, buffer, job.spill, stop - clock))
+    with f.when(due < clocks, then=again):
+        offset = (flip + 8).load()
+        word = job.memory + (offset >> 6) * 8
+        word.store(word.load() ^ f.of(1) << (offset & 63))
+        next_flip.store(flip + 16)
+        done.store(stop)
+
+
 def _interpret(target: Target) -> Routine:
-    f = Routine(target, "interpret", *STAGE)
-    slots, shared, _, program, clocks = f.parameters
+    f, arguments = stage_function(target, "interpret")
+    slots, bytecode = arguments.batch, arguments.spill
+    # Each bit of each truth table, as a word of all zeros or all ones.
     tables = -(np.arange(256, dtype=np.int64)[:, np.newaxis] >> np.arange(8) & 1)
-    counter, left, again = f.variable(program), f.variable(clocks), f.label()
-    row = counter.load("ptr")
-    op, d, a, b, c = ((row + 4 * k).load("i32").sized(64) for k in range(5))
-    counter.store(row + 20)
-    with f.when(op < Op.BLOCK, then=again):
+    program_counter, clocks_left = f.variable(bytecode), f.variable(arguments.clocks)
+
+    dispatch = f.label()
+    instruction = program_counter.load("ptr")
+    op, d, a, b, c = ((instruction + 4 * k).load("i32").sized(64) for k in range(5))
+    following = instruction + _INSTRUCTION_SIZE
+    program_counter.store(following)
+    with f.when(op < Op.BRANCH, then=dispatch):
+        # A tree of multiplexers looks the table up, so there is no jump to mispredict.
         table = f.constant(tables.tobytes()) + op * 64
         values = [(table + 8 * k).load().splat() for k in range(8)]
         for select in slots[a], slots[b], slots[c]:
             pairs = zip(values[1::2], values[::2], strict=True)
             values = [f.gate(MUX, select, one, zero) for one, zero in pairs]
         slots[d] = values[0]
-    with f.when(op.equals(Op.BLOCK), then=again):
-        counter.store(row + (d + 1) * 20)
-        some = [(slots[slot] & slots[IN_USE]).any() for slot in (a, b, c)]
-        with f.when(some[0] & some[1] & ~some[2]):
-            counter.store(row + 20)
-    for port in PORTS:
-        with f.when(op.equals(port), then=again):
-            f.call(port.name.lower(), slots, shared, a, d)
-    counter.store(program)
-    left.store(left.load() - 1)
-    with f.when(left.load().differs(0), then=again):
-        pass
+    with f.when(op.equals(Op.BRANCH), then=dispatch):
+        in_a, in_b, in_c = ((slots[slot] & slots[ACTIVE_LANES]).any() for slot in (a, b, c))
+        with f.when(~(in_a & in_b & ~in_c)):
+            program_counter.store(following + d * _INSTRUCTION_SIZE)
+    for port in MEMORY_OPS:
+        with f.when(op.equals(port), then=dispatch):
+            f.call(port.name.lower(), slots, arguments.constants, a, d)
+
+    program_counter.store(bytecode)  # It is `Op.END`.
+    clocks_left.store(clocks_left.load() - 1)
+    f.repeat_if(clocks_left.load().differs(0), dispatch)
     return f
-
-
-def text(target: Target) -> str:
-    """The runtime's module."""
-    own: Iterator[Routine] = (make(target) for make in (_take, _give, _drive, _interpret))
-    return module([*memories.functions(target), *own])

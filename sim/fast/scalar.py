@@ -1,17 +1,40 @@
-"""Logic as code for one lane, in whole words. For few lanes of wide logic it beats slices."""
+"""The scalar back end: code for one lane, in which a signal is an ordinary integer.
+
+This is how Verilator simulates. A 32-bit addition is one instruction here and about a hundred when
+bit-sliced, so for a few lanes of wide logic it is the quicker way. Each cell becomes a few
+instructions of LLVM IR. A clock loads each register before it stores the new value, and writes to
+memories last.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
 from bitneuron.sim.fast.ir import Routine, Value
 from bitneuron.sim.fast.layout import BatchLayout, limbs
-from bitneuron.sim.fast.logic import PLACE, REGISTERS, Cell, Logic, Nets, outputs_of
-from bitneuron.sim.fast.runtime import STAGE
+from bitneuron.sim.fast.logic import (
+    Assignments,
+    Cell,
+    Logic,
+    Matches,
+    Memory,
+    Nets,
+    Operator,
+    PartSelect,
+    PriorityMatch,
+    ReadPort,
+    Register,
+    WritePort,
+    bit_of,
+    cell_of,
+    net_of,
+    outputs_of,
+)
+from bitneuron.sim.fast.runtime import stage_function
 from bitneuron.sim.fast.target import Target
 from bitneuron.support.aliases import Integers
 
@@ -19,223 +42,296 @@ _PLAIN = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 _COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", ">": "gt", "<=": "le", ">=": "ge"}
 
 
-def _runs(nets: Nets) -> Iterator[tuple[int, int, int, int]]:
-    """Each run of consecutive nets: its place, first net and length, and the last net's repeats."""
-    place = 0
-    while place < len(nets):
-        start, place = place, place + 1
+class _Run(NamedTuple):
+    """`length` consecutive nets at `position` in a word, then `repeats` of the last: its sign."""
+
+    position: int
+    first_net: int
+    length: int
+    repeats: int
+
+
+def _runs(nets: Nets) -> Iterator[_Run]:
+    """The runs that make up a word, apart from its constant bits."""
+    position = 0
+    while position < len(nets):
+        start, position = position, position + 1
         if nets[start] > 1:
-            while place < len(nets) and nets[place] == nets[place - 1] + 1:
-                place += 1
-            end = place
-            while place < len(nets) and nets[place] == nets[end - 1]:
-                place += 1
-            yield start, nets[start], end - start, place - end
+            while position < len(nets) and nets[position] == nets[position - 1] + 1:
+                position += 1
+            end = position
+            while position < len(nets) and nets[position] == nets[end - 1]:
+                position += 1
+            yield _Run(start, nets[start], end - start, position - end)
+
+
+def _drivers(words: Sequence[Nets]) -> list[int]:
+    """The cells that drive `words`, apart from the inputs."""
+    cells = dict.fromkeys(cell_of(net) for nets in words for net in nets)
+    return [index for index in cells if index]
 
 
 def _sources(cell: Cell) -> list[int]:
-    """The cells that it follows within a clock."""
-    inputs = () if cell.op in REGISTERS else cell.inputs
-    return [index for index in dict.fromkeys(net >> 16 for nets in inputs for net in nets) if index]
+    """The cells that `cell` depends on within a clock."""
+    return [] if isinstance(cell, Register) else _drivers(cell.inputs)
 
 
-def cost(logic: Logic) -> float:
-    """About how many instructions a clock takes, or infinity if the cells are not fit for words."""
-    cells, total = logic.cells, 1
-    for cell in cells:
+def instructions_per_clock(logic: Logic) -> float:
+    """An estimate for the scalar code of `logic`, or infinity if there can be none.
+
+    There is none for a division of more than 64 bits, or where a word feeds itself, which is legal
+    so long as no bit does.
+    """
+    total = 1
+    for cell in logic.cells:
         words = 1 + max(map(len, cell.inputs), default=0) // 64
-        if words > 1 and cell.op[1:] in ("//", "%"):
+        if words > 1 and isinstance(cell, Operator) and cell.operator[1:] in ("//", "%"):
             return inf
-        total += words * (1 + sum(2 * len(list(_runs(nets))) - 1 for nets in cell.inputs if nets))
-    with suppress(CycleError):  # A word may feed itself, so long as no bit does.
-        TopologicalSorter(dict(enumerate(map(_sources, cells)))).prepare()
-        return total
-    return inf
+        gathering = sum(2 * len(list(_runs(nets))) - 1 for nets in cell.inputs if nets)
+        total += words * (1 + gathering)
+    try:
+        TopologicalSorter(dict(enumerate(map(_sources, logic.cells)))).prepare()
+    except CycleError:
+        return inf
+    return total
 
 
-class Scalar:
-    """The `layout` of one lane, and the stages `settle` and `clock`, which has the `name`.
+class ScalarCode:
+    """The `layout` of one lane, and the stage functions `settle` and `clock`, which has the `name`.
 
-    `state` gives the bits of each cell that holds state, in the order of the state's columns.
+    `state_bits` has the stored bits of each cell, in the order of the state's columns.
     """
 
     def __init__(
         self,
         logic: Logic,
-        state: Mapping[int, Integers],
+        state_bits: Mapping[int, Integers],
         recorded: Sequence[str],
         target: Target,
         name: str = "stage",
     ) -> None:
-        self.logic, self.cells, self._size = logic, logic.cells, 0
-        self._pins = pins = logic.inputs | logic.outputs
-        self._places = {name: self._limbs(name) for name in pins}
-        records = {name: self._limbs(name) for name in recorded}
-        registers = {k: self.cells[k] for k in state if self.cells[k].op in REGISTERS}
-        self._state = {k: self._allocate(_row_bytes(cell)) for k, cell in registers.items()}
+        self.logic, self._pins = logic, logic.pins
+        self._image = bytearray()
+        self._offsets: dict[int, int] = {}
+        """The byte offset of each register and RAM."""
+        self.layout = self._lay_out(state_bits, recorded)
+
+        self.settle, arguments = stage_function(target, "settle")
+        evaluation = _Evaluation(self.settle, arguments.batch, logic, self.layout, self._offsets)
+        for pin, offsets in self.layout.pins.items():
+            if pin in logic.outputs:
+                evaluation.store_pin(pin, offsets)
+
+        self.clock, arguments = stage_function(target, name)
+        with self.clock.loop(0, arguments.clocks):
+            evaluation = _Evaluation(self.clock, arguments.batch, logic, self.layout, self._offsets)
+            for pin, offsets in self.layout.records.items():
+                evaluation.store_pin(pin, offsets)
+            evaluation.clock_edge()
+
+    @property
+    def image(self) -> bytes:
+        """A lane at power-on."""
+        return bytes(self._image)
+
+    def _lay_out(self, state_bits: Mapping[int, Integers], recorded: Sequence[str]) -> BatchLayout:
+        pins = {name: self._allocate_pin(name) for name in self._pins}
+        records = {name: self._allocate_pin(name) for name in recorded}
+        cells = self.logic.cells
+        # The registers come first, so that they are close together.
+        for index in state_bits:
+            if isinstance(register := cells[index], Register):
+                self._offsets[index] = self._allocate(_as_bytes([register.init], register.width))
         addresses = [np.empty(0, np.int64)]
-        for index, bits in state.items():
-            cell, row_bytes = self.cells[index], _row_bytes(self.cells[index])
-            if cell.op == "memory":
-                self._state[index] = self._allocate((len(cell.detail) + 1) * row_bytes)
+        for index, bits in state_bits.items():
+            cell = cells[index]
+            assert isinstance(cell, Register | Memory)
+            if isinstance(cell, Memory):
+                self._offsets[index] = self._allocate(_as_bytes([*cell.rows, 0], cell.width))
             row, bit = np.divmod(bits, cell.width)
-            addresses.append(8 * (self._state[index] + row * row_bytes) + bit)
-        zeros = np.zeros(sum(map(len, addresses)), np.int64)
-        size = -(-self._size // 64) * 64
-        self.layout = BatchLayout(1, size, self._places, records, np.concatenate(addresses), zeros)
+            addresses.append(8 * (self._offsets[index] + row * _row_bytes(cell.width)) + bit)
+        self._image += bytes(-len(self._image) % 64)
+        columns = np.concatenate(addresses)
+        return BatchLayout(1, len(self._image), pins, records, columns, np.zeros_like(columns))
 
-        outputs = {name: self._places[name] for name in logic.outputs}
-        writes = [cell for cell in self.cells if cell.op == "write" and cell.inputs[1]]
-        words = [pin.nets for pin in pins.values()], *(cell.inputs for cell in self.cells)
-        self._users = Counter(k for each in words for k in {n >> 16 for nets in each for n in nets})
-        self.settle, self.clock = (Routine(target, each, *STAGE) for each in ("settle", name))
-        self._save(self.settle, outputs)
-        with self.clock.loop(0, self.clock.parameters[-1]):
-            self._save(self.clock, records)
-            for index, cell in registers.items():
-                self._update(index, cell)
-            self._compute(*(nets for port in writes for nets in port.inputs))
-            for port in writes:
-                self._write(port)
+    def _allocate(self, data: bytes) -> int:
+        offset = len(self._image)
+        self._image += data + bytes(-len(data) % 8)
+        return offset
 
-    def _allocate(self, size: int) -> int:
-        first, self._size = self._size, self._size + -(-size // 8) * 8
-        return first
+    def _allocate_pin(self, name: str) -> list[int]:
+        pin = self._pins[name]
+        values = (pin.init >> limb.first_wire & (1 << limb.width) - 1 for limb in limbs(pin.port))
+        return [self._allocate(value.to_bytes(8, "little")) for value in values]
 
-    def _limbs(self, name: str) -> list[int]:
-        return [self._allocate(8) for _ in limbs(self._pins[name].port)]
 
-    def _save(self, f: Routine, pins: dict[str, list[int]]) -> None:
-        """Begin an evaluation in `f`, and save `pins`."""
-        self.f, self._memory = f, f.parameters[0]
-        self._values: dict[int, Value] = {}
-        self._inputs: dict[int, tuple[Value, int]] = {}
-        for name, pin in self.logic.inputs.items():
-            for (low, width, _), place in zip(limbs(pin.port), self._places[name], strict=True):
-                value = (self._memory + place).load()
-                self._inputs.update((pin.nets[low + k], (value, k)) for k in range(width))
-        for name, places in pins.items():
-            self._compute((pin := self._pins[name]).nets)
-            for (low, width, _), place in zip(limbs(pin.port), places, strict=True):
-                (self._memory + place).store(self._word(pin.nets[low : low + width], 64))
+class _Evaluation:
+    """Writes one evaluation of the logic into `f`, each cell when it is first needed."""
+
+    def __init__(
+        self, f: Routine, memory: Value, logic: Logic, layout: BatchLayout, offsets: dict[int, int]
+    ) -> None:
+        self.f, self.memory, self.logic, self.offsets = f, memory, logic, offsets
+        self.cells, self.pins = logic.cells, logic.pins
+        self.values: dict[int, Value] = {}
+        self.inputs: dict[int, tuple[Value, int]] = {}
+        """For each input net, its limb and its bit there."""
+        for name, pin in logic.inputs.items():
+            for limb, offset in zip(limbs(pin.port), layout.pins[name], strict=True):
+                value = (memory + offset).load()
+                for bit in range(limb.width):
+                    self.inputs[pin.nets[limb.first_wire + bit]] = value, bit
+
+    def store_pin(self, name: str, offsets: list[int]) -> None:
+        pin = self.pins[name]
+        self._compute(pin.nets)
+        for limb, offset in zip(limbs(pin.port), offsets, strict=True):
+            nets = pin.nets[limb.first_wire : limb.first_wire + limb.width]
+            (self.memory + offset).store(self._word(nets, 64))
+
+    def clock_edge(self) -> None:
+        readers = [[pin.nets for pin in self.pins.values()], *(cell.inputs for cell in self.cells)]
+        users = Counter(index for words in readers for index in _drivers(words))
+        for index in self.offsets:
+            if isinstance(register := self.cells[index], Register):
+                self._update(index, register, users)
+        writes = [cell for cell in self.cells if isinstance(cell, WritePort) and cell.data]
+        self._compute(*(nets for port in writes for nets in port.inputs))
+        for port in writes:
+            self._write(port)
 
     def _compute(self, *words: Nets) -> None:
-        """Work out what `words` follow, depth first so that few values wait."""
-        stack = _sources(Cell("", 0, words))
+        """Evaluate what `words` depend on, depth first so that few values are live."""
+        stack = _drivers(words)
         while stack:
-            if missing := [k for k in _sources(self.cells[stack[-1]]) if k not in self._values]:
+            if missing := [k for k in _sources(self.cells[stack[-1]]) if k not in self.values]:
                 stack += missing
-            elif (index := stack.pop()) not in self._values:
-                self._values[index] = self._cell(index)
+            elif (index := stack.pop()) not in self.values:
+                self.values[index] = self._evaluate(index)
 
-    def _update(self, index: int, register: Cell) -> None:
-        """If it usually holds its value, what it alone needs is behind a branch."""
-        (data,), f = register.inputs, self.f
-        self._compute((index << 16,))  # Whatever comes later needs the old value.
-        source, changes = self.cells[data[0] >> 16], f.of(1, "i1")
+    def _update(self, index: int, register: Register, users: Counter[int]) -> None:
+        """If a register has an enable, the cells that it alone needs are behind a branch."""
+        data = register.next
+        self._compute((net_of(index, 0),))  # Whatever comes later needs the old value.
+        source = self.cells[cell_of(data[0])]
         if (
-            source.op == "assign"
-            and source.inputs[0] == outputs_of(index, register.width)
-            and data == outputs_of(data[0] >> 16, register.width)
-            and self._users[data[0] >> 16] == 1
+            isinstance(source, Assignments)
+            and source.default == outputs_of(index, register.width)
+            and data == outputs_of(cell_of(data[0]), register.width)
+            and users[cell_of(data[0])] == 1
         ):
-            self._compute(source.inputs[1])
-            changes, own = self._word(source.inputs[1]).differs(0), _sources(source)
-            while own:
-                if self._users[k := own.pop()] > 1:
-                    self._compute((k << 16,))
+            self._compute(source.conditions)
+            enabled = self._word(source.conditions).differs(0)
+            work_list = _sources(source)
+            while work_list:
+                if users[k := work_list.pop()] > 1:
+                    self._compute((net_of(k, 0),))
                 else:
-                    own += _sources(self.cells[k])
+                    work_list += _sources(self.cells[k])
         else:
+            enabled = self.f.of(1, "i1")
+        with self.f.when(enabled):
             self._compute(data)
-        with f.when(changes):
-            self._compute(data)
-            (self._memory + self._state[index]).store(self._word(data, 8 * _row_bytes(register)))
+            value = self._word(data, 8 * _row_bytes(register.width))
+            (self.memory + self.offsets[index]).store(value)
 
-    def _write(self, port: Cell) -> None:
-        row, memory = self._row(port), self.cells[port.detail]
-        data, enable = (self._word(nets, 8 * _row_bytes(memory)) for nets in port.inputs[1:])
-        with self.f.when(enable.differs(0) & (self._word(port.inputs[0], 64) < len(memory.detail))):
-            row.store(row.load(data.type) & ~enable | data & enable)
+    def _write(self, port: WritePort) -> None:
+        row, memory = self._row_pointer(port), self.logic.memory(port.memory)
+        width = 8 * _row_bytes(memory.width)
+        data, enables = self._word(port.data, width), self._word(port.enables, width)
+        with self.f.when(enables.differs(0) & (self._word(port.address, 64) < len(memory.rows))):
+            row.store(row.load(data.type) & ~enables | data & enables)
 
     def _word(self, nets: Nets, width: int = 0) -> Value:
-        """The number on `nets`, in `width` bits if that is given."""
+        """The number on `nets`, gathered by shifts and ORs, in `width` bits if that is given."""
         width = width or max(1, len(nets))
-        room = -(-width // 32) * 32  # x86 is slower on bytes.
+        room = _whole_words(width)
         word = self.f.of(sum(1 << k for k, net in enumerate(nets) if net == 1), f"i{room}")
-        for place, net, length, copies in _runs(nets):
+        for position, net, length, repeats in _runs(nets):
             while length:
-                source, low = self._inputs.get(net) or (self._values[net >> 16], net & PLACE)
-                # A run of inputs may go on into another limb.
-                size = length
-                while self._inputs.get(net + size - 1, (source,))[0] is not source:
+                source, low = self.inputs.get(net) or (self.values[cell_of(net)], bit_of(net))
+                size = length  # A run of inputs may go on into another limb.
+                while self.inputs.get(net + size - 1, (source,))[0] is not source:
                     size -= 1
-                source = source.sized(-(-int(source.type[1:]) // 32) * 32)
+                source = source.sized(_whole_words(source.width))
                 part = (source >> low if low else source).sized(size)
-                part = part.sized(size + copies * (size == length), signed=True).sized(room)
-                word |= part << place if place else part
-                place, net, length = place + size, net + size, length - size
+                if size == length:
+                    part = part.sized(size + repeats, signed=True)
+                part = part.sized(room)
+                word |= part << position if position else part
+                position, net, length = position + size, net + size, length - size
         return word.sized(width)
 
-    def _row(self, port: Cell) -> Value:
-        """A pointer to a port's row, or past the last to one that is 0."""
-        memory, address = self.cells[port.detail], self._word(port.inputs[0], 64)
-        size, rows = _row_bytes(memory), memory.detail
-        if port.detail in self._state:
-            first = self._memory + self._state[port.detail]
+    def _row_pointer(self, port: ReadPort | WritePort) -> Value:
+        """An address past the last row leads to an extra row, which is 0."""
+        memory, address = self.logic.memory(port.memory), self._word(port.address, 64)
+        if port.memory in self.offsets:
+            first = self.memory + self.offsets[port.memory]
         else:
-            kept = (row & (1 << memory.width) - 1 for row in (*rows, 0))
-            first = self.f.constant(b"".join(row.to_bytes(size, "little") for row in kept))
-        return first + address.least(self.f.of(len(rows))) * size
+            first = self.f.constant(_as_bytes([*memory.rows, 0], memory.width))
+        return first + address.least(self.f.of(len(memory.rows))) * _row_bytes(memory.width)
 
-    def _cell(self, index: int) -> Value:
-        f, cell = self.f, self.cells[index]
-        if cell.op == "clock" or (cell.op in REGISTERS and index not in self._state):
-            return f.of(0, f"i{cell.width}")  # None of its bits reaches a pin.
-        if cell.op == "read":
-            return self._row(cell).load(f"i{8 * _row_bytes(cell)}").sized(cell.width)
-        if cell.op in REGISTERS:
-            return (
-                (self._memory + self._state[index])
-                .load(f"i{8 * _row_bytes(cell)}")
-                .sized(cell.width)
-            )
-        if cell.op == "assign":
-            value = self._word(cell.inputs[0])
-            for test, nets, low in zip(cell.inputs[1], cell.inputs[2:], cell.detail, strict=True):
-                kept = value & (1 << cell.width) - 1 - ((1 << len(nets)) - 1 << low)
-                value = self._word((test,)).choose(
-                    kept | self._word((0,) * low + nets, cell.width), value
-                )
-            return value
-        a, *others = map(self._word, cell.inputs)
-        match cell.op:
-            case "m":
-                return a.choose(*others)
-            case "first":
-                return a.choose(others[0] & f.of(0, others[0].type) - others[0], 0)
-            case "matches":
-                found = f.of(0, "i1")
-                for pattern in cell.detail:
+    def _evaluate(self, index: int) -> Value:
+        f, word = self.f, self._word
+        match cell := self.cells[index]:
+            case Register() if index in self.offsets:
+                return _load(self.memory + self.offsets[index], cell.width)
+            case Register():  # None of its bits reaches a pin.
+                return f.of(0, f"i{cell.width}")
+            case ReadPort():
+                return _load(self._row_pointer(cell), cell.width)
+            case Assignments(default, conditions, values, starts):
+                value, all_bits = word(default), (1 << len(default)) - 1
+                for condition, nets, start in zip(conditions, values, starts, strict=True):
+                    kept = value & all_bits - ((1 << len(nets)) - 1 << start)
+                    assigned = kept | word((0,) * start + nets, len(default))
+                    value = word((condition,)).choose(assigned, value)
+                return value
+            case PriorityMatch():
+                tests = word(cell.tests)
+                lowest_one = tests & (f.of(0, tests.type) - tests)
+                return word((cell.enable,)).choose(lowest_one, 0)
+            case Matches():
+                value, found = word(cell.value), f.of(0, "i1")
+                for pattern in cell.patterns:
                     mask = int("0" + pattern.replace("0", "1").replace("-", "0"), 2)
-                    found |= (a & mask).equals(int("0" + pattern.replace("-", "0"), 2))
+                    found |= (value & mask).equals(int("0" + pattern.replace("-", "0"), 2))
                 return found
-            case "part":
-                stride, signed = cell.detail
-                value = a.sized(max(len(cell.inputs[0]), cell.width), signed=signed)
-                offset = others[0].sized(len(cell.inputs[1]) + stride.bit_length()) * stride
-                return _shift("s>>" if signed else "u>>", value, offset).sized(cell.width)
-        return _binary(cell.op, a, *others) if others else _unary(cell.op, a, len(cell.inputs[0]))
+            case PartSelect(width, nets, offset, stride, signed):
+                value = word(nets).sized(max(len(nets), width), signed=signed)
+                amount = word(offset).sized(len(offset) + stride.bit_length()) * stride
+                return _shift("s>>" if signed else "u>>", value, amount).sized(width)
+            case Operator(operator, _, (a,)):
+                return _unary(operator, word(a), len(a))
+            case Operator(operator, _, (a, b)):
+                return _binary(operator, word(a), word(b))
+            case Operator(_, _, (select, one, zero)):
+                return word(select).choose(word(one), word(zero))
+        return f.of(0, "i1")  # The clock, which reaches no pin, or the design would be refused.
 
 
-def _row_bytes(cell: Cell) -> int:
-    """A power of two up to 8, and beyond that a multiple of 8."""
-    size = -(-cell.width // 8)
+def _whole_words(width: int) -> int:
+    """A width rounded up to a multiple of 32, since x86 is slower on bytes."""
+    return -(-width // 32) * 32
+
+
+def _row_bytes(width: int) -> int:
+    """The storage of `width` bits: a power of two up to 8 bytes, and then a multiple of 8."""
+    size = -(-width // 8)
     return 1 << max(0, size - 1).bit_length() if size < 8 else -(-size // 8) * 8
 
 
-def _unary(op: str, a: Value, width: int) -> Value:
-    match op:
+def _as_bytes(rows: Sequence[int], width: int) -> bytes:
+    size, mask = _row_bytes(width), (1 << width) - 1
+    return b"".join((row & mask).to_bytes(size, "little") for row in rows)
+
+
+def _load(pointer: Value, width: int) -> Value:
+    return pointer.load(f"i{8 * _row_bytes(width)}").sized(width)
+
+
+def _unary(operator: str, a: Value, width: int) -> Value:
+    match operator:
         case "~":
             return ~a
         case "-":
@@ -247,28 +343,30 @@ def _unary(op: str, a: Value, width: int) -> Value:
     return a.differs(0)
 
 
-def _binary(op: str, a: Value, b: Value) -> Value:
-    if op in _PLAIN:
-        return a.apply(_PLAIN[op], b)
-    if op.endswith(("<<", ">>")):
-        return _shift(op, a, b)
-    if (plain := op.lstrip("su")) in _COMPARISONS:
-        return a.apply(f"icmp {op.removesuffix(plain)}{_COMPARISONS[plain]}", b)
-    # Rounded down as in Python, and 0 for a divisor of 0. In 64 bits nothing overflows.
-    width, (a, b) = int(a.type[1:]), (x.sized(64, signed=op[0] == "s") for x in (a, b))
+def _binary(operator: str, a: Value, b: Value) -> Value:
+    if operator in _PLAIN:
+        return a.apply(_PLAIN[operator], b)
+    if operator.endswith(("<<", ">>")):
+        return _shift(operator, a, b)
+    symbol = operator.lstrip("su")
+    signedness = operator.removesuffix(symbol)
+    if symbol in _COMPARISONS:
+        return a.apply(f"icmp {signedness}{_COMPARISONS[symbol]}", b)
+    # Division rounds down as in Python, and gives 0 for a divisor of 0. No 64-bit value overflows.
+    width = a.width
+    a, b = (x.sized(64, signed=signedness == "s") for x in (a, b))
     divisor = b.differs(0).choose(b, 1)
     quotient, rest = a.apply("sdiv", divisor), a.apply("srem", divisor)
     inexact = rest.differs(0) & (rest ^ b).apply("icmp slt", 0)
-    result = rest + inexact.choose(b, 0) if plain == "%" else quotient - inexact.sized(64)
+    result = rest + inexact.choose(b, 0) if symbol == "%" else quotient - inexact.sized(64)
     return b.differs(0).choose(result, 0).sized(width)
 
 
-def _shift(op: str, a: Value, amount: Value) -> Value:
-    """A shift by any amount, which LLVM's own are not."""
-    width = int(a.type[1:])
-    amount = amount.sized(max(int(amount.type[1:]), width.bit_length()))
-    within = amount < width
-    amount = within.choose(amount, width - 1).sized(width)
-    if op == "s>>":
+def _shift(operator: str, a: Value, amount: Value) -> Value:
+    """A shift by any amount. LLVM's own shifts are undefined from the width on."""
+    amount = amount.sized(max(amount.width, a.width.bit_length()))
+    within = amount < a.width
+    amount = within.choose(amount, a.width - 1).sized(a.width)
+    if operator == "s>>":
         return a.apply("ashr", amount)
-    return within.choose(a << amount if op == "<<" else a >> amount, 0)
+    return within.choose(a << amount if operator == "<<" else a >> amount, 0)

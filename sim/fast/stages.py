@@ -1,37 +1,43 @@
-"""A circuit as stages, each of which runs several clocks before the next one does.
+"""Loop fission and tiling: a large circuit as stages, each of which runs several clocks in turn.
 
-Then a stage's code and state stay in the CPU's nearest caches. A stage may depend only on earlier
-ones, so every loop through registers and memories lies within one. What later stages need of it
-goes on wires: slots of which there is a copy for each clock.
+The loop over clocks is split into one loop for each *stage*, and each runs a *tile* of clocks
+before the next one does. Then a stage's code and state stay in the CPU's nearest caches. That is
+only right if a stage depends on earlier ones alone, so every feedback loop through registers and
+memories must lie within one. The strongly connected components are therefore put in topological
+order, and that list is cut into pieces of about equal size.
+
+What later stages need of an earlier one goes through the *buffer*: slots of which there is a copy
+for each clock of a tile.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from heapq import heappop, heappush
 
-from bitneuron.sim.fast.circuit import GateCircuit, Register
+from bitneuron.sim.fast.circuit import GateCircuit, Update
 from bitneuron.sim.fast.gates import A
 from bitneuron.sim.fast.target import Target
 
 STAGE_SIZE = 1500
 """Gates and registers. At an instruction each, a CPU's cache of decoded instructions holds them."""
-_GATES_WORTH_A_WIRE = 4
-_WORTH_A_CUT = 4
-"""A circuit is left whole unless it has this many times the size of its largest loop."""
+MIN_SIZE_OVER_LOOP = 4
+"""A circuit is left whole unless it has this many times the size of its largest feedback loop."""
+_GATES_TO_RECOMPUTE = 4
+"""A value that takes fewer gates than this is worked out again, not passed through the buffer."""
 
 
 @dataclass
-class ClockStage:
-    """Part of a clock, and the memory cells that belong to it."""
+class Stage:
+    """Part of a clock, with fields as in `GateCircuit`, and the memory cells that belong to it."""
 
-    registers: list[Register] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
     writes: list[int] = field(default_factory=list)
     write_enable: int | None = None
     memories: set[int] = field(default_factory=set)
     guard: int | None = None
-    order: list[int] = field(default_factory=list)
+    preferred_order: list[int] = field(default_factory=list)
     """Nodes that are best worked out first, in this order."""
 
 
@@ -41,159 +47,183 @@ def unrolled_size(target: Target) -> int:
 
 
 def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iterator[list[int]]:
-    """Strongly connected components, each after all that it needs, by Gabow's algorithm."""
-    place: dict[int, int] = {}
-    open_nodes: list[int] = []
-    starts: list[int] = []
+    """Strongly connected components, each after all that it needs.
+
+    This is Gabow's path-based algorithm, without recursion.
+    """
+    done = -1
+    position: dict[int, int] = {}  # In `unassigned`, or else `done`.
+    unassigned: list[int] = []
+    boundaries: list[int] = []
     stack = [(0, iter(roots))]
     while stack:
-        for node in stack[-1][1]:
-            if node not in place:
-                place[node] = len(open_nodes)
-                starts.append(len(open_nodes))
-                open_nodes.append(node)
+        _, successors = stack[-1]
+        for node in successors:
+            if node not in position:
+                position[node] = len(unassigned)
+                boundaries.append(len(unassigned))
+                unassigned.append(node)
                 stack.append((node, iter(needs(node))))
                 break
-            while 0 <= place[node] < starts[-1]:
-                starts.pop()
+            while done < position[node] < boundaries[-1]:
+                boundaries.pop()
         else:
             node, _ = stack.pop()
-            if stack and starts[-1] == place[node]:
-                component = open_nodes[starts[-1] :]
-                del open_nodes[starts.pop() :]
-                place.update(dict.fromkeys(component, -1))
+            if stack and boundaries[-1] == position[node]:
+                start = boundaries.pop()
+                component = unassigned[start:]
+                del unassigned[start:]
+                position.update(dict.fromkeys(component, done))
                 yield component
 
 
-def _places(loops: list[list[int]], needs: Callable[[int], list[int]]) -> dict[int, int]:
-    """Each node's place in the flow, which is the number of its loop.
+def _ranks(components: list[list[int]], needs: Callable[[int], list[int]]) -> dict[int, int]:
+    """Each node's place in the topological order, which is the number of its component.
 
-    A node in no loop moves up to its latest operand, if it is the last user of any operand.
+    A node in no loop moves up to its latest operand, if it is the last user of any operand. That
+    shortens the operand's life, so fewer values cross a cut.
     """
-    places = {node: place for place, loop in enumerate(loops) for node in loop}
+    ranks = {node: rank for rank, component in enumerate(components) for node in component}
     users: dict[int, list[int]] = defaultdict(list)
-    for node in reversed(places):  # The last user first, since it mostly settles the matter.
+    for node in reversed(ranks):  # The last user first, since it mostly settles the matter.
         for operand in needs(node):
             users[operand].append(node)
-    for node, *others in loops:
+    for node, *others in components:
         if not others and needs(node):
-            place = max(map(places.__getitem__, needs(node)))
-            if any(all(u == node or places[u] <= place for u in users[n]) for n in needs(node)):
-                places[node] = place
-    return places
+            rank = max(ranks[operand] for operand in needs(node))
+            if any(all(u == node or ranks[u] <= rank for u in users[n]) for n in needs(node)):
+                ranks[node] = rank
+    return ranks
 
 
-class ClockStages:
-    """The `stages` of a clock, of about `STAGE_SIZE` where loops allow, and their `wires`.
+class Partition:
+    """A circuit's `stages`, of about `STAGE_SIZE` where loops allow, and its `buffer` slots.
 
     The circuit's graph is rewired, and its `guard` is in the first stage.
     """
 
     def __init__(self, circuit: GateCircuit, target: Target) -> None:
         self._circuit, self._graph = circuit, circuit.graph
-        node_at = {slot: node for node, slot in circuit.slots.items()}
-        self._registers = {node_at.get(r.slot) or self._graph.add(): r for r in circuit.registers}
+        # A register's node is the one that loads it. One that nothing loads gets a new node.
+        loads = {slot: node for node, slot in circuit.slots.items()}
+        self._updates = {loads.get(u.slot) or self._graph.add(): u for u in circuit.updates}
         self._fanins = list(self._graph.fanins)
-        self._tests = {node for r in circuit.registers for node in (r.enable, r.unusual)}
-        places = self._place()
-        self.largest_loop = max(Counter(places.values()).values(), default=1)
-        most = unrolled_size(target) if circuit.guard else STAGE_SIZE
-        self._homes = homes = self._cut(places, most)
-        self._copies: dict[tuple[int, int], int] = {}
-        self._wires: dict[int, int] = {}
-        self._last_use: dict[int, int] = {}
+        self._tested = {node for u in circuit.updates for node in (u.enable, u.off_path)}
 
-        self.stages = [ClockStage() for _ in range(max(homes.values(), default=0) + 1)]
-        for node, register in self._registers.items():
-            nodes = (n and self._seen_from(homes[node], n) for n in register[1:])
-            self.stages[homes[node]].registers.append(Register._make([register.slot, *nodes]))
-        for node, home in homes.items():
-            self._graph.fanins[node] = tuple(self._seen_from(home, n) for n in self._fanins[node])
-        for node in circuit.writes:
-            stage, enable = self.stages[homes[node]], circuit.write_enable
-            stage.writes.append(node)
-            stage.write_enable = enable and self._seen_from(homes[node], enable)
-        for node in circuit.ports.keys() & homes.keys():
-            self.stages[homes[node]].memories.add(circuit.ports[node].memory)
-        self.stages[0].guard = circuit.guard
-        # Unrolled clocks run in the order of the flow. One clock runs readers first, so that
+        ranks = self._rank_nodes()
+        self.largest_loop = max(Counter(ranks.values()).values(), default=1)
+        self._stage_of = self._cut(ranks, unrolled_size(target) if circuit.guard else STAGE_SIZE)
+        self.stages = [Stage() for _ in range(max(self._stage_of.values(), default=0) + 1)]
+
+        self._recomputed: dict[tuple[int, int], int] = {}
+        self._buffer_loads: dict[int, int] = {}
+        self._last_reader: dict[int, int] = {}
+        self._fill_stages()
+        # Unrolled clocks run in topological order. A single clock runs readers first, so that
         # registers can be updated in place.
-        for node in sorted(homes, key=places.__getitem__) if circuit.guard else ():
-            self.stages[homes[node]].order.append(node)
-        self.wires = self._lay_wires()
+        if circuit.guard:
+            for node in sorted(self._stage_of, key=ranks.__getitem__):
+                self.stages[self._stage_of[node]].preferred_order.append(node)
+        self.buffer = self._allocate_buffer()
+
+    def _fill_stages(self) -> None:
+        circuit, stage_of = self._circuit, self._stage_of
+        for node, update in self._updates.items():
+            number = stage_of[node]
+            self.stages[number].updates.append(update.rewired(partial(self._seen_from, number)))
+        for node, number in stage_of.items():
+            self._graph.fanins[node] = tuple(self._seen_from(number, n) for n in self._fanins[node])
+        for node in circuit.writes:
+            stage = self.stages[stage_of[node]]
+            stage.writes.append(node)
+            if circuit.write_enable is not None:
+                stage.write_enable = self._seen_from(stage_of[node], circuit.write_enable)
+        for node in circuit.ports.keys() & stage_of.keys():
+            self.stages[stage_of[node]].memories.add(circuit.ports[node].memory)
+        self.stages[0].guard = circuit.guard
 
     def _operands(self, node: int) -> list[int]:
-        nodes = [*(self._registers[node][1:] if node in self._registers else self._fanins[node])]
-        if node in self._circuit.ports and node in self._circuit.writes:
-            nodes.append(self._circuit.write_enable)
-        return [each for each in nodes if each is not None]
-
-    def _place(self) -> dict[int, int]:
-        """Where each node but the inputs comes in the flow. The nodes of a loop share a place."""
+        """What a node reads. A register reads its next value, which closes the feedback loops."""
         circuit = self._circuit
-        inputs = {n for n in circuit.slots if n not in self._registers and not self._fanins[n]}
-        ports: dict[int, list[int]] = defaultdict(list)
+        if node in self._updates:
+            return self._updates[node].nodes
+        if node in circuit.ports and node in circuit.writes and circuit.write_enable is not None:
+            return [*self._fanins[node], circuit.write_enable]
+        return list(self._fanins[node])
+
+    def _rank_nodes(self) -> dict[int, int]:
+        """The topological rank of each node but the inputs. The nodes of a loop share one."""
+        circuit = self._circuit
+        inputs = {n for n in circuit.slots if n not in self._updates and not self._fanins[n]}
+        ports_of: dict[int, list[int]] = defaultdict(list)
         for node, port in circuit.ports.items():
-            ports[port.memory].append(node)
+            ports_of[port.memory].append(node)
 
         @cache
         def needs(node: int) -> list[int]:
-            port = circuit.ports.get(node)
-            nodes = self._operands(node) + (ports[port.memory] if port else [])
+            nodes = self._operands(node)
+            if node in circuit.ports:  # All the ports of a memory must be in one stage.
+                nodes += ports_of[circuit.ports[node].memory]
             return [each for each in nodes if each not in inputs]
 
-        roots = [*filter(None, [circuit.guard]), *self._registers, *circuit.writes]
-        places = _places(list(_components(roots, needs)), needs)
+        roots = [*filter(None, [circuit.guard]), *self._updates, *circuit.writes]
+        ranks = _ranks(list(_components(roots, needs)), needs)
         for node in circuit.slots:  # What a port reads belongs with the port.
-            places.update((node, places[read]) for read in self._fanins[node] if read in places)
-        return places
+            ranks.update((node, ranks[port]) for port in self._fanins[node] if port in ranks)
+        return ranks
 
-    def _cut(self, places: dict[int, int], most: int) -> dict[int, int]:
-        """The stage of each node. A cut follows a register, where few values are under way."""
-        whole = len(places) <= _WORTH_A_CUT * self.largest_loop
-        size = len(places) // (1 if whole else -(-len(places) // most))
-        ends = {places[node] for node in (*self._registers, *self._circuit.writes)}
-        guard = places.get(self._circuit.guard or 0, 0)
-        stages, stage, filled, last = {}, 0, 0, -1
-        for place, count in sorted(Counter(places.values()).items()):
-            if filled + count // 2 > size and last in ends and place > guard:
+    def _cut(self, ranks: dict[int, int], max_size: int) -> dict[int, int]:
+        """The stage of each node. A cut follows a register, where few values are live."""
+        worth_cutting = len(ranks) > MIN_SIZE_OVER_LOOP * self.largest_loop
+        size = len(ranks) // (-(-len(ranks) // max_size) if worth_cutting else 1)
+        may_end = {ranks[node] for node in (*self._updates, *self._circuit.writes)}
+        guard_rank = ranks.get(self._circuit.guard or 0, 0)
+        stage_of_rank = {}
+        stage, filled, previous = 0, 0, -1
+        for rank, count in sorted(Counter(ranks.values()).items()):
+            if filled + count // 2 > size and previous in may_end and rank > guard_rank:
                 stage, filled = stage + 1, 0
-            stages[place], filled, last = stage, filled + count, place
-        return {node: stages[place] for node, place in places.items()}
+            stage_of_rank[rank] = stage
+            filled += count
+            previous = rank
+        return {node: stage_of_rank[rank] for node, rank in ranks.items()}
 
-    def _cheap(self, node: int, gates: int = _GATES_WORTH_A_WIRE) -> bool:
-        """Whether it is a gate so near to registers that it is better repeated than wired."""
+    def _cheap(self, node: int, gates: int = _GATES_TO_RECOMPUTE) -> bool:
+        """Whether it is a gate so near to registers that it is better worked out again."""
         inner = [fanin for fanin in self._fanins[node] if self._graph.tables[fanin] is not None]
         if self._graph.tables[node] is None or len(inner) + 1 >= gates:
             return False
         return all(self._cheap(fanin, gates - len(inner)) for fanin in inner)
 
-    def _seen_from(self, home: int, node: int) -> int:
-        """The node that has the value of `node` in the stage `home`."""
-        if self._homes.get(node, home) == home:
+    def _seen_from(self, stage: int, node: int) -> int:
+        """The node that has the value of `node` in `stage`: itself, a copy, or a buffer's load."""
+        if self._stage_of.get(node, stage) == stage:
             return node
-        if (home, node) in self._copies:
-            return self._copies[home, node]
-        if node not in self._tests and self._cheap(node):
-            fanins = tuple(self._seen_from(home, fanin) for fanin in self._fanins[node])
-            copy = self._copies[home, node] = self._graph.add(self._graph.tables[node], fanins)
-            return copy
-        if node not in self._wires:
-            self._wires[node] = self._graph.add()
-        self._last_use[node] = max(home, self._last_use.get(node, 0))
-        return self._wires[node]
+        if (stage, node) in self._recomputed:
+            return self._recomputed[stage, node]
+        if node not in self._tested and self._cheap(node):
+            fanins = tuple(self._seen_from(stage, fanin) for fanin in self._fanins[node])
+            self._recomputed[stage, node] = self._graph.add(self._graph.tables[node], fanins)
+            return self._recomputed[stage, node]
+        if node not in self._buffer_loads:
+            self._buffer_loads[node] = self._graph.add()
+        self._last_reader[node] = max(stage, self._last_reader.get(node, 0))
+        return self._buffer_loads[node]
 
-    def _lay_wires(self) -> range:
-        """Give each wire a slot, which is used again once its last reader has run."""
+    def _allocate_buffer(self) -> range:
+        """A linear scan: each value gets a slot that is used again once its last reader has run."""
         circuit, first = self._circuit, len(self._circuit.init)
-        busy: list[tuple[int, int]] = []
-        for node in sorted(self._wires, key=self._homes.__getitem__):
-            home = self._homes[node]
-            slot = heappop(busy)[1] if busy and busy[0][0] < home else circuit.allocate(1).start
-            heappush(busy, (self._last_use[node], slot))
-            circuit.slots[self._wires[node]] = slot
+        in_use: list[tuple[int, int]] = []  # A heap of last readers, and their slots.
+        for node in sorted(self._buffer_loads, key=self._stage_of.__getitem__):
+            stage = self._stage_of[node]
+            if in_use and in_use[0][0] < stage:
+                _, slot = heappop(in_use)
+            else:
+                (slot,) = circuit.allocate(1)
+            heappush(in_use, (self._last_reader[node], slot))
+            circuit.slots[self._buffer_loads[node]] = slot
             source = self._graph.add(A, (node,)) if node in circuit.slots else node
-            self.stages[home].registers.append(Register(slot, source))
-        # An odd number spreads the copies of a wire over the whole cache.
-        circuit.allocate(len(busy) and 1 - len(busy) % 2)
+            self.stages[stage].updates.append(Update(slot, source))
+        if in_use and len(in_use) % 2 == 0:
+            circuit.allocate(1)  # An odd stride spreads a slot's copies over the cache's sets.
         return range(first, len(circuit.init))

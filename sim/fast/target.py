@@ -1,4 +1,4 @@
-"""The vector instructions that kernels are compiled for, and LLVM, which compiles them."""
+"""The SIMD instruction sets that kernels are compiled for, and LLVM, which compiles them."""
 
 import os
 from collections.abc import Sequence
@@ -20,13 +20,18 @@ class Target:
     triple: str = field(default_factory=llvm.get_process_triple)
 
     @property
+    def words(self) -> int:
+        """The 64-bit words in a register."""
+        return self.lanes // 64
+
+    @property
     def has_ternary_logic(self) -> bool:
         """Whether any three-input gate is one instruction."""
         return self.name == "avx512"
 
     @property
     def instructions_per_gate(self) -> int:
-        """About how many it takes: 2 for a full adder's sum, and 3 for a multiplexer."""
+        """About how many a gate takes. Without ternary logic: 2 for a sum, 3 for a mux."""
         return 1 if self.has_ternary_logic else 2
 
     def machine(self) -> llvm.TargetMachine:
@@ -37,16 +42,16 @@ class Target:
         target = llvm.Target.from_triple(self.triple)
         return target.create_target_machine(features=features, opt=1, jit=True)
 
-    def compile(self, text: str, *, tidy: bool = False) -> bytes:
-        """The object file of a module. With `tidy`, it is simplified first."""
+    def compile(self, text: str, *, simplify: bool = False) -> bytes:
+        """The object file of a module. With `simplify`, LLVM's instcombine runs first."""
         machine, module = self.machine(), llvm.parse_assembly(text)
         module.triple, module.data_layout = self.triple, str(machine.target_data)
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
-        if tidy:
+        if simplify:
             passes.add_instruction_combine_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        # LLVM's own ordering takes two thirds of its time, and is no better. The option is global.
+        # LLVM's own scheduler takes two thirds of its time, and is no better. The option is global.
         llvm.set_option("", "-enable-misched=false")
         try:
             return bytes(machine.emit_object(module))

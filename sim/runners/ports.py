@@ -47,15 +47,24 @@ class Port:
         return self.element_width * (1 if self.length is None else self.length)
 
     @property
-    def _dtype(self) -> type:
-        return np.int64 if self.element_width < 64 else object
+    def dtype(self) -> np.dtype:
+        """`int64`, or Python's integers if an element is wider than 63 bits."""
+        return np.dtype(np.int64 if self.element_width < 64 else object)
 
-    def checked(self, values: ArrayLike, *, compact: bool = False) -> Values:
+    @property
+    def narrowest_dtype(self) -> np.dtype:
+        """The smallest type that holds every value of an element, up to 32 bits, else `dtype`."""
+        for bits in (8, 16, 32):
+            if self.element_width <= bits:
+                return np.dtype(f"int{bits}" if self.signed else f"uint{bits}")
+        return self.dtype
+
+    def checked(self, values: ArrayLike, *, in_place: bool = False) -> Values:
         """`values` as an array, refused unless the port can carry every one of them.
 
-        With `compact`, an array of bytes or booleans stays one.
+        With `in_place`, an array of any integer type is left as it is, if its bits are right.
         """
-        array = np.asarray(values, dtype=object if self._dtype is object else None)
+        array = np.asarray(values, dtype=object if self.dtype.hasobject else None)
         if array.size and array.dtype.kind not in "biuO":
             raise ParameterError(f"{self.name} must be whole numbers, not {array.dtype}")
         if array.dtype == object:
@@ -76,8 +85,9 @@ class Port:
                 raise ParameterError(
                     f"{self.name} must be from {low:,} to {high:,}, not {extreme:,}"
                 )
-        small = compact and array.dtype in (np.uint8, np.bool_)
-        return array if small else array.astype(self._dtype, copy=False)
+        needs_sign_extension = array.dtype.kind == "i" and 8 * array.itemsize < self.element_width
+        is_usable = array.dtype.kind in "biu" and array.dtype.isnative and not needs_sign_extension
+        return array if in_place and is_usable else array.astype(self.dtype, copy=False)
 
     def to_bits(self, values: Values) -> Bits:
         """Checked values as 0s and 1s, with the wires along a new first axis, lowest first."""
@@ -93,9 +103,9 @@ class Port:
         """The inverse of `to_bits`."""
         count = 1 if self.length is None else self.length
         bits = bits.reshape(count, self.element_width, *bits.shape[1:])
-        elements: Values = np.zeros((count, *bits.shape[2:]), self._dtype)
+        elements: Values = np.zeros((count, *bits.shape[2:]), self.dtype)
         for bit in range(self.element_width):
-            term: Values = bits[:, bit].astype(self._dtype) << bit
+            term: Values = bits[:, bit].astype(self.dtype) << bit
             elements += -term if self.signed and bit == self.element_width - 1 else term
         return elements[0] if self.length is None else np.moveaxis(elements, 0, -1)
 

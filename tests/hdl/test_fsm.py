@@ -14,7 +14,7 @@ from bitneuron.sim.theory.chain import Chain
 def outputs(block, port, streams):
     """`o` on each clock, for `streams` with a row per clock."""
     machine = Machine(Kernel(block, streamed=[port], recorded=["o"]), np.shape(streams)[1])
-    return machine.step(len(streams), {port: streams})["o"]
+    return machine.step(len(streams), {port: streams})["o"].astype(int)
 
 
 def chain_of(block):

@@ -163,7 +163,8 @@ def test_short_registers_are_exact_alone_in_a_period_and_near_independent_togeth
 
 @pytest.mark.parametrize(("dimension", "base"), [(0, 2), (1, 3), (3, 7)])
 def test_halton_points_are_scipys(dimension, base):
-    points = Machine(Kernel(Halton(base=base, width=8), recorded=["point"])).step(3000)["point"]
+    machine = Machine(Kernel(Halton(base=base, width=8), recorded=["point"]))
+    points = machine.step(3000)["point"].astype(int)
     exact = qmc.Halton(4, scramble=False).random(3000)[:, dimension] * 256
     # Digits worth less than the last bit are left out, and the rest is cut off.
     assert np.abs(points[:, 0] + 1 - exact).max() <= 1.2

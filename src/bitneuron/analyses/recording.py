@@ -47,7 +47,7 @@ def record_run(
         kept = slice(None) if every_clock else seen[f"probe {_SAMPLE}"][:, 0] == 1
         for name, piece in pieces.items():
             path, bit = parts[name]
-            values = seen[f"probe {path}"][kept, 0]
+            values = seen[f"probe {path}"][kept, 0].astype(kernel.ports[f"probe {path}"].dtype)
             piece.append(values if bit is None else (values >> bit & 1).astype(np.int64))
     return {name: np.concatenate(piece) for name, piece in pieces.items()}
 

@@ -5,26 +5,34 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from bitneuron.sim.fast import emit, kernel, stages, steady, storage
+from bitneuron.sim.fast import emit, memory_layout, plan, stages, unrolling
 
-ENGINES = ("interpreter", "slices", "tuned", "words")
+ENGINES = ("interpreter", "simd", "speculative", "scalar")
+
+
+def scalar_if_possible(circuit, target, lanes):
+    return circuit.scalar_instructions < float("inf")
+
+
+def never(*_):
+    return False
 
 
 @contextmanager
 def running_on(engine, *, small=False, **environment):
     """With `small`, designs are cut up as large ones are, and small RAMs count as deep."""
     settings = [
-        (kernel, "CLOCKS_WORTH_COMPILING", 1 << 62 if engine == "interpreter" else 0),
-        (kernel, "CLOCKS_WORTH_TUNING", 0 if engine == "tuned" else 1 << 62),
-        (kernel, "OPS_PER_INSTRUCTION", 1e-9 if engine == "words" else 1e9),
+        (plan, "COMPILE_THRESHOLD", 1 << 62 if engine == "interpreter" else 0),
+        (plan, "SPECULATION_THRESHOLD", 0 if engine == "speculative" else 1 << 62),
+        (plan, "scalar_is_quicker", scalar_if_possible if engine == "scalar" else never),
     ]
-    if engine == "tuned":
-        settings += [(kernel, "OPS_WORTH_UNROLLING", 1 << 20)]
-        settings += [(steady, "unrolled_size", lambda _: 1 << 20)]
+    if engine == "speculative":
+        settings += [(plan, "MAX_UNROLLED_INSTRUCTIONS", 1 << 20)]
+        settings += [(unrolling, "unrolled_size", lambda _: 1 << 20)]
     with ExitStack() as stack:
         if small:
             settings += [(emit, "OPS_PER_FUNCTION", 50), (stages, "STAGE_SIZE", 30)]
-            settings += [(storage, "_DEEP", 2), (stages, "_WORTH_A_CUT", 0)]
+            settings += [(memory_layout, "MIN_ROWS_BY_LANE", 2), (stages, "MIN_SIZE_OVER_LOOP", 0)]
             environment["BITNEURON_CACHE"] = stack.enter_context(tempfile.TemporaryDirectory())
         for setting in settings:
             stack.enter_context(patch.object(*setting))

@@ -25,7 +25,7 @@ SEEDS = st.integers(0, 2**32)
     ("a", "b"),
     [*product([unsigned(1), unsigned(4), signed(4)], [signed(1), unsigned(3), signed(3)])],
 )
-@pytest.mark.parametrize("engine", ["interpreter", "words"])
+@pytest.mark.parametrize("engine", ["interpreter", "scalar"])
 def test_every_operator_on_every_pair_of_values(a, b, engine):
     def describe(self, m):
         results = [f(self.a) for f in UNARY.values()] + [f(self.a, self.b) for f in BINARY.values()]
@@ -56,5 +56,5 @@ def test_random_designs(engine, seed, lanes):
 @settings(max_examples=6, phases=[Phase.generate])
 @given(SEEDS, st.sampled_from([1, 3, 600]))
 def test_random_designs_on_every_target_in_small_pieces(name, seed, lanes):
-    with running_on("slices", small=True, BITNEURON_VECTOR=name):
+    with running_on("simd", small=True, BITNEURON_VECTOR=name):
         assert_same_as_amaranth(random_design(f"{seed} small"), lanes)

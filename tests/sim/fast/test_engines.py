@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from benchmarks.ordinary import CpuRig
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
+from bitneuron.sim.fast.plan import Workload
 from bitneuron.sim.runners.reference import AmaranthRunner
 from tests.sim.fast.engines import ENGINES, running_on
 from tests.sim.fast.random_designs import Circuit, random_design
@@ -34,11 +35,11 @@ def struck(kernel, lanes):
 def assert_stages_change_nothing(make, lanes):
     with running_on("interpreter"):
         expected = struck(Kernel(make(), flippable=["*"]), lanes)
-    with running_on("slices", small=True), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bitneuron.sim.fast.machine._OPS_WORTH_A_THREAD", 0)
+    with running_on("simd", small=True), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bitneuron.sim.fast.machine._INSTRUCTIONS_WORTH_A_THREAD", 0)
         kernel = Kernel(make(), flippable=["*"])
         np.testing.assert_array_equal(struck(kernel, lanes), expected)
-        assert len(kernel.code(lanes, 0).stages) > 1
+        assert len(kernel.engine_for(Workload(lanes, 0)).clock_stages) > 1
 
 
 @settings(max_examples=8, phases=[Phase.generate])
@@ -100,21 +101,7 @@ def test_words_may_be_wider_than_python_prints():
         m.d.sync += x[-1].eq(x[2])
         m.d.comb += self.o.eq(x[-1] + x[:8])
 
-    with running_on("words"):
+    with running_on("scalar"):
         machine = Machine(Kernel(Circuit({"o": Out(9)}, describe)))
         machine.step(5)
     assert machine.get("o") == 1 + 31
-
-
-def test_a_long_run_is_compiled_and_a_short_one_is_not(monkeypatch, tmp_path):
-    monkeypatch.setenv("BITNEURON_CACHE", str(tmp_path))
-    kernel = Kernel(CpuRig())
-    assert kernel.code(512, 2000) is kernel.interpreted
-    wide = kernel.code(512, 10**6)
-    assert wide.compiled.objects
-    assert wide.layout is kernel.interpreted.layout
-    assert kernel.code(100, 2000) is wide
-    assert kernel.code(100, 10**6).layout.lanes == 128
-    assert kernel.code(1, 10**6).layout.lanes == 1
-    warm = Kernel(CpuRig())
-    assert warm.code(512, 2000) is not warm.interpreted

@@ -9,6 +9,7 @@ from amaranth import (
     ClockSignal,
     Instance,
     Print,
+    Shape,
     Signal,
     signed,
 )
@@ -16,14 +17,15 @@ from amaranth.lib import data, memory
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.rigs.neuron import NeuronRig
-from bitneuron.sim.fast import Kernel, Machine, Unsupported, runtime, target
-from bitneuron.sim.fast.compiler import compile_slices, tune
+from bitneuron.sim.fast import Kernel, Machine, Unsupported, pack_lanes, runtime, target
+from bitneuron.sim.fast.compiler import compile_general, compile_speculative
 from bitneuron.sim.fast.ir import module
 from bitneuron.sim.fast.netlist import Netlist
-from bitneuron.sim.fast.program import slice_logic
-from bitneuron.sim.fast.scalar import Scalar
+from bitneuron.sim.fast.program import make_program
+from bitneuron.sim.fast.scalar import ScalarCode
 from bitneuron.support.errors import BitneuronError, ParameterError
 from bitneuron.support.progress import quiet
+from tests.sim.fast.engines import running_on
 from tests.sim.fast.random_designs import Circuit, random_design
 
 
@@ -59,7 +61,7 @@ def test_pins_of_every_width_pass_through():
 
 
 def test_long_streams_are_cut_into_slices_without_a_seam(monkeypatch):
-    monkeypatch.setattr("bitneuron.sim.fast.machine._OPS_PER_SLICE", 10**6)
+    monkeypatch.setattr("bitneuron.sim.fast.machine._INSTRUCTIONS_PER_CALL", 10**6)
     inputs = np.random.default_rng(0).integers(-8, 8, (3000, 1, 2))
     machine = Machine(Kernel(accumulator(), streamed=["i"], recorded=["o"]))
     reports = []
@@ -69,7 +71,7 @@ def test_long_streams_are_cut_into_slices_without_a_seam(monkeypatch):
 
 
 def test_a_pin_that_is_read_during_a_step_is_right_after_it(monkeypatch):
-    monkeypatch.setattr("bitneuron.sim.fast.machine._OPS_PER_SLICE", 10**4)
+    monkeypatch.setattr("bitneuron.sim.fast.machine._INSTRUCTIONS_PER_CALL", 10**4)
     machine, seen = Machine(Kernel(accumulator())), {}
     machine.set("i", [1, 0])
     machine.step(100, on_progress=lambda clocks: seen.update({clocks: machine.get("o")[0]}))
@@ -184,8 +186,49 @@ def test_kernels_compile_for_neon():
     (neon,) = (each for each in target.TARGETS if each.name == "neon")
     neon = replace(neon, triple="aarch64-linux-gnu")
     logic = Netlist(random_design(5), {}, reset=True).logic()
-    words = Scalar(logic, slice_logic(logic, [], neon.lanes)[1], ["o"], neon)
+    words = ScalarCode(logic, make_program(logic, [], neon.lanes)[1], ["o"], neon)
     objects = [neon.compile(runtime.text(neon)), neon.compile(module([words.settle, words.clock]))]
     for each in logic, Netlist(NeuronRig(), {}, reset=False).logic():
-        objects += tune(each, compile_slices(each, [], neon, quiet), neon, quiet).objects
+        objects += compile_speculative(
+            each, compile_general(each, [], neon, quiet), neon, quiet
+        ).objects
     assert {code[18] for code in objects} == {183}  # ELF's number for AArch64
+
+
+@pytest.mark.parametrize("lanes", [1, 64, 300, 640])
+def test_streams_come_in_any_integer_type_and_are_recorded_in_the_narrowest(lanes):
+    shapes = {"a": Shape(1), "b": Shape(7), "c": signed(5), "d": signed(12), "e": Shape(32)}
+
+    def describe(self, m):
+        m.d.comb += [getattr(self, k + "_out").eq(getattr(self, k)) for k in shapes]
+
+    ports = {k: In(s) for k, s in shapes.items()} | {k + "_out": Out(s) for k, s in shapes.items()}
+    kernel = Kernel(Circuit(ports, describe), recorded=[k + "_out" for k in shapes])
+    noise = np.random.default_rng(0).integers(0, 2**32, (3, lanes))
+    inputs = {
+        "a": noise % 2 == 1,
+        "b": (noise % 128).astype(np.uint8),
+        "c": (noise % 32 - 16).astype(np.int16),
+        "d": noise.astype(np.int8),
+        "e": noise.astype(">u4"),
+    }
+    seen = Machine(kernel, lanes).step(3, inputs)
+    assert [str(x.dtype) for x in seen.values()] == ["uint8", "uint8", "int8", "int16", "uint32"]
+    for name, values in inputs.items():
+        np.testing.assert_array_equal(seen[name + "_out"], values)
+
+
+@pytest.mark.parametrize("engine", ["interpreter", "simd", "scalar"])
+@pytest.mark.parametrize("lanes", [3, 700])
+def test_packed_streams_are_the_same_as_numbers(engine, lanes):
+    kernel = Kernel(accumulator(), recorded=["o"])
+    numbers = np.random.default_rng(0).integers(-8, 8, (9, lanes, 2))
+    wires = pack_lanes(kernel.ports["i"].to_bits(numbers)).transpose(1, 0, 2)
+    with running_on(engine):
+        machine = Machine(kernel, lanes)
+        machine.step(4, {"i": numbers[:4]})
+        seen = machine.step(5, {"i": wires[4:]}, packed=True)["o"]
+        expected = Machine(kernel, lanes).step(9, {"i": numbers})["o"][4:]
+    assert (seen == pack_lanes(kernel.ports["o"].to_bits(expected)).transpose(1, 0, 2)).all()
+    with pytest.raises(ParameterError, match="packed as uint64"):
+        machine.step(5, {"i": numbers[4:]}, packed=True)

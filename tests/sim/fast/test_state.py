@@ -20,7 +20,8 @@ def mixer():
         m.submodules.walker = walker = Module()
         self.place = place = Signal(2)
         self.total = total = Signal(8, init=1)
-        unseen, added = Signal(3), Signal(8)
+        unseen = Signal(3)
+        added = Signal(8)
         walker.d.sync += [place.eq(place + 1), unseen.eq(place)]
         m.submodules.ram = self.ram = memory.Memory(shape=8, depth=4, init=[3, 5, 7, 11])
         write, self.read = self.ram.write_port(), self.ram.read_port()

@@ -1,4 +1,9 @@
-"""Amaranth's word-wide operators, as gates. A word is a list of literals, lowest bit first."""
+"""Bit blasting: Amaranth's word-level operators, as gates.
+
+A word is a list of literals, least significant first. The circuits are those with the fewest
+gates, since depth costs nothing in software: ripple-carry adders, shift-and-add multipliers,
+restoring dividers and barrel shifters.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -23,7 +28,7 @@ def _tree(combine: Callable[[int, int], int], bits: Literals, empty: int) -> int
 
 def any_of(g: GateGraph, bits: Iterable[int]) -> int:
     """The OR of `bits`."""
-    return _tree(g.either, [bit for bit in bits if bit != FALSE], FALSE)
+    return _tree(g.or_, [bit for bit in bits if bit != FALSE], FALSE)
 
 
 def all_of(g: GateGraph, bits: Iterable[int]) -> int:
@@ -40,7 +45,7 @@ def _mux(g: GateGraph, select: int, one: Literals, zero: Literals) -> Literals:
     return [g.mux(select, a, b) for a, b in zip(one, zero, strict=True)]
 
 
-def last_chosen(g: GateGraph, chain: Literals) -> int:
+def priority_mux(g: GateGraph, chain: Literals) -> int:
     """Of a default, then conditions and values in turn, the last value whose condition holds."""
     value = chain[0]
     for condition, assigned in zip(chain[1::2], chain[2::2], strict=True):
@@ -62,14 +67,17 @@ def add(g: GateGraph, a: Literals, b: Literals, carry: int = FALSE) -> Literals:
     return total
 
 
-def nudged(g: GateGraph, a: Literals, b: Literals, *, down: bool) -> Literals:
-    """a + b, or a - b, for a short b. The long carry chain is of `a` alone, so sums share it."""
+def add_short(g: GateGraph, a: Literals, b: Literals, *, down: bool) -> Literals:
+    """a + b, or a - b if `down`, for a `b` of few bits.
+
+    The long carry chain depends on `a` alone, so several sums with the same `a` share it.
+    """
     a = invert(a) if down else a
     *total, carry = add(g, resized(a[: len(b)], len(b) + 1), [*b, FALSE])
     ones = TRUE
     for bit in a[len(b) :]:
-        total.append(g.xor(bit, g.both(carry, ones)))
-        ones = g.both(ones, bit)
+        total.append(g.xor(bit, g.and_(carry, ones)))
+        ones = g.and_(ones, bit)
     return (invert(total) if down else total)[: len(a)]
 
 
@@ -92,7 +100,7 @@ def _multiply(g: GateGraph, a: Literals, b: Literals) -> Literals:
     total = [FALSE] * len(a)
     for shift, bit in enumerate(b):
         if bit != FALSE:
-            total[shift:] = add(g, total[shift:], [g.both(x, bit) for x in a[: len(a) - shift]])
+            total[shift:] = add(g, total[shift:], [g.and_(x, bit) for x in a[: len(a) - shift]])
     return total
 
 
@@ -107,13 +115,14 @@ def _divide(g: GateGraph, a: Literals, b: Literals, signed: bool) -> tuple[Liter
         fits = _less(g, shifted, [*divisor, FALSE]) ^ 1
         remainder = _mux(g, fits, _subtract(g, shifted[:-1], divisor), shifted[:-1])
         quotient.insert(0, fits)
+    # That was the division of the magnitudes. With opposite signs, a remainder rounds it down.
     opposite = g.xor(a_negative, b_negative)
-    inexact = g.both(opposite, any_of(g, remainder))
+    inexact = g.and_(opposite, any_of(g, remainder))
     quotient = _mux(g, inexact, invert(quotient), _negate(g, quotient, opposite))
     remainder = _negate(g, remainder, a_negative)
-    remainder = add(g, remainder, [g.both(bit, inexact) for bit in b])
+    remainder = add(g, remainder, [g.and_(bit, inexact) for bit in b])
     nonzero = any_of(g, b)
-    return [g.both(x, nonzero) for x in quotient], [g.both(x, nonzero) for x in remainder]
+    return [g.and_(x, nonzero) for x in quotient], [g.and_(x, nonzero) for x in remainder]
 
 
 def shift_right(
@@ -126,7 +135,7 @@ def shift_right(
     return a
 
 
-def look_up(g: GateGraph, rows: Sequence[int], address: Literals, width: int) -> Literals:
+def rom(g: GateGraph, rows: Sequence[int], address: Literals, width: int) -> Literals:
     """The constant at `address`, or 0 past the last."""
     options = [[row >> bit & 1 for bit in range(width)] for row in rows]
     options += [[FALSE] * width] * (2 ** len(address) - len(rows))

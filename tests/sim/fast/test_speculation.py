@@ -1,4 +1,4 @@
-"""Tuned code against the interpreter, on designs whose control lets the shortcuts be taken."""
+"""Speculative code against the interpreter, on designs that take its fast paths."""
 
 import random
 
@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from bitneuron.sim.fast import Kernel, Machine, lockstep, target, words
+from bitneuron.sim.fast import Kernel, Machine, bitblast, scalar, target
 from tests.sim.fast.engines import running_on
 from tests.sim.fast.random_designs import Circuit, random_design
 
@@ -78,7 +78,7 @@ def states(design, lanes):
 def agree(seed, ram, lanes, **options):
     with running_on("interpreter"):
         expected = states(timed(seed, ram=ram), lanes)
-    with running_on("tuned", **options):
+    with running_on("speculative", **options):
         return np.array_equal(states(timed(seed, ram=ram), lanes), expected)
 
 
@@ -90,7 +90,7 @@ def agree(seed, ram, lanes, **options):
     st.booleans(),
     st.sampled_from([*target.available()]),
 )
-def test_shortcuts_change_nothing(ram, seed, lanes, small, vector):
+def test_fast_paths_change_nothing(ram, seed, lanes, small, vector):
     assert agree(seed, ram, lanes, small=small, BITNEURON_VECTOR=vector)
 
 
@@ -109,17 +109,17 @@ def lowest_bit_unseen(self, m):
 
 @pytest.mark.parametrize(("describe", "expected"), [(negated, 253), (lowest_bit_unseen, 5)])
 def test_registers_that_only_look_like_counters_or_control(describe, expected):
-    with running_on("tuned"):
+    with running_on("speculative"):
         machine = Machine(Kernel(Circuit({"o": Out(8)}, describe)))
         machine.step(41)
     assert machine.get("o") == expected
 
 
 def test_a_fault_in_counting_several_clocks_at_once_shows(monkeypatch, tmp_path):
-    monkeypatch.setattr(words, "nudged", lambda g, a, b, down: a)
+    monkeypatch.setattr(bitblast, "add_short", lambda g, a, b, down: a)
     assert not agree(1, False, 600, BITNEURON_CACHE=str(tmp_path))
 
 
 def test_a_fault_in_the_shared_control_shows(monkeypatch, tmp_path):
-    monkeypatch.setattr(lockstep.Scalar, "_update", lambda *_: None)
+    monkeypatch.setattr(scalar._Evaluation, "_update", lambda *_: None)
     assert not agree(1, True, 600, BITNEURON_CACHE=str(tmp_path))
