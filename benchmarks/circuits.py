@@ -68,7 +68,7 @@ def block_luts(design: Any) -> int:
     if isinstance(design, Circuit):
         return sum(area(part.block).luts for part in design.rig().parts if not part.generator)
     if isinstance(design, OwnBlock):
-        return area(Unsourced(design.survey.make(sources := Sources()), sources)).luts
+        return area(Unsourced(design.maker(sources := Sources(), **design.arguments), sources)).luts
     return area(design.block()).luts
 
 

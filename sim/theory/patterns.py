@@ -1,5 +1,7 @@
 """The chance of each pattern of several streams' bits in one step."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bitneuron.support.aliases import Floats
@@ -22,3 +24,14 @@ def pattern_chances(p: Floats, correlation: float = 0.0) -> Floats:
             low = np.hstack([np.maximum(low, chance), low])
             high = np.hstack([high, np.minimum(high, chance)])
     return (1 - abs(correlation)) * apart + abs(correlation) * np.maximum(high - low, 0)
+
+
+def grouped_chances(p: Floats, groups: Sequence[Sequence[int]], correlation: float) -> Floats:
+    """`pattern_chances`, where only the bits within each of `groups` are correlated."""
+    patterns = np.arange(1 << p.shape[1])
+    alone = [k for k in range(p.shape[1]) if not any(k in group for group in groups)]
+    chances = np.ones((len(p), len(patterns)))
+    for bits, scc in [(alone, 0.0), *((group, correlation) for group in groups)]:
+        own = sum(((patterns >> k & 1) << place for place, k in enumerate(bits)), 0 * patterns)
+        chances *= pattern_chances(p[:, bits], scc)[:, own]
+    return chances

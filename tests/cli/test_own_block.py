@@ -2,11 +2,10 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from types import ModuleType
 
 import pytest
 
-from bitneuron import load_design, sweep
+from bitneuron import BitneuronError, load_design, sweep
 from tests.agreement import assert_simulators_agree
 
 SOURCE = """\
@@ -88,7 +87,7 @@ def test_an_edited_block_is_not_taken_from_the_cache(cli, block):
         (
             "o: Out(1)",
             "o: Out(2)",
-            "line 7: an output is one stream, and an input one or more, but o has 2 bits",
+            "line 16: ideal must give 2 values",
         ),
         ("i: In(2)", "x: In(2)", "line 22: AttributeError"),
         ("o: Out(1)", "o: In(1)", "line 7: the block has no output"),
@@ -162,17 +161,16 @@ def test_amaranth_warns_of_a_forgotten_submodule_before_python_exits(block):
     assert "created but never used" in run.stderr
 
 
-def test_blocks_in_two_folders_each_get_their_own_helper(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "helper", ours := ModuleType("helper"))
-    ours.__file__, designs = __file__, []
+def test_a_block_gets_the_helper_beside_it_and_never_another_of_that_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
     for invert in (0, 1):
         (folder := tmp_path / str(invert)).mkdir()
-        (folder / "helper.py").write_text(f"INVERT = {invert}")
-        late = "import helper; m.d.comb += self.o.eq(last ^ helper.INVERT)"
+        (folder / "inverting.py").write_text(f"INVERT = {invert}")
+        late = "import inverting; m.d.comb += self.o.eq(last ^ inverting.INVERT)"
         (folder / "mine.py").write_text(
             SOURCE.replace("m.d.comb += self.o.eq(last ^ self.invert)", late)
         )
-        designs.append(load_design(f"{folder}/mine.py:Both"))
-    plain, inverted = (sweep(design, bits=100)["output"].counts for design in designs)
-    assert (plain + inverted == 100).all()
-    assert sys.modules["helper"] is ours
+    assert sweep(f"{tmp_path}/0/mine.py:Both", bits=100, values=0)["output"].counts == [0]
+    with pytest.raises(BitneuronError, match=r"inverting would be .*0/inverting.py, and not"):
+        load_design(f"{tmp_path}/1/mine.py:Both")
+    del sys.modules["inverting"]

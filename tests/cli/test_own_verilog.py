@@ -98,14 +98,12 @@ def test_its_registers_are_recorded_by_name(folder):
 
 def test_mistakes_get_one_line(refused, folder):
     path = folder / "divider.v"
-    assert "no module 'other': its modules are divider" in refused("sweep", f"{path}:other")
+    assert "no module 'other': its top modules are divider" in refused("sweep", f"{path}:other")
     assert "DEPTH" in refused("sweep", path, "--set", "depth=3")
     assert "an input" in refused("verilog", path, "-o", path)
     (folder / "top.v").write_text(
         "module top(input c, a, output q); divider d(c, 1, a, a, q); endmodule"
     )
     assert "an input" in refused("verilog", folder / "top.v", "-o", path)
-    path.write_text(VERILOG.replace("output q", "output [1:0] q"))
-    assert f"{path}, line 3: an output is one stream" in refused("sweep", path)
     path.write_text(VERILOG.replace("past <= 1;", "past <= 1"))
     assert f"{path}, line 6: syntax error" in refused("sweep", folder / "divider.py:Wrapped")

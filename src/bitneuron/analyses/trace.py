@@ -44,8 +44,8 @@ class Trace:
 
     @property
     def rates(self) -> Floats:
-        """The share of ones in the output."""
-        return self.counts / (self.bits * self.output.full)
+        """The share of ones in the output, or a word's share of its range."""
+        return self.output.measured(self.counts, self.bits)
 
     @property
     def _points(self) -> Floats:

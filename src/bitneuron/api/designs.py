@@ -92,11 +92,13 @@ def _find(name: str) -> Design:
     if name.endswith(".py") or name.rpartition(":")[0].endswith(".py"):
         return _from_object(_named_in_file(name))
     if found := re.fullmatch(r"(.+\.s?v)(?::([^:]*))?", name, re.DOTALL):
-        return resolve_name("bitneuron.designs.verilog.block:from_verilog")(*found.groups())
+        return resolve_name("bitneuron.designs.own.toml_file:from_verilog")(*found.groups())
+    if name.lower().endswith(".toml"):
+        return resolve_name("bitneuron.designs.own.toml_file:from_toml")(name)
     if not Path(name).is_file():
         raise BitneuronError(
             f"unknown design {name!r}: choose from {', '.join(BUILT_IN)}, "
-            "or give a stored design's path, file.py:Name or file.v:module"
+            "or give a stored design's path, file.py:Name, file.v:module or file.toml"
         )
     document = read_document(name)
     if document["format"] not in STORED:

@@ -34,11 +34,19 @@ def call(block: Any, /, *inputs: Any, **keywords: Any) -> Any:
         raise BitneuronError(f"a circuit may need copies of {design.title}: call its class instead")
     design = replace(design, arguments={**design.arguments, **keywords})
     try:
-        ports, count = list(design.survey.inputs), len(design.survey.outputs)
+        design.block()  # Refuses an unsound block.
+        ports, count = [port.name for port in design.inputs], len(design.outputs)
     except UserCodeError as error:
         # An error from a library block is reported at the user's line that calls it.
         is_ours = getattr(design.make, "__module__", "").startswith("bitneuron.hdl.")
         raise (error.__cause__ or error) if is_ours else error from None
+    if design.groups or not all(
+        port.carries_streams and port.values == 1 for port in (*design.inputs, *design.outputs)
+    ):
+        raise BitneuronError(
+            f"a circuit cannot call {design.title}: each port must be one stream or copies of one, "
+            "and all or none of them shared"
+        )
     if len(inputs) != len(ports):
         raise BitneuronError(f"{design.title} takes {listed(ports)}, and is given {len(inputs)}")
 
@@ -64,10 +72,10 @@ def place_call(
 ) -> list[Wire]:
     """Add a called block, and give its outputs. `stream` gives an operand as an even stream."""
     design, parts = node.design, generators.parts
-    found, block = design.survey, design.block()
-    ports = [wire for name in found.inputs for wire in getattr(block, name)]
-    widths = zip(node.operands, found.inputs.values(), strict=True)
-    operands = [operand for operand, width in widths for _ in range(width)]
+    block = design.block()
+    ports = [wire for port in design.inputs for wire in getattr(block, port.name)]
+    fed = zip(node.operands, design.inputs, strict=True)
+    operands = [operand for operand, port in fed for _ in range(port.width)]
     block.ask(generators.sources)
 
     def random_streams() -> Iterator[Wire]:
@@ -97,9 +105,10 @@ def place_call(
     name = re.sub(r"\W", "", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", design.title)).lower() or "block"
     feeds = zip(ports, wires, strict=True)
     name = parts.place(name, block, pace, feeds, start=start, kind=design.title).name
-    ready = start + getattr(design.sample, "latency", 0)
-    labels = [name] if len(found.outputs) == 1 else [f"{name}.{o}" for o in found.outputs]
+    ready = start + (design.latency or 0)
+    outputs = [port.name for port in design.outputs]
+    labels = [name] if len(outputs) == 1 else [f"{name}.{output}" for output in outputs]
     return [
         Wire(label, getattr(block, output), ready, RANDOM_UNEVENNESS)
-        for label, output in zip(labels, found.outputs, strict=True)
+        for label, output in zip(labels, outputs, strict=True)
     ]

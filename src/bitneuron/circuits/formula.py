@@ -202,10 +202,10 @@ class Call(Node):
 
     def bounds(self, *operands: Bounds) -> Bounds:
         low, high = self.scale
-        for name, (least, most) in zip(self.design.survey.inputs, operands, strict=True):
+        for port, (least, most) in zip(self.design.inputs, operands, strict=True):
             if least.min() < low - 1e-9 or most.max() > high + 1e-9:
                 raise BitneuronError(
-                    f"{self.design.title} takes {name} from {low:g} to {high:g}, and is given "
+                    f"{self.design.title} takes {port.name} from {low:g} to {high:g}, and is given "
                     f"{least.min():z.4g} to {most.max():z.4g}: scale it, or use np.clip"
                 )
         return np.array([low]), np.array([high])

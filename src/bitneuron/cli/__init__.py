@@ -84,6 +84,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A half-made design is about to be dropped, and Amaranth would warn of each of its parts.
         warnings.filterwarnings("ignore", ".* created but never used")
         print("bitneuron:", " ".join(str(error).splitlines()), file=sys.stderr)
+        for note in getattr(error, "__notes__", ()):
+            print(f"\n{note}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("bitneuron: interrupted", file=sys.stderr)

@@ -87,7 +87,7 @@ def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         metavar="DESIGN",
         nargs="+" if several else None,
         help=f"{', '.join(BUILT_IN)}; a file from compile, train or shape; file.py:Name; "
-        "or file.v:module",
+        "file.v:module; or file.toml",
     )
     add_parameters(parser, "a parameter of the design, such as source=sobol or states=32")
     parser.add_argument(

@@ -52,6 +52,8 @@ def deviation(
     if not len(rows) or (expected := design.reference(rows)) is None:
         return None
     allowed = TOLERANCE * _magnitudes(design, expected) if tolerance is None else tolerance
+    if tolerance is None:  # A word cannot be nearer than its last bit.
+        allowed = np.maximum(allowed, [each.step * each.is_word for each in design.gives])
     errors = np.abs(outputs - expected) / np.maximum(allowed, np.finfo(np.float32).tiny)
     for k, output in enumerate(design.gives):
         defined = ~np.isnan(expected[:, k])

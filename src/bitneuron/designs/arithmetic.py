@@ -13,7 +13,7 @@ from bitneuron.designs.design import default
 from bitneuron.designs.stream import Curve, Ideal, independent
 from bitneuron.hdl.arithmetic import AndMultiplier, MuxAdder, ParallelCounter, XnorMultiplier
 from bitneuron.hdl.modulator import MAX_STREAM_WIDTH
-from bitneuron.hdl.rigs.streams import StreamRig
+from bitneuron.hdl.rigs.streams import StreamRig, Word
 from bitneuron.sim.theory.arithmetic import count_chances, counter_ways
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range
@@ -114,7 +114,7 @@ class Apc(WithCounter):
     def rig(self) -> StreamRig:
         block = self.block()
         level = Signal.like(block.count, name="least")
-        return self._rig(block, block.count >= level, numbers={"level": level})
+        return self._rig(block, block.count >= level, held={"level": Word(level, len(level))})
 
     def curves(self) -> list[Curve]:
         def at_least(p: Floats, *, level: int, ways: Floats) -> Floats:

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from amaranth import Value
+from amaranth import Shape, Value
 from amaranth.lib.wiring import Component
 
 from bitneuron.hdl.rigs.rig import Rig
@@ -37,6 +37,7 @@ class Quantity:
     On an input, the code 0 stands for `low` and the code `full` for `high`. Where the port is too
     narrow for `full`, `top` is its largest code. A signed port carries the code less `offset`. On
     an output, a count of 0 stands for `low`, and `full` for each bit of the stream for `high`.
+    A binary number `is_word`: as an output it is a code, like an input, and not a count.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Quantity:
     full: float = 1
     top: int | None = None
     offset: int = 0
+    is_word: bool = False
 
     @property
     def span(self) -> float:
@@ -57,6 +59,27 @@ class Quantity:
     def levels(self) -> int:
         """How many codes an input has."""
         return int(self.full if self.top is None else self.top) + 1
+
+    @property
+    def step(self) -> float:
+        """What one code is worth."""
+        return self.span / self.full
+
+    def as_word(self, shape: Shape, fraction: int = 0) -> Self:
+        """The same port as a binary number of `shape`, with `fraction` bits after the point."""
+        top, offset, step = 2**shape.width - 1, shape.signed << shape.width >> 1, 2.0**-fraction
+        low, high = -offset * step, (top - offset) * step
+        return replace(self, low=low, high=high, full=top, top=None, offset=offset, is_word=True)
+
+    def measured(self, results: Integers, bits: int) -> Floats:
+        """The share of its range that an output's `results` of runs of `bits` stand for."""
+        return (results + self.offset) / self.full if self.is_word else results / (self.full * bits)
+
+    def decoded(self, results: Integers, bits: int) -> Floats:
+        """The same in its own units."""
+        if self.is_word:
+            return results * self.step
+        return self.low + self.span * results / (self.full * bits)
 
     def value(self, share: Any) -> Any:
         """What a share of `full` stands for: `low` at 0, and `high` at 1."""
@@ -173,8 +196,7 @@ class Design(ABC):
 
     def decode(self, results: Table, bits: int) -> Floats:
         """The rows of outputs that the results of runs of `bits` stand for."""
-        columns = [x.low + x.span * x.column(results) / (x.full * bits) for x in self.gives]
-        return np.column_stack(columns)
+        return np.column_stack([each.decoded(each.column(results), bits) for each in self.gives])
 
     def reference(self, rows: Floats) -> Floats | None:
         """The outputs that rows of inputs should ideally give, if that is known."""

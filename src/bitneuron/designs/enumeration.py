@@ -17,11 +17,12 @@ def enumerate_chains(
     outputs: Sequence[str] = ("o",),
     chances: Chances | None = None,
 ) -> list[Chain]:
-    """A Mealy machine for each one-bit output. A symbol is the `inputs`, the first lowest."""
+    """A Mealy machine for each bit of the `outputs`. A symbol is the `inputs`, the first lowest."""
     widths = [len(getattr(block, name)) for name in inputs]
     if sum(widths) > MAX_INPUT_BITS:
         raise TooLarge(f"the block has more than {MAX_INPUT_BITS} input and random bits")
     kernel, symbols = Kernel(block), np.arange(1 << sum(widths))
+    output_bits = [(name, bit) for name in outputs for bit in range(len(getattr(block, name)))]
     states = [Machine(kernel).state[0]]
     numbers, moves, emitted, explored = {states[0].tobytes(): 0}, [], [], 0
     while frontier := states[explored:]:
@@ -30,7 +31,7 @@ def enumerate_chains(
         machine.state = np.repeat(frontier, len(symbols), axis=0)
         for name, width, first in zip(inputs, widths, np.cumsum([0, *widths]), strict=False):
             machine.set(name, np.tile(symbols >> first & (1 << width) - 1, len(frontier)))
-        emitted.append([machine.get(name) for name in outputs])
+        emitted.append([machine.get(name) >> bit & 1 for name, bit in output_bits])
         machine.step()
         for state in np.ascontiguousarray(machine.state):
             moves.append(number := numbers.setdefault(state.tobytes(), len(states)))
@@ -41,5 +42,5 @@ def enumerate_chains(
     table = np.reshape(moves, (len(states), -1))
     return [
         Chain.from_table(table, bits.reshape(table.shape), 0, chances).tractable()
-        for bits in np.hstack(emitted)
+        for bits in np.hstack(emitted).astype(np.int64)
     ]

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import ClassVar, Literal
 
 import numpy as np
+from amaranth import Shape
 from amaranth.lib.wiring import Member
 
 from bitneuron.designs.design import Design, Quantity
@@ -72,7 +73,7 @@ class StreamDesign(Design):
         def scaled(each: Quantity, port: Port) -> Quantity:
             top, offset = 2**port.element_width - 1, port.signed << port.element_width >> 1
             if each.port in self.whole:
-                return replace(each, low=float(-offset), high=top - offset, full=top, offset=offset)
+                return each.as_word(Shape(port.element_width, port.signed))
             return replace(each, low=-1.0 if offset else low, full=top + 1, top=top, offset=offset)
 
         takes = (scaled(x, p) for x, p in _elements(rig.settings) if x.port not in ("seed", "bits"))

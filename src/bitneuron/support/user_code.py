@@ -1,5 +1,6 @@
 """Running a user's Python, so that a mistake in it is reported by file and line."""
 
+import ast
 import atexit
 import gc
 import inspect
@@ -9,6 +10,9 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from importlib import invalidate_caches
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,14 +26,11 @@ _LIBRARIES = (
 
 
 class UserCodeError(BitneuronError):
-    """A mistake in the user's own source."""
+    """A mistake in the user's own source. The line 0 stands for the file as a whole."""
 
     def __init__(self, where: tuple[str, int], cause: str) -> None:
-        super().__init__(f"{where[0]}, line {where[1]}: {cause}")
-
-
-_NEIGHBOURS: dict[str, dict[str, ModuleType]] = {}
-"""For each folder that a file was run from, the modules that were imported from it."""
+        file, line = where
+        super().__init__(f"{file}, line {line}: {cause}" if line else f"{file}: {cause}")
 
 
 def is_users(file: str) -> bool:
@@ -39,38 +40,11 @@ def is_users(file: str) -> bool:
 
 
 @contextmanager
-def _beside(file: str) -> Iterator[None]:
-    """Let a user's file import the files beside it, and not others that have their names."""
-    folder = str(Path(file).resolve().parent)
-    if (own := _NEIGHBOURS.pop(folder, None)) is None:
-        yield
-        return
-    names = {path.stem for path in Path(folder).iterdir()} - {"bitneuron"}
-
-    def take_out() -> dict[str, ModuleType]:
-        alike = [name for name in sys.modules if name.partition(".")[0] in names]
-        files = {name: getattr(sys.modules[name], "__file__", None) or "" for name in alike}
-        return {name: sys.modules.pop(name) for name in alike if is_users(files[name])}
-
-    others, cached = take_out(), sys.dont_write_bytecode
-    sys.modules.update(own)
-    sys.path.insert(0, folder)
-    sys.dont_write_bytecode = True
-    try:
-        yield
-    finally:
-        sys.dont_write_bytecode = cached
-        sys.path.remove(folder)
-        _NEIGHBOURS[folder] = take_out()
-        sys.modules.update(others)
-
-
-@contextmanager
 def blaming(where: tuple[str, int]) -> Iterator[None]:
     """Report any exception at its last line outside the libraries, or failing that at `where`."""
     try:
         # What the user's code prints must not mix with a command's results.
-        with warnings.catch_warnings(), redirect_stdout(sys.stderr), _beside(where[0]):
+        with warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.filterwarnings("error", r"\.elaborate\(\) returned None")
             yield
     except (Exception, SystemExit) as error:
@@ -92,7 +66,10 @@ def run_file(path: Path) -> dict[str, Any]:
     """The names that a Python file defines. It may import the files beside it."""
     if not path.is_file():
         raise BitneuronError(f"cannot read {path}: there is no such file")
-    _NEIGHBOURS[str(path.resolve().parent)] = {}
+    # As for a script, but last, so that no file there hides a module that bitneuron needs.
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    invalidate_caches()
     # Amaranth warns of a forgotten submodule only when that is collected.
     atexit.unregister(gc.collect)
     atexit.register(gc.collect)
@@ -101,8 +78,27 @@ def run_file(path: Path) -> dict[str, Any]:
     sys.modules[module.__name__] = module
     module.__file__ = str(path)
     with blaming((str(path), 1)):
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        tree = ast.parse(path.read_bytes(), path)
+        _require_own_neighbours(tree, path)
+        exec(compile(tree, path, "exec"), vars(module))
     return vars(module)
+
+
+def _require_own_neighbours(tree: ast.AST, path: Path) -> None:
+    """Refuse to import a file beside `path` if Python would give another module of that name."""
+    for node in ast.walk(tree):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names = [node.module]
+        for name in (dotted.partition(".")[0] for dotted in names):
+            beside = PathFinder.find_spec(name, [str(path.resolve().parent)])
+            if name == "bitneuron" or not (beside and beside.origin):
+                continue
+            spec = sys.modules[name].__spec__ if name in sys.modules else find_spec(name)
+            other = getattr(spec, "origin", None) or "another module"
+            if Path(other).resolve() != Path(beside.origin).resolve():
+                cause = f"{name} would be {other}, and not {beside.origin}: rename that file"
+                raise UserCodeError((str(path), getattr(node, "lineno", 1)), cause)
 
 
 def defined_at(thing: Any) -> tuple[str, int]:

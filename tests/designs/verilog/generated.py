@@ -1,12 +1,16 @@
-"""Random Verilog modules in which no value is ever x."""
+"""Random Verilog modules in which no value is ever x.
+
+They keep off two places where Icarus departs from the standard: it takes an unsigned base of all
+ones as -1 under a negative exponent, and lets a narrow unsigned index wrap round to a negative row.
+"""
 
 INPUTS = {"a": (5, False), "b": (4, True), "c": (1, False), "d": (9, True)}
-OUTPUTS = 24
+OUTPUTS = 27
 BINARY = ["+", "-", "*", "&", "|", "^", "~^", "<", "<=", ">", ">=", "==", "!=", "&&", "||"]
 UNARY = ["~", "-", "!", "&", "|", "^", "~&", "~|", "~^"]
 RESETS = {
     "rst": ("posedge clk", "rst", 1),
-    "reset": ("posedge clk", "!reset", 0),
+    "nreset": ("posedge clk", "!nreset", 0),
     "rst_n": ("posedge clk or negedge rst_n", "!rst_n", 0),
     "areset": ("posedge clk or posedge areset", "areset == 1'b1", 1),
 }
@@ -34,6 +38,8 @@ def expression(rng, names, depth):
             f"{{{x}, {{2{{{y}}}}}}}",
             f"{rng.choice(['$signed', '$unsigned'])}({x})",
             f"({x} ** 2)",
+            f"{{($signed({x}) | 2'sd1) ** {rng.choice(["-4'sd1", "-4'sd2", 'b', 'a[1:0]'])}}}",
+            f"({x} {rng.choice(['===', '!=='])} {rng.choice(["1'bx", "3'b0x1", y])})",
             f"d[a[2:0] +: {rng.randint(1, 2)}]",
         ]
     )
@@ -44,6 +50,12 @@ def module(rng, reset):
     events, condition, _ = RESETS[reset]
     registers = {f"r{k}": (rng.randint(1, 9), rng.random() < 0.5) for k in range(4)}
     names = INPUTS | registers | {"inner": (6, False), "read": (4, False), "part": (8, False)}
+    names |= {"tap": (4, False), "word": (8, False), "seeded": (5, False)}
+    low = rng.randint(-9, 2)
+    bounds = rng.choice([f"{low}:{low + 7}", f"{low + 7}:{low}"])
+    index = rng.choice(
+        ["b", "{2'b0, a}", "$signed({b + 4'sd1})", "$signed(a[2:0])", "{3'b0, a[3:0]}"]
+    )
     first, step = rng.randint(0, 3), rng.randint(-9, 9)
 
     def value(depth=2):
@@ -71,6 +83,16 @@ def module(rng, reset):
         f"always @(posedge clk) if (!({condition})) begin r3 <= {value()};",
         f"if ({value()}) ram[a[3:0]] <= {value()};",
         f"read <= ram[{first} + a % 6] ^ rom[{first} + d[2:0]]; end",
+        # A small array and a RAM, written inside and outside their bounds, and a loaded register.
+        f"reg [3:0] taps [{bounds}]; reg [7:0] big [{low * 4}:{low * 4 + 63}];",
+        f"initial for (k = 0; k < 64; k = k + 1) big[{low * 4} + k] = k * {constant()};",
+        f"wire signed [4:0] at = {low} + a[2:0]; wire signed [7:0] far = {low * 4} + a;",
+        "wire [3:0] tap = taps[at]; wire [7:0] word = big[far]; reg [4:0] seeded;",
+        f"always @(posedge clk) if ({condition}) begin",
+        f"for (k = 0; k < 8; k = k + 1) taps[{low} + k] <= k + {constant()};",
+        f"big[{low * 4} + 3] <= {constant()}; seeded <= a ^ {constant()}; end",
+        f"else begin taps[{index}] <= {value()}; seeded <= seeded + b;",
+        f"big[d] <= {value()}; if (c) big[{index}][5:2] <= {value()}; end",
         *(f"assign y{k} = {name};" for k, name in enumerate(names)),
         *(f"assign y{k} = {value(3)};" for k in range(len(names), OUTPUTS)),
         "endmodule",

@@ -14,7 +14,7 @@ NAMES = [f"y{k}" for k in range(OUTPUTS)]
 
 
 def under_icarus(path, reset, inputs):
-    """The outputs before each edge, after one clock of reset."""
+    """The outputs before each edge, after one clock of reset, which loads the first `a`."""
     active = RESETS[reset][2]
     steps = [
         "".join(f"{name} = {values[t, 0]}; " for name, values in inputs.items())
@@ -25,7 +25,7 @@ def under_icarus(path, reset, inputs):
         f"module bench; reg clk = 0, {reset} = {active}; wire [11:0] {', '.join(NAMES)};",
         *(f"reg [{width - 1}:0] {name} = 0;" for name, (width, _) in INPUTS.items()),
         f"top top(clk, {reset}, {', '.join([*INPUTS, *NAMES])});",
-        f"initial begin #1 clk = 1; #1 clk = 0; {reset} = {1 - active};",
+        f"initial begin a = {inputs['a'][0, 0]}; #1 clk = 1; #1 clk = 0; {reset} = {1 - active};",
         *steps,
         "end endmodule",
     ]

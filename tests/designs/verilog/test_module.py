@@ -1,8 +1,8 @@
 import pytest
 from amaranth import ClockSignal, Fragment, Instance, Module, ResetSignal, Signal
+from amaranth.back import rtlil
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.designs.verilog.formula import formula
 from bitneuron.designs.verilog.instances import with_sources
 from bitneuron.designs.verilog.module import Verilog
 from bitneuron.hdl.block import Block
@@ -37,7 +37,7 @@ def trace(block, output, clocks=4, probes=None, **inputs):
     ("clock", "reset", "events", "condition"),
     [
         ("clk", "rst", "posedge clk", "rst"),
-        ("CLK", "RESET", "negedge CLK", "RESET == 0"),
+        ("CLK", "RESETB", "negedge CLK", "RESETB == 0"),
         ("aclk", "aresetn", "posedge aclk", "~aresetn"),
         ("i_Clock", "i_Rst_L", "posedge i_Clock or negedge i_Rst_L", "!i_Rst_L"),
         ("tick", "clr", "posedge tick or posedge clr", "clr"),
@@ -65,7 +65,7 @@ def test_a_restart_restores_every_register_and_memory(written):
     endmodule""")
     machine = Machine(Kernel(Verilog(path), recorded=["o"], reset=True))
     first = machine.step(9)["o"][:, 0]
-    assert first[:2].tolist() == [9 + 0 + 0 + 2, (10 + 9 + 7 + 3) % 16]
+    assert first[:2].tolist() == [(10 + 9 + 7 + 3) % 16, (11 + 10 + 0 + 2) % 16]
     machine.set("rst", 1)
     machine.step()
     machine.set("rst", 0)
@@ -122,7 +122,7 @@ def test_parameters_and_paths_stay_text(written):
         Verilog(path, N=16)
     with pytest.raises(BitneuronError, match="its parameters are MODE, GAIN, N, LOW"):
         Verilog(path, **{"G; help": 1})
-    with pytest.raises(BitneuronError, match="no module 'top; help': its modules are top"):
+    with pytest.raises(BitneuronError, match="no module 'top; help': its top modules are top"):
         Verilog(path, "top; help")
 
 
@@ -143,9 +143,12 @@ def test_parameters_and_paths_stay_text(written):
         ("missing u(a, o);", "unknown module 'missing'"),
         ("wire w; assign w = a; assign w = b; assign o = w;", "w has two drivers"),
         ("and g(o, a, typo);", "typo is used, and nothing drives it"),
-        ("always @(posedge clk, posedge a) if (a) o <= 0; else o <= b;", "alone, such as"),
-        ("always @(posedge clk) o <= rst ? a : ~o;", "set o to a constant"),
-        ("reg m [0:16384]; always @(posedge clk) m[a] <= b; assign o = m[b];", "m has 16,385"),
+        ("always @(posedge clk, posedge a) if (a) o <= 0; else o <= b;", "a reset port alone"),
+        ("supply0 low; assign o = a | low;", "a supply0 net"),
+        ("assign o = {a, b} < 0.3 * 4;", "round any real number"),
+        ("always @(posedge clk) p <= a; assign o = p === 1'bx;", "p is compared with x"),
+        ("wire g = clk & a; always @(posedge g) o <= b;", "g is a second clock"),
+        ("wire [69999:0] w = a; assign o = w[0];", "w has 70,000 bits"),
     ],
 )
 def test_a_fault_is_named_with_its_file_and_line(written, body, cause):
@@ -198,25 +201,105 @@ def test_an_instance_becomes_its_module(written):
             trace(Instantiating(path, **ports), "o")
 
 
-def test_attributes_state_what_a_block_is_meant_to_do(written):
+@pytest.mark.parametrize("events", ["posedge clk", "posedge clk, negedge reset"])
+def test_a_reset_whose_name_belies_it_must_be_declared(written, events):
+    text = f"""module top(input clk, ROLE input reset, output reg [2:0] q);
+        always @({events}) if (!reset) q <= 3; else q <= q + 1; endmodule"""
+    with pytest.raises(BitneuronError, match=r'line 1: reset is active high .* role = "reset_n"'):
+        Verilog(written(text.replace("ROLE", "")))
+    assert trace(Verilog(written(text.replace("ROLE", '(* role = "reset_n" *)'))), "q", 2) == [3, 4]
+
+
+def test_the_modules_own_reset_runs_once_after_power_on(written):
     block = Verilog(
-        written("""(* ideal = "min(in / b, K), None", units = "bipolar", correlation = -1,
-        tolerance = "0.1" *) module top #(parameter K = 2) (input in, clk, b, output p, q);
-        assign {p, q} = {in, b}; endmodule"""),
-        K=3,
+        written("""module top(input clk, rst_n, input [3:0] seed, output reg [3:0] held = 7, loaded,
+          output reg [3:0] free = 5, output reg ready, output reg [3:0] late);
+        `ifndef SYNTHESIS
+          initial late = 9;
+        `endif
+          always @(posedge clk) if (rst_n) begin held <= held + 1; late <= 2; ready <= 1; end
+          always @(posedge clk) free <= free + 1;
+          always @(posedge clk) loaded <= rst_n ? loaded + 1 : ~seed;
+        endmodule""")
     )
-    assert (block.units, block.correlation, block.tolerance) == ("bipolar", -1, 0.1)
-    assert [block.ideal(1, b) for b in (0.5, 0.25, 0)] == [(2, None), (3, None), None]
+    machine = Machine(Kernel(block, recorded=["held", "loaded", "free", "ready", "late"]))
+    seen = machine.step(2, {"seed": [[3], [8]]})
+    expected = {"held": [7, 8], "loaded": [12, 13], "free": [6, 7], "ready": [0, 1], "late": [9, 2]}
+    assert {name: values[:, 0].tolist() for name, values in seen.items()} == expected
 
 
-@pytest.mark.parametrize("text", ["a +", "a ^ 2", "b", "a.real", "open(a)", "'a' * 2", "[a]"])
-def test_an_ideal_is_arithmetic_alone(text):
-    with pytest.raises(BitneuronError, match=r"top\.v, line 2: ideal"):
-        formula(text, ["a"], {}, ("top.v", 2))
+def test_what_only_looks_like_a_latch_or_a_second_driver_is_logic(written):
+    block = Verilog(
+        written(
+            """module top(input clk, clr, input [3:0] a, output logic [3:0] p, q, r, s, t, gated);
+              integer i; logic [1:0] n = 0; logic held;
+              always @(posedge clk) if (clr) n <= 0; else n <= n == 2 ? 0 : n + 1;
+              always @(posedge clk) for (i = 0; i < 4; i++) p[i] <= a[3 - i];
+              always @* if (a[0]) for (i = 0; i < 4; i++) q[i] = ~a[i]; else q = 0;
+              always @* if (n < a) r = 1; else if (n >= a) r = 2;
+              always @* (* full_case *) case (n) 0: s = 4; 1: s = 5; 2: s = 6; endcase
+              always_comb unique case (n) 0: t = 7; 1: t = 8; 2: t = 9; endcase
+              always_latch if (!clk) held = n != 1;
+              wire gate = clk & held;
+              always_ff @(posedge gate) gated <= gated + 1;
+            endmodule""",
+            "top.sv",
+        )
+    )
+    seen = Machine(Kernel(block, recorded=[*"pqrst", "gated"])).step(4, {"a": 1})
+    assert [values[:, 0].tolist() for values in seen.values()] == [
+        [0, 8, 8, 8],
+        [14] * 4,
+        [1, 2, 2, 1],
+        [4, 5, 6, 4],
+        [7, 8, 9, 7],
+        [1, 2, 2, 3],  # It has counted the clock of the reset.
+    ]
 
 
-@pytest.mark.parametrize("text", ["sqrt(a - 1)", "(a - 1) ** 0.5", "a, (a - 1) ** 0.5", "1 / a"])
-def test_an_ideal_allows_any_output_where_it_is_undefined(text):
-    ideal = formula(text, ["a"], {}, ("top.v", 2))
-    assert ideal(0.0) is None
-    assert ideal(2.0) is not None
+def test_a_clear_is_an_input_where_there_is_nothing_to_clear(written):
+    block = Verilog(written("module top(input a, clr, output y); assign y = a & clr; endmodule"))
+    assert list(block.signature.members) == ["a", "clr", "y"]
+
+
+def test_a_ram_stays_a_memory_and_a_reset_may_fill_it(written):
+    block = Verilog(
+        written("""module top(input clk, rst, output reg [7:0] q);
+          reg [7:0] ram [0:4095]; reg [11:0] n = 0; integer k;
+          always @(posedge clk)
+            if (rst) for (k = 0; k < 8; k = k + 1) ram[k] <= k + 20;
+            else begin ram[n + 12'd2] <= n; q <= ram[n]; n <= n + 1; end
+        endmodule""")
+    )
+    assert trace(block, "q", 5) == [0, 20, 21, 0, 1]
+    text = rtlil.convert(block)
+    assert "memory width 8 size 4096" in text and text.count("cell $memwr") == 1
+
+
+def test_registers_that_are_marked_to_keep_arrive_marked(written):
+    block = Verilog(
+        written("""(* keep_hierarchy *) module whole(input clk, d, output reg q);
+          always @(posedge clk) q <= d; endmodule
+        module plain(input clk, d, output reg q); always @(posedge clk) q <= d; endmodule
+        module top(input clk, d, output o);
+          (* keep *) reg a; (* DONT_TOUCH = "yes" *) reg b; (* keep = "false" *) reg c; reg e;
+          reg f /* synthesis syn_preserve = 1 */;
+          wire x, y, z;
+          whole u(clk, d, x); (* keep_hierarchy *) plain v(clk, d, y); plain w(clk, d, z);
+          always @(posedge clk) {a, b, c, f} <= {4{d}};
+          (* keep *) always @(posedge clk) e <= d;
+          assign o = &{a, b, c, e, f, x, y, z};
+        endmodule""")
+    )
+    kept = {name for name, signal in block.wires.items() if signal.attrs.get("keep")}
+    assert kept == {"a", "b", "e", "f", "u.q", "v.q"}
+    assert Kernel(block).state.keys() == kept | {"c", "w.q"}
+
+
+def test_very_wide_values_are_taken_or_refused_by_name(written):
+    path = written("""module top #(parameter N = 8, parameter [14999:0] START = {15000{1'b1}})
+      (input clk, input [N-1:0] i, output o);
+      reg [14999:0] r = START; always @(posedge clk) r <= r << 1; assign o = r[1]; endmodule""")
+    assert "15000'1111" in rtlil.convert(Verilog(path))
+    with pytest.raises(BitneuronError, match="line 1: the inputs have 80,001 bits"):
+        Verilog(path, N=80_000)

@@ -1,194 +1,127 @@
-"""Hands a module's clock and reset over to the `sync` domain, or says why they cannot be."""
+"""Finds a module's one clock, and turns its clock gates into enables.
+
+A clock gate is the AND of a clock and a latch that is open while that clock is low. The register
+behind it then takes a new value on just those edges that the latch's input was high before.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
-from bitneuron.designs.verilog.front_end import fold_constants
-from bitneuron.designs.verilog.memories import as_registers
-from bitneuron.designs.verilog.netlist import Additions, Net, YosysCell, YosysNetlist
+from bitneuron.designs.declaration import Role
+from bitneuron.designs.verilog.cells import propagate
+from bitneuron.designs.verilog.netlist import Builder, Net, YosysCell, YosysNetlist
 from bitneuron.support.user_code import UserCodeError
 
-_BEFORE, _AFTER = r"(?:\w+_|[ias])?", r"(?:_?(?:i|in))?"
-_CLOCK = re.compile(rf"{_BEFORE}(?:[hp]?clk|clock|ck)(?:_?n)?{_AFTER}", re.IGNORECASE)
-_RESETS = [
-    re.compile(rf"{_BEFORE}(n_?)?(?:{stem})(_?[nbl])?{_AFTER}", re.IGNORECASE)
-    for stem in ("rst|[hp]?reset", "clr|clear")
-]
-"""Names for a reset, the second tried only if the first fits no port. A group means active low."""
+PREFIX, SUFFIX = r"(?:\w+_|[ias])?", r"(?:_?(?:i|in))?"
+"""What usually stands round the name of a clock or a reset, as in `sys_clk`, `aclk` and `rst_i`."""
+_CLOCK_NAME = re.compile(rf"{PREFIX}(?:[hp]?clk|clock|ck)(?:_?n)?{SUFFIX}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Reset:
-    """A module's reset port, which does nothing while it is at `idle`."""
+class _Edge:
+    """The moment when `net` goes to `level`, provided that all `enables` are high before it."""
 
-    port: str
-    idle: int
-    asynchronous: bool
-
-
-@dataclass(frozen=True)
-class Clocked:
-    """A netlist whose registers start as `reset` leaves them, and that has no `clocks` ports."""
-
-    netlist: YosysNetlist
-    clocks: tuple[str, ...]
-    reset: Reset | None
+    net: Net
+    level: int
+    enables: tuple[Net, ...] = ()
 
 
-@lru_cache(4)
-def clocked(netlist: YosysNetlist) -> Clocked:
-    """Check that `netlist` is single-clock logic, and find its clock, reset and initial state."""
-    netlist = as_registers(netlist)
-    netlist.require_no_loops()
-    wanted = (net for wire in netlist.outputs.values() for net in wire.nets)
-    live = netlist.cone(wanted, through_registers=True)
-    netlist = _only_logic(netlist, live)
-    clocks = _clocks(netlist, live)
-    port, named_low = _reset_port(netlist, clocks)
-    asynchronous = any(cell.type == "$aldff" for cell in netlist.cells.values())
-    netlist, reset = _made_synchronous(netlist, port), None
-    if port is not None:
-        idle, netlist = _after_reset(netlist, netlist.inputs[port].nets[0], named_low, live)
-        reset = Reset(port, idle, asynchronous)
-    inputs = {name: wire for name, wire in netlist.inputs.items() if name not in clocks}
-    return Clocked(replace(netlist, inputs=inputs), clocks, reset)
+def on_one_clock(
+    netlist: YosysNetlist, roles: Mapping[str, Role]
+) -> tuple[YosysNetlist, list[str]]:
+    """The netlist in which every register steps on every clock, and the ports that it has lost.
 
-
-def _only_logic(netlist: YosysNetlist, live: set[Net]) -> YosysNetlist:
-    """Refuse what is not logic, but drop the unread latch that a loop's counter can leave."""
-    cells = dict(netlist.cells)
-    for name, cell in netlist.cells.items():
-        nets = [net for nets in cell.outputs.values() for net in nets]
-        if cell.type in ("$tribuf", "$_TBUF_"):
-            what = netlist.wire_of(nets[0]).name
-            raise UserCodeError(cell.place, f"{what} is a tri-state, which cannot be simulated")
-        if not cell.type.startswith("$"):
-            raise UserCodeError(cell.place, f"unknown module {cell.type!r}: it is a black box")
-        if cell.type == "$dlatch":
-            for net in live.intersection(nets):
-                what = netlist.wire_of(net).name
-                raise UserCodeError(cell.place, f"{what} is a latch: assign it on every path")
-            del cells[name]
-    given = {net for wire in netlist.inputs.values() for net in wire.nets}
-    for wire in netlist.wires.values():
-        read = live.intersection(wire.nets)
-        if read and not any(net in netlist.drivers or net in given for net in wire.nets):
-            raise UserCodeError(wire.place, f"{wire.name} is used, and nothing drives it")
-    return replace(netlist, cells=cells)
-
-
-def _clocks(netlist: YosysNetlist, live: set[Net]) -> tuple[str, ...]:
-    """The input that clocks every register on one edge, and any unused one named as a clock."""
-    ports = {wire.nets[0]: name for name, wire in netlist.inputs.items() if len(wire.nets) == 1}
-    registers = [cell for cell in netlist.cells.values() if "CLK" in cell.inputs]
-    edges: list[tuple[Net, int]] = []
-    for cell in sorted(registers, key=lambda cell: cell.place):
-        net, rising = _source(netlist, cell.inputs["CLK"][0], cell.number("CLK_POLARITY"))
-        edges.append((net, rising))
-        if net not in ports:
-            name = netlist.wire_of(cell.inputs["CLK"][0]).name
-            cause = f"{name} is a second clock, or one made by logic: use an enable"
-        elif net != edges[0][0]:
-            cause = f"{ports[net]} is a second clock, beside {ports[edges[0][0]]}"
-        elif rising != edges[0][1]:
-            cause = f"both edges of the clock {ports[net]} are used"
-        else:
-            continue
-        raise UserCodeError(cell.place, cause)
-    read = [net for wire in netlist.outputs.values() for net in wire.nets]
-    read += [net for cell in registers for net in cell.inputs["D"] if net in live]
-    data = netlist.cone(read)
-    for net, name in ports.items():
-        if net in data and edges and net == edges[0][0]:
-            raise UserCodeError(netlist.inputs[name].place, f"the clock {name} is used as data")
-    return tuple(
-        name
-        for net, name in ports.items()
-        if net not in data and (_CLOCK.fullmatch(name) or (edges and net == edges[0][0]))
-    )
-
-
-def _source(netlist: YosysNetlist, net: Net, level: int) -> tuple[Net, int]:
-    """The net behind any copies and inverters of `net`, and its level when that is at `level`."""
-    for _ in netlist.cells:
-        cell = netlist.drivers.get(net)
-        if cell is None or cell.type not in ("$buf", "$not", "$logic_not"):
-            break
-        if len(sources := cell.sources(net)) > 1:
-            break
-        net, level = sources[0], level ^ (cell.type != "$buf")
-    return net, level
-
-
-def _reset_port(netlist: YosysNetlist, clocks: tuple[str, ...]) -> tuple[str | None, bool]:
-    """The input that is named as a reset, and whether it is named as active low."""
-    names = [n for n, wire in netlist.inputs.items() if len(wire.nets) == 1 and n not in clocks]
-    for pattern in _RESETS:
-        if found := [match for match in map(pattern.fullmatch, names) if match]:
-            if len(found) > 1:
-                cause = f"{found[1][0]} is a second reset, beside {found[0][0]}"
-                raise UserCodeError(netlist.inputs[found[1][0]].place, cause)
-            return found[0][0], any(found[0].groups())
-    return None, False
-
-
-def _made_synchronous(netlist: YosysNetlist, reset: str | None) -> YosysNetlist:
-    """Each asynchronous reset as a multiplexer. Only the reset port may drive one."""
-    allowed = {0, 1, *(netlist.inputs[reset].nets if reset else ())}
-    added = Additions(netlist)
-    for name, cell in netlist.cells.items():
-        if cell.type != "$aldff":
-            continue
-        for net in netlist.cone(cell.inputs["ALOAD"]) - allowed:
-            if net not in netlist.drivers or "Q" in netlist.drivers[net].outputs:
-                cause = "an asynchronous reset must be the reset port alone, such as rst or rst_n"
-                raise UserCodeError(cell.place, f"{cause}, not {netlist.wire_of(net).name}")
-        low, high = cell.inputs["D"], cell.inputs["AD"]
-        if not cell.number("ALOAD_POLARITY"):
-            low, high = high, low
-        d = added.add("$mux", cell.place, len(low), A=low, B=high, S=cell.inputs["ALOAD"])
-        clock, rising = cell.inputs["CLK"][0], cell.number("CLK_POLARITY")
-        added.add_register(cell.place, clock, rising, cell.outputs["Q"], d)
-        del added.cells[name]
-    return replace(netlist, cells=added.cells)
-
-
-def _after_reset(
-    netlist: YosysNetlist, reset: Net, named_low: bool, live: set[Net]
-) -> tuple[int, YosysNetlist]:
-    """The level at which `reset` is idle, and the netlist that starts as it leaves the registers.
-
-    The active level is the one that forces more bits, since names often omit a low polarity.
+    Those are the input that clocks the registers, and any unused one that is named or declared as
+    a clock.
     """
-    plain = netlist.without_buffers()
-    tied = fold_constants([plain.reading({reset: level}) for level in (0, 1)])
-    effects = [_effects(netlist, folded.cells) for folded in tied]
-    low, high = (sum(e[net] in (0, 1) for net in live.intersection(e)) for e in effects)
-    active = int(not named_low) if low == high else int(high > low)
-    ones, touched = set(netlist.ones), plain.fan_out(reset)
-    for cell in (cell for cell in plain.cells.values() if cell.type == "$dff"):
-        for net, source in zip(cell.outputs["Q"], cell.inputs["D"], strict=True):
-            effect = effects[active][net]
-            if source not in touched or effect == net:
-                continue
-            if effect is not None:
-                (ones.add if effect else ones.discard)(net)
-            elif net in live:
-                name = netlist.wire_of(net).name
-                cause = f"the reset must set {name} to a constant, or leave it alone"
-                raise UserCodeError(cell.place, cause)
-    return 1 - active, replace(netlist, ones=frozenset(ones))
+    ports = {wire.nets[0]: name for name, wire in netlist.inputs.items() if len(wire.nets) == 1}
+    gates, builder = _Gates(netlist), Builder(netlist)
+    clock: _Edge | None = None
+    clocked = netlist.of_type("$dff", "$aldff", "$memwr_v2")
+    for name, cell in sorted(clocked.items(), key=lambda item: item[1].place):
+        if cell.type == "$memwr_v2" and not cell.number("CLK_ENABLE"):
+            raise UserCodeError(cell.place, f"{cell.memory} is a latch: write it on a clock")
+        edge = gates.edge(cell.inputs["CLK"][0], cell.number("CLK_POLARITY"))
+        clock = clock or edge
+        if edge.net not in ports:
+            wire = netlist.wire_of(cell.inputs["CLK"][0]).name
+            cause = f"{wire} is a second clock, or one made by logic: use an enable"
+            raise UserCodeError(cell.place, cause)
+        if edge.net != clock.net:
+            cause = f"{ports[edge.net]} is a second clock, beside {ports[clock.net]}"
+            raise UserCodeError(cell.place, cause)
+        if edge.level != clock.level:
+            raise UserCodeError(cell.place, f"both edges of the clock {ports[edge.net]} are used")
+        builder.cells[name] = _enabled(builder, cell, edge.enables)
+    # A gate's latch reads the clock, and that is no use of it as data.
+    latches = {k: x for k, x in netlist.of_type("$dlatch").items() if id(x) in gates.latches}
+    for name in latches:
+        del builder.cells[name]
+    used = replace(netlist, cells=dict(builder.cells)).observed
+    for latch in latches.values():
+        builder.add("$buf", latch.place, latch.output, A=latch.inputs["D"])
+    idle = {}
+    for net, name in ports.items():
+        is_clock = clock is not None and net == clock.net
+        is_declared = name in roles and roles[name].kind == "clock"
+        place = netlist.inputs[name].place
+        if (is_clock or is_declared) and net in used:
+            raise UserCodeError(place, f"the clock {name} is used as data")
+        if is_clock and name in roles and not is_declared:
+            raise UserCodeError(place, f"{name} is the clock, so it can have no other role")
+        is_named = name not in roles and net not in used and _CLOCK_NAME.fullmatch(name)
+        if is_clock or is_declared or is_named:
+            idle[name] = 1 - clock.level if clock else 0
+    return replace(netlist, cells=builder.cells).tied(idle), list(idle)
 
 
-def _effects(netlist: YosysNetlist, folded: Mapping[str, YosysCell]) -> dict[Net, Net | None]:
-    """What each register takes next in `folded`: a constant, itself, or None for anything else."""
-    return {
-        net: after if after <= 1 else net if after == before else None
-        for name, cell in netlist.cells.items()
-        if cell.type == "$dff"
-        for net, before, after in zip(
-            cell.outputs["Q"], folded[name].outputs["Q"], folded[name].inputs["D"], strict=True
-        )
-    }
+def _enabled(builder: Builder, cell: YosysCell, enables: tuple[Net, ...]) -> YosysCell:
+    """A flip-flop or a write port with no clock pin, which does nothing unless all are enabled."""
+    inputs = {port: nets for port, nets in cell.inputs.items() if port != "CLK"}
+    for enable in enables:
+        if cell.type == "$memwr_v2":
+            masked = {x: builder.select(cell.place, enable, (x,), (0,)) for x in set(inputs["EN"])}
+            inputs["EN"] = tuple(masked[net][0] for net in inputs["EN"])
+        else:
+            inputs["D"] = builder.select(cell.place, enable, inputs["D"], cell.output)
+    return replace(cell, inputs=inputs)
+
+
+class _Gates:
+    """Follows clocks back through buffers, inverters and clock gates, and notes their latches."""
+
+    def __init__(self, netlist: YosysNetlist) -> None:
+        self._netlist = netlist
+        self.latches: set[int] = set()
+        """The `id` of each."""
+
+    def edge(self, net: Net, level: int) -> _Edge:
+        """Where the edge that takes `net` to `level` comes from."""
+        net, level = self._behind_inverters(net, level)
+        gate = self._netlist.drivers.get(net)
+        if gate and gate.type in ("$and", "$logic_and") and level == 1:
+            operands = gate.sources(gate.output.index(net))
+            for clock, held in (operands, operands[::-1]) if len(operands) == 2 else ():
+                latch = self._netlist.drivers.get(self._netlist.origins.get(held, held))
+                if latch and latch.type == "$dlatch" and self._is_open_before(latch, clock):
+                    self.latches.add(id(latch))
+                    source = self.edge(clock, 1)
+                    return replace(source, enables=(*source.enables, held))
+        return _Edge(net, level)
+
+    def _is_open_before(self, latch: YosysCell, clock: Net) -> bool:
+        """Whether `latch` is open just while `clock` is low."""
+        source, high = self._behind_inverters(clock, 1)
+        (enable,), opening = latch.inputs["EN"], latch.number("EN_POLARITY")
+        levels = [propagate(self._netlist, {source: x}, [enable]) for x in (1 - high, high)]
+        return [known.get(enable) for known in levels] == [opening, 1 - opening]
+
+    def _behind_inverters(self, net: Net, level: int) -> tuple[Net, int]:
+        while (cell := self._netlist.drivers.get(net)) is not None:
+            if cell.type not in ("$buf", "$not", "$logic_not"):
+                break
+            if len(sources := cell.sources(cell.output.index(net))) > 1:
+                break
+            net, level = sources[0], level ^ (cell.type != "$buf")
+        return net, level

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from math import gcd
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.designs.verilog.cells import compute
-from bitneuron.designs.verilog.netlist import Net, Place, YosysCell, YosysNetlist, YosysWire
+from bitneuron.designs.verilog.netlist import Net, YosysNetlist, YosysWire, constant, path_of
+from bitneuron.designs.verilog.sources import Place
 from bitneuron.hdl.block import Block
 from bitneuron.support.user_code import UserCodeError
 
@@ -16,8 +18,8 @@ from bitneuron.support.user_code import UserCodeError
 class NetlistBlock(Block):
     """The logic of a flat netlist, word by word, with its ports.
 
-    The netlist is one that `clocked` gives: combinational cells, ROMs, and registers, which go in
-    the `sync` domain.
+    The netlist has only combinational cells, memories and registers, which go in the `sync` domain.
+    No register is merged with another, and one that is marked to keep has the attribute `keep`.
 
     `wires` has the signal of each named wire. One named `a.b.c` is `c` in the submodule `a.b`.
     """
@@ -39,9 +41,11 @@ class NetlistBlock(Block):
             else:
                 self.wires[name] = Signal(_shape(wire), name=wire.path[-1], init=self._init(wire))
             self.wires[name].src_loc = wire.place
+        for net in netlist.kept & self._registers.keys():
+            self.wires[self._registers[net][0]].attrs["keep"] = 1
 
     def _init(self, wire: YosysWire) -> int:
-        word = sum((net in self._netlist.ones) << k for k, net in enumerate(wire.nets))
+        word = constant([self._netlist.initial.get(net, 0) for net in wire.nets])
         return Const(word, _shape(wire)).value
 
     def elaborate(self, platform: object) -> Module:
@@ -54,12 +58,12 @@ class NetlistBlock(Block):
         for cell in netlist.cells.values():
             if cell.type == "$dff":
                 following |= zip(cell.outputs["Q"], cell.inputs["D"], strict=True)
-            elif cell.type == "$mem_v2":
-                logic.add_rom(cell)
-            else:
+            elif "MEMID" not in cell.parameters:
                 inputs = {port: logic.value(nets) for port, nets in cell.inputs.items()}
                 result = compute(cell, inputs)
                 m.d.comb += logic.value(cell.outputs["Y"]).eq(result)
+        for name in netlist.memories:
+            logic.add_memory(netlist, name)
 
         for name, wire in netlist.wires.items():
             if name in netlist.inputs:
@@ -74,7 +78,7 @@ class NetlistBlock(Block):
                 else:
                     inner.d.comb += signal.eq(logic.value(nets))
         for net, source in following.items():
-            unnamed = Signal(init=net in netlist.ones, name=f"net{net}")
+            unnamed = Signal(init=netlist.initial.get(net, 0), name=f"net{net}")
             m.d.sync += unnamed.eq(logic.value([source]))
             m.d.comb += logic.value([net]).eq(unnamed)
         return m
@@ -113,25 +117,35 @@ class _Logic:
         for _, run in _runs(bit and (id(bit[0]), bit[1] - k) for k, bit in enumerate(bits)):
             length = run.stop - run.start
             if (first := bits[run.start]) is None:
-                parts.append(Const(sum((net == 1) << k for k, net in enumerate(nets[run])), length))
+                parts.append(Const(constant([int(net == 1) for net in nets[run]]), length))
             else:
                 signal, start = first
                 parts.append(signal if length == len(signal) else signal[start : start + length])
         return parts[0] if len(parts) == 1 else Cat(parts)
 
-    def add_rom(self, cell: YosysCell) -> None:
-        width, depth, first, init = map(cell.number, ("WIDTH", "SIZE", "OFFSET", "INIT"))
-        if cell.number("RD_CLK_ENABLE"):
-            raise UserCodeError(cell.place, "a memory's reads must be unclocked in the netlist")
-        rows = [init >> row * width & (1 << width) - 1 for row in range(depth)]
-        *path, name = cell.parameters["MEMID"].lstrip("\\").split(".")
+    def add_memory(self, netlist: YosysNetlist, name: str) -> None:
+        """Reads are combinational, as in the source. Synthesis joins a register to its port."""
+        source, (*path, own_name) = netlist.memories[name], path_of(name)
         m = self.module(tuple(path))
-        m.submodules[name] = memory = Memory(shape=width, depth=depth, init=rows)
-        memory.data.name, memory.src_loc = name, cell.place
-        for address, data in cell.ports("RD_PORTS", "RD_ADDR", "RD_DATA"):
-            read, row = memory.read_port(domain="comb"), self.value(address)
-            row = (row - first)[: len(row)] if first else row
-            m.d.comb += [read.addr.eq(row), self.value(data).eq(Mux(row < depth, read.data, 0))]
+        memory = Memory(shape=source.width, depth=len(source.rows), init=source.rows)
+        m.submodules[own_name] = memory
+        memory.data.name, memory.src_loc = own_name, source.place
+        for cell in netlist.of_type("$memrd_v2").values():
+            if cell.memory == name:
+                read = memory.read_port(domain="comb")
+                m.d.comb += read.addr.eq(self.value(cell.inputs["ADDR"]))
+                m.d.comb += self.value(cell.output).eq(read.data)
+        writes = [cell for cell in netlist.of_type("$memwr_v2").values() if cell.memory == name]
+        writes.sort(key=lambda cell: cell.number("PORTID"))
+        lane = gcd(*(run.stop for cell in writes for _, run in _runs(cell.inputs["EN"])))
+        for k, cell in enumerate(writes):
+            write, address = memory.write_port(granularity=lane), self.value(cell.inputs["ADDR"])
+            enable = self.value(cell.inputs["EN"][::lane])
+            for later in writes[k + 1 :]:  # The later statement wins.
+                same = self.value(later.inputs["ADDR"]) == address
+                enable &= ~Mux(same, self.value(later.inputs["EN"][::lane]), 0)
+            m.d.comb += [write.addr.eq(address), write.en.eq(enable)]
+            m.d.comb += write.data.eq(self.value(cell.inputs["DATA"]))
 
 
 def _register_names(netlist: YosysNetlist) -> dict[Net, tuple[str, int]]:

@@ -1,81 +1,186 @@
-"""Written memories as registers, since a reset cannot restore a memory.
+"""Verilog's arrays as memories whose rows count from 0, or as registers.
 
-Yosys's `memory_map` would take quadratic time: it joins every port to every row, and a loop that
-clears a memory makes a port for each row.
+An array stays a memory if it is only read, or if it is a RAM: large, and written at a few varying
+addresses. Any other, such as a delay line or a small buffer, becomes a register for each row, as it
+does in synthesis. Yosys's `memory_map` would take quadratic time for that: it joins every port to
+every row, and a loop that clears an array makes a port for each row.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from amaranth.utils import ceil_log2
 
+from bitneuron.designs.verilog.cells import propagate
 from bitneuron.designs.verilog.netlist import (
-    Additions,
+    Builder,
     Net,
+    Word,
     YosysCell,
+    YosysMemory,
     YosysNetlist,
     YosysWire,
     constant,
+    constant_word,
+    path_of,
 )
 from bitneuron.support.user_code import UserCodeError
 
-MAX_WRITTEN_BITS = 1 << 14
+MAX_REGISTER_BITS = 256
+"""A written array of up to so many bits is registers."""
+MAX_RAM_PORTS = 4
+_MAX_MULTIPLEXERS = 1 << 18
 
 
-def as_registers(netlist: YosysNetlist) -> YosysNetlist:
-    """`netlist`, with the registers `NAME[ADDRESS]` for each memory that has a write port."""
-    added, wires, ones = Additions(netlist), dict(netlist.wires), set(netlist.ones)
-    for name, cell in netlist.cells.items():
-        if cell.type != "$mem_v2" or not cell.number("WR_PORTS"):
-            continue
-        width, depth, first, init = map(cell.number, ("WIDTH", "SIZE", "OFFSET", "INIT"))
-        if width * depth > MAX_WRITTEN_BITS:
-            cause = f"a memory that is written has at most {MAX_WRITTEN_BITS:,} bits"
-            raise UserCodeError(cell.place, f"{cause}, and {name} has {width * depth:,}")
-        del added.cells[name]
-        rows = {first + k: added.nets(width) for k in range(depth)}
-        for address, row in rows.items():
-            label = f"{name}[{address}]"
-            wires[label] = YosysWire(tuple(label.split(".")), row, False, cell.place)
-            ones |= {net for k, net in enumerate(row, (address - first) * width) if init >> k & 1}
-        _add_reads(added, cell, rows)
-        _add_writes(added, cell, rows)
-    return replace(netlist, cells=added.cells, wires=wires, ones=frozenset(ones))
+def with_rows(netlist: YosysNetlist) -> YosysNetlist:
+    """`netlist` with each memory's contents filled in, and each address turned into a row.
 
-
-def _add_reads(added: Additions, cell: YosysCell, rows: dict[int, tuple[Net, ...]]) -> None:
-    bits, empty = max(1, ceil_log2(len(rows))), (0,) * cell.number("WIDTH")
-    wrapped = {address % (1 << bits): row for address, row in rows.items()}
-    table = tuple(net for k in range(1 << bits) for net in wrapped.get(k, empty))
-    for address, data in cell.ports("RD_PORTS", "RD_ADDR", "RD_DATA"):
-        if (fixed := constant(address)) is not None:
-            added.add("$buf", cell.place, data, A=rows.get(fixed, empty))
+    Outside the array a write does nothing, and a read gives 0.
+    """
+    builder = Builder(netlist)
+    rows = {name: list(memory.rows) for name, memory in netlist.memories.items()}
+    contents = netlist.of_type("$meminit_v2")
+    for name, cell in sorted(contents.items(), key=lambda item: item[1].number("PRIORITY")):
+        del builder.cells[name]
+        _initialise(rows[cell.memory], netlist.memories[cell.memory], cell)
+    for name, cell in netlist.of_type("$memrd_v2", "$memwr_v2").items():
+        row, inside = _row(builder, netlist.memories[cell.memory], cell)
+        if cell.type == "$memrd_v2":
+            data, empty = builder.nets(len(cell.output)), (0,) * len(cell.output)
+            builder.cells[name] = replace(cell, inputs={"ADDR": row}, outputs={"DATA": data})
+            builder.add(
+                "$buf", cell.place, cell.output, A=builder.select(cell.place, inside, data, empty)
+            )
         else:
-            added.add("$bmux", cell.place, data, A=table, S=(address + (0,) * bits)[:bits])
+            # A bit's enable may be a copy of its neighbour's, and equal enables make one lane.
+            enables = [netlist.origins.get(net, net) for net in cell.inputs["EN"]]
+            masked = {x: builder.select(cell.place, inside, (x,), (0,)) for x in set(enables)}
+            enable = tuple(masked[net][0] for net in enables)
+            builder.cells[name] = replace(cell, inputs={**cell.inputs, "ADDR": row, "EN": enable})
+    memories = {name: replace(x, rows=tuple(rows[name])) for name, x in netlist.memories.items()}
+    return replace(netlist, cells=builder.cells, memories=memories)
 
 
-def _add_writes(added: Additions, cell: YosysCell, rows: dict[int, tuple[Net, ...]]) -> None:
+def _initialise(rows: list[int], memory: YosysMemory, cell: YosysCell) -> None:
+    address, mask = constant(cell.inputs["ADDR"]), constant(cell.inputs["EN"])
+    assert address is not None and mask is not None
+    first = (address - memory.first) % 2 ** len(cell.inputs["ADDR"])
+    for word, row in enumerate(range(first, min(first + cell.number("WORDS"), len(rows)))):
+        value = constant(cell.inputs["DATA"][word * memory.width : (word + 1) * memory.width])
+        rows[row] = rows[row] & ~mask | (value or 0) & mask
+
+
+def _row(builder: Builder, memory: YosysMemory, port: YosysCell) -> tuple[Word, Net]:
+    """The row that a port addresses, and the net that says whether there is such a row."""
+    address, depth = port.inputs["ADDR"], len(memory.rows)
+    row_width = max(1, ceil_log2(depth))
+    width = 2 + max(len(address), row_width, memory.first.bit_length())
+    sign = address[-1] if port.number("ADDR_SIGNED") else 0
+    offset = address + (sign,) * (width - len(address))
+    if (fixed := constant(offset)) is not None:
+        row = (fixed - memory.first) % 2**width
+        return constant_word(row if row < depth else 0, row_width), int(row < depth)
+    if not (sign or memory.first) and 2 ** len(address) <= depth:
+        return offset[:row_width], 1
+    if memory.first:
+        first = constant_word(memory.first, width)
+        offset = builder.add("$sub", port.place, width, A=offset, B=first)
+    (inside,) = builder.add("$lt", port.place, 1, A=offset, B=constant_word(depth, width))
+    return offset[:row_width], inside
+
+
+def as_registers(
+    netlist: YosysNetlist, running: Mapping[Net, int], resetting: Mapping[Net, int]
+) -> YosysNetlist:
+    """`netlist`, with the registers `NAME[ADDRESS]` for each written array that is not a RAM.
+
+    `running` and `resetting` are what is known of the inputs after the reset and during it.
+    """
+    builder, memories = Builder(netlist), dict(netlist.memories)
+    wires, initial, kept = dict(netlist.wires), dict(netlist.initial), set(netlist.kept)
+    ports: dict[str, dict[str, YosysCell]] = {name: {} for name in memories}
+    for name, cell in netlist.of_type("$memrd_v2", "$memwr_v2").items():
+        ports[cell.memory][name] = cell
+    for name, memory in netlist.memories.items():
+        writes = [cell for cell in ports[name].values() if cell.type == "$memwr_v2"]
+        if not writes or _is_ram(netlist, memory, writes, running, resetting):
+            continue
+        varying = sum(constant(cell.inputs["ADDR"]) is None for cell in ports[name].values())
+        if varying * len(memory.rows) * memory.width > _MAX_MULTIPLEXERS:
+            cause = f"{name} is too large for registers, and is not written as a RAM is"
+            raise UserCodeError(
+                memory.place, f"{cause}, at up to {MAX_RAM_PORTS} addresses a clock"
+            )
+        rows = [builder.nets(memory.width) for _ in memory.rows]
+        for address, (row, value) in enumerate(zip(rows, memory.rows, strict=True), memory.first):
+            label = f"{name}[{address}]"
+            wires[label] = YosysWire(path_of(label), row, False, memory.place)
+            initial |= zip(row, constant_word(value, memory.width), strict=True)
+            kept.update(row if memory.kept else ())
+        del memories[name]
+        for key, port in ports[name].items():
+            del builder.cells[key]
+            if port.type == "$memrd_v2":
+                _add_read(builder, port, rows)
+        _add_writes(builder, memory, writes, rows)
+    changes = {"cells": builder.cells, "wires": wires, "initial": initial, "memories": memories}
+    return replace(netlist, kept=frozenset(kept), **changes)  # type: ignore[arg-type]
+
+
+def without_idle_writes(netlist: YosysNetlist) -> YosysNetlist:
+    """`netlist` without the write ports that are never enabled, such as those of a reset loop."""
+    writes = netlist.of_type("$memwr_v2")
+    known = propagate(netlist, {}, [net for cell in writes.values() for net in cell.inputs["EN"]])
+    idle = {name for name, cell in writes.items() if constant(cell.inputs["EN"], known) == 0}
+    return replace(netlist, cells={k: cell for k, cell in netlist.cells.items() if k not in idle})
+
+
+def _is_ram(
+    netlist: YosysNetlist,
+    memory: YosysMemory,
+    writes: Sequence[YosysCell],
+    running: Mapping[Net, int],
+    resetting: Mapping[Net, int],
+) -> bool:
+    if memory.kept or len(memory.rows) * memory.width <= MAX_REGISTER_BITS:
+        return False
+    known = propagate(netlist, running, [net for cell in writes for net in cell.inputs["EN"]])
+    live = [cell for cell in writes if constant(cell.inputs["EN"], known) != 0]
+    of_reset = [cell for cell in writes if constant(cell.inputs["EN"], known) == 0]
+    contents = [net for cell in of_reset for net in (*cell.inputs["ADDR"], *cell.inputs["DATA"])]
+    return (
+        len(live) <= MAX_RAM_PORTS
+        and constant(contents, propagate(netlist, resetting, contents)) is not None
+    )
+
+
+def _add_read(builder: Builder, port: YosysCell, rows: Sequence[Word]) -> None:
+    address = port.inputs["ADDR"]
+    if (fixed := constant(address)) is not None:
+        builder.add("$buf", port.place, port.output, A=rows[fixed])
+    else:
+        table = tuple(net for row in rows for net in row)
+        builder.add("$bmux", port.place, port.output, A=table, S=address)
+
+
+def _add_writes(
+    builder: Builder, memory: YosysMemory, writes: Sequence[YosysCell], rows: Sequence[Word]
+) -> None:
     """Later ports win, as later statements do."""
-    following = {address: list(row) for address, row in rows.items()}
-    for address, data, enables in cell.ports("WR_PORTS", "WR_ADDR", "WR_DATA", "WR_EN"):
+    following = [list(row) for row in rows]
+    for port in sorted(writes, key=lambda cell: cell.number("PORTID")):
+        address, data, place = port.inputs["ADDR"], port.inputs["DATA"], port.place
         fixed = constant(address)
-        reached = (row for row in rows if not row >> len(address))
-        for row in reached if fixed is None else rows.keys() & {fixed}:
-            number = tuple(row >> k & 1 for k in range(len(address)))
-            hit = added.add("$eq", cell.place, 1, A=address, B=number) if fixed is None else (1,)
+        for row in range(len(rows)) if fixed is None else [fixed]:
+            number = constant_word(row, len(address))
+            (hit,) = builder.add("$eq", place, 1, A=address, B=number) if fixed is None else (1,)
             start = 0
-            for enable, run in groupby(enables):
-                part = slice(start, start := start + len(list(run)))
-                write = added.add("$and", cell.place, 1, A=hit, B=(enable,))
-                old = tuple(following[row][part])
-                new = added.add("$mux", cell.place, len(old), A=old, B=data[part], S=write)
-                following[row][part] = new
-    clocks = {
-        (net, cell.number("WR_CLK_POLARITY") >> k & 1)
-        for k, net in enumerate(cell.inputs["WR_CLK"])
-    }
-    if len(clocks) > 1 or cell.number("WR_CLK_ENABLE").bit_count() < cell.number("WR_PORTS"):
-        raise UserCodeError(cell.place, "this memory is a latch, or is written on a second clock")
-    ((clock, rising),) = clocks
-    for row, word in following.items():
-        added.add_register(cell.place, clock, rising, rows[row], tuple(word))
+            for enable, run in groupby(port.inputs["EN"]):
+                lane = slice(start, start + len(list(run)))
+                (write,) = builder.select(place, hit, (enable,), (0,))
+                old = tuple(following[row][lane])
+                following[row][lane] = builder.select(place, write, data[lane], old)
+                start = lane.stop
+    for nets, word in zip(rows, following, strict=True):
+        builder.add_register(memory.place, nets, tuple(word))

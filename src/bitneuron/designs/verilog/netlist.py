@@ -1,36 +1,38 @@
-"""One flat module of a netlist that Yosys wrote as JSON."""
+"""One flat module of a netlist that Yosys wrote as JSON, and the means to walk and extend it."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, count, islice
 from typing import Any, Self
 
+from bitneuron.designs.verilog.sources import Place
 from bitneuron.support.user_code import UserCodeError
 
 type Net = int
-"""0 and 1 are the constants. An undefined bit is 0."""
-type Place = tuple[str, int]
-"""A file and a line."""
+"""One bit. The nets 0 and 1 are the constants."""
+type Word = tuple[Net, ...]
+"""Nets, the lowest first."""
 
+UNDEFINED = -1
+"""The constant x or z."""
+BITWISE = frozenset({"$buf", "$not", "$mux", "$and", "$or", "$xor", "$dff", "$aldff", "$dlatch"})
+"""Cells in which each bit of the output depends on the same bit of the data inputs alone."""
+_DATA_INPUTS = "A", "B", "D", "AD"
 _WITHOUT_LOGIC = frozenset({"$scopeinfo", "$print", "$check", "$specify2", "$specify3"})
-_BIT_BY_BIT = {
-    **dict.fromkeys(("$buf", "$not", "$mux", "$and", "$or", "$xor"), ("A", "B")),
-    **dict.fromkeys(("$dff", "$aldff", "$dlatch"), ("D", "AD")),
-}
-"""The inputs of which a cell's output bit depends on the same bit alone."""
+_KEEP = frozenset({"keep", "syn_keep", "syn_preserve", "dont_touch", "keep_hierarchy", "preserve"})
 
 
 @dataclass(frozen=True)
 class YosysWire:
-    """A named wire or register. Its nets are lowest first, and `path` ends with its own name."""
+    """A named wire or register. `path` ends with its own name."""
 
     path: tuple[str, ...]
-    nets: tuple[Net, ...]
+    nets: Word
     signed: bool
     place: Place
+    attributes: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -43,109 +45,133 @@ class YosysCell:
 
     type: str
     parameters: Mapping[str, str]
-    inputs: Mapping[str, tuple[Net, ...]]
-    outputs: Mapping[str, tuple[Net, ...]]
+    inputs: Mapping[str, Word]
+    outputs: Mapping[str, Word]
     place: Place
 
     def number(self, parameter: str) -> int:
         """The value of a parameter, or 0 if the cell has none of that name."""
-        return int(re.sub("[xz]", "0", self.parameters.get(parameter) or "0"), 2)
+        return int((self.parameters.get(parameter) or "0").replace("x", "0").replace("z", "0"), 2)
 
-    def ports(self, count: str, *names: str) -> list[tuple[tuple[Net, ...], ...]]:
-        """The nets on the pins `names` of each of a memory's ports, of which there are `count`."""
-        nets, total = {**self.inputs, **self.outputs}, self.number(count)
-        sizes = {name: len(nets[name]) // max(total, 1) for name in names}
-        return [tuple(nets[n][k * x :][:x] for n, x in sizes.items()) for k in range(total)]
+    @property
+    def output(self) -> Word:
+        """The nets of its only output, or none."""
+        return next(iter(self.outputs.values()), ())
 
-    def sources(self, net: Net) -> list[Net]:
-        """The inputs that the output `net` can depend on."""
-        aligned, (output,) = _BIT_BY_BIT.get(self.type, ()), self.outputs.values()
+    @property
+    def memory(self) -> str:
+        """The name of the memory of which it is a port."""
+        return self.parameters["MEMID"].lstrip("\\")
+
+    def sources(self, bit: int) -> list[Net]:
+        """The inputs that a bit of its output can depend on."""
         found: list[Net] = []
         for port, nets in self.inputs.items():
-            if port in aligned and len(nets) == len(output):
-                found.append(nets[output.index(net)])
-            else:
-                found += nets
+            aligned = self.type in BITWISE and port in _DATA_INPUTS
+            found += [nets[bit]] if aligned and len(nets) == len(self.output) else nets
         return found
+
+
+@dataclass(frozen=True)
+class YosysMemory:
+    """`rows` of `width` bits as they are at the start. The first has the address `first`."""
+
+    width: int
+    first: int
+    rows: tuple[int, ...]
+    place: Place
+    kept: bool
 
 
 @dataclass(frozen=True, eq=False)
 class YosysNetlist:
-    """Ports by direction, in the source's order, and cells and named wires by dotted name.
+    """Ports by direction, and cells, memories and named wires by their dotted names.
 
-    `ones` are the nets of registers that start at 1.
+    `initial` has the value of each flip-flop's net that has one, and `kept` the nets that the user
+    marked to keep.
     """
 
     inputs: Mapping[str, YosysWire]
     outputs: Mapping[str, YosysWire]
     wires: Mapping[str, YosysWire]
     cells: Mapping[str, YosysCell]
-    ones: frozenset[Net]
+    memories: Mapping[str, YosysMemory]
+    initial: Mapping[Net, int]
+    kept: frozenset[Net]
     attributes: Mapping[str, str]
     place: Place
 
     @classmethod
-    def from_json(cls, module: Mapping[str, Any], files: Mapping[str, str] | None = None) -> Self:
-        """Read one of the `modules` of `write_json`. `files` renames the source files."""
+    def from_json(
+        cls,
+        module: Mapping[str, Any],
+        files: Mapping[str, str] | None = None,
+        *,
+        keep_undefined: bool = False,
+    ) -> Self:
+        """Read one of the `modules` of `write_json`. `files` renames the source files.
 
-        def position(thing: Mapping[str, Any]) -> tuple[str, int, int]:
-            found = re.match(r"(.+?):(\d+)\.(\d+)", thing["attributes"].get("src", ""))
-            if found is None:
-                return ("the netlist", 1, 1) if thing is module else position(module)
-            return (files or {}).get(found[1], found[1]), int(found[2]), int(found[3])
+        An x or a z is 0, or with `keep_undefined` the net `UNDEFINED`.
+        """
+        constants = {"0": 0, "1": 1} | dict.fromkeys("xz", UNDEFINED if keep_undefined else 0)
+        top = _place(module, files, ("the netlist", 1))
 
-        wires, ones = {}, set()
-        for name, wire in sorted(module["netnames"].items(), key=lambda item: position(item[1])):
-            nets, init = _nets(wire["bits"]), wire["attributes"].get("init", "")
-            ones |= {net for net, bit in zip(nets, init[::-1], strict=False) if bit == "1"}
+        def word(bits: Sequence[int | str]) -> Word:
+            return tuple(constants[bit] if isinstance(bit, str) else bit for bit in bits)
+
+        wires, initial, kept = {}, dict[Net, int](), set[Net]()
+        for name, wire in module["netnames"].items():
+            nets, attributes = word(wire["bits"]), wire["attributes"]
+            values = zip(nets, reversed(attributes.get("init", "")), strict=False)
+            initial |= {net: int(bit) for net, bit in values if bit in "01"}
+            kept.update(nets if is_marked_keep(attributes) else ())
             if not wire["hide_name"]:
-                path = _path(name)
-                wires[name] = YosysWire(path, nets, bool(wire.get("signed")), position(wire)[:2])
+                signed, place = bool(wire.get("signed")), _place(wire, files, top)
+                wires[name] = YosysWire(path_of(name), nets, signed, place, attributes)
         ports: dict[str, dict[str, YosysWire]] = {"input": {}, "output": {}}
-        for name in filter(module["ports"].__contains__, wires):
-            if (direction := module["ports"][name]["direction"]) == "inout":
+        for name, port in module["ports"].items():
+            if port["direction"] == "inout":
                 raise UserCodeError(wires[name].place, f"{name} is an inout, a tri-state port")
-            ports[direction][name] = wires[name]
+            ports[port["direction"]][name] = wires[name]
         cells = {}
         for name, cell in module["cells"].items():
             if cell["type"] not in _WITHOUT_LOGIC:
-                ends = {port: _nets(bits) for port, bits in cell["connections"].items()}
+                inputs = {port: word(bits) for port, bits in cell["connections"].items()}
                 directions = cell.get("port_directions", {}).items()
-                given = {port: ends.pop(port) for port, way in directions if way == "output"}
-                cells[name] = YosysCell(
-                    cell["type"], cell["parameters"], ends, given, position(cell)[:2]
-                )
-        rest = frozenset(ones), module["attributes"], position(module)[:2]
-        return cls(ports["input"], ports["output"], wires, cells, *rest)
-
-    def cells_as_json(self) -> dict[str, Any]:
-        """A module for `read_json` that has the cells, and no ports."""
-        return {
-            "cells": {
-                name: {
-                    "type": cell.type,
-                    "parameters": dict(cell.parameters),
-                    "connections": {
-                        port: [net if net > 1 else str(net) for net in nets]
-                        for port, nets in {**cell.inputs, **cell.outputs}.items()
-                    },
-                }
-                for name, cell in self.cells.items()
-            }
+                outputs = {port: inputs.pop(port) for port, way in directions if way == "output"}
+                place = _place(cell, files, top)
+                cells[name] = YosysCell(cell["type"], cell["parameters"], inputs, outputs, place)
+                kept.update(cells[name].output if is_marked_keep(cell["attributes"]) else ())
+        memories = {
+            name: YosysMemory(
+                memory["width"],
+                memory["start_offset"],
+                (0,) * memory["size"],
+                _place(memory, files, top),
+                is_marked_keep(memory["attributes"]),
+            )
+            for name, memory in module.get("memories", {}).items()
         }
+        return cls(
+            inputs=ports["input"],
+            outputs=ports["output"],
+            wires=wires,
+            cells=cells,
+            memories=memories,
+            initial=initial,
+            kept=frozenset(kept),
+            attributes=module["attributes"],
+            place=top,
+        )
+
+    def of_type(self, *types: str) -> dict[str, YosysCell]:
+        """The cells of some types."""
+        return {name: cell for name, cell in self.cells.items() if cell.type in types}
 
     @cached_property
     def drivers(self) -> dict[Net, YosysCell]:
-        """The cell that drives each net. A net with two drivers is refused."""
-        found: dict[Net, YosysCell] = {}
-        given = {net for wire in self.inputs.values() for net in wire.nets}
-        for cell in self.cells.values():
-            for net in (net for nets in cell.outputs.values() for net in nets):
-                if net in found or net in given:
-                    wire = self.wire_of(net)
-                    raise UserCodeError(wire.place, f"{wire.name} has two drivers")
-                found[net] = cell
-        return found
+        """The cell that drives each net."""
+        return {net: cell for cell in self.cells.values() for net in cell.output}
 
     def wire_of(self, net: Net) -> YosysWire:
         """A wire to name in a message about `net`: its own, or one that copies it."""
@@ -155,65 +181,69 @@ class YosysNetlist:
                     return wire
         return YosysWire(("a wire",), (net,), False, self.place)
 
-    @cached_property
-    def _copies(self) -> dict[Net, Net]:
-        buffers = (cell for cell in self.cells.values() if cell.type == "$buf")
-        return {y: a for b in buffers for y, a in zip(b.outputs["Y"], b.inputs["A"], strict=True)}
-
-    def cone(self, nets: Iterable[Net], *, through_registers: bool = False) -> set[Net]:
-        """`nets`, and all that they depend on within one clock, or ever."""
+    def cone(self, nets: Iterable[Net], stop: Container[Net] = ()) -> set[Net]:
+        """`nets` and their combinational fan-in, but for whatever lies behind a net in `stop`."""
         seen, waiting = set(), list(nets)
+        while waiting:
+            if (net := waiting.pop()) not in seen and net not in stop:
+                seen.add(net)
+                waiting += self.fan_in.get(net, ())
+        return seen
+
+    def cells_of(self, nets: Iterable[Net]) -> list[YosysCell]:
+        """The combinational cells that drive any of `nets`."""
+        cells = (self.drivers[net] for net in nets if net in self.fan_in)
+        return list({id(cell): cell for cell in cells}.values())
+
+    @cached_property
+    def observed(self) -> set[Net]:
+        """The nets that can ever affect an output."""
+        behind = dict(self.fan_in)
+        for cell in self.of_type("$dff", "$aldff", "$dlatch").values():
+            behind |= {net: cell.sources(bit) for bit, net in enumerate(cell.output)}
+        writes = list(self.of_type("$memwr_v2").values())
+        seen, waiting = set(), [net for wire in self.outputs.values() for net in wire.nets]
         while waiting:
             if (net := waiting.pop()) in seen:
                 continue
             seen.add(net)
-            if net in self._follows:
-                waiting += self._follows[net]
-            elif through_registers and net in self.drivers:
-                waiting += self.drivers[net].sources(net)
+            waiting += behind.get(net, ())
+            if writes and net in self.drivers and self.drivers[net].type == "$memrd_v2":
+                memory = self.drivers[net].memory
+                waiting += chain(*(chain(*x.inputs.values()) for x in writes if x.memory == memory))
+                writes = [write for write in writes if write.memory != memory]
         return seen
 
     @cached_property
-    def _follows(self) -> dict[Net, list[Net]]:
-        """What each net depends on directly. A word-wide cell's outputs all follow its first."""
+    def fan_in(self) -> dict[Net, list[Net]]:
+        """What each output of a combinational cell depends on directly.
+
+        To keep this linear in size, the other bits of a word-wide cell depend on its first.
+        """
         found: dict[Net, list[Net]] = {}
         for cell in self.cells.values():
-            if cell.type == "$mem_v2":
-                for address, data in cell.ports("RD_PORTS", "RD_ADDR", "RD_DATA"):
-                    found |= {net: list(address) for net in data}
-            for k, net in enumerate(nets := cell.outputs.get("Y", ())):
-                found[net] = cell.sources(net) if k == 0 or cell.type in _BIT_BY_BIT else [nets[0]]
+            if "Q" not in cell.outputs:
+                for bit, net in enumerate(cell.output):
+                    is_own = bit == 0 or cell.type in BITWISE
+                    found[net] = cell.sources(bit) if is_own else [cell.output[0]]
         return found
 
     def require_no_loops(self) -> None:
         """Refuse a combinational loop."""
         try:
-            TopologicalSorter(self._follows).prepare()
+            TopologicalSorter(self.fan_in).prepare()
         except CycleError as error:
             loop = set(error.args[1])
             named = (wire for wire in self.wires.values() if loop.intersection(wire.nets))
             wire = next(named, self.wire_of(min(loop)))
-            raise UserCodeError(
-                wire.place, f"there is a combinational loop through {wire.name}"
-            ) from None
-
-    def fan_out(self, net: Net) -> set[Net]:
-        """`net`, and all that depends on it within one clock."""
-        readers: dict[Net, list[Net]] = {}
-        for output, sources in self._follows.items():
-            for source in sources:
-                readers.setdefault(source, []).append(output)
-        seen, waiting = set(), [net]
-        while waiting:
-            seen.add(net := waiting.pop())
-            waiting += readers.pop(net, ())
-        return seen
+            cause = f"there is a combinational loop through {wire.name}"
+            raise UserCodeError(wire.place, cause) from None
 
     def reading(self, others: Mapping[Net, Net]) -> Self:
         """A copy in which whatever read a key of `others` reads its value."""
 
-        def moved(nets: Sequence[Net]) -> tuple[Net, ...]:
-            return tuple(map(others.get, nets, nets, strict=False))
+        def moved(nets: Word) -> Word:
+            return tuple(others.get(net, net) for net in nets)
 
         def wires(old: Mapping[str, YosysWire]) -> dict[str, YosysWire]:
             return {name: replace(wire, nets=moved(wire.nets)) for name, wire in old.items()}
@@ -224,20 +254,42 @@ class YosysNetlist:
         }
         return replace(self, outputs=wires(self.outputs), wires=wires(self.wires), cells=cells)
 
-    def without_buffers(self) -> Self:
-        """A copy in which everything reads the source of a copy, and not the copy."""
-        origins: dict[Net, Net] = {}
+    def tied(self, values: Mapping[str, int]) -> Self:
+        """A copy in which some inputs are constants, and no longer ports."""
+        inputs = {name: wire for name, wire in self.inputs.items() if name not in values}
+        bits = {
+            net: value >> bit & 1
+            for name, value in values.items()
+            for bit, net in enumerate(self.inputs[name].nets)
+        }
+        return replace(self, inputs=inputs).reading(bits)
+
+    @cached_property
+    def _copies(self) -> dict[Net, Net]:
+        buffers = self.of_type("$buf").values()
+        return {
+            y: a for cell in buffers for y, a in zip(cell.output, cell.inputs["A"], strict=True)
+        }
+
+    @cached_property
+    def origins(self) -> dict[Net, Net]:
+        """For each output of a buffer, the net at the start of its chain of buffers."""
+        found: dict[Net, Net] = {}
         for net in self._copies:
             origin, passed = net, set()
-            while origin in self._copies and origin not in origins and origin not in passed:
+            while origin in self._copies and origin not in found and origin not in passed:
                 passed.add(origin)
                 origin = self._copies[origin]
-            origins |= dict.fromkeys(passed, origins.get(origin, origin))
+            found |= dict.fromkeys(passed, found.get(origin, origin))
+        return found
+
+    def without_buffers(self) -> Self:
+        """A copy in which everything reads the source of a buffer, and not the buffer."""
         cells = {name: cell for name, cell in self.cells.items() if cell.type != "$buf"}
-        return replace(self, cells=cells).reading(origins)
+        return replace(self, cells=cells).reading(self.origins)
 
 
-class Additions:
+class Builder:
     """The `cells` of a netlist, to which more are added."""
 
     def __init__(self, netlist: YosysNetlist) -> None:
@@ -246,54 +298,65 @@ class Additions:
         words += [nets for cell in self.cells.values() for nets in cell.inputs.values()]
         self._unused = count(1 + max([1, *netlist.drivers, *chain(*words)]))
 
-    def nets(self, width: int) -> tuple[Net, ...]:
+    def nets(self, width: int) -> Word:
         """Nets that nothing uses yet."""
         return tuple(islice(self._unused, width))
 
-    def add(
-        self, kind: str, place: Place, output: int | tuple[Net, ...], **inputs: tuple[Net, ...]
-    ) -> tuple[Net, ...]:
+    def put(self, cell: YosysCell) -> None:
+        """Add a cell that has an output."""
+        self.cells[f"$added{cell.output[0]}"] = cell
+
+    def add(self, kind: str, place: Place, output: int | Word, **inputs: Word) -> Word:
         """Add an unsigned combinational cell, with its `output` nets or so many new ones."""
         nets = self.nets(output) if isinstance(output, int) else output
-        sizes = {f"{port}_WIDTH": len(word) for port, word in {**inputs, "Y": nets}.items()}
-        if kind in ("$and", "$eq"):
-            numbers = {**sizes, "A_SIGNED": 0, "B_SIGNED": 0}
-        else:
-            numbers = {
-                "WIDTH": len(nets),
-                **({"S_WIDTH": sizes["S_WIDTH"]} if kind == "$bmux" else {}),
-            }
-        self._put(kind, place, numbers, inputs, {"Y": nets})
+        self.put(YosysCell(kind, {}, inputs, {"Y": nets}, place))
         return nets
 
-    def add_register(
-        self, place: Place, clock: Net, rising: int, q: tuple[Net, ...], d: tuple[Net, ...]
-    ) -> None:
-        """Add the flip-flops `q`, which take `d`."""
-        numbers = {"WIDTH": len(q), "CLK_POLARITY": rising}
-        self._put("$dff", place, numbers, {"CLK": (clock,), "D": d}, {"Q": q})
+    def select(self, place: Place, condition: Net, then: Word, otherwise: Word) -> Word:
+        """The output of a multiplexer, which is left out if `condition` is constant."""
+        if condition in (0, 1):
+            return then if condition else otherwise
+        return self.add("$mux", place, len(then), A=otherwise, B=then, S=(condition,))
 
-    def _put(
-        self,
-        kind: str,
-        place: Place,
-        numbers: dict[str, int],
-        inputs: dict[str, tuple[Net, ...]],
-        outputs: dict[str, tuple[Net, ...]],
-    ) -> None:
-        parameters = {name: f"{number:032b}" for name, number in numbers.items()}
-        (driven,) = outputs.values()
-        self.cells[f"$added{driven[0]}"] = YosysCell(kind, parameters, inputs, outputs, place)
+    def add_register(self, place: Place, q: Word, d: Word) -> None:
+        """Add the flip-flops `q`, which take `d` on every clock."""
+        self.put(YosysCell("$dff", {}, {"D": d}, {"Q": q}, place))
 
 
-def constant(nets: Sequence[Net]) -> int | None:
-    """The number on `nets`, if all of them are constants."""
-    return sum(net << k for k, net in enumerate(nets)) if max(nets, default=0) <= 1 else None
+def constant(nets: Sequence[Net], known: Mapping[Net, int] | None = None) -> int | None:
+    """The number on `nets`, if each is a constant or has a `known` value. An x counts as 0."""
+    bits = [max(net, 0) if net <= 1 else (known or {}).get(net) for net in nets]
+    return None if None in bits else int("0" + "".join(map(str, reversed(bits))), 2)
 
 
-def _nets(bits: Sequence[int | str]) -> tuple[Net, ...]:
-    return tuple(bit if isinstance(bit, int) else int(bit == "1") for bit in bits)
+def constant_word(number: int, width: int) -> Word:
+    """The inverse of `constant`. A negative number is in two's complement."""
+    return tuple(number >> bit & 1 for bit in range(width))
 
 
-def _path(name: str) -> tuple[str, ...]:
-    return tuple(part for part in re.sub(r"\s", "_", name).split(".") if part)
+def attribute_value(written: str) -> int | str:
+    """Yosys writes a number in binary, and puts a space after text that would look like one."""
+    if not written or written.strip("01"):
+        return written.strip()
+    is_negative = len(written) >= 32 and written[0] == "1"
+    return int(written, 2) - (is_negative << len(written))
+
+
+def is_marked_keep(attributes: Mapping[str, str]) -> bool:
+    """Whether one of the attributes tells synthesis to leave the thing as it is."""
+    marks = (attribute_value(x) for name, x in attributes.items() if name.lower() in _KEEP)
+    return any(str(mark).lower() not in ("0", "false", "no") for mark in marks)
+
+
+def path_of(name: str) -> tuple[str, ...]:
+    """The parts of a dotted name."""
+    return tuple(part for part in "_".join(name.split()).split(".") if part)
+
+
+def _place(thing: Mapping[str, Any], files: Mapping[str, str] | None, default: Place) -> Place:
+    """Where an attribute `src` such as `a.v:3.5-3.20|b.v:1.1` first names one of `files`."""
+    for source in thing["attributes"].get("src", "").split("|"):
+        file, _, position = source.rpartition(":")
+        if files and file in files:
+            return files[file], int(position.partition(".")[0])
+    return default

@@ -1,77 +1,130 @@
-"""A user's Verilog files, copied under plain names for Yosys, which sees only its own folder."""
+"""A user's Verilog files, and the copy of them that Yosys reads.
 
-import re
-from collections.abc import Iterable
-from pathlib import Path
+Yosys runs in a sandbox, and its result is cached. So it is given a copy of every file that the
+sources could refer to, in the same layout. What it cannot see cannot make a cached result stale.
+"""
 
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import read_bytes
 
+type Parameter = int | float | str
+type Place = tuple[str, int]
+"""A file and a line."""
+
 SUFFIXES = (".v", ".sv")
-LIBRARY = "library"
-IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_$]*"
 MAX_VERILOG_BYTES = 16 << 20
+TREE = "sources"
+"""The folder of the copies."""
+_MAX_NAME = 255
+_AS_VERILOG_2005 = '`begin_keywords "1364-2005" {}\n`end_keywords\n'
+"""`rand` and `bit` are common names in this field, and keywords only of SystemVerilog. A file that
+is included has the keywords of the file that includes it."""
 
-_COMMENT = r"//[^\n]*|/\*.*?\*/"
-_STRING = r'"((?:[^"\\\n]|\\.)*)"'
 
+@dataclass(frozen=True)
+class VerilogSource:
+    """The module `module` of `files`, or their only top-level one.
 
-class SourceFiles:
-    """`paths`, and the files that they refer to.
-
-    Those are the files that a string names, for `include or $readmemh, and any `NAME.v` or
-    `NAME.sv` beside a source that mentions NAME, in case it is a module or a package. `texts` and
-    `originals` have each copy's contents and its user's path, and `given` the copies of `paths`.
+    The folders in `include`, and those of the files, are searched for includes and for modules.
     """
 
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self.texts: dict[str, str] = {}
-        self.originals: dict[str, str] = {}
-        self._copies: dict[Path, str] = {}
-        self._unread: list[Path] = []
-        self.given = [self._copy(path, source=True) for path in paths]
-        while self._unread:
-            self._follow(self._unread.pop(0))
-
-    def modules(self) -> list[str]:
-        """The modules that the given files declare."""
-        code = " ".join(_code(self.texts[name]) for name in self.given)
-        return re.findall(rf"\bmodule\s+(?:automatic\s+|static\s+)?({IDENTIFIER})", code)
-
-    def data(self, text: str, beside: Path) -> str:
-        """The name of the copy of the file that `text` names, or `text` if it names none."""
-        path = _file(text, beside)
-        return text if path is None else self._copy(path, source=False)
-
-    def _copy(self, path: Path, *, source: bool, name: str | None = None) -> str:
-        if (known := self._copies.get(path.resolve())) is not None:
-            return known
-        text = read_bytes(path, limit=MAX_VERILOG_BYTES).decode("utf-8-sig", errors="replace")
-        name = self._copies[path.resolve()] = name or f"file{len(self._copies)}.txt"
-        if source and path.suffix == ".v":
-            # `rand` and `bit` are common names in this field, and keywords of SystemVerilog.
-            text = f'`begin_keywords "1364-2005" {text}\n`end_keywords\n'
-        self.texts[name], self.originals[name] = text, str(path)
-        self._unread.append(path)
-        return name
-
-    def _follow(self, path: Path) -> None:
-        def renamed(token: re.Match[str]) -> str:
-            return token[0] if token[1] is None else f'"{self.data(token[1], path)}"'
-
-        name = self._copies[path.resolve()]
-        self.texts[name] = re.sub(f"{_COMMENT}|{_STRING}", renamed, self.texts[name], flags=re.S)
-        mentioned = set(re.findall(IDENTIFIER, _code(self.texts[name])))
-        for other in sorted(path.parent.iterdir()):
-            if other.suffix in SUFFIXES and other.stem in mentioned and other.is_file():
-                self._copy(other, source=True, name=f"{LIBRARY}/{other.stem}.v")
+    files: tuple[Path, ...]
+    module: str | None = None
+    include: tuple[Path, ...] = ()
+    defines: Mapping[str, Parameter] = field(default_factory=dict)
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
 
 
-def _code(text: str) -> str:
-    return re.sub(f"{_COMMENT}|{_STRING}", " ", text, flags=re.S)
+class SourceTree:
+    """The files of `source` and all that they may need, which can be more than they do need.
+
+    That is each file whose name stands in quotes, as for `include and $readmemh, and each `NAME.v`
+    or `NAME.sv` in the searched folders if a source has the word NAME. `texts` has each copy's
+    contents, and `originals` the user's path for it.
+    """
+
+    def __init__(self, source: VerilogSource) -> None:
+        for folder in source.include:
+            if not folder.is_dir():
+                raise BitneuronError(f"cannot search {folder}: there is no such folder")
+        self.folders = list(dict.fromkeys([*(x.parent for x in source.files), *source.include]))
+        self._found: dict[Path, tuple[Path, str]] = {}
+        self._quoted: set[Path] = set()
+        self._ancestors = [_absolute(folder) for folder in self.folders]
+        for path in source.files:
+            self._add(path, path)
+        self._library = [
+            path
+            for folder in self.folders
+            for path in sorted(folder.iterdir())
+            if path.suffix in SUFFIXES and path.is_file()
+        ]
+        for value in (*source.parameters.values(), *source.defines.values()):
+            self._follow(str(value), self.folders[0])
+        followed = 0
+        while unread := list(self._found.items())[followed:]:
+            followed += len(unread)
+            for place, (_, text) in unread:
+                self._follow(text, place.parent)
+        self._quoted -= set(map(_absolute, source.files))
+        self._root = os.path.commonpath([*self._ancestors, *(x.parent for x in self._found)])
+        self.texts = {self.copy_of(place): text for place, (_, text) in self._found.items()}
+        for place in self._found.keys() - self._quoted:
+            if place.suffix == ".v":
+                self.texts[self.copy_of(place)] = _AS_VERILOG_2005.format(self._found[place][1])
+        self.originals = {self.copy_of(x): str(path) for x, (path, _) in self._found.items()}
+
+    def copy_of(self, path: Path) -> str:
+        """Where Yosys finds one of the files or folders."""
+        return str(PurePosixPath(TREE, *_absolute(path).relative_to(self._root).parts))
+
+    def as_parameter(self, text: str) -> str:
+        """A parameter's text, with the path of a file turned into that of its copy."""
+        return next((self.copy_of(place) for place, _ in self._named(text, self.folders[0])), text)
+
+    def lines_with(self, *words: str) -> Iterator[Place]:
+        """Each line that has all of `words`."""
+        for copy, text in self.texts.items():
+            if all(word in text for word in words):
+                for number, line in enumerate(text.split("\n"), 1):
+                    if all(word in line for word in words):
+                        yield self.originals[copy], number
+
+    def _add(self, place: Path, path: Path) -> None:
+        """Copy the file `path`, as if it were at `place`."""
+        if _absolute(place) not in self._found:
+            text = read_bytes(path, limit=MAX_VERILOG_BYTES).decode("utf-8-sig", errors="replace")
+            self._found[_absolute(place)] = Path(os.path.normpath(path)), text
+
+    def _follow(self, text: str, folder: Path) -> None:
+        for path in self._library:
+            if path.stem in text:
+                self._add(path, path)
+        for quoted in dict.fromkeys(text.split('"')):
+            for place, path in self._named(quoted, folder):
+                self._add(place, path)
+                self._quoted.add(_absolute(place))
+                climbed = [".."] * Path(quoted).parts.count("..")
+                self._ancestors += [
+                    _absolute(x.joinpath(*climbed)) for x in (folder, *self.folders)
+                ]
+
+    def _named(self, text: str, folder: Path) -> list[tuple[Path, Path]]:
+        """The place and the path of each file that `text` could name in a source in `folder`."""
+        if len(text) > _MAX_NAME or not text.isprintable():
+            return []
+        paths = [each / text for each in (*self.folders, folder)]
+        if found := [(path, path) for path in paths if path.is_file()]:
+            return found
+        # A simulator would also look in the working folder.
+        return [(folder / text, Path(text))] if Path(text).is_file() else []
 
 
-def _file(text: str, beside: Path) -> Path | None:
-    """The file that a string names, from a source's folder or else from the working one."""
-    if not re.fullmatch(r"[^\0]{1,200}\.\w+", text):
-        return None
-    return next((path for path in (beside.parent / text, Path(text)) if path.is_file()), None)
+def _absolute(path: Path) -> Path:
+    """Links are not followed, so that a linked file stays beside the others in its folder."""
+    return Path(os.path.normpath(path.absolute()))
