@@ -80,14 +80,14 @@ def operators() -> TextTable:
         columns = np.sort(columns, axis=0) if "/ y" in name else columns
         theirs = [error(classical, function, columns, source=kind) for kind in ("lfsr", "sobol")]
         reached = error(ours, function, columns)
-        twin = next(
+        fixed = next(
             t for t in map(ours.twin, range(2, 21)) if error(t, function, columns) <= reached
         )
         sizes = [
             f"{block_luts(design)} / {area(design.rig()).luts}" for design in (classical, ours)
         ]
         errors = [f"{each:.4f}" for each in (*theirs, reached)]
-        binary = f"{area(twin.core()).luts} ({twin.width} bits)"
+        binary = f"{area(fixed.core()).luts} ({fixed.width} bits)"
         rows.append([name, kind, *errors[:2], sizes[0], errors[2], sizes[1], binary])
     headers = ["operator", "classical", "LFSR", "Sobol", "LUTs", "circuit", "LUTs", "binary LUTs"]
     caption = f"Error at {BITS} bits, and LUTs of the blocks alone / of the whole rig"

@@ -1,4 +1,4 @@
-"""Formulas, and a way to run them, for the tests of circuits and of their twins."""
+"""Formulas, and a way to run them, for the tests of circuits and of their baselines."""
 
 import numpy as np
 from scipy import special
@@ -32,6 +32,18 @@ FORMULAS = {
     "np.hypot(x, y)": SIGNED,
     "np.sqrt(1 - x * x) + y ** 20": {},
 }
+
+
+def median(p):
+    rows = [np.stack(sorted_three(*p[k : k + 3])) for k in (0, 3, 6)]
+    least, middle, most = np.stack(rows).T
+    return sorted_three(least.max(), sorted_three(*middle)[1], most.min())[1]
+
+
+def sorted_three(a, b, c):
+    a, b = np.minimum(a, b), np.maximum(a, b)
+    b, c = np.minimum(b, c), np.maximum(b, c)
+    return np.minimum(a, b), np.maximum(a, b), c
 
 
 def compiled(text, **ranges):

@@ -1,3 +1,4 @@
+import math
 from collections import namedtuple
 
 import numpy as np
@@ -103,6 +104,29 @@ def test_an_argument_may_have_the_name_of_a_parameter():
     assert run(area, width=1, source=1, precision=0.25) == pytest.approx(0.25, abs=0.005)
     # Beside a table, the keyword is the parameter: with one bit, 0.3 and 0.6 are both a half.
     assert run(area, [[0.3, 0.6]], width=1, bits=1024) == pytest.approx(0.125, abs=0.005)
+
+
+def test_a_function_that_treats_a_stream_unlike_a_number_is_refused():
+    def root(x):
+        try:
+            return math.sqrt(x)
+        except Exception:
+            return 0.0
+
+    def dead_zone(x):
+        return 0.0 if isinstance(x, float) and abs(x - 0.5) < 1e-6 else x
+
+    with pytest.raises(BitneuronError, match="on numbers where its circuit would give 0:"):
+        circuit(root).rig()
+    with pytest.raises(BitneuronError, match=r"gives 0 on numbers where .* would give 0\.5:"):
+        run(circuit(dead_zone), x=[0.25, 0.5], bits=64)
+
+
+def test_the_extreme_of_many_inputs_is_a_tree():
+    design = circuit(lambda x: [x.max(), *x.min(axis=1)], x=np.full((2, 64, 2), (0, 1)))
+    rows = rows_for(design, 8)
+    wanted = np.c_[rows.max(axis=1), rows.reshape(-1, 2, 64).min(axis=2)]
+    assert np.abs(outputs(design, rows, 256)[0] - wanted).max() < 1 / 256
 
 
 def test_one_circuit_can_call_another():

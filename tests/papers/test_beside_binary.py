@@ -21,18 +21,20 @@ def test_the_circuits_are_those_of_the_examples(root):
 
 
 def test_each_sentence_follows_from_the_figures():
-    def contest(name, luts, harm, float_error=None):
-        streams = replace(ROW, design=name, luts=luts, clocks=64, error=0.04)
-        binary = replace(ROW, bits=None, parameters={"width": 5}, luts=100, error=0.05)
-        whole, twin = ([Harm(9, 0, x, 1, x / 2)] * len(RATES) for x in (harm, 0.2))
-        return Side(streams, twin, whole, float_error), Side(binary, twin, [], float_error)
+    def contest(name, cells, harm, float_error=None):
+        streams = replace(ROW, design=name, cells=cells, clocks=64, error=0.04)
+        streams = replace(streams, cell_clocks=64 * cells)
+        binary = replace(ROW, bits=None, cells=100, cell_clocks=100, error=0.05)
+        binary = replace(binary, parameters={"width": 5})
+        whole, baseline = ([Harm(9, 0, x, 1, x / 2)] * len(RATES) for x in (harm, 0.2))
+        return Side(streams, baseline, whole, float_error), Side(binary, baseline, [], float_error)
 
     section = written([contest("net", 25, 0.6, 0.03), contest("sum", 300, 0.1)])
     text = " ".join(part for part in section.parts if isinstance(part, str))
     for sentence in (
         "binary wins 6 and streams win 2.",
         "97.0% of them right, streams 96.0% and binary 95.0%.",
-        "In LUTs, binary wins on sum (3.0 times); streams win on net (4.0 times).",
+        "In logic cells, binary wins on sum (3.0 times); streams win on net (4.0 times).",
         "In clocks, binary wins on net (64 times), sum (64 times).",
         "In toggles, neither wins.",
         "In harm from upsets, binary wins on net (3.0 times); streams win on sum (2.0 times).",

@@ -1,52 +1,29 @@
-"""The cost of designs. A table that is cached whole is given without any heavy import."""
+"""The cost of designs, beside binary."""
 
-import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, fields
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
 from itertools import product
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bitneuron.analyses.cost.rows import Costs, Row
-from bitneuron.api.designs import DesignLike
+from bitneuron.analyses.cost.rows import Costs
+from bitneuron.analyses.cost.search import CostSearch, Pending
+from bitneuron.analyses.cost.widths import no_baseline
+from bitneuron.api.designs import DesignLike, load_design
+from bitneuron.api.rows import trial_for
+from bitneuron.boards.board import Board, find_board
+from bitneuron.boards.flow.toolchain import require_tools
+from bitneuron.designs.design import Design
+from bitneuron.designs.own import OwnBlock
+from bitneuron.networks.data.samples import Label
+from bitneuron.sim.fast.machine import cores
 from bitneuron.support.defaults import DEFAULT_BOARD, DEFAULT_SEED
-from bitneuron.support.errors import BitneuronError, ParameterError, require_range
-from bitneuron.support.memo import Memo
+from bitneuron.support.errors import BitneuronError, ParameterError, require_range, whole_number
 from bitneuron.support.progress import Progress, quiet
-
-if TYPE_CHECKING:
-    from bitneuron.boards.board import Board
-    from bitneuron.networks.data.samples import Label
-    from bitneuron.support.tables import Data
+from bitneuron.support.tables import Data, DataSource, Reading
 
 MAX_COST_ROWS = 10_000
-_READING = ("ignore", "header", "decimal")
-
-
-@dataclass(frozen=True)
-class Question:
-    """All that the rows of one point depend on. With a `baseline`, only that has a row."""
-
-    design: DesignLike
-    baseline: DesignLike | None
-    parameters: Mapping[str, Any]
-    binary: bool
-    board: Board | str
-    route: bool
-    data: Data | None
-    label: Label
-    reading: Mapping[str, Any]
-    seed: int
-
-    @property
-    def text(self) -> str | None:
-        """The question as JSON, unless it holds an object, which text cannot stand for."""
-        try:
-            return json.dumps([getattr(self, x.name) for x in fields(self)], default=os.fspath)
-        except TypeError:
-            return None
 
 
 def cost(
@@ -65,45 +42,109 @@ def cost(
 ) -> Costs:
     """A row for each design at each combination of the values in `vary`.
 
-    `binary` adds twins, and `baseline` modules on binary words that compute what the first design
-    does. Without `route` there is no Fmax, and no need for nextpnr. Each row is a job on
-    `executor`, or else on a thread for each core. Other keywords are `bits`, the parameters of the
-    designs that have them, or say how to read `data`: `ignore`, `header`, `decimal`.
+    `binary` adds each design's fixed-point baseline, and `baseline` modules on binary words that
+    compute what the first design does. Without `route` there is no Fmax, and no need for nextpnr.
+    Each row is a job on `executor`, or else on a thread for each core. Other keywords are `bits`,
+    the parameters of the designs that have them, or say how to read `data`: `ignore`, `header`,
+    `decimal`.
     """
-    named = [each for given in designs for each in _several(given)]
-    if not named:
+    if data is not None:
+        reading = {k: parameters.pop(k) for k in Reading.__annotations__ if k in parameters}
+        data = DataSource(data, **reading)
+    loaded = [load_design(each) for given in designs for each in _several(given)]
+    if not loaded:
         raise BitneuronError("cost needs a design")
-    axes = {k: [v] if isinstance(v, str) else list(v) for k, v in (vary or {}).items()}
-    if twice := axes.keys() & parameters.keys():
-        raise ParameterError(f"{min(twice)} is both set and varied")
-    pairs = [(each, None) for each in named] + [(named[0], each) for each in _several(baseline)]
-    require_range(
-        "the number of rows", len(pairs) * prod(map(len, axes.values())), 1, MAX_COST_ROWS
-    )
-    reading = {k: parameters.pop(k) for k in _READING if k in parameters and data is not None}
-    options = binary, board, route, data, label, reading, seed
-    questions = [
-        Question(design, rival, parameters | dict(zip(axes, values, strict=True)), *options)
-        for design, rival in pairs
-        for values in product(*axes.values())
-    ]
-    with Memo("cost") as memo:
-        kept = [text and memo.recall(text) for text in (each.text for each in questions)]
-        answers = [each and [Row(**row) for row in each] for each in kept]
-        rows = [row for each in answers for row in each or ()]
-        used = {"bits"}.union(*(row.parameters for row in rows if row.design != "binary"))
-        twinned = not binary or any(row.design == "binary" for row in rows)
-        if not (all(answers) and twinned and used >= questions[0].parameters.keys()):
-            from bitneuron.api.cost_search import answer
+    modules = [_module(load_design(each)) for each in _several(baseline)]
+    points = _points(parameters, {} if vary is None else vary, len(loaded) + len(modules))
+    shown = points[0].keys()
+    _require_parameters(shown, loaded, modules)
+    if binary and not any(design.binary_baseline() for design in loaded):
+        raise no_baseline(loaded[0].title)
+    board = find_board(board)
+    if route:
+        _require_nextpnr(board)
 
-            wanted = [k for k, each in enumerate(answers) if not each]
-            for k, found in answer(questions, wanted, executor, progress):
-                answers[k] = found
-                if text := questions[k].text:
-                    memo.depend_on_modules()
-                    memo.keep(text, [asdict(row) for row in found])
-    return Costs([row for each in answers for row in each or ()])
+    # Every point is checked before any is measured.
+    streams = [_at(design, point) for design in loaded for point in points]
+    rivals = [
+        (_module(load_design(module, **_among(point, module.keywords))), like)
+        for module in modules
+        for point, (like, _) in zip(points, streams, strict=False)
+    ]
+    with ExitStack() as stack:
+        executor = executor or stack.enter_context(ThreadPoolExecutor(cores()))
+        search = CostSearch(board, executor, route=route)
+        stack.callback(search.cancel)
+        pending: list[Pending] = []
+        for done, (design, bits) in enumerate(streams):
+            progress("measuring errors", done / len(streams))
+            trial = trial_for(design, data, label, seed)
+            pending.append(row := search.design(design, trial, bits, shown))
+            if binary and (fixed := search.fixed_point(design, trial, row.known["error"])):
+                pending.append(fixed)
+        for module, like in rivals:
+            pending.append(search.baseline(module, like, trial_for(like, data, label, seed), shown))
+        jobs = {each.job for each in pending}
+        progress("synthesising", 0)
+        for done, job in enumerate(as_completed(jobs), 1):
+            job.result()  # A failure ends the search at once.
+            progress("synthesising", done / len(jobs))
+    return Costs([each.row() for each in pending])
 
 
 def _several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _module(design: Design) -> OwnBlock:
+    if not isinstance(design, OwnBlock):
+        raise BitneuronError(f"a baseline is an Amaranth or Verilog module, not {design.title}")
+    return design
+
+
+def _points(
+    fixed: dict[str, Any], vary: Mapping[str, Iterable[Any]], designs: int
+) -> list[dict[str, Any]]:
+    """The `fixed` parameters, with each combination of those that vary."""
+    if not isinstance(vary, Mapping):
+        raise ParameterError('vary must map parameters to values, as in {"bits": [64, 256]}')
+    axes = {
+        name: [values] if isinstance(values, str | int | float) else list(values)
+        for name, values in vary.items()
+    }
+    if twice := axes.keys() & fixed.keys():
+        raise ParameterError(f"{min(twice)} is both set and varied")
+    require_range("the number of rows", designs * prod(map(len, axes.values())), 1, MAX_COST_ROWS)
+    return [fixed | dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+
+def _require_parameters(
+    names: Iterable[str], designs: Sequence[Design], modules: Sequence[OwnBlock]
+) -> None:
+    known = ["bits", *(name for design in designs for name in design.parameters)]
+    known += [name for module in modules for name in module.keywords]
+    if unknown := set(names).difference(known):
+        choices = ", ".join(dict.fromkeys(known))
+        raise ParameterError(f"no design has a parameter {min(unknown)!r}: choose from {choices}")
+
+
+def _require_nextpnr(board: Board) -> None:
+    try:
+        require_tools(board)
+    except BitneuronError as error:
+        raise BitneuronError(f"{error}, or go without Fmax: --no-route") from None
+
+
+def _among(point: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in point.items() if name in parameters and name != "bits"}
+
+
+def _at(design: Design, point: Mapping[str, Any]) -> tuple[Design, int]:
+    """The design with those parameters of a point that it has, and its stream length there."""
+    design, bits = load_design(design, **_among(point, design.parameters)), point.get("bits")
+    if bits is None:
+        bits = design.length
+    elif isinstance(bits, str):
+        bits = whole_number("bits", bits)
+    require_range("bits", bits, 1, design.rig().max_bits)
+    return design, int(bits)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.analyses.cost.twins import as_accurate
+from bitneuron.analyses.cost.widths import as_accurate
 from bitneuron.analyses.fault_report import FaultReport
 from bitneuron.analyses.faults import MAX_PAIRS, Campaign
 from bitneuron.api.designs import DesignLike, load_design
@@ -37,8 +37,8 @@ def faults(
 
     One rate stands for a ladder that ends there. `at` picks registers or wires by pattern. The
     inputs are rows of `data`, or else drawn evenly. With `binary`, the faults strike the narrowest
-    binary twin that is as accurate. Other keywords are the design's parameters, or say how to read
-    `data`: `ignore`, `header`, `decimal`.
+    fixed-point baseline that is as accurate. Other keywords are the design's parameters, or say
+    how to read `data`: `ignore`, `header`, `decimal`.
     """
     if data is not None:
         reading = {k: parameters.pop(k) for k in Reading.__annotations__ if k in parameters}

@@ -9,12 +9,12 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitneuron.circuits.baseline import FixedPointBaseline
 from bitneuron.circuits.formula import Formula
-from bitneuron.circuits.ports import inputs_of
+from bitneuron.circuits.ports import quantities
 from bitneuron.circuits.rig import MAX_CIRCUIT_WIDTH, CircuitRig
-from bitneuron.circuits.tracing import MAX_PORT_VALUES, trace
-from bitneuron.circuits.twin import BinaryTwin
-from bitneuron.designs.accuracy import deviation
+from bitneuron.circuits.tracing import MAX_PORT_VALUES, require_faithful, spread_rows, trace
+from bitneuron.designs.accuracy import deviation, evenly_spaced
 from bitneuron.designs.design import FIXED, Mismatch, Quantity
 from bitneuron.designs.stream import StreamDesign
 from bitneuron.hdl.weighted_sum import PRECISION
@@ -22,6 +22,9 @@ from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, require_range
 from bitneuron.support.text import TextTable
 from bitneuron.support.user_code import blaming, defined_at
+
+_COMPARED_ROWS = 64
+"""On so many of the rows of a run, the trace is compared with the function itself."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,10 +63,16 @@ class Circuit(StreamDesign):
         own = {name: changes.pop(name) for name in self.constants if name in changes}
         return replace(self, **changes, constants={**self.constants, **own})
 
+    def refreshed(self) -> Self:
+        """A copy that traces the function anew, since a global that it reads may have changed."""
+        return replace(self)
+
     @cached_property
     def formula(self) -> Formula:
         """The function's operations. It is traced when this is first asked for."""
-        return trace(self.function, self.input_ranges, self.constants)
+        formula = trace(self.function, self.input_ranges, self.constants)
+        require_faithful(formula, self.function, self.constants, spread_rows(formula))
+        return formula
 
     def rig(self) -> CircuitRig:
         return CircuitRig(self.formula, self.width, self.precision, self.source, self.decorrelate)
@@ -71,7 +80,12 @@ class Circuit(StreamDesign):
     @cached_property
     def takes(self) -> tuple[Quantity, ...]:
         require_range("width", self.width, 1, MAX_CIRCUIT_WIDTH)
-        return inputs_of(self.formula, 2**self.width)
+        inputs = [
+            (name, place, float(ends[place][0]), float(ends[place][1]), 2**self.width)
+            for name, ends in self.input_ranges.items()
+            for place in np.ndindex(ends.shape[:-1])
+        ]
+        return quantities(inputs, "code")
 
     @cached_property
     def gives(self) -> tuple[Quantity, ...]:
@@ -84,14 +98,16 @@ class Circuit(StreamDesign):
     def caveat(self) -> str | None:
         return "a circuit has no law, so it is only measured against its formula"
 
-    def twin(self, width: int = BinaryTwin.width) -> BinaryTwin:
-        """The same formula in binary fixed point, with inputs and results of about `width` bits."""
-        return BinaryTwin(formula=self.formula, width=width)
+    def twin(self, width: int = FixedPointBaseline.width) -> FixedPointBaseline:
+        """The formula's fixed-point baseline, with inputs and results of about `width` bits."""
+        return FixedPointBaseline(formula=self.refreshed().formula, width=width)
 
-    def binary_baseline(self) -> BinaryTwin:
-        return self.twin()
+    def binary_baseline(self) -> FixedPointBaseline:
+        return FixedPointBaseline(formula=self.formula)
 
     def check_results(self, rows: Floats, outputs: Floats, bits: int) -> Mismatch | None:
+        compared = evenly_spaced(rows, _COMPARED_ROWS)
+        require_faithful(self.formula, self.function, self.constants, compared)
         if not (missed := deviation(self, rows, outputs)):
             return None
         low, span = np.transpose([(x.low, x.span) for x in self.takes])
@@ -109,7 +125,7 @@ class Circuit(StreamDesign):
 
     def explain(self) -> TextTable:
         """The blocks that were chosen, as a table to print."""
-        rig = self.rig()
+        rig = self.refreshed().rig()
         rows = [
             [
                 part.name,

@@ -1,8 +1,10 @@
 """Fixed-point arithmetic on held inputs, as small as it can sensibly be.
 
 A word has a scale and an offset of its own, so scaling and shifting are free, and so is rounding:
-bits are dropped, and their mean goes into the offset. Each adder has a register. Multipliers,
-dividers and square roots take a bit a clock, since a stream takes far longer still.
+bits are dropped, and their mean goes into the offset. Constants are multiplied by shifts and adds
+of their canonical signed digits. Adders, comparators and tables are combinational, and only
+multipliers, dividers and square roots have registers: they take a bit a clock. Both choices spend
+speed on size, since a stream takes far longer still.
 """
 
 import heapq
@@ -18,6 +20,8 @@ from bitneuron.hdl.table import look_up
 from bitneuron.support.aliases import Floats
 
 MAX_TABLE_BITS = 10
+MAX_EXACT_WEIGHT = 16
+"""A sum is exact if its weights are whole multiples of the least, and at most this many."""
 _TABLE_BITS_PER_LUT = 24
 _LUTS_PER_INTERPOLATED_BIT = 5
 
@@ -98,44 +102,42 @@ def signed_digits(number: float, error: float) -> list[tuple[int, int]]:
     return digits
 
 
+def whole_multiples(words: Sequence[Word]) -> bool:
+    """Whether the words' units are small whole multiples of the least, and so add exactly."""
+    units = np.abs([word.unit for word in words])
+    ratios = units / units.min()
+    small = round(ratios.max()) <= MAX_EXACT_WEIGHT
+    return small and np.allclose(ratios, ratios.round(), rtol=1e-9)
+
+
 class Datapath:
-    """Adds arithmetic to the module `m`. Registers are named after `name`.
+    """Adds arithmetic to the module `m`. Signals are named after `name`."""
 
-    If it is `pipelined`, an operand that is early waits for the other, so inputs need not be held.
-    """
-
-    def __init__(self, *, pipelined: bool = False) -> None:
-        self.m, self.name, self.pipelined = Module(), "word", pipelined
+    def __init__(self) -> None:
+        self.m, self.name = Module(), "word"
         self.m._MustUse__silence = True  # Many are made only to read their results' scales.
         self._names: Counter[str] = Counter()
-        self._after: list[Value] = [Const(1)]
+        self._after: dict[int, Value] = {0: Const(1)}
+        """For each clock on which some word becomes ready, whether it has come."""
 
-    def after(self, clocks: int) -> Value:
-        """Whether so many clocks have passed since the reset."""
-        while len(self._after) <= clocks:
-            self._after.append(Signal(name=f"after{len(self._after)}"))
-            self.m.d.sync += self._after[-1].eq(self._after[-2])
-        return self._after[clocks]
+    def signal(self, shape: int | Shape, role: str = "", *, keep: bool = False) -> Signal:
+        """A new signal, with a name of its own."""
+        name = self.name + role
+        self._names[name] += 1
+        number = f"_{self._names[name]}" if self._names[name] > 1 else ""
+        return Signal(shape, name=name + number, attrs={"keep": 1} if keep else {})
 
-    def register(self, shape: int | Shape, role: str = "") -> Signal:
-        """A new register, with a name of its own."""
-        self._names[name := self.name + role] += 1
-        return Signal(shape, name=name + f"_{self._names[name]}" * (self._names[name] > 1))
+    def wired(self, word: Word, *, keep: bool = False) -> Word:
+        """`word`, on a wire that is just wide enough."""
+        wire = self.signal(word.shape, keep=keep)
+        self.m.d.comb += wire.eq(word.n)
+        return replace(word, n=wire)
 
-    def held(self, word: Word) -> Word:
+    def registered(self, word: Word) -> Word:
         """`word`, one clock later."""
-        register = self.register(word.shape)
+        register = self.signal(word.shape)
         self.m.d.sync += register.eq(word.n)
         return replace(word, n=register, ready=word.ready + 1)
-
-    def aligned(self, *words: Word) -> list[Word]:
-        """`words`, which in a pipeline are delayed to be ready together."""
-        ready, found = max(word.ready for word in words) * self.pipelined, []
-        for word in words:
-            while word.ready < ready and word.least < word.most:
-                word = self.held(word)
-            found.append(word)
-        return found
 
     def _add(self, words: Sequence[Word]) -> Word:
         """The sum of words whose units differ only in sign, the earliest and narrowest first.
@@ -149,37 +151,57 @@ class Datapath:
         heapq.heapify(heap)
         while len(heap) > 1:
             (*_, k, a), (*_, b) = heapq.heappop(heap), heapq.heappop(heap)
-            a, b = self.aligned(a, b) if a.unit > 0 else self.aligned(b, a)
+            a, b = (a, b) if a.unit > 0 else (b, a)
             if a.unit * b.unit > 0:
                 ints = a.n + b.n, a.least + b.least, a.most + b.most
             else:
                 ints = a.n - b.n, a.least - b.most, a.most - b.least
-            w = self.held(Word(*ints, a.unit, a.offset + b.offset, max(a.ready, b.ready)))
+            # Yosys would merge a tree of adders into full adders of two LUTs a bit. A carry chain
+            # takes one, and a wire that is kept holds each adder apart.
+            total = Word(*ints, a.unit, a.offset + b.offset, max(a.ready, b.ready))
+            w = self.wired(total, keep=True)
             heapq.heappush(heap, (w.ready, w.most - w.least, k, w))
         return heap[0][-1]
 
     def sum(self, words: Sequence[Word], resolution: float) -> Word:
-        """By shifts and adds. Words of one weight are added before they are multiplied."""
-        alike: dict[str, list[Word]] = {}
-        constant = 0.0
+        """The sum, to about `resolution`. A word too small to show in it counts as its mean."""
+        varying, constant = [], 0.0
         for word in words:
             if abs(word.unit) * (word.most - word.least) < resolution / 2 / len(words):
                 constant += word.offset + word.unit * (word.least + word.most) / 2
             else:
-                alike.setdefault(f"{abs(word.unit):.12g}", []).append(word)
-        groups = [self._add(group) for group in alike.values()]
+                varying.append(word)
+        groups = self._add_alike(varying)
         if len(groups) < 2:
             return (groups[0] if groups else Word(Const(0), 0, 0, resolution)).scaled(1, constant)
         # The widest word's weight is made a power of two, which needs no adder.
         unit = abs(max(groups, key=lambda w: abs(w.unit) * (w.most - w.least)).unit)
         unit *= 2.0 ** round(log2(resolution / sqrt(2 * len(groups)) / unit))
-        digits = [signed_digits(w.unit / unit, 1 / (w.most - w.least)) for w in groups]
-        idle = max(min((power for each in digits for _, power in each), default=0), 0)
-        parts = []
-        for word, each in zip(groups, digits, strict=True):
+        return self._shift_and_add(groups, unit).scaled(1, constant)
+
+    def exact_sum(self, words: Sequence[Word]) -> Word:
+        """The sum of words that are `whole_multiples`, with no bit dropped."""
+        groups = self._add_alike(words)
+        return self._shift_and_add(groups, min(abs(word.unit) for word in groups))
+
+    def _add_alike(self, words: Sequence[Word]) -> list[Word]:
+        """Words of one weight are added before they are multiplied by it."""
+        alike: dict[str, list[Word]] = {}
+        for word in words:
+            alike.setdefault(f"{abs(word.unit):.12g}", []).append(word)
+        return [self._add(group) for group in alike.values()]
+
+    def _shift_and_add(self, words: Sequence[Word], unit: float) -> Word:
+        """The sum, with each weight in signed digits of `unit`, and right to within that."""
+        digits = [signed_digits(w.unit / unit, 1 / max(w.most - w.least, 2)) for w in words]
+        common_zeros = max(min((power for each in digits for _, power in each), default=0), 0)
+        parts, constant = [], 0.0
+        for word, each in zip(words, digits, strict=True):
             missed = word.unit - unit * sum(sign * 2.0**power for sign, power in each)
             constant += word.offset + missed * (word.least + word.most) / 2
-            parts += [word.bare.scaled(s * unit * 2.0**p).shifted(p - idle) for s, p in each]
+            for sign, power in each:
+                part = word.bare.scaled(sign * unit * 2.0**power)
+                parts.append(part.shifted(power - common_zeros))
         return self._add(parts).scaled(1, constant)
 
     def clip(self, word: Word, low: float, high: float) -> Word:
@@ -192,7 +214,7 @@ class Datapath:
             return word
         n = Mux(word.n > most, most, word.n) if most < word.most else word.n
         n = Mux(word.n < least, least, n) if least > word.least else n
-        return self.held(replace(word, n=n, least=least, most=most))
+        return self.wired(replace(word, n=n, least=least, most=most))
 
     def from_zero(self, word: Word) -> Word:
         """The same value with a positive unit and no offset."""
@@ -200,46 +222,54 @@ class Datapath:
         if not (zero := round(-word.offset / word.unit)):
             return replace(word, offset=0.0)
         ints = word.n - zero, word.least - zero, word.most - zero
-        return self.held(Word(*ints, word.unit, 0.0, word.ready))
+        return self.wired(Word(*ints, word.unit, 0.0, word.ready))
 
     def absolute(self, word: Word) -> Word:
         """The magnitude."""
         word = self.from_zero(word if word.unit > 0 else word.scaled(-1))
-        n = Mux(word.n < 0, -word.n, word.n)
-        return self.held(replace(word, n=n, least=0, most=max(word.most, -word.least)))
+        negative = word.n < 0
+        n = (word.n ^ negative.replicate(len(word.n))) + negative
+        return self.wired(replace(word, n=n, least=0, most=max(word.most, -word.least)))
 
     def extreme(self, a: Word, b: Word, resolution: float, *, larger: bool) -> Word:
         """The larger or the smaller: by one comparison, if the two have one scale."""
         if isclose(a.unit, b.unit) and abs(a.offset - b.offset) < abs(a.unit) / 2:
-            a, b = self.aligned(a, b)
             pick = max if larger == (a.unit > 0) else min
             n = Mux(a.n > b.n, a.n, b.n) if pick is max else Mux(a.n > b.n, b.n, a.n)
             ints = n, pick(a.least, b.least), pick(a.most, b.most)
-            return self.held(Word(*ints, a.unit, a.offset, max(a.ready, b.ready)))
+            return self.wired(Word(*ints, a.unit, a.offset, max(a.ready, b.ready)))
         ends = (0, np.inf) if larger else (-np.inf, 0)
         return self.sum([b, self.clip(self.sum([a, b.scaled(-1)], resolution), *ends)], resolution)
 
+    def _steps(self, ready: int, count: int) -> tuple[Signal, Value]:
+        """A counter of `count` steps from the clock `ready` on, and whether one is being taken."""
+        step = self.signal(range(count + 1), "_step")
+        # The count never passes its end, so the ones of that number are enough to recognise it.
+        ended = step & count == count
+        running = self._after[ready] & ~ended
+        self._after.setdefault(ready + count, ended)
+        self.m.d.sync += step.eq(step + running)
+        return step, running
+
     def _iterate(self, ready: int, count: int, *changes: tuple[Signal, Value | int, Value]) -> int:
         """Load each register at `ready`, and update it `count` times. Returns the clock after."""
-        loaded, done = self.after(ready + 1), self.after(ready + 1 + count)
-        with self.m.If(~done):
-            self.m.d.sync += [r.eq(Mux(loaded, then, first)) for r, first, then in changes]
+        step, running = self._steps(ready, 1 + count)
+        with self.m.If(running):
+            self.m.d.sync += [r.eq(Mux(step.any(), then, first)) for r, first, then in changes]
         return ready + 1 + count
 
     def multiply(self, a: Word, b: Word, resolution: float) -> Word:
         """Adds `a` for each 1 of `b`, and halves. The offsets' products are added afterwards."""
         b, a = sorted((a.unsigned(), b.unsigned()), key=lambda word: len(word.n))
-        count = len(b.n)
+        count, start = len(b.n), max(a.ready, b.ready)
         wide = a.bare.shifted(max(round(log2(abs(a.unit * b.unit) * 2**count / resolution)), 0))
-        bits, total = self.register(count, "_bits"), self.register(len(wide.n), "_total")
-        ready = self._iterate(
-            max(a.ready, b.ready),
-            count,
-            (bits, b.n, bits >> 1),
-            (total, 0, total + Mux(bits[0], wide.n, 0) >> 1),
-        )
+        total = self.signal(len(wide.n), "_total")
+        step, running = self._steps(start, count)
+        multiplier_bit = b.n.bit_select(step[: (count - 1).bit_length()], 1)
+        with self.m.If(running):
+            self.m.d.sync += total.eq(total + Mux(multiplier_bit, wide.n, 0) >> 1)
         unit = a.unit * b.unit * wide.unit * 2**count
-        product = Word(total, 0, wide.most * b.most >> count, unit, unit / 2, ready)
+        product = Word(total, 0, wide.most * b.most >> count, unit, unit / 2, start + count)
         others = [replace(a, offset=0).scaled(b.offset), b.scaled(a.offset)]
         return self.sum([product, *others], resolution)
 
@@ -250,8 +280,8 @@ class Datapath:
         full = a.unit / b.unit * 2.0**scale
         count = max(round(log2(full / resolution)), 1)
         x, y = a.n.shift_left(max(-scale, 0)), b.n.shift_left(max(scale, 0))
-        rest = self.register(max(len(x), len(y) + 1), "_rest")
-        bits = self.register(count + 1, "_bits")
+        rest = self.signal(max(len(x), len(y) + 1), "_rest")
+        bits = self.signal(count + 1, "_bits")
         less = rest + ~Cat(y, Const(0, len(rest) - len(y)))
         fits = less[-1]  # Only if the rest exceeds the divisor, which makes 0 / 0 come out as 0.
         ready = self._iterate(
@@ -261,15 +291,15 @@ class Datapath:
             (bits, 0, Cat(fits, bits)),
         )
         top, unit = 2**count - 1, full / 2**count
-        return self.held(Word(Mux(bits[-1], top, bits[:-1]), 0, top, unit, unit / 2, ready))
+        return self.wired(Word(Mux(bits[-1], top, bits[:-1]), 0, top, unit, unit / 2, ready))
 
     def square_root(self, a: Word, resolution: float) -> Word:
         """The square root, by the schoolbook method: one binary digit a clock."""
         a = self.clip(self.from_zero(a), 0, np.inf).unsigned()
         a = a.shifted(max(round(log2(a.unit / resolution**2)), 0))
         count = (len(a.n) + 1) // 2
-        digits, root = self.register(2 * count, "_digits"), self.register(count, "_root")
-        rest = self.register(count + 1, "_rest")
+        digits, root = self.signal(2 * count, "_digits"), self.signal(count, "_root")
+        rest = self.signal(count + 1, "_rest")
         brought = Cat(digits[-2:], rest)
         less = brought - Cat(Const(1, 2), root)
         ready = self._iterate(
@@ -284,7 +314,7 @@ class Datapath:
     def _table(self, index: Word, values: Floats, resolution: float) -> Word:
         whole = np.rint((values - values.min()) / resolution).astype(int).tolist()
         n = look_up(whole, index.n)
-        return self.held(Word(n, 0, max(whole), resolution, float(values.min()), index.ready))
+        return self.wired(Word(n, 0, max(whole), resolution, float(values.min()), index.ready))
 
     def function(self, a: Word, function: Callable[[Floats], Floats], resolution: float) -> Word:
         """By a table, or if that is larger, by tables of a value and a slope, and a multiplier."""

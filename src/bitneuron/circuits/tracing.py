@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import batched, groupby
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -13,6 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from bitneuron.circuits.formula import Formula, Input, Node, Result
 from bitneuron.circuits.operations import Operations, branching, unknown
 from bitneuron.circuits.ranges import find_ranges
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import blaming, defined_at
 
@@ -20,6 +22,9 @@ MAX_PORT_VALUES = 1024
 """The most inputs, and the most results."""
 MAX_OPERATIONS = 4096
 MAX_FORMULA_DEPTH = 100
+_SPREAD_ROWS = 16
+_IN_ANY_ORDER = (np.maximum, np.minimum, np.fmax, np.fmin)
+"""A reduction by one of these is a balanced tree, whose depth grows as the log of its length."""
 _OF_ONE_VALUE = (np.interp, np.sinc, np.i0)
 """NumPy's functions of one value that are not ufuncs."""
 
@@ -31,6 +36,9 @@ class _Traced:
         inputs, (out,) = _bare(inputs), options.pop("out", (None,))[:1]
         if ufunc.signature:
             result = ufunc(*inputs, **options)
+        elif method == "reduce" and ufunc in _IN_ANY_ORDER:
+            gathered = np.frompyfunc(_Gathered, 2, 1, identity=None).reduce(*inputs, **options)
+            result = np.frompyfunc(partial(_as_tree, ufunc), 1, 1)(gathered)
         else:
             each = np.frompyfunc(partial(_apply, ufunc), ufunc.nin, 1, identity=ufunc.identity)
             if np.dtype(options.pop("dtype", None)).kind in "biu":
@@ -155,6 +163,22 @@ def _apply(ufunc: np.ufunc, *values: Any) -> Any:
     return Stream(operations, operations.ufunc(ufunc, *(node_of(operations, x) for x in values)))
 
 
+class _Gathered:
+    """The operands of a reduction so far. NumPy would take a list for more axes."""
+
+    def __init__(self, earlier: Any, following: Any) -> None:
+        self.operands: list[Any] = earlier.operands if isinstance(earlier, _Gathered) else [earlier]
+        self.operands.append(following)
+
+
+def _as_tree(ufunc: np.ufunc, gathered: Any) -> Any:
+    level = gathered.operands if isinstance(gathered, _Gathered) else [gathered]
+    while len(level) > 1:
+        pairs = batched(level, 2, strict=False)
+        level = [_apply(ufunc, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
+    return level[0]
+
+
 def _named(returned: Any) -> Iterator[tuple[str, Any]]:
     if hasattr(returned, "_asdict"):
         returned = returned._asdict()
@@ -200,3 +224,45 @@ def trace(
                 f"{MAX_FORMULA_DEPTH} in a row"
             )
     return replace(formula, ranges=find_ranges(formula))
+
+
+def spread_rows(formula: Formula) -> Floats:
+    """A few rows of inputs from all over their ranges."""
+    lows, highs = np.transpose([(each.low, each.high) for each in formula.inputs])
+    return np.random.default_rng(0).uniform(lows, highs, (_SPREAD_ROWS, len(lows)))
+
+
+def require_faithful(
+    formula: Formula, function: Callable[..., Any], constants: Mapping[str, Any], rows: Floats
+) -> None:
+    """Refuse a trace that does not give what `function` itself gives on `rows` of numbers.
+
+    A function can tell a stream from a number, if only by catching the error that a stream raises.
+    """
+    if (traced := formula.reference(rows)) is None:
+        return
+    sizes = np.array([max(map(abs, formula.ranges[result.node])) for result in formula.results])
+    with blaming(defined_at(function)), np.errstate(all="ignore"):
+        for row, ours in zip(rows, traced, strict=True):
+            returned = _named(function(**_arguments(formula, row), **constants))
+            theirs = np.concatenate([np.ravel(value) for _, value in returned], dtype=float)
+            # Where the function has no value, as at 0 / 0, the circuit may have any.
+            wrong = np.abs(theirs - ours) > 1e-6 * sizes if theirs.shape == ours.shape else [True]
+            if np.any(wrong):
+                k = np.argmax(wrong)
+                raise BitneuronError(
+                    f"the function gives {theirs[k]:z.6g} on numbers where its circuit would give "
+                    f"{ours[k]:z.6g}: it must do the same to a stream as to a number, with no "
+                    "`except`, test of a type, or state that changes from call to call"
+                )
+
+
+def _arguments(formula: Formula, row: Floats) -> dict[str, Any]:
+    """A row of inputs as the function takes them: a number or an array for each name."""
+    arguments, first = {}, 0
+    for name, group in groupby(formula.inputs, lambda each: each.argument):
+        *others, last = group
+        values = row[first : first + len(others) + 1].copy()
+        arguments[name] = values.reshape([k + 1 for k in last.place])[()]
+        first += len(values)
+    return arguments

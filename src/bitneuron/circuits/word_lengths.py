@@ -5,7 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from bitneuron.circuits.curves import find_curves
-from bitneuron.circuits.formula import Call, Formula, Node, Output, Range, Sum, evaluate
+from bitneuron.circuits.formula import (
+    Absolute,
+    Call,
+    Clip,
+    Extreme,
+    Formula,
+    Node,
+    Output,
+    Range,
+    Sum,
+    evaluate,
+)
 from bitneuron.support.aliases import Floats
 
 SAMPLES = 1024
@@ -36,10 +47,16 @@ def find_resolutions(formula: Formula, width: int) -> dict[Node, float]:
             for operand, slope in _slopes(node, curves.get(node), values, ranges, width):
                 pulls[operand] += pulls[node] * np.nan_to_num(slope, posinf=0, neginf=0)
         shares = {node: 1 / spans[node] / np.sqrt(np.mean(pulls[node] ** 2)) for node in nodes}
-    return {
+    resolutions = {
         node: spans[node] * float(np.clip(share, 2.0**-width, 2 ** (width / 2))) / 2**width
         for node, share in shares.items()
     }
+    # An operand that is seldom selected is the whole result when it is, so it keeps its bits.
+    for node in reversed(nodes):
+        if isinstance(node, Extreme | Clip | Absolute) and node not in curves:
+            for operand in node.operands:
+                resolutions[operand] = min(resolutions[operand], resolutions[node])
+    return resolutions
 
 
 def _slopes(

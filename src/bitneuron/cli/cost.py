@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_bits(parser)
     parser.add_argument(
-        "--binary", action="store_true", help="add the narrowest binary twin that is as accurate"
+        "--binary",
+        action="store_true",
+        help="add the narrowest fixed-point baseline that is as accurate",
     )
     parser.add_argument(
         "--baseline",

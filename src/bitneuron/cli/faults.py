@@ -18,7 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--harness", action="store_true", help="strike generators and counters too")
     parser.add_argument(
-        "--binary", action="store_true", help="strike the narrowest binary twin that is as accurate"
+        "--binary",
+        action="store_true",
+        help="strike the narrowest fixed-point baseline that is as accurate",
     )
     parser.add_argument("--runs", type=int, metavar="N", help="runs for each bit, or for each rate")
     options.add_bits(parser)

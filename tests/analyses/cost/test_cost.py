@@ -2,8 +2,6 @@
 
 import csv
 import json
-import subprocess
-import sys
 from concurrent.futures import Executor, Future
 from dataclasses import replace
 from itertools import product
@@ -18,7 +16,6 @@ from hypothesis import strategies as st
 import bitneuron
 from bitneuron.analyses.cost.rows import Costs
 from bitneuron.api.rows import trial_for
-from bitneuron.support import memo
 from tests.analyses.cost.rows import ROW
 
 CIRCUIT = """
@@ -46,7 +43,18 @@ class NoTools(Executor):
 
     def submit(self, run):
         self.jobs.append(job := run.__self__)
-        fields = ["board", "luts", "ffs", "ram_bits", "parts", "fmax_mhz", "toggles", "clock_edges"]
+        fields = [
+            "board",
+            "cells",
+            "cell_clocks",
+            "luts",
+            "ffs",
+            "ram_bits",
+            "parts",
+            "fmax_mhz",
+            "toggles",
+            "clock_edges",
+        ]
         timing = {"clocks": job.stimulus.clocks, "latency": job.stimulus.latency}
         (future := Future()).set_result({name: getattr(ROW, name) for name in fields} | timing)
         return future
@@ -74,7 +82,7 @@ def files(tmp_path):
     return tmp_path
 
 
-def test_a_search_in_one_command_and_again_with_no_heavy_import(cli, tmp_path):
+def test_a_search_in_one_command_and_again_with_no_synthesis(cli, tmp_path, monkeypatch):
     arguments = ["cost", "and", "--vary", "bits=16,1024", "--board", "icestick", "--json"]
     outputs = {"csv": "t.csv", "markdown": "t.md", "latex": "t.tex", "plot": "t.svg"}
     status, text, _ = cli(*arguments, *(f"--{k}={tmp_path / x}" for k, x in outputs.items()))
@@ -87,6 +95,8 @@ def test_a_search_in_one_command_and_again_with_no_heavy_import(cli, tmp_path):
         assert row["luts"] == sum(part["luts"] for part in row["parts"].values())
         assert (row["parts"]["core"]["luts"], row["parts"]["core"]["ffs"]) == (1, 0)
         assert row["clock_edges"] == row["ffs"] * row["clocks"]
+        assert max(row["luts"], row["ffs"]) < row["cells"] < row["luts"] + row["ffs"]
+        assert row["cell_clocks"] == row["cells"] * row["clocks"]
         assert row["pareto"] and row["fmax_mhz"] > 50
     # The count and the sequencer's each take six more bits.
     assert long["parts"]["counters"]["ffs"] - short["parts"]["counters"]["ffs"] == 12
@@ -101,9 +111,8 @@ def test_a_search_in_one_command_and_again_with_no_heavy_import(cli, tmp_path):
     assert (tmp_path / "t.tex").read_text().count("\nand & ") == 2
     assert ElementTree.parse(tmp_path / "t.svg").getroot().tag.endswith("svg")
 
-    script = "import sys, bitneuron.cli as c; c.main(); assert 'numpy' not in sys.modules"
-    again = subprocess.run([sys.executable, "-P", "-c", script, *arguments], capture_output=True)
-    assert (again.stderr, again.stdout.decode()) == (b"", text)
+    monkeypatch.delattr("bitneuron.boards.flow.toolchain.run_tool")
+    assert cli(*arguments)[:2] == (0, text)
 
 
 def test_a_users_files_need_not_be_on_the_workers_of_a_dask_cluster(files):
@@ -136,36 +145,13 @@ def test_a_users_files_need_not_be_on_the_workers_of_a_dask_cluster(files):
     assert [row.luts == row.parts["core"]["luts"] for row in rows] == [False, True, True]
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("mix.py", CIRCUIT.replace("GAIN * a", "GAIN * a * a")),
-        ("gains.py", "GAIN = 0.75"),
-        ("other.txt", "0.1"),
-        ("mult.v", MULTIPLIER.replace("a * b", "a + b")),
-        ("rows.csv", "a,b\n0.3,0.7\n"),
-    ],
-)
-def test_a_row_is_cached_until_any_of_the_users_files_changes(quickly, files, name, text):
-    (files / "rows.csv").write_text("a,b\n0.1,0.9\n")
-    options = {"baseline": "mult.v", "data": "rows.csv", "bits": 16}
-    first = quickly("mix.py:mix", **options)
-    assert (quickly("mix.py:mix", **options), quickly.jobs) == (first, [])
-    (files / name).write_text(text)
-    assert quickly("mix.py:mix", **options) != first
-
-
-def test_only_new_points_are_measured_and_all_when_bitneuron_changes(quickly, monkeypatch):
-    quickly("tanh", vary={"states": [4, 8]})
-    rows = quickly("tanh", vary={"states": [4, 6, 8]})
-    assert ([row.parameters["states"] for row in rows], len(quickly.jobs)) == ([4, 6, 8], 1)
-    with monkeypatch.context() as patch:
-        read = memo.Path.read_bytes
-        patch.setattr(memo.Path, "read_bytes", lambda x: read(x) + b"#" * (x.name == "fsm.py"))
-        edited = memo.installation.__wrapped__()
-    monkeypatch.setattr(memo, "installation", lambda: edited)
-    quickly("tanh", vary={"states": [4, 6, 8]})
-    assert len(quickly.jobs) == 3
+def test_a_baseline_of_wires_alone_has_no_cells(tmp_path):
+    (file := tmp_path / "half.v").write_text(
+        "module half(input [7:0] x, output [7:0] o); assign o = x >> 1; endmodule"
+    )
+    design = bitneuron.circuit(lambda x: x / 2)
+    _, row = bitneuron.cost(design, baseline=file, route=False, bits=4).rows
+    assert (row.cells, row.luts, row.clocks) == (0, 0, 1)
 
 
 def test_a_parameter_goes_to_the_designs_that_have_it(quickly):
@@ -180,7 +166,7 @@ def test_a_design_without_a_reference_takes_its_sweeps_error(quickly):
 
 
 @pytest.mark.parametrize("bits", [4, 1024])
-def test_the_twin_is_the_narrowest_that_is_as_accurate(quickly, files, cli, bits):
+def test_the_baseline_is_the_narrowest_that_is_as_accurate(quickly, files, cli, bits):
     stochastic, binary = quickly("mix.py:mix", binary=True, bits=bits)
     design, width = bitneuron.load_design("mix.py:mix"), binary.parameters["width"]
     trial = trial_for(design, None, None, 1995)
@@ -229,7 +215,7 @@ def test_a_signed_sequential_baseline_in_amaranth_is_reset_for_each_result(quick
     assert row.error == pytest.approx(2**-7 * (2 / 3 / 12) ** 0.5, rel=0.15)
 
 
-def test_a_classifier_overlaps_rows_and_has_a_twin(quickly, tmp_path):
+def test_a_classifier_overlaps_rows_and_has_a_baseline(quickly, tmp_path):
     rng = np.random.default_rng(0)
     layers = [(rng.normal(size=(3, 4)), rng.normal(size=4)), (rng.normal(size=(4, 2)), np.zeros(2))]
     rows = rng.normal(size=(300, 3))
@@ -252,7 +238,7 @@ def test_a_classifier_overlaps_rows_and_has_a_twin(quickly, tmp_path):
         ("tanh --vary bits=4 --bits 8", "bits is both set and varied"),
         ("tanh --vary bits=4,0", "bits must be from 1"),
         ("tanh --vary states=4,x", "states must be a whole number"),
-        ("tanh --binary", "tanh has no binary twin"),
+        ("tanh --binary", "tanh has no fixed-point baseline"),
         ("tanh --baseline and", "a baseline is an Amaranth or Verilog module"),
         ("tanh --baseline mult.v", "mult must have the inputs 'value', and has 'a', 'b'"),
         ("neuron --baseline mult.v", "neuron has no ideal"),
@@ -271,9 +257,9 @@ def test_refusals(refused, files, monkeypatch, arguments, cause):
 
 @given(st.lists(st.tuples(*[st.integers(1, 3)] * 3), min_size=1, max_size=8))
 def test_the_front_is_the_rows_with_nothing_else_in_their_corner(points):
-    rows = Costs([replace(ROW, error=e, luts=n, clocks=c) for e, n, c in points]).rows
+    rows = Costs([replace(ROW, error=e, cells=n, clocks=c) for e, n, c in points]).rows
     for row in rows:
-        corner = product(*(range(1, x + 1) for x in (row.error, row.luts, row.clocks)))
+        corner = product(*(range(1, x + 1) for x in (row.error, row.cells, row.clocks)))
         assert row.pareto == (len({*corner} & {*points}) == 1)
 
 

@@ -89,7 +89,8 @@ def icarus_toggles(netlist, stimulus, lane, folder):
         f"assign n[{net}] = {x};" for net, x in zip(netlist.inputs, wires, strict=True) if net
     ]
     steps = []
-    for clocks, changes in (phase for phases in stimulus.results for phase in phases):
+    for phase in (phase for phases in stimulus.results for phase in phases):
+        clocks, changes = phase.clocks, phase.held
         for name, values in changes.items():
             value = np.asarray(values[lane] if np.ndim(values) else values)
             steps.append(f"{name} = {ports[name].width}'d{ports[name].to_word(value)};")
@@ -145,10 +146,12 @@ def test_toggles_equal_those_in_an_icarus_waveform(design, cells, tmp_path):
     assert cells <= {cell.type for cell in netlist.cells}
     if design.name == "memories":
         assert {x.number("READ_MODE") for x in netlist.cells if x.type in cells} >= {0, 1, 2, 3}
-    few = [
-        [(n, {k: v[:LANES] if np.ndim(v) else v for k, v in x.items()}) for n, x in phases]
-        for phases in stimulus.results
-    ]
+
+    def in_few_lanes(phase):
+        held = {k: v[:LANES] if np.ndim(v) else v for k, v in phase.held.items()}
+        return replace(phase, held=held)
+
+    few = [list(map(in_few_lanes, phases)) for phases in stimulus.results]
     few = replace(stimulus, lanes=LANES, results=few)
     wanted = sum(icarus_toggles(netlist, stimulus, lane, tmp_path) for lane in range(LANES))
     assert toggles(netlist, few) == wanted > 4 * few.clocks * LANES

@@ -8,7 +8,6 @@ from bitneuron.analyses.run import run_rows
 from bitneuron.analyses.sweep import run_sweep
 from bitneuron.analyses.trace import rms
 from bitneuron.designs.design import Design
-from bitneuron.designs.stream import StreamDesign
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.aliases import Floats, Integers
 
@@ -37,11 +36,11 @@ class Trial:
         """Run the RTL on the rows, each with its own seed. If `wanted` is None, sweep it."""
         with FastRunner(design.rig()) as runner:
             if self.wanted is None:
-                if not isinstance(design, StreamDesign) or not design.takes:
+                known = [curve for curve in design.curves() if curve.ideal or curve.law]
+                if not (known and design.takes):
                     return Score(None)
-                if not (known := [curve for curve in design.curves() if curve.ideal or curve.law]):
-                    return Score(None)
-                sweep = run_sweep(design, runner, bits=bits, seed=self.seed, curves=known)
+                swept = design.sweepable()
+                sweep = run_sweep(swept, runner, bits=bits, seed=self.seed, curves=known)
                 return Score(rms(np.array([trace.distance for trace in sweep.traces], float)))
             outputs = run_rows(design, runner, self.rows, bits=bits, seed=self.seed)
         if self.classifies:

@@ -11,12 +11,11 @@ from amaranth.lib import wiring
 from amaranth.lib.data import ArrayLayout
 
 from bitneuron.analyses.cost.accuracy import Trial
-from bitneuron.analyses.cost.driving import PROBES
 from bitneuron.analyses.run import typical_rows
-from bitneuron.circuits.twin import BinaryRig
 from bitneuron.designs.design import FIXED, Design, Quantity, arrays, on_ports
 from bitneuron.designs.own import OwnBlock
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.rigs.binary import BinaryRig
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.runners.runner import Table
 from bitneuron.support.aliases import Floats
@@ -25,6 +24,8 @@ from bitneuron.support.text import listed
 from bitneuron.support.user_code import blaming, defined_at
 
 MAX_LATENCY, MAX_WORD = 1024, 52
+PROBES = 256
+"""How many rows a module's rate is measured on: random ones, as a user's may be alike."""
 
 
 class _Words(Block):
@@ -101,7 +102,7 @@ class _Format:
 
     def values(self, codes: Any) -> Floats:
         half = self.shape.signed << self.shape.width - 1
-        return ((codes ^ half) - half) * 2.0**self.power
+        return ((codes.astype(np.int64) ^ half) - half) * 2.0**self.power
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +113,7 @@ class Baseline(Design):
     own: OwnBlock = field(metadata=FIXED)
     like: Design = field(metadata=FIXED)
     latency: int = field(metadata=FIXED)
+    interval: int | None = field(default=None, metadata=FIXED)
     inputs: dict[Quantity, _Format] = field(metadata=FIXED)
     outputs: dict[Quantity, _Format] = field(metadata=FIXED)
 
@@ -124,7 +126,7 @@ class Baseline(Design):
         return self.own.keywords
 
     def rig(self) -> BinaryRig:
-        return BinaryRig(_Words(self.own, self.like, self.latency))
+        return BinaryRig(_Words(self.own, self.like, self.latency), self.interval)
 
     @property
     def takes(self) -> tuple[Quantity, ...]:
@@ -178,7 +180,26 @@ def fit(own: OwnBlock, like: Design, trial: Trial) -> Baseline:
             words.shapes[port].width, seen[port][-1, :PROBES], trial.wanted[:PROBES, columns]
         )
         outputs |= {words.gives[k]: form for k in columns}
-    return replace(draft, latency=latency, outputs=outputs)
+    settings = draft.encode(typical_rows(like, PROBES, trial.seed))
+    interval = _initiation_interval(_Words(own, like, latency), settings)
+    return replace(draft, latency=latency, interval=interval, outputs=outputs)
+
+
+def _initiation_interval(core: Block, settings: Table) -> int | None:
+    """1 or the latency, if rows at that interval come out as each does after a reset."""
+    latency, count = core.latency, len(next(iter(settings.values())))
+    outputs = [name for name, x in core.signature.members.items() if x.flow == wiring.Out]
+    kernel = Kernel(core, recorded=outputs)
+    wanted = Machine(kernel, count).step(latency + 1, settings)
+
+    def keeps_up(interval: int) -> bool:
+        row_on_clock = np.minimum(np.arange(count * interval + latency) // interval, count - 1)
+        streamed = {name: codes[row_on_clock, None] for name, codes in settings.items()}
+        seen = Machine(kernel).step(len(row_on_clock), streamed)
+        found = {name: seen[name][latency::interval, 0][:count] for name in outputs}
+        return all(np.array_equal(found[name], wanted[name][-1]) for name in outputs)
+
+    return next(filter(keeps_up, (1, max(latency, 1))), None)
 
 
 def _best(width: int, codes: Any, wanted: Floats) -> _Format:

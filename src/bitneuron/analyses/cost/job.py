@@ -6,8 +6,8 @@ bitneuron, and none of the user's code or files.
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -19,7 +19,7 @@ from bitneuron.analyses.cost.rows import PART_NAMES
 from bitneuron.boards.board import Board, find_board
 from bitneuron.boards.families import Ice40
 from bitneuron.boards.flow.out_of_context import OutOfContext
-from bitneuron.support.cache import cached
+from bitneuron.support.cache import cached, source_digest
 
 ICE40_BOARD = "icebreaker"
 
@@ -32,12 +32,12 @@ class CostJob:
     ice40: OutOfContext | None
     route: bool
     stimulus: Stimulus
-    harness: dict[str, str]
+    harness: Mapping[str, str]
 
     @classmethod
     def of(cls, component: Tied, stimulus: Stimulus, board: Board, *, route: bool) -> Self:
         """Elaborate a component for `board`."""
-        harness = {f"{INSIDE}.{name}": part for name, part in component.harness.items()}
+        harness = {f"{INSIDE}.{name}": part for name, part in component.rig.harness.items()}
         apart = [re.sub(r"[^\w.]", "?", name) for name in harness]  # These go in a script.
         other = not isinstance(board.family, Ice40)
         ice40 = OutOfContext.of(component, find_board(ICE40_BOARD), apart) if other else None
@@ -50,11 +50,15 @@ class CostJob:
         parts = {part: Counter[str](luts=0, ffs=0, ram_bits=0) for part in PART_NAMES}
         for path, cells in found.modules.items():
             parts[self.harness.get(path, "core")].update(asdict(cells))
-        code = Path(switching.__file__).read_bytes()
-        key = code, msgspec.json.encode([netlist, stimulus], enc_hook=plain)
+        key = (
+            source_digest(switching.__file__),
+            msgspec.json.encode([netlist, stimulus], enc_hook=plain),
+        )
         toggles = cached("toggles", key, lambda: b"%d" % switching.toggles(netlist, stimulus))
         return asdict(found.total) | {
             "board": self.synthesis.board.name,
+            "cells": found.logic_cells,
+            "cell_clocks": found.logic_cells * stimulus.clocks,
             "parts": {part: dict(cells) for part, cells in parts.items()},
             "fmax_mhz": found.fmax_mhz,
             "clocks": stimulus.clocks,

@@ -6,7 +6,7 @@ from bitneuron.analyses.cost.rows import Costs
 from bitneuron.sim.plot import COLOURS, log_scales, plot_format, render, styled
 from bitneuron.support.files import PathLike, write_atomic
 
-_AXES = {"luts": "LUTs", "clocks": "clocks for a result", "toggles": "toggles for a result"}
+_AXES = {"cells": "logic cells", "clocks": "clocks for a result", "toggles": "toggles for a result"}
 
 
 def draw_costs(costs: Costs, figure: Figure) -> None:
@@ -37,7 +37,7 @@ def draw_costs(costs: Costs, figure: Figure) -> None:
             axes.set_xlim(min(values) / 1.6, max(values) * 1.6)
             log_scales(axes)
     panels[0].set_ylabel("error")
-    figure.suptitle("Filled points are the Pareto front of error, LUTs and clocks")
+    figure.suptitle("Filled points are the Pareto front of error, cells and clocks")
     if rows:
         figure.legend(loc="outside right center")
 

@@ -1,4 +1,4 @@
-"""The table of costs, and its forms as text. A cached table needs no other module here."""
+"""The table of costs, and its forms as text."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,8 @@ _LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
 class Row:
     """One design at one point. `title` has the given parameters. A binary row has no `bits`.
 
-    `clocks`, `toggles` and `clock_edges` are for each result. docs/cost.md defines every field.
+    `clocks`, `cell_clocks`, `toggles` and `clock_edges` are for each result.
+    docs/cost.md defines every field.
     """
 
     design: str
@@ -28,22 +29,25 @@ class Row:
     error: float | None
     accuracy: float | None
     board: str
+    cells: int
     luts: int
     ffs: int
     ram_bits: int
     parts: Mapping[str, Mapping[str, int]]
     fmax_mhz: float | None
     clocks: int
+    cell_clocks: int
     latency: int
     toggles: float
     clock_edges: int
     pareto: bool = False
 
     def beats(self, other: Self) -> bool:
-        """Whether it is better in error, LUTs or clocks, and worse in none."""
+        """Whether it is better in error, cells or clocks, and worse in none."""
         if self.error is None or other.error is None:
             return False
-        ours, theirs = (self.error, self.luts, self.clocks), (other.error, other.luts, other.clocks)
+        ours = self.error, self.cells, self.clocks
+        theirs = other.error, other.cells, other.clocks
         return ours != theirs and all(a <= b for a, b in zip(ours, theirs, strict=True))
 
 
@@ -71,6 +75,7 @@ class Costs:
                 "bits": _whole(row.bits),
                 "error": significant(row.error),
                 "accuracy": percent(row.accuracy),
+                "cells": _whole(row.cells),
                 "LUTs": _whole(row.luts),
                 "split": "/".join(str(row.parts[part]["luts"]) for part in PART_NAMES),
                 "FFs": _whole(row.ffs),
@@ -78,6 +83,7 @@ class Costs:
                 "RAM bits": _whole(row.ram_bits),
                 "MHz": significant(row.fmax_mhz),
                 "clocks": _whole(row.clocks),
+                "cells x clocks": _whole(row.cell_clocks),
                 "toggles": significant(row.toggles),
                 "clock edges": _whole(row.clock_edges),
                 "Pareto": "yes" * row.pareto,

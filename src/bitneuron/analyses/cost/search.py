@@ -14,7 +14,7 @@ from bitneuron.analyses.cost.baseline import fit
 from bitneuron.analyses.cost.driving import driven
 from bitneuron.analyses.cost.job import CostJob, plain
 from bitneuron.analyses.cost.rows import Row
-from bitneuron.analyses.cost.twins import Twins, twin_of
+from bitneuron.analyses.cost.widths import Widths
 from bitneuron.boards.board import Board
 from bitneuron.designs.design import Design
 from bitneuron.designs.own import OwnBlock
@@ -33,11 +33,11 @@ class Pending:
 
 
 class CostSearch:
-    """Starts rows for `board`. A twin or a baseline that several points share is measured once."""
+    """Starts rows for `board`. A baseline that several points share is measured once."""
 
     def __init__(self, board: Board, executor: Executor, *, route: bool) -> None:
         self.board, self.executor, self.route = board, executor, route
-        self._twins: dict[object, Twins | None] = {}
+        self._widths: dict[object, Widths | None] = {}
         self._shared: dict[object, Pending] = {}
         self._jobs: list[Future[dict[str, Any]]] = []
 
@@ -46,16 +46,18 @@ class CostSearch:
         score = trial.score(design, bits)
         return self._start(design, _title(design, shown), trial, bits, score)
 
-    def twin(self, design: Design, trial: Trial, error: float | None) -> Pending | None:
-        """The row of the narrowest twin that errs no more than `error`, if the design has twins."""
-        if (key := (design.title, _digest(trial))) not in self._twins:
-            first = twin_of(design)
-            self._twins[key] = Twins(first, trial) if first else None
-        if (twins := self._twins[key]) is None:
+    def fixed_point(self, design: Design, trial: Trial, error: float | None) -> Pending | None:
+        """The row of the design's narrowest baseline within `error`, if it has a baseline."""
+        key = design.title, _digest(trial)
+        if key not in self._widths:
+            baseline = design.binary_baseline()
+            self._widths[key] = Widths(baseline, trial) if baseline else None
+        if (widths := self._widths[key]) is None:
             return None
-        if (key, width := twins.narrowest(error)) not in self._shared:
-            title, score = f"binary {design.title} width={width}", twins.score(width)
-            self._shared[key, width] = self._start(twins.at(width), title, trial, None, score)
+        width = widths.narrowest(error)
+        if (key, width) not in self._shared:
+            title, score = f"binary {design.title} width={width}", widths.score(width)
+            self._shared[key, width] = self._start(widths.at(width), title, trial, None, score)
         return self._shared[key, width]
 
     def baseline(

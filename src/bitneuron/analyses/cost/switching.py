@@ -108,11 +108,11 @@ def toggles(netlist: MappedNetlist, stimulus: Stimulus) -> int:
     before, total = machine.get("nets")[np.newaxis], 0
     span = max(1, _WORDS_AT_ONCE // before.size)
     for phases in results:
-        for clocks, changes in phases:
-            for name, values in changes.items():
+        for phase in phases:
+            for name, values in phase.held.items():
                 machine.set(name, values)
-            for done in range(0, clocks, span):
-                seen = machine.step(min(span, clocks - done))["nets"]
+            for done in range(0, phase.clocks, span):
+                seen = machine.step(min(span, phase.clocks - done))["nets"]
                 if phases is results[-1]:
                     total += int(np.bitwise_count(seen[:1] ^ before).sum())
                     total += int(np.bitwise_count(seen[1:] ^ seen[:-1]).sum())

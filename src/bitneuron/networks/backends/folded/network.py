@@ -8,7 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from bitneuron.boards.board import Board
-from bitneuron.designs.design import FIXED, Estimate
+from bitneuron.designs.design import FIXED, Design, Estimate
 from bitneuron.hdl.folded.program import USUAL_ARRAY, Array
 from bitneuron.hdl.rigs.folded import FoldedRig
 from bitneuron.networks.backends.folded.schedule import Schedule
@@ -56,6 +56,11 @@ class FoldedNetwork(Network):
 
     def reference(self, rows: Floats) -> Floats:
         return self.relative(self.model(rows))
+
+    def binary_baseline(self) -> Design | None:
+        from bitneuron.networks.baseline import baseline_of
+
+        return baseline_of(self, self.model)
 
     def estimate(self, family: str) -> Estimate:
         return estimate(self.schedule, family)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import msgspec
 import numpy as np
 
-from bitneuron.designs.design import FIXED, Estimate
+from bitneuron.designs.design import FIXED, Design, Estimate
 from bitneuron.hdl.rate import MAX_LIMIT
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.acceptance.criteria import Criteria
@@ -79,6 +79,11 @@ class RateNetwork(Network):
             precision=self.quantised.precision,
             upset_every=self.upset_every,
         )
+
+    def binary_baseline(self) -> Design | None:
+        from bitneuron.networks.baseline import baseline_of
+
+        return baseline_of(self, self.model)
 
     def estimate(self, family: str) -> Estimate:
         luts, cells = self.quantised.area.on(family)

@@ -1,16 +1,20 @@
-"""A circuit's binary twin: the same formula in fixed point, to hold the streams against."""
+"""A formula's fixed-point baseline: the binary hardware that its streams are held against.
 
-from dataclasses import dataclass, field
+Sums with small whole weights, extremes, clips and magnitudes of the inputs are exact, and keep
+every bit. Any other operation rounds its operands and its result, as `word_lengths` finds.
+"""
+
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from math import inf
 
 import numpy as np
-from amaranth import EnableInserter, Module, Signal, Value
+from amaranth import Module, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.circuits import ports
 from bitneuron.circuits.curves import find_curves
-from bitneuron.circuits.fixed_point import Datapath, Word
+from bitneuron.circuits.fixed_point import Datapath, Word, whole_multiples
 from bitneuron.circuits.formula import (
     Absolute,
     Clip,
@@ -27,14 +31,15 @@ from bitneuron.circuits.formula import (
 from bitneuron.circuits.word_lengths import find_resolutions
 from bitneuron.designs.design import FIXED, Design, Quantity
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.rigs.rig import Rig, Timing
+from bitneuron.hdl.rigs.binary import BinaryRig
 from bitneuron.sim.runners.runner import Table
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range
 from bitneuron.support.user_code import UserCodeError
 
-MIN_TWIN_WIDTH, MAX_TWIN_WIDTH = 2, 20
+MIN_WIDTH, MAX_WIDTH = 2, 20
 SMALL_TABLE_BITS = 6
+"""A square root of a word no longer than this is smaller as a table."""
 
 
 class _Lowering:
@@ -42,31 +47,55 @@ class _Lowering:
 
     def __init__(self, formula: Formula, width: int, codes: list[Value]) -> None:
         self.ranges, self.curves = formula.ranges, find_curves(formula)
-        serial = any(
-            isinstance(x, Product | Quotient | NumpyFunction | Output) for x in formula.nodes
-        )
-        self.path = Datapath(pipelined=not serial)
-        self.resolutions, top = find_resolutions(formula, width), 2**width - 1
-        self.inputs: dict[Node, Word] = {
-            x: Word(code, 0, top, (x.high - x.low) / top, x.low)
+        self.path, self.resolutions = Datapath(), find_resolutions(formula, width)
+        self.exact: dict[Node, Word] = {
+            x: Word(code, 0, 2**width - 1, (x.high - x.low) / 2**width, x.low)
             for x, code in zip(formula.inputs, codes, strict=True)
         }
+        """The words that have lost no bit of the inputs."""
         self.word = cache(self._word)
 
     def _word(self, node: Node) -> Word:
         low, high = self.ranges[node]
         if low == high:
             return Word.constant(low)
-        word = self.inputs.get(node) or self._lower(node, self.resolutions[node])
-        return word.rounded(self.resolutions[node])
+        if word := self.exact.get(node) or self._exactly(node):
+            self.exact[node] = word
+            return word
+        return self._lower(node, self.resolutions[node]).rounded(self.resolutions[node])
+
+    def _exactly(self, node: Node) -> Word | None:
+        """The node's word, if it can be made from exact operands with no rounding."""
+        if node in self.curves or not isinstance(node, Sum | Extreme | Clip | Absolute):
+            return None
+        words = [self.word(operand) for operand in node.operands]
+        if not all(operand in self.exact for operand in node.operands):
+            return None
+        self.path.name = type(node).__name__.lower()
+        if isinstance(node, Sum):
+            terms = [word.scaled(w) for w, word in zip(node.weights, words, strict=True)]
+            if not whole_multiples(terms):
+                return None
+            return self.path.exact_sum(terms).scaled(1, node.constant)
+        return self._selected(node, words, min(abs(word.unit) for word in words))
+
+    def _selected(self, node: Extreme | Clip | Absolute, words: list[Word], step: float) -> Word:
+        if isinstance(node, Extreme):
+            return self.path.extreme(words[0], words[1], step, larger=node.larger)
+        if isinstance(node, Clip):
+            return self.path.clip(words[0], node.low, node.high)
+        return self.path.absolute(words[0])
 
     def _lower(self, node: Node, resolution: float) -> Word:
         path, (low, high), stem = self.path, self.ranges[node], self.curves.get(node)
         if isinstance(node, Output):
             stem, *others = set(node.operands[0].operands)
             if others:
-                raise UserCodeError(node.where, "a called block of several values has no twin")
-        words = [self.word(x) for x in ((stem,) if stem else node.operands)]
+                raise UserCodeError(
+                    node.where, "a called block of several values has no fixed-point baseline"
+                )
+        operands = (stem,) if stem else node.operands
+        words = [self.word(x).rounded(self.resolutions[x]) for x in operands]
         path.name = "curve" if stem else type(node).__name__.lower()
         is_root = (
             isinstance(node, NumpyFunction) and node.function is np.sqrt and stem in node.operands
@@ -90,30 +119,28 @@ class _Lowering:
                 a = path.sum([a, b.scaled(-base)], abs(a.unit)) if base else a
                 quotient = path.divide(a, b, high - base, resolution).scaled(1, base)
                 return path.clip(quotient, node.low if low > base else -inf, node.high)
-            case Extreme():
-                return path.extreme(words[0], words[1], resolution, larger=node.larger)
-            case Clip():
-                return path.clip(words[0], node.low, node.high)
-            case Absolute():
-                return path.absolute(words[0])
+            case Extreme() | Clip() | Absolute():
+                return self._selected(node, words, resolution)
         raise NotImplementedError(type(node).__name__)
 
 
 class BinaryCore(Block):
     """Hold the inputs' codes from a reset on, and the results are good after `latency` clocks.
 
-    A formula of sums, extremes and magnitudes alone is a pipeline, and takes a row on every clock.
+    A formula with no bit-serial operation has registers on its results alone. It needs no reset,
+    and its `interval` is 1: it takes a row on every clock.
     """
 
     def __init__(self, formula: Formula, width: int) -> None:
-        require_range("width", width, MIN_TWIN_WIDTH, MAX_TWIN_WIDTH)
-        self.takes = ports.inputs_of(formula, 2**width - 1)
+        require_range("width", width, MIN_WIDTH, MAX_WIDTH)
+        self.takes = tuple(replace(x, top=2**width - 1) for x in ports.inputs_of(formula, 2**width))
         self._codes = [Signal(width, name="code") for _ in self.takes]
         lowering = _Lowering(formula, width, self._codes)
-        words = (lowering.word(x.node).rising().unsigned() for x in formula.results)
-        self._words = lowering.path.aligned(
-            *(x if x.ready else lowering.path.held(x) for x in words)
-        )
+        self._words = [lowering.word(x.node).rising().unsigned() for x in formula.results]
+        self.interval = None if any(word.ready for word in self._words) else 1
+        if self.interval:
+            lowering.path.name = "result"
+            self._words = [lowering.path.registered(word) for word in self._words]
         self._datapath, self.latency = lowering.path.m, max(word.ready for word in self._words)
         self.gives = ports.quantities(
             [
@@ -139,32 +166,12 @@ class BinaryCore(Block):
         return m
 
 
-class BinaryRig(Rig):
-    """Runs a `BinaryCore` once, whatever `bits` is. Its other ports are the core's."""
-
-    def __init__(self, core: BinaryCore) -> None:
-        self.core = core
-        super().__init__(dict(core.signature.members), fill=core.latency)
-
-    def timing(self, bits: int) -> Timing:
-        return super().timing(0)
-
-    def datapath(self, m: Module) -> None:
-        # The core stops as soon as its results are good. Were it clocked again, it would overwrite
-        # any upset in their registers, and a campaign of faults would miss those.
-        m.submodules.core = self.stepped(EnableInserter(~self.sequencer.ended)(self.core))
-        m.d.comb += self.sequencer.bits.eq(0)
-        for name, member in self.core.signature.members.items():
-            outer, inner = Value.cast(getattr(self, name)), Value.cast(getattr(self.core, name))
-            m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
-
-
 @dataclass(frozen=True, kw_only=True)
-class BinaryTwin(Design):
+class FixedPointBaseline(Design):
     """A circuit's formula, with inputs and results of about `width` bits.
 
-    It has the circuit's inputs and results, under the same names. Every other word is as long as
-    it must be for its rounding to move a result by no more than that result's last bit.
+    It has the circuit's inputs and results, under the same names. An input's range is cut into
+    2^`width` steps, so the top of it is one step short.
     """
 
     name = "binary"
@@ -176,7 +183,8 @@ class BinaryTwin(Design):
         return BinaryCore(self.formula, self.width)
 
     def rig(self) -> BinaryRig:
-        return BinaryRig(self.core())
+        core = self.core()
+        return BinaryRig(core, core.interval)
 
     @cached_property
     def _sample(self) -> BinaryCore:

@@ -1,0 +1,45 @@
+// Plain fixed-point modules, as an engineer would write them. A word of W bits is a fraction.
+
+// The median of nine, by the usual network of 19 comparisons.
+module median #(parameter W = 8) (input clk, input [9*W-1:0] p, output reg [W-1:0] o);
+  function [W-1:0] lo(input [W-1:0] a, b); lo = a > b ? b : a; endfunction
+  function [W-1:0] hi(input [W-1:0] a, b); hi = a > b ? a : b; endfunction
+  function [W-1:0] mid(input [W-1:0] a, b, c); mid = hi(lo(a, b), lo(hi(a, b), c)); endfunction
+  wire [W-1:0] least[0:2], middle[0:2], most[0:2];
+  for (genvar k = 0; k < 3; k = k + 1) begin : row
+    wire [W-1:0] a = p[3*k*W+:W], b = p[(3*k+1)*W+:W], c = p[(3*k+2)*W+:W];
+    assign least[k] = lo(lo(a, b), lo(hi(a, b), c));
+    assign middle[k] = mid(a, b, c);
+    assign most[k] = hi(hi(a, b), c);
+  end
+  always @(posedge clk)
+    o <= mid(hi(hi(least[0], least[1]), least[2]), mid(middle[0], middle[1], middle[2]),
+             lo(lo(most[0], most[1]), most[2]));
+endmodule
+
+module roberts #(parameter W = 8) (input clk, input [W-1:0] a, b, c, d, output reg [W:0] o);
+  wire [W:0] x = a - d, y = b - c;
+  wire [W-1:0] across = x[W] ? -x : x, down = y[W] ? -y : y;
+  always @(posedge clk) o <= across + down;
+endmodule
+
+// A Gaussian blur of three by three pixels.
+module blur #(parameter W = 8) (input clk, input [9*W-1:0] p, output reg [W+3:0] o);
+  wire [W+1:0] corners = p[0+:W] + p[2*W+:W] + p[6*W+:W] + p[8*W+:W];
+  wire [W+1:0] sides = p[W+:W] + p[3*W+:W] + p[5*W+:W] + p[7*W+:W];
+  always @(posedge clk) o <= corners + 2 * sides + 4 * p[4*W+:W];
+endmodule
+
+// A shift-and-add multiplier, which takes a bit of y on each clock after the reset.
+module product #(parameter W = 8) (input clk, rst, input [W-1:0] x, y, output reg [W-1:0] o);
+  reg [$clog2(W+1)-1:0] k;
+  wire [W:0] total = o + (y[k] ? x : 0);
+  always @(posedge clk)
+    if (rst) begin
+      k <= 0;
+      o <= 1 << (W - 1);  // This becomes half of the last bit, which rounds the result.
+    end else if (k != W) begin
+      k <= k + 1;
+      o <= total >> 1;
+    end
+endmodule
