@@ -4,9 +4,10 @@ import numpy as np
 import onnx
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
+from onnxruntime import InferenceSession, SessionOptions
 
-from bitneuron.networks.readers.onnx_check import MENDED
+ONE_THREAD = SessionOptions()
+ONE_THREAD.intra_op_num_threads, ONE_THREAD.log_severity_level = 1, 4
 
 
 class Maker:
@@ -49,10 +50,12 @@ class Maker:
         x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [self.batch, *self.shape])
         y = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None)
         graph = helper.make_graph(self.nodes, "made", [x], [y], self.constants)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)])
+        opsets = [helper.make_opsetid("", self.opset)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def run(self, output, rows):
-        return ReferenceEvaluator(self.model(output), new_ops=MENDED).run(None, {"x": rows})[0]
+        session = InferenceSession(self.model(output).SerializeToString(), ONE_THREAD)
+        return session.run(None, {"x": rows})[0]
 
     def shape_of(self, tensor):
         return self.shape if tensor == "x" else self.run(tensor, self.rows(1)).shape[1:]
@@ -162,3 +165,62 @@ def models(draw, dimensions=(0, 1, 2)):
     for step in draw(st.lists(st.sampled_from(VECTOR_STEPS), max_size=4)):
         x = step(draw, m, x)
     return m, _dense(m, x, 2)
+
+
+def _any_window(draw, extent, pool):
+    """Any size, stride, dilation and padding that ONNX defines and that fits `extent`."""
+    size = [draw(st.integers(1, min(3, n))) for n in extent]
+    window = {"kernel_shape": size, "strides": [draw(st.integers(1, 3)) for _ in size]}
+    if auto_pad := draw(st.sampled_from([None, None, None, "VALID", "SAME_UPPER", "SAME_LOWER"])):
+        # With a longer stride SAME needs a negative padding, which ONNX leaves undefined.
+        return window | {
+            "auto_pad": auto_pad,
+            "strides": list(map(min, window["strides"], size, strict=True)),
+        }
+    window["pads"] = [draw(st.integers(0, k - 1 if pool else 4)) for k in size * 2]
+    window["dilations"] = [draw(st.integers(1, 1 + (n > 4))) for n in extent]
+    return window | ({"ceil_mode": draw(st.integers(0, 1))} if pool else {})
+
+
+def _any_convolution(draw, m, x):
+    channels, *extent = m.shape_of(x)
+    group, window = draw(st.sampled_from([1, channels])), _any_window(draw, extent, pool=False)
+    return m.Conv(
+        x, m.random(2 * group, channels // group, *window["kernel_shape"]), group=group, **window
+    )
+
+
+def _any_pool(draw, m, x):
+    window = _any_window(draw, m.shape_of(x)[1:], pool=True)
+    if draw(st.booleans()):
+        return m.MaxPool(x, **window)
+    return m.AveragePool(x, count_include_pad=draw(st.integers(0, 1)), **window)
+
+
+def _any_padding(draw, m, x):
+    extent = m.shape_of(x)[1:]
+    mode = draw(st.sampled_from(["constant", "reflect", "edge", "wrap"]))
+    before, after = ([draw(st.integers(0, min(2, n - 1))) for n in extent] for _ in range(2))
+    return _any_convolution(draw, m, m.Pad(x, [0, 0, *before, 0, 0, *after], mode=mode))
+
+
+def _any_crop(draw, m, x):
+    extent = m.shape_of(x)[1:]
+    starts = [draw(st.integers(0, n // 3)) for n in extent]
+    ends = [n - draw(st.integers(0, n // 3)) for n in extent]
+    steps = [draw(st.integers(1, 2)) for _ in extent]
+    return m.Slice(x, starts, ends, list(range(2, 2 + len(extent))), steps)
+
+
+@st.composite
+def windowed_models(draw):
+    """A maker and its output: two convolutions, pools, paddings or crops, and a convolution."""
+    extent = [draw(st.integers(3, 9)) for _ in range(draw(st.integers(1, 2)))]
+    m, x = Maker([draw(st.integers(1, 3)), *extent], seed=draw(st.integers(0, 999))), "x"
+    for _ in range(2):
+        step = draw(
+            st.sampled_from([_any_convolution, _any_pool, _any_pool, _any_padding, _any_crop])
+        )
+        x = step(draw, m, x)
+        x = m.Tanh(x) if draw(st.booleans()) else x
+    return m, m.Flatten(m.Relu(_same_size(m, x)))

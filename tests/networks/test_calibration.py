@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import trained
-from bitneuron import BitneuronError, classify, compile_network
+from bitneuron import BitneuronError, classify, compile_network, load_design
 from bitneuron.networks.acceptance.criteria import criteria_for
 from bitneuron.networks.acceptance.ranges import calibrate_ranges
 from bitneuron.networks.backends.rate.compiler import compile_rate
@@ -25,6 +25,7 @@ from tests.networks.iris import (
     random_layers,
     write_iris,
 )
+from tests.networks.onnx_maker import Maker
 
 UNNAMED = FIXTURES / "exported" / "torchscript-scaled.onnx"
 RNG = np.random.default_rng
@@ -213,3 +214,22 @@ def test_a_column_may_be_ignored_and_the_classes_are_printed(cli, tmp_path):
         assert "Classes, in order: 'setosa', 'versicolor', 'virginica'" in output
         assert (status, "gained" in output) == (0, True)
     assert cli("classify", net, data, *options)[0] == 0
+
+
+def test_classify_refuses_a_design_that_is_no_network():
+    with pytest.raises(BitneuronError, match=r"is not a network.*use run"):
+        classify(load_design("and"), ROWS)
+
+
+def test_classify_refuses_images_whose_axes_are_in_another_order(tmp_path):
+    m = Maker([2, 3])
+    model = m.model(m.Softmax(m.MatMul(m.Flatten("x"), m.random(6, 2))))
+    compile_network(model, rows := m.rows(40), bits=16, output=tmp_path / "net")
+    with pytest.raises(BitneuronError, match="transpose them"):
+        classify(tmp_path / "net", rows.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize("ranges", [(0, 1), {"*": 1}, {"*": ("a", "b")}])
+def test_malformed_ranges_get_one_line(ranges):
+    with pytest.raises(BitneuronError, match="must"):
+        job(UNNAMED, ROWS, ranges=ranges)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -6,10 +8,11 @@ from bitneuron.networks.backends.rate.unroll import ERROR, unrolled
 from bitneuron.networks.graph.functions import RELU
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Conv, Dense, MaxPool
+from bitneuron.networks.graph.quantisers import without_fine_rounding
 from bitneuron.networks.readers.model import read_model
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.schema import from_fields, to_fields
-from tests.networks.onnx_maker import ACTIVATIONS, Maker, models
+from tests.networks.onnx_maker import ACTIVATIONS, Maker, models, windowed_models
 
 
 def read(maker, output, count=8):
@@ -22,7 +25,7 @@ def kinds(graph):
     return [type(layer) for layer in graph.layers]
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(models())
 def test_generated_models_mean_what_onnx_says_and_can_be_stored(made):
     model, features, rows = read(*made)
@@ -31,6 +34,20 @@ def test_generated_models_mean_what_onnx_says_and_can_be_stored(made):
     assert stored(features) == pytest.approx(
         expected, abs=1e-4 * (1 + float(np.abs(expected).max()))
     )
+
+
+@settings(max_examples=120)
+@given(windowed_models())
+def test_every_convolution_and_pool_is_taken_and_agrees_with_onnxruntime(made):
+    model, features, rows = read(*made)
+    assert model.graph(features) == pytest.approx(made[0].run(made[1], rows), abs=1e-4)
+
+
+def test_a_causal_convolution_costs_no_more_layers_than_a_plain_one():
+    m = Maker([2, 12])
+    x = m.Conv("x", m.random(2, 2, 3), dilations=[2], pads=[4, 4])
+    x = m.Conv(m.Slice(m.Relu(x), [0], [-4], [2]), m.random(2, 2, 3))
+    assert kinds(read(m, m.Flatten(x))[0].graph) == [Conv, Activation, Conv]
 
 
 @settings(max_examples=30)
@@ -140,7 +157,7 @@ def test_a_model_shows_whether_it_is_a_classifier(outputs, head, labels, classif
     assert read_model(proto, m.rows(2), labels)[0].classifier is classifier
 
 
-def test_quantisers_leave_only_the_relu_that_they_stand_for():
+def test_fine_quantisers_stay_in_the_model_and_are_built_as_the_relu_that_they_stand_for():
     m = Maker([4], opset=13)
 
     def rounded(x, step, zero=0):
@@ -150,22 +167,55 @@ def test_quantisers_leave_only_the_relu_that_they_stand_for():
     x = m.MatMul(rounded("x", 1 / 32), m.DequantizeLinear(first, 1 / 128))
     x = m.MatMul(rounded(x, 1 / 32, -128), m.DequantizeLinear(second, 1 / 128))
     model, features, _ = read(m, rounded(m.Softmax(rounded(x, 1 / 8)), 1 / 256, -128), 50)
-    assert kinds(model.graph) == [Dense, Activation, Dense]
-    assert model.graph.layers[1].function == RELU
-    assert model.graph(features) == pytest.approx(np.maximum(features @ first, 0) @ second / 2**14)
+    assert (model.graph(features) * 8 % 1 == 0).all()
+    built = without_fine_rounding(model.graph, features)
+    assert kinds(built) == [Dense, Activation, Dense]
+    assert built.layers[1].function == RELU
+    assert built(features) == pytest.approx(np.maximum(features @ first, 0) @ second / 2**14)
+
+
+def test_a_quantised_sigmoid_decides_where_the_model_does():
+    m = Maker([1])
+    z = m.DequantizeLinear(
+        m.QuantizeLinear(m.MatMul("x", [[2.0]]), 0.5, np.int8(0)), 0.5, np.int8(0)
+    )
+    p = m.DequantizeLinear(m.QuantizeLinear(m.Sigmoid(z), 1 / 256), 1 / 256)
+    model, features, rows = read(m, p, 200)
+    assert (model.graph(features).argmax(axis=1) == (m.run(p, rows)[:, 0] > 0.5)).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes", "expected"),
+    [
+        ("Quant", (0.5, 0.0, 2.0), {"signed": 1, "narrow": 1}, [-0.5, 0, 0, 0.5, 0.5]),
+        ("Quant", (0.5, 0.0, 2.0), {"signed": 1, "narrow": 0}, [-1, 0, 0, 0.5, 0.5]),
+        ("Quant", (0.5, 1.0, 2.0), {"signed": 0, "narrow": 0}, [-0.5, 0, 0, 0.5, 1]),
+        ("Quant", ([1.0, 1, 1, 0.1, 2], 0.0, 3.0), {"signed": 0}, [0, 0, 0, 0.6, 8]),
+        ("Quant", (0.5, 0.0, 1.0), {"signed": 1, "narrow": 0}, [-0.5, -0.5, 0.5, 0.5, 0.5]),
+        ("BipolarQuant", (2.0,), {}, [-2, -2, 2, 2, 2]),
+    ],
+)
+def test_qonnx_quantisers_are_read_and_built(op, operands, attributes, expected):
+    m, values = Maker([5]), np.array([-7, -0.2, 0, 0.6, 8.5])
+    quantise = partial(getattr(m, op), domain="qonnx.custom_op.general", **attributes)
+    identity = m.Mul(np.eye(5), quantise(values, *operands))
+    output = m.Add(m.MatMul(quantise("x", *operands), np.eye(5)), m.MatMul("x", identity))
+    model, samples = read_model(m.model(output), np.array([values, -values]))
+    built = without_fine_rounding(model.graph, samples.rows)
+    assert built(samples.rows)[0] == pytest.approx(expected * (1 + values), abs=1e-6)
 
 
 @pytest.mark.parametrize(
     ("shape", "make", "message"),
     [
         ([1, 3, 3, 3], lambda m: m.Conv("x", m.random(1, 1, 2, 2, 2)), "'conv0'.*3 dimensions"),
-        ([1, 4], lambda m: m.Pad("x", [0, 0, 1] * 2, mode="edge"), "'pad0'.*zeros"),
+        ([1, 4], lambda m: m.Pad("x", [0, 0, 1] * 2, 1.0), "'pad0'.*other than zero"),
         ([1, 4], lambda m: m.Pad("x", [0, 0, 10**12] * 2), "values in a tensor"),
         ([1, 4], lambda m: m.Conv("x", m.random(1, 1, 2), pads=[10**9, 0]), "intermediate values"),
         ([1, 4], lambda m: m.Conv("x", m.random(1, 1, 5)), "'conv0'.*larger than its input"),
         ([1, 64, 64], lambda m: m.Conv("x", m.random(64, 1, 15, 15)), "products a row"),
         ([4], lambda m: m.Add("x", m.ConstantOfShape([10**6, 10**6])), "values in a tensor"),
-        ([1, 4], lambda m: m.MaxPool(m.Mul("x", m.random(4)), kernel_shape=[2]), "one by one"),
+        ([1, 4], lambda m: m.MaxPool(m.Add("x", m.random(4)), kernel_shape=[2]), "one by one"),
         ([4], lambda m: m.Gather(m.Softmax(m.Neg("x")), [0, 1], axis=1), "does not follow"),
         ([4], lambda m: m.Transpose(m.Neg("x")), "output is not supported.*across the batch"),
         ([4], lambda m: m.Softmax("x"), "no layer with weights"),

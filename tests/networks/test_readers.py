@@ -10,7 +10,7 @@ from skl2onnx import to_onnx
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, RidgeClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
@@ -21,6 +21,8 @@ from sklearn.preprocessing import (
     RobustScaler,
     StandardScaler,
 )
+from sklearn.svm import SVC, LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.readers.onnx_node import OnnxNode
@@ -71,6 +73,50 @@ def test_pipelines_are_read_directly_and_through_skl2onnx(steps, labels):
         assert predictions(exported) == expected
 
 
+@pytest.mark.parametrize("labels", [SPECIES, np.where(CLASSES == 2, 7, -1)])
+@pytest.mark.parametrize("kind", [LogisticRegression, LinearSVC, RidgeClassifier])
+def test_linear_classifiers_are_read_directly_and_through_skl2onnx(kind, labels):
+    pipeline = kind(max_iter=999).fit(ROWS, labels)
+    for source in (pipeline, to_onnx(pipeline, ROWS[:1].astype(np.float32))):
+        assert predictions(source) == list(map(str, pipeline.predict(ROWS)))
+
+
+@pytest.mark.parametrize("targets", [ROWS[:, 0] ** 2, ROWS[:, :2] ** 2])
+def test_a_linear_regressor_keeps_its_values(targets):
+    ridge = Ridge().fit(ROWS, targets)
+    for source in (ridge, to_onnx(ridge, ROWS[:1].astype(np.float32))):
+        outputs = read_model(source, ROWS)[0].graph(ROWS)
+        assert outputs.ravel() == pytest.approx(ridge.predict(ROWS).ravel(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda: [StandardScaler(), SimpleImputer()],
+        lambda: [MinMaxScaler(), RobustScaler(), SimpleImputer(strategy="constant"), PCA(3)],
+        lambda: [SimpleImputer(strategy="median"), StandardScaler(), SimpleImputer()],
+        lambda: [
+            ColumnTransformer([("a", StandardScaler(), [3, 1])], remainder="passthrough"),
+            SimpleImputer(strategy="constant", fill_value=2.0),
+        ],
+    ],
+)
+def test_an_imputer_may_stand_anywhere(steps):
+    rows = np.where(np.random.default_rng(0).random(ROWS.shape) < 0.1, np.nan, ROWS)
+    pipeline = make_pipeline(*steps(), LogisticRegression(max_iter=999)).fit(rows, CLASSES)
+    for source in (pipeline, to_onnx(pipeline, ROWS[:1].astype(np.float32))):
+        model, samples = read_model(source, rows)
+        assert model.graph(samples.rows) == pytest.approx(
+            pipeline.decision_function(rows), abs=1e-3
+        )
+
+
+def test_a_tflite_file_is_refused_with_the_command_that_converts_it(tmp_path):
+    (path := tmp_path / "my model.tflite").write_bytes(b"\x1c\0\0\0TFL3" + bytes(40))
+    with pytest.raises(BitneuronError, match=r"tf2onnx.convert --tflite '.*' --output '.*l.onnx'"):
+        read_model(path, ROWS)
+
+
 def test_a_data_frames_model_takes_its_columns_by_name():
     frame = pandas.DataFrame(ROWS, columns=NAMES).astype(np.float32)
     columns = [("a", StandardScaler(), NAMES[2:]), ("b", MinMaxScaler(), NAMES[:2])]
@@ -102,13 +148,13 @@ def test_what_has_no_like_in_a_graph_is_refused_by_node(body, message):
         read_model(graph(body), ROWS)
 
 
-def test_a_misreading_is_caught_by_the_evaluator(monkeypatch):
+def test_a_misreading_is_caught_by_onnxruntime(monkeypatch):
     model = graph("y = Gemm<alpha=-2.0>(x, w)")
     assert read_model(model, ROWS)[0].graph(ROWS) == pytest.approx(
         -2 * ROWS @ random_layers([4, 3])[0][0], abs=1e-5
     )
     monkeypatch.setattr(OnnxNode, "attribute", lambda self, name, default=None: default)
-    with pytest.raises(BitneuronError, match="away from those of ONNX's evaluator"):
+    with pytest.raises(BitneuronError, match="away from those of onnxruntime"):
         read_model(model, ROWS)
 
 
@@ -145,7 +191,10 @@ def test_a_missing_or_short_side_file_is_refused(tmp_path):
         (lambda: fitted(StandardScaler(), Normalizer()), "'normalizer'.*not an affine"),
         (lambda: fitted(SimpleImputer(add_indicator=True)), "add_indicator"),
         (lambda: fitted(OrdinalEncoder()), "OrdinalEncoder is not supported"),
-        (LogisticRegression, "not an MLPClassifier"),
+        (lambda: DecisionTreeClassifier().fit(ROWS, CLASSES), "not an MLP or a linear model"),
+        (lambda: SVC(kernel="linear").fit(ROWS, CLASSES), "SVC is not supported"),
+        (lambda: PoissonRegressor().fit(ROWS, CLASSES), "not a linear function"),
+        (lambda: fitted(SimpleImputer(missing_values=-1)), "replaces -1"),
         (MLPClassifier, "not been fitted"),
     ],
 )
@@ -234,7 +283,8 @@ def test_empty_cells_may_be_a_category_and_are_refused_without_an_imputer():
 def test_regressors_and_several_labels_keep_their_values(activation):
     mlp = MLPRegressor(hidden_layer_sizes=5, activation=activation, max_iter=9, random_state=0)
     regressor = make_pipeline(StandardScaler(), mlp).fit(ROWS, ROWS[:, :2] ** 2)
-    labeller = fitted(labels=ROWS.mean(axis=0) < ROWS, activation=activation, max_iter=9)
+    flags = (ROWS.mean(axis=0) < ROWS)[:, : 2 if activation == "relu" else 4]
+    labeller = fitted(labels=flags, activation=activation, max_iter=9)
     for pipeline, values in ((regressor, regressor.predict), (labeller, labeller.predict_proba)):
         for source in (pipeline, to_onnx(pipeline, ROWS[:1].astype(np.float32))):
             model, samples = read_model(source, ROWS)

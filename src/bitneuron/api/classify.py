@@ -3,12 +3,12 @@
 from itertools import chain
 from typing import Unpack
 
+from bitneuron.api.designs import load_design
 from bitneuron.api.runners import open_runner
 from bitneuron.networks.acceptance import checks
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classify import Classification, batches_for, run_network
 from bitneuron.networks.data.samples import Data, Label
-from bitneuron.networks.stored import load_network
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
@@ -34,7 +34,9 @@ def classify(
     column of true classes or those classes, the result has accuracies. Data that is far out of
     range, or has other labels, is refused, unless `anyway`.
     """
-    found = network if isinstance(network, Network) else load_network(network)
+    found = load_design(network)
+    if not isinstance(found, Network):
+        raise BitneuronError(f"{found.title} is not a network, so it has no classes: use run")
     if not found.labels:
         raise BitneuronError(
             f"{found.title} gives values, not classes: use run. "

@@ -116,7 +116,14 @@ def batches_for(
     network: Network, data: Data, label: Label = None, *, whole: bool = False
 ) -> Iterator[Samples]:
     """`read_batches` of the columns that `network` takes, in its order."""
-    return read_batches(data, label, network.columns, ignore=network.label_column, whole=whole)
+    return read_batches(
+        data,
+        label,
+        network.columns,
+        ignore=network.label_column,
+        whole=whole,
+        shape=network.row_shape,
+    )
 
 
 def check_ranges(network: Network, rows: Floats) -> str | None:

@@ -28,8 +28,10 @@ from bitneuron.networks.backends.network import Network
 from bitneuron.networks.board_fit import BoardFit, candidate_boards
 from bitneuron.networks.data.features import Features, predicted_classes
 from bitneuron.networks.data.samples import Samples
+from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.model import Model
+from bitneuron.networks.graph.quantisers import without_fine_rounding
 from bitneuron.support.errors import BitneuronError, require_choice
 from bitneuron.support.progress import Progress, quiet
 
@@ -41,11 +43,13 @@ MAX_ROUTABLE_LUTS = 12_000
 class CompileJob:
     """What every back end starts from: a model, what its data has shown, and the user's options.
 
+    A back end builds `graph`, and is compared with `model.graph`, which may have more quantisers.
     There are `labels` only if the model is a classifier. `warning` is the message of a data check
     that failed without stopping the compilation. `board` and `bits` are None unless given.
     """
 
     model: Model
+    graph: Graph
     label_column: str | None
     labels: tuple[str, ...]
     features: Features
@@ -59,7 +63,12 @@ class CompileJob:
     def network_fields(self) -> dict[str, Any]:
         """The fields of a `Network` that do not depend on its architecture."""
         encoding = None if self.model.encoding.is_plain else self.model.encoding
-        return {"labels": self.labels, "label_column": self.label_column, "encoding": encoding}
+        return {
+            "labels": self.labels,
+            "label_column": self.label_column,
+            "encoding": encoding,
+            "row_shape": self.model.row_shape,
+        }
 
 
 def prepare(
@@ -83,6 +92,7 @@ def prepare(
     declared = bool(model.classifier) or classes is not None
     if not (declared or labels_imply_classifier(model, samples)):
         labels: tuple[str, ...] = ()
+        graph = without_fine_rounding(model.graph, rows)
         features = calibrate_ranges(rows, samples.names, given=ranges, headroom=REGRESSOR_HEADROOM)
         criteria = criteria_for(model.graph, rows, features, classifier=False)
     else:
@@ -93,12 +103,17 @@ def prepare(
         # Without labels, the only finding is that every row gets one class, which may be right.
         checks.raise_unless_forced(mismatch, anyway=anyway or samples.labels is None)
         warning = warning or mismatch
+        graph = without_fine_rounding(model.graph, rows)
         predict = partial(predicted_classes, model.graph)
         features = calibrate_ranges(
             rows, samples.names, predict=predict, given=ranges, headroom=CLASSIFIER_HEADROOM
         )
-        criteria = criteria_for(model.graph, rows, features, samples.classes(labels))
-    return CompileJob(model, samples.label_column, labels, features, criteria, warning, **options)
+        criteria = criteria_for(
+            model.graph, rows, features, samples.classes(labels), unrounded=graph
+        )
+    return CompileJob(
+        model, graph, samples.label_column, labels, features, criteria, warning, **options
+    )
 
 
 def _checked_classes(
@@ -129,7 +144,7 @@ def build_network(job: CompileJob, architecture: str | None = None) -> Network:
 
 def _unrolled_if_it_fits(job: CompileJob) -> Network | None:
     """The model unrolled, if it has no convolution or pool, and fits the job's board or any."""
-    graph = job.model.graph
+    graph = job.graph
     if any(prod(shape[1:]) > 1 for shape in graph.shapes[1:]):
         return None
     # Every weight takes a LUT at least, which rules out a large model before it is quantised.

@@ -33,6 +33,7 @@ class _Shared(msgspec.Struct):
     scale: Scale | None = None
     label_column: str | None = None
     encoding: Encoding | None = None
+    row_shape: Annotated[tuple[int, ...], msgspec.Meta(max_length=8)] = ()
 
     def __post_init__(self) -> None:
         require(len(set(self.labels)) == len(self.labels), "labels", "distinct")

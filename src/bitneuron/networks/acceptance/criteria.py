@@ -143,13 +143,17 @@ def criteria_for(
     true_classes: Integers | None = None,
     *,
     classifier: bool = True,
+    unrounded: FloatModel | None = None,
 ) -> Criteria:
-    """The criteria that suit `model`. `true_classes` are the data's labels, if it has any."""
+    """The criteria that suit `model`. `true_classes` are the data's labels, if it has any.
+
+    `unrounded` is a quantised classifier without its rounding noise: see `ClassCriteria`.
+    """
     if not classifier:
         return ValueCriteria(model, data, features)
     if len(np.unique(predicted_classes(model, data))) == 1:
         return ScoreCriteria(model, data, features)
-    return ClassCriteria(model, data, features, true_classes)
+    return ClassCriteria(model, data, features, true_classes, unrounded or model)
 
 
 class _Ranking(NamedTuple):
@@ -185,10 +189,18 @@ class ClassCriteria(Criteria):
     2. Interpolations between any two rows.
     3. For each class, interpolations between its rows and its hard negatives. These cross its
        decision boundary.
+
+    Rows are compared with `model` as it is. Interpolations are compared with `unrounded`: so close
+    to a boundary, an int8 model's own rounding picks the class, and no hardware can follow that.
     """
 
     def __init__(
-        self, model: FloatModel, data: Floats, features: Features, true_classes: Integers | None
+        self,
+        model: FloatModel,
+        data: Floats,
+        features: Features,
+        true_classes: Integers | None,
+        unrounded: FloatModel,
     ) -> None:
         super().__init__(data, features)
         ranking = _rank(model, data)
@@ -222,10 +234,11 @@ class ClassCriteria(Criteria):
             self._interpolations(members[k], negatives[k], self._points_per_boundary)
             for k in present
         ]
-        self.test_points = np.concatenate(
-            [data[self.row_indices], between_rows, *across_boundaries]
+        interpolations = np.concatenate([between_rows, *across_boundaries])
+        self.test_points = np.concatenate([data[self.row_indices], interpolations])
+        self._expected = np.concatenate(
+            [ranking.winner[self.row_indices], predicted_classes(unrounded, interpolations)]
         )
-        self._expected = predicted_classes(model, self.test_points)
 
     def _hard_negatives(self, ranking: _Ranking, members: list[Integers]) -> list[Integers]:
         """For each class, as many rows as it has in which it is the runner-up, closest first.

@@ -48,7 +48,7 @@ class Network(Design):
     A classifier has `labels`: the class with the highest count wins, and the first of equals. Any
     other network has none. `scale` makes counts into the model's outputs; without one they are
     rates. `bits` is the default stream length, and `label_column` the heading that the labels had
-    in the calibration data.
+    in the calibration data. `row_shape` is the shape of the model's input, if it declared one.
     An architecture is a subclass, listed in `bitneuron.networks.backends.BACKENDS`.
     """
 
@@ -65,6 +65,7 @@ class Network(Design):
     bits: int = field(default=RUN_BITS, metadata=FIXED)
     label_column: str | None = field(default=None, metadata=FIXED)
     encoding: Encoding | None = field(default=None, metadata=FIXED)
+    row_shape: tuple[int, ...] = field(default=(), metadata=FIXED)
     stem: str = field(default="network", metadata=FIXED)
 
     @property

@@ -60,6 +60,16 @@ class Function(msgspec.Struct, frozen=True, array_like=True):
         return sum(isinstance(part, str) for part in self.parts()) <= 64
 
     @property
+    def rounds(self) -> bool:
+        """Whether it has a quantiser."""
+        return "quantise" in self.parts()
+
+    @property
+    def is_sigmoid(self) -> bool:
+        """Whether it is the logistic sigmoid, with or without quantisers before and after."""
+        return _unquantised(self) == SIGMOID
+
+    @property
     def has_jumps(self) -> bool:
         """Whether it may jump from one value to another."""
         return not {"above", "quantise"}.isdisjoint(self.parts())
@@ -73,6 +83,13 @@ class Function(msgspec.Struct, frozen=True, array_like=True):
         """This function of `inner`."""
         parts = tuple(f.after(inner) if callable(f) else f for f in self.arguments)
         return Function(self.name, parts) if parts else inner
+
+
+def _unquantised(function: Function) -> Function:
+    parts = [_unquantised(f) if callable(f) else f for f in function.arguments]
+    if function.name == "quantise" and isinstance(parts[0], Function):
+        return parts[0]
+    return apply(function.name, *parts)
 
 
 def apply(name: str, *arguments: Function | float) -> Function:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bitneuron.networks.data.encoding import Encoding
-from bitneuron.networks.graph.functions import SIGMOID
+from bitneuron.networks.graph.functions import SIGMOID, Function
 from bitneuron.networks.graph.graph import Graph, require_limit
 from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.simplify import fold_linear, order_features
@@ -21,12 +21,16 @@ class Model:
 
     `classifier` is True if the model shows that the highest output is its class, False if it shows
     that the outputs are values, and None if it shows neither. `labels` are the classes' own names.
+    `row_shape` is the shape of one row of the model's input, and `input_type` the NumPy name of its
+    elements' type, if the model declares them.
     """
 
     graph: Graph
     encoding: Encoding
     classifier: bool | None = None
     labels: tuple[str, ...] | None = None
+    row_shape: tuple[int, ...] = ()
+    input_type: str | None = None
 
     def simplified(self) -> Self:
         """A reader's model as a back end takes it: with no `Select`, and within the limits."""
@@ -37,7 +41,9 @@ class Model:
         """With a score for each class and no last sigmoid. A single logit z becomes 0 and z."""
         body, last_activation = self.graph.split_last_activation()
         graph = body if last_activation == SIGMOID else self.graph
-        if graph.outputs == 1:
+        if graph.outputs == 1 and last_activation.is_sigmoid:
+            graph = thresholded(body, sign=1, threshold=_logit(last_activation, 0.5))
+        elif graph.outputs == 1:
             graph = thresholded(graph, sign=1, threshold=0)
         require_limit(graph.outputs, MAX_CLASSES, "classes")
         if self.labels and not graph.outputs == len(self.labels) == len(set(self.labels)):
@@ -54,14 +60,25 @@ class Model:
         model = self.as_classifier()
         *earlier, last = model.graph.layers
         body, activation = Graph(model.graph.input, tuple(earlier)).split_last_activation()
-        if not (activation == SIGMOID and isinstance(last, Dense) and last.weights.shape == (1, 2)):
+        if not (activation.is_sigmoid and isinstance(last, Dense) and last.weights.shape == (1, 2)):
             return model
         slope = np.diff(last.weights[0])[0]
         probability = -np.diff(last.biases)[0] / (slope or np.inf)
         if not 0 < probability < 1:
             return model
-        logit = np.log(probability / (1 - probability))
+        logit = _logit(activation, probability)
         return replace(model, graph=thresholded(body, np.sign(slope), logit))
+
+
+def _logit(sigmoid: Function, probability: float) -> float:
+    """The input above which `sigmoid`, which may be quantised, exceeds `probability`."""
+    if not sigmoid.rounds:
+        return float(np.log(probability / (1 - probability)))
+    low, high = -64.0, 64.0
+    for _ in range(64):
+        middle = (low + high) / 2
+        low, high = (low, middle) if sigmoid(np.array(middle)) > probability else (middle, high)
+    return low
 
 
 def thresholded(graph: Graph, sign: float, threshold: float) -> Graph:

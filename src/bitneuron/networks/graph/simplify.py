@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.graph.draft import Draft, Rule, Select, places, rewritten
-from bitneuron.networks.graph.functions import RELU
+from bitneuron.networks.graph.functions import RELU, Function, X, apply
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer
+from bitneuron.networks.graph.resampling import lower_resampling
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.tables.cells import is_missing
@@ -22,6 +23,8 @@ def fold_linear(graph: Graph) -> Graph:
     folding = (merge_selects, drop_identities, fold_back, fold_forward, merge_dense)
     graph = _to_fixed_point(graph, *folding)
     graph = _to_fixed_point(rewritten(graph, split_joins), *folding)
+    graph = _to_fixed_point(rewritten(graph, lower_resampling), *folding)
+    graph = _to_fixed_point(graph, scale_within_quantisers, merge_activations)
     return _to_fixed_point(graph, lower_selects, merge_dense, merge_activations)
 
 
@@ -76,6 +79,9 @@ def order_features(graph: Graph, encoding: Encoding) -> tuple[Graph, Encoding]:
         whole = layer.inputs == (0,) and np.array_equal(np.unique(layer.pick), used)
         if whole and not _is_vector(layer.pick.shape):
             order = layer.pick
+            if order.size > len(used) and layer.gain.all():
+                # Padding has repeated rows or columns, which the host need give only once.
+                order = np.unique(np.unique(order, axis=1), axis=2)
     back = np.zeros(graph.inputs, np.int64)
     back[order] = places(order.shape)
     draft = Draft((order.shape[0], order.shape[1], order.shape[2]))
@@ -159,6 +165,26 @@ def merge_activations(draft: Draft, layer: Layer) -> int | None:
     return draft.add(replace(maker, function=function)) if function.is_short else None
 
 
+def scale_within_quantisers(draft: Draft, layer: Layer) -> int | None:
+    """A scaling of a whole tensor, just before or after a step function, becomes part of it."""
+    maker = draft.own_maker(layer)
+    for select, step in ((maker, layer), (layer, maker)):
+        if not (isinstance(step, Activation) and step.function.has_jumps):
+            continue
+        if isinstance(select, Select) and (line := _as_function(draft, select)) and maker:
+            function = step.function.after(line) if select is maker else line.after(step.function)
+            if function.is_short:
+                return draft.add(replace(step, function=function), *maker.inputs)
+    return None
+
+
+def _as_function(draft: Draft, select: Select) -> Function | None:
+    """`select` as a function of each value, if it scales and shifts them all alike."""
+    if not draft.keeps_order(select) or np.ptp(select.gain) or np.ptp(select.offset):
+        return None
+    return apply("add", apply("multiply", X, select.gain.flat[0]), select.offset.flat[0])
+
+
 def split_joins(draft: Draft, layer: Layer) -> int | None:
     """A selection from several tensors is the sum of one from each, with 0 in the other places."""
     if not isinstance(layer, Select) or len(layer.inputs) == 1:
@@ -193,7 +219,7 @@ def lower_selects(draft: Draft, layer: Layer) -> int | None:
         return draft.add(Conv(weights, scaling[1], name=layer.name), tensor)
     raise BitneuronError(
         f"node {shown(layer.name)} is not supported: it takes an image whose pixels were "
-        "rearranged, or scaled one by one, and only whole channels may be"
+        "rearranged, or scaled one by one, and only whole channels, rows and columns may be"
     )
 
 

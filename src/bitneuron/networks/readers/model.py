@@ -1,14 +1,17 @@
-"""Chooses the reader for a model. Each is imported only when needed."""
+"""Chooses the reader for a model. ONNX and scikit-learn are imported only when needed."""
 
 import os
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
-from bitneuron.networks.graph.functions import SIGMOID
+from bitneuron.networks.graph.graph import Graph
+from bitneuron.networks.graph.layers import Dense
 from bitneuron.networks.graph.model import Model
-from bitneuron.networks.graph.quantisers import without_rounding
-from bitneuron.networks.readers.arrays import read_arrays
+from bitneuron.support.errors import BitneuronError
 
 
 def read_model(source: Any, data: Data, label: Label = None) -> tuple[Model, Samples]:
@@ -17,10 +20,9 @@ def read_model(source: Any, data: Data, label: Label = None) -> tuple[Model, Sam
     With it come the rows of `data` that it takes, on which the reading has been checked.
     """
     model, samples = _read(source, data, label)
-    graph = without_rounding(model.graph, samples.rows)
-    model = replace(model, graph=graph, encoding=samples.encoding or model.encoding)
-    if model.classifier is None and model.graph.split_last_activation()[1] == SIGMOID:
-        # One sigmoid is the chance of a class, unless it was fitted to values between 0 and 1.
+    model = replace(model, encoding=samples.encoding or model.encoding)
+    if model.classifier is None and model.graph.split_last_activation()[1].is_sigmoid:
+        # One sigmoid is the probability of a class, unless it was fitted to values between 0 and 1.
         one_class = model.graph.outputs == 1 and not any(map(_is_fraction, samples.labels or ()))
         model = replace(model, classifier=one_class)
     return model.on_logits() if model.classifier else model, samples
@@ -35,8 +37,25 @@ def _read(source: Any, data: Data, label: Label) -> tuple[Model, Samples]:
         from bitneuron.networks.readers.sklearn_model import read_sklearn
 
         return read_sklearn(source, data, label)
-    model = read_arrays(source)
+    model = _read_arrays(source)
     return model, read_samples(data, label, encoding=model.encoding)
+
+
+def _read_arrays(pairs: Any) -> Model:
+    """Dense layers with ReLUs between them, from (weights, biases) with a row for each input."""
+    try:
+        layers = [
+            Dense(np.array(w, np.float64, ndmin=1), np.array(b, np.float64)) for w, b in pairs
+        ]
+    except TypeError, ValueError:
+        layers = []
+    if not (layers and all(layer.weights.size for layer in layers)):
+        raise BitneuronError(
+            "a model is an ONNX file, a scikit-learn estimator or Pipeline, "
+            "or a list of (weights, biases) arrays"
+        )
+    graph = Graph.perceptron(layers).checked()
+    return Model(graph, Encoding.plain(graph.inputs))
 
 
 def _is_fraction(label: str) -> bool:

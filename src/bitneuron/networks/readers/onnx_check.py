@@ -1,58 +1,28 @@
-"""Holds the reading of an ONNX model against ONNX's own evaluator."""
+"""Checks our reading of an ONNX model: on rows of the data it must give what onnxruntime gives."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
-from onnx.reference.ops import op_max_pool
 
+from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.samples import label_text
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation
-from bitneuron.networks.graph.model import Model
 from bitneuron.networks.readers.onnx_heads import Head
 from bitneuron.networks.readers.onnx_node import cause
-from bitneuron.networks.readers.tracer import Tracer
+from bitneuron.networks.readers.onnx_runtime import open_session
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import shown
 
 CHECKED_ROWS = 64
-_CHECKED_VALUES = 200_000
-"""The evaluator pools in plain Python, so a large model is checked on fewer rows."""
-
-
-class MaxPool(op_max_pool.MaxPool):
-    """The evaluator's shortcut for a stride of 1 mixes up the paddings, so take its long way."""
-
-    op_domain = ""
-
-    def _run(self, x: Any, **attributes: Any) -> Any:  # type: ignore[override]
-        return self._max_pool(x, **attributes)  # type: ignore[no-untyped-call]
-
-
-class Where(OpRun):
-    """The evaluator's own `Where` cuts text to the length of the first choice."""
-
-    def _run(self, *operands: Any) -> tuple[Any]:
-        return (np.where(*operands),)
-
-
-class ZipMap(OpRun):
-    """The evaluator lacks this operator, which only pairs probabilities with labels."""
-
-    op_domain = "ai.onnx.ml"
-
-    def _run(self, x: Any, **labels: Any) -> tuple[Any]:
-        return (x,)
-
-
-MENDED: list[Any] = [MaxPool, Where, ZipMap]
+_TOLERANCE = 2e-3
+"""As a fraction of the largest output. We compute in 64 bits, and the model usually in 32."""
+_TOLERANCE_WITH_JUMPS = 0.03
 
 
 class OnnxInput(NamedTuple):
@@ -62,38 +32,53 @@ class OnnxInput(NamedTuple):
     shape: tuple[int, ...]
     columns: range
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of its elements."""
+        return helper.tensor_dtype_to_np_dtype(self.value.type.tensor_type.elem_type)
 
-def evaluate(
+
+def run_reference(
     proto: onnx.ModelProto,
     inputs: Sequence[OnnxInput],
-    tracer: Tracer,
-    model: Model,
+    batch: int,
+    encoding: Encoding,
     rows: Floats,
     names: list[str],
 ) -> tuple[Floats, list[Any]]:
-    """A few of `rows` as the inputs' types hold them, and the tensors `names` for each."""
+    """A few of `rows`, as the inputs' types hold them, and onnxruntime's tensors `names` for each.
 
-    class Reshape(OpRun):
-        def _run(self, x: Any, shape: Any, allowzero: int = 0) -> tuple[Any]:
-            return (tracer.reshaped(x, shape),)
-
-    count = np.clip(_CHECKED_VALUES // sum(map(prod, model.graph.shapes)), 2, CHECKED_ROWS)
-    rows = rows[:: -(-len(rows) // count)]
-    rows = np.resize(rows, (len(rows) + -len(rows) % tracer.batch, rows.shape[1]))
-    cells, feeds = model.encoding.cells(rows), {}
+    The model is run on `batch` rows at a time.
+    """
+    rows = rows[:: ceil(len(rows) / CHECKED_ROWS)]
+    rows = np.resize(rows, (ceil(len(rows) / batch) * batch, rows.shape[1]))
+    cells, feeds, declared = encoding.cells(rows), {}, []
     try:
-        for value, shape, columns in inputs:
-            kind = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-            typed = cells[:, columns].astype(str if kind.hasobject else kind)
-            feeds[value.name] = typed.reshape(-1, *shape)
-            own = [x.column in columns and x.category is None for x in model.encoding.features]
-            rows[:, own] = rows[:, own].astype(kind)
-        evaluator = ReferenceEvaluator(proto, new_ops=[Reshape, *MENDED])
-        batches = (dict(zip(feeds, x, strict=True)) for x in zip(*feeds.values(), strict=True))
-        results: Any = [evaluator.run(names, batch) for batch in batches]
+        for each in inputs:
+            own_cells = cells[:, each.columns]
+            typed = own_cells.astype(str) if each.dtype.hasobject else own_cells
+            feeds[each.value.name] = typed.astype(each.dtype).reshape(-1, *each.shape)
+            numbers = [x.column in each.columns and x.category is None for x in encoding.features]
+            rows[:, numbers] = rows[:, numbers].astype(each.dtype)
+            element = each.value.type.tensor_type.elem_type
+            declared.append(helper.make_tensor_value_info(each.value.name, element, each.shape))
+        opsets = {entry.domain: entry.version for entry in proto.opset_import}
+        nodes = map(_without_zip_map, proto.graph.node)
+        session = open_session(nodes, proto.graph.initializer, declared, names, opsets)
+        results = [
+            session.run(names, {name: batches[k] for name, batches in feeds.items()})
+            for k in range(len(rows) // batch)
+        ]
         return rows, [np.reshape(x, (len(rows), -1)) for x in zip(*results, strict=True)]
-    except Exception as error:
-        raise BitneuronError(f"ONNX's evaluator cannot run the model: {cause(error)}") from error
+    except Exception as error:  # onnxruntime's errors have no base class of their own.
+        raise BitneuronError(f"onnxruntime cannot run the model: {cause(error)}") from error
+
+
+def _without_zip_map(node: onnx.NodeProto) -> onnx.NodeProto:
+    """`ZipMap` turns a tensor into dictionaries, and the check wants the tensor."""
+    return (
+        helper.make_node("Identity", node.input, node.output) if node.op_type == "ZipMap" else node
+    )
 
 
 def check_values(graph: Graph, rows: Floats, outputs: Sequence[Any]) -> float:
@@ -101,36 +86,44 @@ def check_values(graph: Graph, rows: Floats, outputs: Sequence[Any]) -> float:
     ours, theirs = graph(rows), np.hstack(outputs)
     if not np.isfinite(theirs).all():
         raise BitneuronError("the model gives NaN or infinity on the data")
-    rounding = 20 * float(np.finfo(np.result_type(theirs, np.float16)).eps)
-    # In 32 bits, a value next to a jump may fall on the other side of it.
+    precision = 20 * float(np.finfo(np.result_type(theirs, np.float16)).eps)
+    # In 32 bits, a value next to a jump may fall on its other side, so some rows may differ more.
     functions = [layer.function for layer in graph.layers if isinstance(layer, Activation)]
     jumps = any(function.has_jumps for function in functions)
-    slack = max(0.03 if jumps else 2e-3, rounding) * np.abs(ours).max() + 1e-6
+    fraction = max(_TOLERANCE_WITH_JUMPS if jumps else _TOLERANCE, precision)
+    tolerance = fraction * np.abs(ours).max() + 1e-6
     distance = np.quantile(np.abs(ours - theirs).max(axis=1), 0.75 if jumps else 1)
-    if not distance <= slack:
+    if not distance <= tolerance:
         raise BitneuronError(
             f"the model was not understood: its outputs are up to {distance:.3g} away "
-            "from those of ONNX's evaluator"
+            "from those of onnxruntime"
         )
-    return float(slack)
+    return float(tolerance)
 
 
-def check_decisions(scores: Floats, slack: float, heads: Mapping[tuple[str, Head], Any]) -> None:
-    """Refuse the model unless each head's output picks the highest of `scores`."""
+def check_decisions(
+    scores: Floats, tolerance: float, heads: Mapping[tuple[str, Head], Any]
+) -> None:
+    """Refuse the model unless each head's output picks the highest of `scores`.
+
+    Rows whose two highest scores are within `tolerance` of a tie are left out.
+    """
     for (name, head), output in heads.items():
-        clear = np.diff(np.sort(scores)[:, -2:])[:, 0] > 2 * slack
-        whole = output.shape[1] in (1, scores.shape[1])
-        if not (whole and _decides(output[clear], scores[clear].argmax(axis=1), head.labels)):
+        is_clear = np.diff(np.sort(scores)[:, -2:])[:, 0] > 2 * tolerance
+        classes = scores[is_clear].argmax(axis=1)
+        has_every_class = output.shape[1] in (1, scores.shape[1])
+        if not (has_every_class and _picks(output[is_clear], classes, head.labels)):
             raise BitneuronError(
                 f"the model was not understood: its output {shown(name)} "
                 "does not follow the highest score"
             )
 
 
-def _decides(output: Any, classes: Any, labels: tuple[str, ...] | None) -> bool:
-    """Whether labels, indices or probabilities all pick `classes`."""
+def _picks(output: Any, classes: Any, labels: tuple[str, ...] | None) -> bool:
+    """Whether `output`, which holds probabilities, labels, indices or margins, picks `classes`."""
     if output.shape[1] > 1:
         return bool((output[np.arange(len(output)), classes] >= output.max(axis=1)).all())
     if labels:
         return list(map(label_text, output[:, 0].tolist())) == [labels[k] for k in classes]
-    return bool((np.rint(output[:, 0].astype(np.float64)) == classes).all())
+    values = output[:, 0].astype(np.float64)
+    return bool((np.rint(values) == classes).all() or ((values > 0) == classes).all())

@@ -1,11 +1,12 @@
-"""Opens an ONNX file, and brings an old one to an opset that the handlers know."""
+"""Opens an ONNX file, and rewrites it into the one form that the handlers know."""
 
+import shlex
 from math import prod
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import external_data_helper, version_converter
+from onnx import external_data_helper, helper, version_converter
 
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, require_limit
 from bitneuron.networks.readers.onnx_node import cause
@@ -15,6 +16,8 @@ from bitneuron.support.files import PathLike, read_bytes
 MAX_MODEL_BYTES = 64 << 20
 OLDEST_OPSET = 6
 _UPGRADED_OPSET = 21
+_TFLITE_IDENTIFIER = b"TFL3"
+_POST_TRANSFORMS = {b"SOFTMAX": "Softmax", b"LOGISTIC": "Sigmoid"}
 
 
 def side_files(path: PathLike) -> list[Path]:
@@ -24,8 +27,15 @@ def side_files(path: PathLike) -> list[Path]:
 
 
 def _parse(path: PathLike) -> onnx.ModelProto:
+    content = read_bytes(path, limit=MAX_MODEL_BYTES)
+    if content[4:8] == _TFLITE_IDENTIFIER:
+        source, target = shlex.quote(str(path)), shlex.quote(str(Path(path).with_suffix(".onnx")))
+        raise BitneuronError(
+            f"{path} is a TensorFlow Lite model: convert it with "
+            f"python -m tf2onnx.convert --tflite {source} --output {target}"
+        )
     try:
-        proto = onnx.load_model_from_string(read_bytes(path, limit=MAX_MODEL_BYTES))
+        proto = onnx.load_model_from_string(content)
     except DecodeError:
         proto = onnx.ModelProto()
     if not (proto.graph.node and proto.graph.output and proto.opset_import):
@@ -46,19 +56,27 @@ def load(path: PathLike) -> onnx.ModelProto:
     return proto
 
 
-def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """`model` with today's rules for axes, attributes and broadcasting.
+def normalised(original: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy of a model at a recent opset, with known mistakes of exporters repaired."""
+    model = onnx.load_model_from_string(original.SerializeToString())
+    _repair_two_labels(model.graph)
+    # Exporters leave out some of the opsets that they use.
+    imported = {entry.domain for entry in model.opset_import}
+    for domain in sorted(({""} | {node.domain for node in model.graph.node}) - imported):
+        model.opset_import.append(helper.make_opsetid(domain, 1 if domain else _UPGRADED_OPSET))
+    model = _upgraded(model)
+    _split_post_transforms(model.graph)
+    return model
 
-    Before opset 14 these differ, and ONNX's evaluator does not know quantisers before 19.
-    """
-    opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=14)
-    quantised = any(node.op_type == "DequantizeLinear" for node in model.graph.node)
-    if opset >= (19 if quantised else 14):
+
+def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """`model` with the rules for axes, attributes and broadcasting that hold from opset 15."""
+    opset = min(o.version for o in model.opset_import if o.domain in ("", "ai.onnx"))
+    if opset >= 15:
         return model
     if opset < OLDEST_OPSET:
         raise BitneuronError(f"the model has opset {opset}, and the oldest is {OLDEST_OPSET}")
-    model = onnx.load_model_from_string(model.SerializeToString())
-    _mend_batch_normalisation(model.graph)
+    _repair_batch_normalisation(model.graph)
     # The converter needs a batch size, and trips on the wrong shapes that exporters record.
     del model.graph.value_info[:]
     for value in model.graph.output:
@@ -73,7 +91,7 @@ def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
         raise BitneuronError(f"the model is malformed for opset {opset}: {cause(error)}") from error
 
 
-def _mend_batch_normalisation(graph: onnx.GraphProto) -> None:
+def _repair_batch_normalisation(graph: onnx.GraphProto) -> None:
     """Early keras2onnx transposes a dense layer's batch around its normalisation, by mistake."""
     makers = {name: node for node in graph.node for name in node.output}
     for last in graph.node:
@@ -84,3 +102,29 @@ def _mend_batch_normalisation(graph: onnx.GraphProto) -> None:
             for node in run[1::2]:
                 node.op_type = "Identity"
                 del node.attribute[:]
+
+
+def _repair_two_labels(graph: onnx.GraphProto) -> None:
+    """For a multi-label model of two labels, skl2onnx outputs 1 - p beside p, by mistake."""
+    multi_label = {
+        node.input[0] for node in graph.node if node.op_type == "Binarizer" and node.input
+    }
+    complements = {(*node.output, *node.input[1:]) for node in graph.node if node.op_type == "Sub"}
+    for node in graph.node:
+        is_pair = node.op_type == "Concat" and tuple(node.input) in complements
+        if is_pair and node.input[-1] in multi_label:
+            node.op_type = "Identity"
+            del node.input[0], node.attribute[:]
+
+
+def _split_post_transforms(graph: onnx.GraphProto) -> None:
+    """Move the softmax or sigmoid of a `LinearClassifier` to its own node, to expose the scores."""
+    for position, node in reversed(list(enumerate(graph.node))):
+        for attribute in node.attribute if node.op_type == "LinearClassifier" else ():
+            if attribute.name == "post_transform" and attribute.s in _POST_TRANSFORMS:
+                probabilities, scores = node.output[-1], f"{node.output[-1]}/scores"
+                transform = helper.make_node(
+                    _POST_TRANSFORMS[attribute.s], [scores], [probabilities]
+                )
+                node.output[-1], attribute.s = scores, b"NONE"
+                graph.node.insert(position + 1, transform)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bitneuron.networks.data.samples import label_text
 from bitneuron.networks.graph.functions import SIGMOID, X, apply
+from bitneuron.networks.readers.onnx_layers import linear_model
 from bitneuron.networks.readers.onnx_moves import MOVING
 from bitneuron.networks.readers.onnx_node import HANDLERS, OnnxNode, handles, node_title
 from bitneuron.networks.readers.tracer import Traced, UnsupportedError
@@ -17,6 +18,7 @@ _COMPARING = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Round")
 _KEEPING = {*MOVING, "Reshape", "Identity", "Cast", "CastLike", "Dropout"}
 _AFTER_SCORES = _KEEPING | {
     *("Softmax", "LogSoftmax", "ArgMax", "ZipMap", "Concat", "Sub", "Log", "Exp"),
+    *("Sigmoid", "Normalizer"),
     *("QuantizeLinear", "DequantizeLinear"),
 }
 
@@ -53,6 +55,18 @@ def _highest(node: OnnxNode) -> Head:
         both = tracer.scale(tracer.activate(logit, SIGMOID), [-1.0, 1.0], [1.0, 0.0])
         chances = Traced(both.layout.reshape(layout.shape))
     return Head(node.x, node.proto.input[0], node_title(node.proto), None, chances, _labels(node))
+
+
+@handles("LinearClassifier")
+def _linear_classifier(node: OnnxNode) -> list[Head]:
+    """Its outputs are the label and the scores."""
+    scores = Head(linear_model(node), node.proto.output[1], node_title(node.proto))
+    return [replace(scores, labels=_labels(node)), scores]
+
+
+@handles("Normalizer")
+def _normalise(node: OnnxNode) -> Traced:
+    raise UnsupportedError("it may only follow a classifier's scores")
 
 
 @handles("ZipMap")
@@ -94,7 +108,8 @@ def follow(node: OnnxNode, head: Head) -> Any:
 
 
 def _labels(node: OnnxNode) -> tuple[str, ...] | None:
-    labels = node.attribute("classlabels_strings") or node.attribute("classlabels_int64s")
+    kinds = ("strings", "int64s", "ints")
+    labels = next(filter(None, (node.attribute(f"classlabels_{kind}") for kind in kinds)), None)
     if node.op in ("ArrayFeatureExtractor", "Gather") and isinstance(node.operands[0], np.ndarray):
         labels = node.operands[0].ravel().tolist()
     return tuple(map(label_text, labels)) if labels else None

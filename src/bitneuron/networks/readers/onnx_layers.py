@@ -1,11 +1,14 @@
 """Handlers for ONNX's arithmetic: layers with weights, pooling, scaling and activations."""
 
+import re
 from collections.abc import Callable
 from functools import reduce
 from math import prod
 from typing import Any
 
 import numpy as np
+import onnx
+from onnx import helper
 
 from bitneuron.networks.graph.functions import RELU, SIGMOID, Function, X, apply
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, require_limit
@@ -133,13 +136,47 @@ def _batch_normalisation(node: OnnxNode) -> Traced:
     return node.tracer.scale(node.x, gain, bias - mean * gain)
 
 
+def _integer_range(bits: int, *, signed: bool, narrow: bool = False) -> tuple[int, int]:
+    """The lowest and highest code. A `narrow` range leaves out the one that is furthest from 0."""
+    if signed:
+        return -(2 ** (bits - 1)) + narrow, 2 ** (bits - 1) - 1
+    return 0, 2**bits - 1 - narrow
+
+
+_SIGN = apply("add", _times(-2, apply("above", 0, X)), 1)
+"""-1 below 0, and otherwise 1."""
+
+
+@handles("BipolarQuant")
+def _bipolar_quant(node: OnnxNode) -> Traced:
+    return node.tracer.scale(node.tracer.activate(node.x, _SIGN), node.constant(1))
+
+
+@handles("Quant", "IntQuant")
+def _quant(node: OnnxNode) -> Traced:
+    """QONNX's quantiser: (round(clip(x / unit + zero)) - zero) * unit."""
+    tracer, unit, zero, bits = node.tracer, node.constant(1), node.constant(2), int(node.number(3))
+    signed, narrow = bool(node.attribute("signed", 1)), bool(node.attribute("narrow", 0))
+    low, high = _integer_range(bits, signed=signed, narrow=narrow)
+    is_bipolar = signed and bits == 1
+    if np.ptp(unit) == 0 and not zero.any() and not is_bipolar:
+        step = unit.flat[0]
+        return tracer.activate(node.x, apply("quantise", X, step, low * step, high * step))
+    rounding = _SIGN if is_bipolar else apply("quantise", X, 1, low, high)
+    codes = tracer.activate(tracer.scale(node.x, 1 / unit, zero), rounding)
+    return tracer.scale(codes, unit, -zero * unit)
+
+
 @handles("QuantizeLinear")
 def _quantise(node: OnnxNode) -> Traced:
     unit, zero = node.number(1), node.number(2, 0)
-    (example,) = node.evaluate([np.zeros(1, node.operands[1].dtype), *node.operands[1:]])
-    if example.dtype.kind not in "iu":
-        raise UnsupportedError(f"it rounds to {example.dtype}, not to 8 or 16 whole bits")
-    low, high = (np.array([np.iinfo(example.dtype).min, np.iinfo(example.dtype).max]) - zero) * unit
+    declared = node.attribute("output_dtype") or onnx.TensorProto.UINT8
+    has_zero_point = len(node.operands) > 2 and node.operands[2] is not None
+    dtype = node.operands[2].dtype if has_zero_point else helper.tensor_dtype_to_np_dtype(declared)
+    if not (integer := re.fullmatch(r"(u?)int(\d+)", dtype.name)):
+        raise UnsupportedError(f"it rounds to {dtype}, not to whole numbers")
+    codes = _integer_range(int(integer[2]), signed=not integer[1])
+    low, high = (np.array(codes) - zero) * unit
     rounded = node.tracer.activate(node.x, apply("quantise", X, unit, low, high))
     return node.tracer.scale(rounded, 1 / unit, zero)
 
@@ -167,6 +204,20 @@ def _dense(node: OnnxNode) -> Traced:
     return node.tracer.scale(product, node.attribute("alpha", 1.0), biases)
 
 
+@handles("LinearRegressor")
+def linear_model(node: OnnxNode) -> Traced:
+    """The scores of a `LinearRegressor` or a `LinearClassifier`."""
+    if node.attribute("post_transform", b"NONE") != b"NONE":
+        raise UnsupportedError(f"it has the post_transform {node.attribute('post_transform')!r}")
+    x = Traced(node.x.layout.reshape(node.tracer.batch, -1))
+    weights = np.reshape(node.attribute("coefficients"), (-1, x.layout.shape[1])).T
+    biases = np.array(node.attribute("intercepts", 0.0))
+    if node.op == "LinearClassifier" and weights.shape[1] == 1:
+        # Two classes may share one score, which is the second's and minus the first's.
+        weights, biases = weights * [-1, 1], biases * [-1, 1]
+    return node.tracer.scale(node.tracer.dense(x, weights), 1.0, biases)
+
+
 def _window(node: OnnxNode, size: Any) -> tuple[Window, Window]:
     """The node's window as it is written, and with the further padding that `ceil_mode` needs."""
     extent = np.array(node.x.layout.shape[2:])
@@ -182,10 +233,10 @@ def _window(node: OnnxNode, size: Any) -> tuple[Window, Window]:
         total = np.maximum((-(-extent // stride) - 1) * stride + span - extent, 0)
         before = (total + (same == b"SAME_LOWER")) // 2
         after = total - before
-    room = extent + before + after - span
-    more = -room % stride * node.attribute("ceil_mode", 0)
+    travel = extent + before + after - span
+    more = -travel % stride * node.attribute("ceil_mode", 0)
     # A window that would start in the padding is left out.
-    more *= room + more < extent + before
+    more *= travel + more < extent + before
 
     def window(after: Any) -> Window:
         def pair(values: Any, first: int = 1) -> Any:

@@ -16,11 +16,16 @@ from bitneuron.networks.data.features import MAX_FEATURES
 from bitneuron.networks.data.samples import Data, Label, Samples, read_samples
 from bitneuron.networks.graph.graph import MAX_VALUES, require_limit
 from bitneuron.networks.graph.model import Model, thresholded
-from bitneuron.networks.readers import onnx_layers  # noqa: F401 (enters its handlers)
-from bitneuron.networks.readers.onnx_check import OnnxInput, check_decisions, check_values, evaluate
-from bitneuron.networks.readers.onnx_file import load, upgraded
+from bitneuron.networks.readers.onnx_check import (
+    OnnxInput,
+    check_decisions,
+    check_values,
+    run_reference,
+)
+from bitneuron.networks.readers.onnx_file import load, normalised
 from bitneuron.networks.readers.onnx_heads import Head, follow
 from bitneuron.networks.readers.onnx_node import HANDLERS, OnnxNode, cause, node_name, node_title
+from bitneuron.networks.readers.onnx_runtime import QONNX_QUANTISERS
 from bitneuron.networks.readers.tracer import Traced, Tracer, UnsupportedError
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
@@ -37,23 +42,37 @@ _ON_CONSTANTS = {"Constant", "ReduceProd", "Equal", "Mod", "Floor", "Ceil", *_FI
 def read_onnx(
     source: PathLike | onnx.ModelProto, data: Data, label: Label
 ) -> tuple[Model, Samples]:
-    """The model, and the rows of `data` that it takes, on which ONNX's evaluator agrees with it."""
+    """The model, and the rows of `data` that it takes, on which onnxruntime agrees with it."""
     proto = source if isinstance(source, onnx.ModelProto) else load(source)
     require_limit(len(proto.graph.node), MAX_NODES, "nodes")
     for node in proto.graph.node:
-        if node.domain not in _DOMAINS or node.op_type not in HANDLERS.keys() | _ON_CONSTANTS:
-            raise BitneuronError(f"{node_title(node)} is not supported: no layer is of that kind")
-    trace = _Trace(upgraded(proto))
+        _require_supported(node)
+    trace = _Trace(normalised(proto))
     model = trace.model.simplified()
-    samples = read_samples(data, label, model.encoding, trace.inputs[0].shape[1:])
+    samples = read_samples(data, label, model.encoding, model.row_shape)
     names = [*trace.outputs, *trace.heads]
-    rows, outputs = evaluate(trace.proto, trace.inputs, trace.tracer, model, samples.rows, names)
-    slack = check_values(model.graph, rows, outputs[: len(trace.outputs)])
+    rows, outputs = run_reference(
+        trace.proto, trace.inputs, trace.tracer.batch, model.encoding, samples.rows, names
+    )
+    tolerance = check_values(model.graph, rows, outputs[: len(trace.outputs)])
     if threshold := next((head.threshold for head in trace.heads.values()), None):
         model = replace(model, graph=thresholded(model.graph, *threshold))
     decisions = dict(zip(trace.heads.items(), outputs[len(trace.outputs) :], strict=True))
-    check_decisions(model.graph(rows), slack, decisions)
+    check_decisions(model.graph(rows), tolerance, decisions)
     return model, samples
+
+
+def _require_supported(node: onnx.NodeProto) -> None:
+    """Refuse a node that no handler reads."""
+    is_qonnx = node.op_type in QONNX_QUANTISERS
+    is_known = node.op_type in HANDLERS.keys() | _ON_CONSTANTS
+    if not (is_known and (is_qonnx or node.domain in _DOMAINS)):
+        raise BitneuronError(f"{node_title(node)} is not supported: no layer is of that kind")
+    modes = [each.s.upper() for each in node.attribute if each.name == "rounding_mode"]
+    if is_qonnx and modes not in ([], [b"ROUND"], [b"HALF_EVEN"]):
+        raise BitneuronError(
+            f"{node_title(node)} is not supported: its rounding_mode must be ROUND"
+        )
 
 
 @contextmanager
@@ -92,6 +111,7 @@ class _Trace:
                 readers[name].add(node.op_type)
         for node in proto.graph.node:
             with _blaming(node_title(node)):
+                self._resize_batch(node)
                 operands = [self.values[name] if name else None for name in node.input]
                 bound = OnnxNode(node, operands, self.tracer, opsets, readers[node.output[0]])
                 self.values.update(zip(node.output, self._apply(bound), strict=False))
@@ -121,9 +141,21 @@ class _Trace:
             self.inputs.append(OnnxInput(each, shape, range(len(features), end)))
             category = "" if each.type.tensor_type.elem_type == onnx.TensorProto.STRING else None
             features += [Feature(k, category=category) for k in range(len(features), end)]
-        self.columns, self.tracer = len(features), Tracer(batch, max(fixed, 1), features)
+        self.columns, self.tracer = len(features), Tracer(batch, features)
+        self.declared_batch = max(fixed, 1)
         for each, shape, columns in self.inputs:
             self.values[each.name] = self.tracer.traced(0, np.array(columns), shape)
+
+    def _resize_batch(self, node: onnx.NodeProto) -> None:
+        """Change a Reshape of the data from the model's own batch size to the traced one."""
+        if node.op_type != "Reshape" or self.declared_batch in (1, self.tracer.batch):
+            return
+        tensor, shape = (self.values[name] for name in node.input)
+        is_data = isinstance(tensor, Traced | Head) and isinstance(shape, np.ndarray)
+        if is_data and shape[:1].tolist() == [self.declared_batch]:
+            node.input[1] = name = f"{node.output[0]}/shape"
+            self.values[name] = np.array([self.tracer.batch, *shape[1:]])
+            self.proto.graph.initializer.append(numpy_helper.from_array(self.values[name], name))
 
     def _apply(self, node: OnnxNode) -> list[Any]:
         self.tracer.name = node_name(node.proto)
@@ -166,7 +198,15 @@ class _Trace:
         named = self.columns == len(self.inputs) > 1
         names = tuple(each.value.name for each in self.inputs) if named else None
         encoding = Encoding(self.columns, tuple(tracer.features), names, tracer.known)
-        return Model(graph, encoding, True if self.heads else None, labels)
+        types = {each.dtype.name for each in self.inputs}
+        return Model(
+            graph,
+            encoding,
+            classifier=True if self.heads else None,
+            labels=labels,
+            row_shape=self.inputs[0].shape[1:],
+            input_type=types.pop() if len(types) == 1 else None,
+        )
 
 
 def _shape(value: onnx.ValueInfoProto) -> tuple[int, ...]:

@@ -48,7 +48,10 @@ def _move(node: OnnxNode) -> list[Traced]:
 
 @handles("Reshape")
 def _reshape(node: OnnxNode) -> Traced:
-    return Traced(node.tracer.reshaped(node.x.layout, node.constant(1)))
+    layout = node.x.layout
+    return Traced(
+        layout.reshape([int(n) or layout.shape[k] for k, n in enumerate(node.constant(1))])
+    )
 
 
 @handles("Concat", "FeatureVectorizer")
@@ -65,28 +68,39 @@ def _join(node: OnnxNode) -> Traced:
 @handles("Pad")
 def _pad(node: OnnxNode) -> Traced:
     layout, mode = node.x.layout, node.attribute("mode", b"constant").decode()
-    if mode != "constant" or node.number(2, 0):
-        raise UnsupportedError("only padding with zeros is")
+    if mode == "constant" and node.number(2, 0):
+        raise UnsupportedError("it pads with a constant other than zero")
     widths = np.zeros((layout.ndim, 2), int)
     axes = node.constant(3, np.arange(layout.ndim)).astype(int)
     widths[axes] = node.constant(1).reshape(2, -1).T
     size = prod((widths.sum(axis=1) + layout.shape).tolist())
     require_limit(size // node.tracer.batch, MAX_VALUES, "values in a tensor")
-    return Traced(np.pad(layout, widths, constant_values=ZERO))
+    # A negative width crops.
+    layout = layout[*(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)]
+    if mode == "constant":
+        return Traced(np.pad(layout, widths.clip(0), constant_values=ZERO))
+    return Traced(np.pad(layout, widths.clip(0), mode))
 
 
 @handles("Imputer")
 def _impute(node: OnnxNode) -> Traced:
     if not np.isnan(node.attribute("replaced_value_float", 0.0)):
         raise UnsupportedError("it replaces a number, and only empty cells may be filled")
-    if (features := node.tracer.columns(node.x)) is None:
+    # After anything but a scaler no cell can be empty: the data's reader has refused such a row.
+    if (scaled := node.tracer.scaled_columns(node.x)) is None:
         return node.x
-    fills = np.broadcast_to(node.attribute("imputed_value_floats"), len(features)).tolist()
+    features, gains, offsets = scaled
+    with np.errstate(all="ignore"):
+        fills = (np.array(node.attribute("imputed_value_floats")) - offsets) / gains
     filled = [
         replace(each, fill=fill) if each == Feature(each.column) and np.isfinite(fill) else each
-        for each, fill in zip(features, fills, strict=True)
+        for each, fill in zip(features, fills.tolist(), strict=True)
     ]
-    return node.tracer.encoded(filled, node.x.layout.shape)
+    shape = node.x.layout.shape
+    imputed = node.tracer.encoded(filled, shape)
+    if (gains == 1).all() and not offsets.any():
+        return imputed
+    return node.tracer.scale(imputed, gains.reshape(shape[1:]), offsets.reshape(shape[1:]))
 
 
 class _Emptiness(Traced):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
+from bitneuron.networks.readers.onnx_runtime import open_session
 from bitneuron.networks.readers.tracer import Traced, Tracer, UnsupportedError
 from bitneuron.support.text import shown
 
@@ -72,12 +72,13 @@ class OnnxNode:
         return next(found, default)
 
     def evaluate(self, operands: list[Any]) -> list[Any]:
-        """The node's outputs for these arrays, from ONNX's evaluator."""
+        """The node's outputs for these arrays, from onnxruntime."""
         if self.op == "Constant" and (value := self.attribute("value")) is not None:
             return [numpy_helper.to_array(value)]
-        feeds: Any = {name: x for name, x in zip(self.proto.input, operands, strict=True) if name}
-        outputs: Any = ReferenceEvaluator(self.proto, opsets=dict(self.opsets)).run(None, feeds)
-        return list(map(np.asarray, outputs))
+        arrays = dict(zip(self.proto.input, operands, strict=True))
+        constants = [numpy_helper.from_array(x, name) for name, x in arrays.items() if name]
+        session = open_session([self.proto], constants, [], self.proto.output, self.opsets)
+        return session.run(None, {})
 
 
 Handler = Callable[[OnnxNode], Any]

@@ -14,7 +14,7 @@ from bitneuron.networks.graph.draft import Draft, Select, places
 from bitneuron.networks.graph.functions import Function, X, apply
 from bitneuron.networks.graph.graph import MAX_WEIGHTS, Graph, require_limit
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, Layer, MaxPool, Window
-from bitneuron.support.aliases import Integers
+from bitneuron.support.aliases import Floats, Integers
 
 ZERO = -1
 """In a layout, a 0 that padding put there."""
@@ -40,12 +40,12 @@ class Traced:
 class Tracer:
     """Traces `batch` rows at once, which shows up any operation that mixes them.
 
-    The model was exported for `declared` rows at once. The graph's input is `features`, which grow
-    as the tracing finds encodings. `name` is given to the layers that are added.
+    The graph's input is `features`, which grow as the tracing finds encodings.
+    `name` is given to the layers that are added.
     """
 
-    def __init__(self, batch: int, declared: int, features: list[Feature]) -> None:
-        self.batch, self.declared, self.name = batch, declared, ""
+    def __init__(self, batch: int, features: list[Feature]) -> None:
+        self.batch, self.name = batch, ""
         self.features = {feature: k for k, feature in enumerate(features)}
         self.known: dict[int, tuple[str, ...]] = {}
         self.draft = Draft((0, 1, 1))
@@ -67,16 +67,28 @@ class Tracer:
                 return first
         raise UnsupportedError(_ACROSS_ROWS)
 
-    def reshaped(self, x: Any, shape: Any) -> Any:
-        """ONNX's Reshape of an array of `batch` rows, where `shape` may be for `declared` rows."""
-        if len(shape) and shape[0] == self.declared != self.batch == len(x):
-            shape = [self.batch, *shape[1:]]
-        return x.reshape([int(n) or x.shape[k] for k, n in enumerate(shape)])
-
     def columns(self, x: Traced) -> list[Feature] | None:
         """The features that `x` holds, if it holds nothing else."""
         row, features = self.row(x.layout), list(self.features)
         return [features[k] for k in row] if 0 <= row.min() <= row.max() < _TENSOR else None
+
+    def scaled_columns(self, x: Traced) -> tuple[list[Feature], Floats, Floats] | None:
+        """Features, gains and offsets such that `x` is features * gains + offsets, if there are."""
+        row = self.row(x.layout)
+        if row.min() < 0:
+            return None
+        tensors, elements = np.divmod(row, _TENSOR)
+        gains, offsets = np.ones(len(row)), np.zeros(len(row))
+        while (latest := tensors.max()) > 0:
+            if not isinstance(select := self.draft.makers[latest], Select):
+                return None
+            own = tensors == latest
+            at = elements[own]
+            offsets[own] += gains[own] * select.offset.flat[at]
+            gains[own] *= select.gain.flat[at]
+            tensors[own], elements[own] = select.source.flat[at], select.pick.flat[at]
+        features = list(self.features)
+        return [features[k] for k in elements], gains, offsets
 
     def encoded(self, features: list[Feature], shape: tuple[int, ...]) -> Traced:
         """A tensor of `features`, which the host is to make."""
@@ -218,7 +230,19 @@ class Tracer:
                 planes = self._planes(row[first].reshape(first.shape[1], -1))
                 if (np.diff(planes.reshape(len(planes), -1)) == 1).all():
                     return self._select(planes), np.argsort(first.ravel())
+            if self._keeps_channels(tensor, resampled := row[first][0]):
+                planes = resampled.reshape(len(resampled), -1, resampled.shape[-1])
+                return self._select(planes), np.argsort(first.ravel())
         return self._select(row.reshape(-1, 1, 1)), np.arange(len(row))
+
+    def _keeps_channels(self, tensor: int, entries: Integers) -> bool:
+        """Whether each of `entries[k]` is from channel k of `tensor`, as in a crop of it."""
+        channels, *plane = self.draft.shapes[tensor]
+        flat = entries.reshape(len(entries), -1)
+        source = (flat - tensor * _TENSOR) // prod(plane)
+        if len(flat) != channels:
+            return False
+        return bool(((source == places((channels, 1))) | (flat == ZERO)).all())
 
     def _note(self, made: int, compose: Callable[..., Function], *inputs: int) -> None:
         """Record `made` as a function of one tensor, if its `inputs` are all functions of that."""

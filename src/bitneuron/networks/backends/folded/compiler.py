@@ -1,6 +1,7 @@
 """The search for the shortest streams that keep a model's answers."""
 
 from bisect import bisect_left, bisect_right
+from dataclasses import replace
 from typing import Any
 
 from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION
@@ -24,7 +25,8 @@ _ALL_BUT_FREE = 1.1
 def compile_folded(job: CompileJob) -> FoldedNetwork:
     """The job's model, quantised, on an array that suits the job's board."""
     options = {"bits": job.bits, "progress": job.progress, **job.network_fields}
-    return fold(job.model.graph, job.features, job.criteria, **options).sized_for(job.board)
+    network = fold(job.graph, job.features, job.criteria, **options)
+    return replace(network, model=job.model.graph).sized_for(job.board)
 
 
 def fold(

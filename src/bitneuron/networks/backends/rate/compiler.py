@@ -11,6 +11,7 @@ from bitneuron.networks.backends.rate.quantiser import quantise
 from bitneuron.networks.backends.rate.unroll import as_perceptron
 from bitneuron.networks.calibration import counts_at
 from bitneuron.networks.compiler import CompileJob
+from bitneuron.networks.graph.quantisers import without_fine_rounding
 from bitneuron.support.aliases import Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
@@ -19,8 +20,8 @@ from bitneuron.support.progress import Progress
 
 def compile_rate(job: CompileJob) -> RateNetwork:
     """The model as an unrolled network. Calibration then finds its stream length."""
-    graph, classifier = job.model.graph, bool(job.labels)
-    perceptron, last_activation = as_perceptron(graph, job.criteria, classifier=classifier)
+    classifier = bool(job.labels)
+    perceptron, last_activation = as_perceptron(job.graph, job.criteria, classifier=classifier)
     if perceptron is None:
         raise BitneuronError(
             "the model is not a small one of dense layers, so it cannot be unrolled"
@@ -30,7 +31,7 @@ def compile_rate(job: CompileJob) -> RateNetwork:
     return RateNetwork(
         features=quantised.features,
         scale=scale,
-        model=graph,
+        model=job.model.graph,
         quantised=quantised,
         **job.network_fields,
     )
@@ -38,7 +39,8 @@ def compile_rate(job: CompileJob) -> RateNetwork:
 
 def lossiest_layer(network: RateNetwork, criteria: Criteria, bits: int, progress: Progress) -> str:
     """Run ever more layers in RTL and the rest in float, and name where the error grows most."""
-    model, last_activation = as_perceptron(network.model, criteria, classifier=bool(network.labels))
+    graph = without_fine_rounding(network.model, criteria.typical_points)
+    model, last_activation = as_perceptron(graph, criteria, classifier=bool(network.labels))
     assert model is not None
     quantised, points = network.quantised, criteria.test_points
 
