@@ -20,7 +20,7 @@ def _rows(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
 
 def _points(trace: Trace) -> list[dict[str, Any]]:
     nothing, law = [None] * len(trace.counts), trace.law
-    full = trace.bits * trace.output.full
+    ideal = None if trace.ideal is None else trace.output.expected(trace.ideal, trace.bits)
     return _rows(
         {
             "value": trace.values.tolist(),
@@ -29,13 +29,15 @@ def _points(trace: Trace) -> list[dict[str, Any]]:
             "expected": law.mean.tolist() if law else nothing,
             "spread": law.spread.tolist() if law else nothing,
             "z": _finite(law.z(trace.counts)) if law else nothing,
-            "ideal": nothing if trace.ideal is None else _finite(full * trace.ideal),
+            "ideal": nothing if ideal is None else _finite(ideal),
         }
     )
 
 
 def _pooled(trace: Trace) -> list[dict[str, Any]]:
-    mean, margin = (trace.bits * trace.output.full * each for each in trace.pooled)
+    (rates, margins), output = trace.pooled, trace.output
+    mean = output.expected(rates, trace.bits)
+    margin = output.expected(margins, trace.bits) + output.offset
     columns = {"value": trace.values[: len(mean)], "mean": mean, "margin": margin}
     return _rows({name: column.tolist() for name, column in columns.items()})
 

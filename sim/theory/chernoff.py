@@ -10,8 +10,8 @@ from bitneuron.support.aliases import Floats, Integers
 
 Indices = NDArray[np.intp]
 _HALVINGS = 6
-_RUNGS = 2.0 ** (5 - np.arange(2**_HALVINGS) / 2)
-_UNREMARKABLE = 3.0
+_TILTS = 2.0 ** (5 - np.arange(2**_HALVINGS) / 2)
+_NEAR_MEAN = 3.0
 
 
 def spread_of(variance: Floats) -> Floats:
@@ -20,14 +20,14 @@ def spread_of(variance: Floats) -> Floats:
 
 
 class ChernoffLaw(Law):
-    """A law whose `tail` is Chernoff's bound, the least E exp(t (count - c)) over a ladder of t.
+    """A law whose `tail` is Chernoff's bound, the least E exp(t (count - c)) over a grid of t.
 
-    Within three spreads of the mean the bound is not worked out, and is 1.
+    Within three standard deviations of the mean the bound is not worked out, and is 1.
     """
 
     def __init__(self, mean: Floats, variance: Floats) -> None:
         self.mean, self.spread = mean, spread_of(variance)
-        self._ladder = np.full((len(mean), 2, len(_RUNGS)), np.nan)
+        self._grid = np.full((len(mean), 2, len(_TILTS)), np.nan)
 
     @abstractmethod
     def _log_mgf(self, points: Indices, tilts: Floats) -> Floats:
@@ -39,14 +39,14 @@ class ChernoffLaw(Law):
 
     def tail(self, counts: Integers) -> Floats:
         deviations = counts - self.mean
-        far = np.abs(deviations) > np.maximum(_UNREMARKABLE * self.spread, 0.5)
+        far = np.abs(deviations) > np.maximum(_NEAR_MEAN * self.spread, 0.5)
         points, deviations = np.nonzero(far)[-1], deviations[far]
         sides = (deviations < 0).astype(np.intp)
 
-        def exponent(rungs: Indices) -> Floats:
-            return self._on_ladder(points, sides, rungs) - _RUNGS[rungs] * np.abs(deviations)
+        def exponent(indices: Indices) -> Floats:
+            return self._on_grid(points, sides, indices) - _TILTS[indices] * np.abs(deviations)
 
-        # The exponent is convex in the tilt, so bisection finds the best rung.
+        # The exponent is convex in the tilt, so bisection finds the best tilt.
         best = np.zeros_like(points)
         for halving in reversed(range(_HALVINGS)):
             upper = best + (1 << halving)
@@ -55,9 +55,9 @@ class ChernoffLaw(Law):
         tails[far] = np.exp(np.minimum(exponent(best), 0))
         return tails
 
-    def _on_ladder(self, points: Indices, sides: Indices, rungs: Indices) -> Floats:
-        wanted = np.array([points, sides, rungs])
-        if (unknown := np.isnan(self._ladder[*wanted])).any():
-            point, side, rung = np.unique(wanted[:, unknown], axis=1)
-            self._ladder[point, side, rung] = self._log_mgf(point, (1 - 2 * side) * _RUNGS[rung])
-        return self._ladder[*wanted]
+    def _on_grid(self, points: Indices, sides: Indices, indices: Indices) -> Floats:
+        wanted = np.array([points, sides, indices])
+        if (unknown := np.isnan(self._grid[*wanted])).any():
+            point, side, index = np.unique(wanted[:, unknown], axis=1)
+            self._grid[point, side, index] = self._log_mgf(point, (1 - 2 * side) * _TILTS[index])
+        return self._grid[*wanted]

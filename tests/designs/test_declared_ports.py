@@ -64,7 +64,7 @@ def test_a_toml_file_describes_untouched_verilog(described):
         ('"copies"', '"clock"', "x has 2 bits, and a clock has one"),
         ('"copies"', '{ role = "word", count = 3 }', "x has 2 bits, which is not 3 equal words"),
         ('"copies"', '{ role = "word", point = 3 }', "unknown key 'point'"),
-        ('x = "copies"', "", "'x' has none: add it under [ports]"),
+        ('x = "copies"', "", "give 'x' one: add it under [ports]"),
         ("enable = 1", "enable = 2", "enable has 1 bit, so it cannot be tied to 2"),
         ("enable = 1", "enabled = 1", "no port 'enabled'"),
         ("enable = 1", "z = 1", "z is an output"),

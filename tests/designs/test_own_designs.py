@@ -229,7 +229,7 @@ def test_a_rig_takes_signed_fractions_and_whole_numbers(on, bits):
 
 def test_a_signed_input_has_its_range_and_is_swept_over_it():
     result = sweep(SignedProduct, bits=1024)
-    assert result.design.shortfall is None
+    assert result.design.tolerance_failure is None
     assert result["output"].distance_from_ideal < 1 / 32
     assert set(result["output"].settings["sign"].tolist()) == set(range(-4, 4))
     with pytest.raises(BitneuronError, match="sign must be from -4 to 3, not 4"):

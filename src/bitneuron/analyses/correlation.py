@@ -19,14 +19,15 @@ def _shares(x: ArrayLike, y: ArrayLike, lag: int) -> tuple[float, float, float]:
 
 
 def scc(x: ArrayLike, y: ArrayLike, lag: int = 0) -> float:
-    """The stochastic cross-correlation of x[t] and y[t + `lag`].
+    """The stochastic cross-correlation (SCC) of Alaghi and Hayes, of x[t] and y[t + `lag`].
 
     It is 1 if their ones overlap as much as their values allow, -1 if as little, and 0 if as
     independent streams do, which a constant stream always does.
     """
     p, q, both = _shares(x, y, lag)
-    room = min(p, q) - p * q if both > p * q else p * q - max(p + q - 1, 0)
-    return 0.0 if both == p * q else (both - p * q) / room
+    covariance = both - p * q
+    largest = min(p, q) - p * q if covariance > 0 else p * q - max(p + q - 1, 0)
+    return covariance / largest if covariance else 0.0
 
 
 def autocorrelation(x: ArrayLike, lag: int = 1) -> float:

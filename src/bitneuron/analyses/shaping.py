@@ -1,7 +1,7 @@
 """Finds the threshold distribution that gives a wanted activation function.
 
 A threshold t that is drawn with the chance c[t] gives the sum of c[t] times equation 1's sigmoid
-for t. So the best fit is a least-squares problem in chances that are not negative and add up to 1.
+for t. So the best fit is a non-negative least-squares (NNLS) problem in chances that add up to 1.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ NOISE = 0.02
 _HEADINGS = ("p", "x", "in", "input"), ("y", "out", "output", "target")
 _ROUNDING = 1e-6
 _SAMPLES = 1025
-_MUST = 1e4
+_CONSTRAINT_WEIGHT = 1e4
 """The weight, against the whole curve, of the equation that the chances add up to 1."""
 
 
@@ -43,7 +43,7 @@ def shape(
     fine, curve, weights = interpolated(p, wanted)
     sigmoids = [sigmoid(fine, threshold=t, inputs=inputs) for t in range(inputs + 2)]
     weighted = np.column_stack([*sigmoids, curve]) * np.sqrt(weights)[:, np.newaxis]
-    equations = np.vstack([weighted, np.full(inputs + 3, _MUST)])
+    equations = np.vstack([weighted, np.full(inputs + 3, _CONSTRAINT_WEIGHT)])
     chances, _ = nnls(equations[:, :-1], equations[:, -1], maxiter=1000 * inputs)
     edges = np.rint(np.cumsum(chances) / chances.sum() * 2**SHARE_WIDTH).astype(int)
     return ShapedNeuron(shares=tuple(np.diff(edges, prepend=0).tolist()), p=p, target=wanted)

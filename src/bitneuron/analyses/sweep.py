@@ -54,8 +54,8 @@ class Sweep:
         laws = {trace.name: trace.law for trace in self.traces if trace.law}
         if not self.complete:
             return Verdict("none", "the sweep broke off")
-        if self.design.shortfall:
-            return Verdict("fail", self.design.shortfall)
+        if self.design.tolerance_failure:
+            return Verdict("fail", self.design.tolerance_failure)
         if self.design.caveat or not laws:
             return Verdict("none", self.design.caveat or "the design has no theory")
         counts = {name: self[name].counts for name in laws}

@@ -32,11 +32,7 @@ def transfers(design: StreamDesign, bits: int, p: ArrayLike | None) -> dict[str,
     for curve in design.curves():
         if curve.law is None:
             raise BitneuronError(f"{design.title} has no exact theory: {design.caveat}")
-        chances = (
-            design.probabilities(curve, design.points(curve))
-            if p is None
-            else np.atleast_1d(np.asarray(p, float))
-        )
+        chances = design.probabilities(curve, design.points(curve)) if p is None else _numbers(p)
         names = [each.name for each in design.swept(curve)]
         if not chances.size or chances.shape[1:] != (len(names),) * (len(names) > 1):
             each = f"a row for each point, with {listed(names)} in it"
@@ -47,3 +43,10 @@ def transfers(design: StreamDesign, bits: int, p: ArrayLike | None) -> dict[str,
         bias = law.mean / bits - curve.ideal.function(chances) if curve.ideal else None
         found[curve.name] = Transfer(chances, law.mean / bits, law.spread / bits, bias)
     return found
+
+
+def _numbers(p: ArrayLike) -> Floats:
+    try:
+        return np.atleast_1d(np.asarray(p, float))
+    except TypeError, ValueError:
+        raise ParameterError(f"p must be an array of probabilities, not {p!r}") from None

@@ -110,7 +110,7 @@ def _from_object(thing: Any) -> Design:
     from bitneuron.designs.design import Design
 
     if isinstance(thing, Design):
-        return thing
+        return thing.refreshed()
     return resolve_name("bitneuron.designs.own:own_design")(thing)
 
 

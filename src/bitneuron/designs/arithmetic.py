@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from amaranth import Signal
 
-from bitneuron.designs.block import MAX_STREAMS, BlockDesign, WithCounter
 from bitneuron.designs.design import default
+from bitneuron.designs.library_block import MAX_STREAMS, LibraryBlock, WithParallelCounter
 from bitneuron.designs.stream import Curve, Ideal, independent
 from bitneuron.hdl.arithmetic import AndMultiplier, MuxAdder, ParallelCounter, XnorMultiplier
 from bitneuron.hdl.modulator import MAX_STREAM_WIDTH
@@ -19,7 +19,7 @@ from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_range
 
 
-class _TwoOperands(BlockDesign):
+class _TwoOperands(LibraryBlock):
     """Input 0 carries `value` and the rest `other`, which a sweep holds at odd eighths."""
 
     meaning = "the product"
@@ -88,14 +88,14 @@ class Mux(_TwoOperands):
     inputs: int | None = None
     weights: tuple[int, ...] = ()
 
-    def offered(self) -> dict[str, Any]:
+    def block_arguments(self) -> dict[str, Any]:
         inputs = len(self.weights) or default(MuxAdder, "inputs")
         inputs = inputs if self.inputs is None else self.inputs
         require_range("inputs", inputs, 1, MAX_STREAMS)
         return {"inputs": inputs, "weights": self.weights or (1,) * inputs}
 
     def ideal(self, p: Floats, q: Floats | float) -> Floats:
-        weights = self.offered()["weights"]
+        weights = self.block_arguments()["weights"]
         return q + (p - q) * weights[0] / sum(weights)
 
     def chance(self, p: Floats, q: float) -> Floats:
@@ -104,7 +104,7 @@ class Mux(_TwoOperands):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Apc(WithCounter):
+class Apc(WithParallelCounter):
     """The parallel counter: how often it reads at least the setting `level`."""
 
     name = "apc"

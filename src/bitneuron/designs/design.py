@@ -75,8 +75,12 @@ class Quantity:
         """The share of its range that an output's `results` of runs of `bits` stand for."""
         return (results + self.offset) / self.full if self.is_word else results / (self.full * bits)
 
+    def expected(self, shares: Floats, bits: int) -> Floats:
+        """The inverse of `measured`."""
+        return shares * self.full - self.offset if self.is_word else shares * (self.full * bits)
+
     def decoded(self, results: Integers, bits: int) -> Floats:
-        """The same in its own units."""
+        """What an output's `results` of runs of `bits` stand for, in its own units."""
         if self.is_word:
             return results * self.step
         return self.low + self.span * results / (self.full * bits)
@@ -223,6 +227,10 @@ class Design(ABC):
     def require_length(self, bits: int) -> None:
         """Refuse a stream length that the rig would not heed."""
         return
+
+    def refreshed(self) -> Self:
+        """This design as the user's code now defines it, if that can have changed."""
+        return self
 
     def binary_baseline(self) -> Design | None:
         """The same function in fixed point, with the parameter `width`, if that can be made."""

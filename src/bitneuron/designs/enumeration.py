@@ -1,4 +1,8 @@
-"""A block's state machine, read off its RTL by trying every input in every state it can reach."""
+"""A block's state machine, read off its RTL by trying every input in every state it can reach.
+
+This is a breadth-first reachability analysis with explicit states. Each round simulates one clock,
+with a lane for every pair of a new state and an input pattern.
+"""
 
 from collections.abc import Sequence
 
@@ -24,13 +28,17 @@ def enumerate_chains(
     kernel, symbols = Kernel(block), np.arange(1 << sum(widths))
     output_bits = [(name, bit) for name in outputs for bit in range(len(getattr(block, name)))]
     states = [Machine(kernel).state[0]]
-    numbers, moves, emitted, explored = {states[0].tobytes(): 0}, [], [], 0
+    numbers = {states[0].tobytes(): 0}
+    moves, emitted, explored = [], [], 0
     while frontier := states[explored:]:
         explored = len(states)
         machine = Machine(kernel, len(frontier) * len(symbols))
         machine.state = np.repeat(frontier, len(symbols), axis=0)
-        for name, width, first in zip(inputs, widths, np.cumsum([0, *widths]), strict=False):
-            machine.set(name, np.tile(symbols >> first & (1 << width) - 1, len(frontier)))
+        first = 0
+        for name, width in zip(inputs, widths, strict=True):
+            values = (symbols >> first) % 2**width
+            machine.set(name, np.tile(values, len(frontier)))
+            first += width
         emitted.append([machine.get(name) >> bit & 1 for name, bit in output_bits])
         machine.step()
         for state in np.ascontiguousarray(machine.state):

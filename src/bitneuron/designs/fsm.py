@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
-from bitneuron.designs.block import BlockDesign, WithCounter
 from bitneuron.designs.design import Quantity, default
+from bitneuron.designs.library_block import LibraryBlock, WithParallelCounter
 from bitneuron.designs.stream import Curve, Ideal, LawOf, Units
 from bitneuron.hdl import fsm
 from bitneuron.hdl.integrator import LENGTH_WIDTH
@@ -18,7 +18,7 @@ from bitneuron.support.errors import ParameterError
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActivationDesign(BlockDesign):
+class ActivationDesign(LibraryBlock):
     """A block with memory, all of whose inputs are swept together. Its one curve is `output`."""
 
     units: ClassVar[Units] = "bipolar"
@@ -90,7 +90,7 @@ class TanhDesign(StateMachine):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TanhApc(StateMachine, WithCounter):
+class TanhApc(StateMachine, WithParallelCounter):
     """The tanh for APC input: the first stage of Figure 6."""
 
     name = "tanh-apc"

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from bitneuron.designs.block import WithCounter
 from bitneuron.designs.design import default
 from bitneuron.designs.fsm import ActivationDesign, StateMachine
+from bitneuron.designs.library_block import WithParallelCounter
 from bitneuron.designs.stream import LawOf
 from bitneuron.hdl.feedback import FeedbackRelu
 from bitneuron.hdl.integrator import LENGTH_WIDTH
@@ -34,7 +34,7 @@ class ReluMux(StateMachine):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReluApc(StateMachine, WithCounter):
+class ReluApc(StateMachine, WithParallelCounter):
     """The paper's two-stage ReLU for APC."""
 
     name = "relu-apc"
@@ -48,7 +48,7 @@ class ReluApc(StateMachine, WithCounter):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReluAccumulator(ActivationDesign, WithCounter):
+class ReluAccumulator(ActivationDesign, WithParallelCounter):
     """The conventional ReLU. Its accumulator and its rig take up to 2^`length_width` - 1 bits."""
 
     name = "relu-accumulator"
@@ -57,9 +57,9 @@ class ReluAccumulator(ActivationDesign, WithCounter):
     states: int = default(make, "states")
     length_width: int = LENGTH_WIDTH
 
-    def offered(self) -> dict[str, Any]:
+    def block_arguments(self) -> dict[str, Any]:
         require_range("length_width", self.length_width, 1, 32)
-        return super().offered() | {"max_bits": 2**self.length_width - 1}
+        return super().block_arguments() | {"max_bits": 2**self.length_width - 1}
 
     @property
     def law(self) -> LawOf | None:
@@ -69,7 +69,7 @@ class ReluAccumulator(ActivationDesign, WithCounter):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReluFeedback(StateMachine, WithCounter):
+class ReluFeedback(StateMachine, WithParallelCounter):
     """The feedback ReLU. The block chooses `states`, `credit` and `lead`, unless given."""
 
     name = "relu-feedback"
@@ -79,8 +79,8 @@ class ReluFeedback(StateMachine, WithCounter):
     credit: int | None = None
     lead: int | None = None
 
-    def offered(self) -> dict[str, Any]:
-        return super().offered() | {"even": self.source in EVEN}
+    def block_arguments(self) -> dict[str, Any]:
+        return super().block_arguments() | {"even": self.source in EVEN}
 
     @property
     def parameters(self) -> dict[str, Any]:

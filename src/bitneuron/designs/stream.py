@@ -71,13 +71,16 @@ class StreamDesign(Design):
         rig, low = self.rig(), -1.0 if self.units == "bipolar" else 0.0
 
         def scaled(each: Quantity, port: Port) -> Quantity:
-            top, offset = 2**port.element_width - 1, port.signed << port.element_width >> 1
             if each.port in self.whole:
                 return each.as_word(Shape(port.element_width, port.signed))
-            return replace(each, low=-1.0 if offset else low, full=top + 1, top=top, offset=offset)
+            codes = 2**port.element_width
+            if port.signed:
+                return replace(each, low=-1.0, full=codes, top=codes - 1, offset=codes // 2)
+            return replace(each, low=low, full=codes, top=codes - 1)
 
         takes = (scaled(x, p) for x, p in _elements(rig.settings) if x.port not in ("seed", "bits"))
-        return tuple(takes), tuple(replace(each, low=low) for each, _ in _elements(rig.results))
+        gives = (replace(each, low=low) for each, _ in _elements(rig.results))
+        return tuple(takes), tuple(gives)
 
     @property
     def takes(self) -> tuple[Quantity, ...]:
@@ -100,7 +103,7 @@ class StreamDesign(Design):
         return False
 
     @property
-    def shortfall(self) -> str | None:
+    def tolerance_failure(self) -> str | None:
         """A sentence on where it misses its ideal by more than its tolerance, if it does."""
         return None
 
@@ -118,10 +121,12 @@ class StreamDesign(Design):
         levels = np.array([each.levels for each in self.swept(curve)])
         if not len(levels):
             raise ParameterError(f"{self.title} has no input to sweep")
-        # M. Roberts's sequence: multiples of the powers of the root of x^(n + 1) = x + 1.
+        # The low-discrepancy sequence R_n of M. Roberts: point k is k times the inverse powers of
+        # the root of x^(n + 1) = x + 1, modulo 1. A single input gets one point in each stratum.
         root = np.roots([1, *[0] * (len(levels) - 1), -1, -1]).real.max()
+        strides = root ** -np.arange(1, len(levels) + 1)
         count = POINTS if len(levels) == 1 else 2 * POINTS
-        places = (0.5 + np.outer(np.arange(count), root ** -np.arange(1, len(levels) + 1))) % 1
+        places = (0.5 + np.outer(np.arange(count), strides)) % 1
         if len(levels) == 1:
             places = (np.arange(count)[:, np.newaxis] + places) / count
         # `np.unique` would import masked arrays, which adds to the start of every sweep.

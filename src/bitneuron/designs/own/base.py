@@ -159,7 +159,7 @@ class OwnDesign(StreamDesign):
         return shares.mean(axis=0), _ERRORS * shares.std(axis=0, ddof=1) / _RUNS**0.5
 
     @cached_property
-    def shortfall(self) -> str | None:
+    def tolerance_failure(self) -> str | None:
         if not self.ideal:
             return None
         for curve in self.curves():

@@ -137,7 +137,7 @@ class OwnBlock(OwnDesign):
         how = (
             "add it under [ports]" if self.declared_in else "complete this TOML file, and run that"
         )
-        error = UserCodeError(self.where, f"a wide input needs a role, and {names} has none: {how}")
+        error = UserCodeError(self.where, f"a wide input needs a role, so give {names} one: {how}")
         lines = ["[ports]"]
         if not self.declared_in:
             files = json.dumps([path.as_posix() for path in source.files], ensure_ascii=False)

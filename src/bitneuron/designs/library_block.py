@@ -1,4 +1,4 @@
-"""A block on a `StreamRig`: what the arithmetic, the state machines and own blocks share."""
+"""A block of the library on a `StreamRig`: the base of the arithmetic and the state machines."""
 
 import inspect
 from collections.abc import Callable
@@ -21,21 +21,22 @@ MAX_STREAMS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class BlockDesign(StreamDesign):
+class LibraryBlock(StreamDesign):
     """The library block `make`, which is given each parameter that it has a keyword for."""
 
     make: ClassVar[Callable[..., Any]]
     width: int = WIDTH
     source: str = "lfsr"
 
-    def offered(self) -> dict[str, Any]:
-        """The values on offer for the block's keywords."""
+    def block_arguments(self) -> dict[str, Any]:
+        """The keyword arguments of the block. Any that it does not take are left out."""
         return dict(vars(self))
 
     def block(self, register: MakeRegister = StateRegister) -> Any:
         """The bare block."""
-        make, offered = type(self).make, {**self.offered(), "register": register}
-        return make(**{k: offered[k] for k in inspect.signature(make).parameters if k in offered})
+        make, arguments = type(self).make, {**self.block_arguments(), "register": register}
+        taken = inspect.signature(make).parameters
+        return make(**{name: value for name, value in arguments.items() if name in taken})
 
     def _rig(self, block: Any, count: Value, **options: Any) -> StreamRig:
         """A rig that counts the wire `count`. Unless told, all of `block.i` carries `value`."""
@@ -44,20 +45,20 @@ class BlockDesign(StreamDesign):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WithCounter(BlockDesign):
+class WithParallelCounter(LibraryBlock):
     """A design that starts with a parallel counter, which is `exact` or `approximate`."""
 
     inputs: int = default(ParallelCounter, "inputs")
     counter: str = "exact"
 
-    def offered(self) -> dict[str, Any]:
+    def block_arguments(self) -> dict[str, Any]:
         require_range("inputs", self.inputs, 1, MAX_STREAMS)
         require_choice("counter", self.counter, ("exact", "approximate"))
         if self.counter == "approximate" and self.inputs < 4:
             raise ParameterError(f"counter=approximate needs at least 4 inputs, not {self.inputs}")
-        return super().offered() | {"approximate": self.counter == "approximate"}
+        return super().block_arguments() | {"approximate": self.counter == "approximate"}
 
     @property
     def ways(self) -> Floats:
-        """What theory says that the counter makes of its inputs."""
-        return counter_ways(self.inputs, self.offered()["approximate"])
+        """How many input patterns give each count: see `counter_ways`."""
+        return counter_ways(self.inputs, self.block_arguments()["approximate"])
