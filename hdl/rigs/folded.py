@@ -1,7 +1,5 @@
 """A network that is folded onto one array of stream multipliers."""
 
-import pickle
-
 from amaranth import Cat, Fragment, Module, ResetInserter, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import Out
@@ -30,9 +28,6 @@ class FoldedRig(Rig):
     def timing(self, bits: int) -> Timing:
         clocks = 1 + run_clocks(self.program.array, self.program.layers)
         return Timing(latency=clocks, interval=clocks)
-
-    def recipe(self) -> bytes:
-        return pickle.dumps(self.program)
 
     def elaborate(self, platform: object) -> Fragment:
         m, engine, order = Module(), Engine(self.program), self.program.order

@@ -1,6 +1,5 @@
 """A trained ReLU network as a rig."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -119,11 +118,6 @@ class RateNetworkRig(Rig):
             fill=pipeline.latency - 1,
             sources=Sources(upset_every=upset_every or None),
         )
-
-    def recipe(self) -> bytes:
-        layers, *sizes = self._shape
-        parts = [*map(vars, layers), *sizes, self.upset_every]
-        return json.dumps(parts, default=lambda numbers: numbers.tolist()).encode()
 
     def at_length(self, bits: int) -> Rig:
         if self.upset_every:

@@ -30,10 +30,10 @@ _BYTES_PER_MACHINE = 1 << 23
 class Kernel:
     """Any single-clock elaboratable, ready to be stepped by a `Machine`.
 
-    Its pins are its `ports`, the `probes`, and with `reset`, the synchronous reset as the input
-    `rst`. The ports default to a component's signature (nested names joined by `__`), or else to
-    the signals that are public attributes. Inputs named in `streamed` must get a value for every
-    clock, and pins named in `recorded` are saved on every clock.
+    Its pins are its `ports`, the `probes`, and with `reset`, the synchronous reset as an input of
+    that name, or `rst` for True. The ports default to a component's signature (nested names joined
+    by `__`), or else to the signals that are public attributes. Inputs named in `streamed` must get
+    a value for every clock, and pins named in `recorded` are saved on every clock.
 
     `state` names what `Machine.flip` can strike: registers, RAM, and the wires and ROMs whose
     names fit a pattern in `flippable`. With `stuck_at`, 0 or 1, striking a bit holds it at that
@@ -51,7 +51,7 @@ class Kernel:
         flippable: Sequence[str] = (),
         stuck_at: int | None = None,
         merge_duplicates: bool = False,
-        reset: bool = False,
+        reset: bool | str = False,
         progress: Progress = quiet,
     ) -> None:
         self.streamed, self.recorded = _as_tuple(streamed), _as_tuple(recorded)

@@ -90,14 +90,14 @@ def _ports(design: Elaboratable, given: Ports | None) -> dict[str, tuple[ValueLi
 
 
 class Netlist:
-    """`design`, elaborated. Its pins are its `ports`, `rst` with `reset`, and the `probes`."""
+    """`design`, elaborated. Its pins are its `ports`, the `reset`, and the `probes`."""
 
     def __init__(
         self,
         design: Elaboratable,
         probes: Mapping[str, Probe],
         *,
-        reset: bool,
+        reset: bool | str,
         ports: Ports | None = None,
     ) -> None:
         with one_design():
@@ -107,11 +107,12 @@ class Netlist:
         self._sync = fragment.domains["sync"]
         pins = _ports(design, ports)
         if reset:
-            if "rst" in pins:
-                raise BitneuronError("reset=True adds the input rst, but a port has that name")
+            name = reset if isinstance(reset, str) else "rst"
+            if name in pins:
+                raise BitneuronError(f"the reset is the input {name}, but a port has that name")
             if self._sync.rst is None:
                 raise BitneuronError("reset=True needs a reset, but the sync domain has none")
-            pins["rst"] = self._sync.rst, _ir.PortDirection.Input
+            pins[name] = self._sync.rst, _ir.PortDirection.Input
         for name, probe in probes.items():
             if name in pins:
                 raise BitneuronError(f"the probe {name!r} has the name of a port")
@@ -119,6 +120,7 @@ class Netlist:
                 pins[name] = Signal.like(probe, name=name), _ir.PortDirection.Output
                 fragment.add_statements("comb", pins[name][0].eq(probe))
 
+        self._probes = {name for name, probe in probes.items() if not isinstance(probe, str)}
         self._nir = nir.Netlist()
         listed = [(name, Value.cast(port), flow) for name, (port, flow) in pins.items()]
         try:
@@ -265,6 +267,7 @@ class Netlist:
             path: self._nir.signals[signal]
             for path, signal in self._paths.items()
             if _fits(path, patterns)
+            and path not in self._probes
             and signal is not self._sync.clk
             and signal is not self._sync.rst
         }

@@ -1,13 +1,13 @@
 """The default runner: one row of settings in each lane of a machine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.hdl.rigs.stimulus import starting
+from bitneuron.hdl.rigs.stimulus import Phase, starting
 from bitneuron.sim.fast.kernel import Kernel
 from bitneuron.sim.fast.machine import Machine, cores
 from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
@@ -16,7 +16,12 @@ from bitneuron.support.progress import Progress
 
 def start_run(machine: Machine, rig: Rig, settings: Mapping[str, ArrayLike]) -> None:
     """Load and hold a rig's `settings`, and take the one clock on which `start` is high."""
-    for phase in starting(rig, settings):
+    play(machine, starting(rig, settings))
+
+
+def play(machine: Machine, phases: Iterable[Phase]) -> None:
+    """Drive a machine's inputs and clock as `phases` say."""
+    for phase in phases:
         if phase.clocks:
             machine.step(phase.clocks, {**phase.held, **phase.streamed})
         else:

@@ -47,6 +47,12 @@ class Port:
         return self.element_width * (1 if self.length is None else self.length)
 
     @property
+    def limits(self) -> tuple[int, int]:
+        """The lowest and the highest value of an element."""
+        low = -(1 << self.element_width - 1) if self.signed else 0
+        return low, low + (1 << self.element_width) - 1
+
+    @property
     def dtype(self) -> np.dtype:
         """`int64`, or Python's integers if an element is wider than 63 bits."""
         return np.dtype(np.int64 if self.element_width < 64 else object)
@@ -74,8 +80,7 @@ class Port:
             array = np.array([*map(int, array.flat)], object).reshape(array.shape)
         if array.shape[array.ndim - len(self.axes) :] != self.axes:
             raise ParameterError(f"{self.name} must have {self.length} elements")
-        low = -(1 << self.element_width - 1) if self.signed else 0
-        high = low + (1 << self.element_width) - 1
+        low, high = self.limits
         # One pass over a long stream is enough to clear it, unless some number is negative.
         clear = not array.size or (
             array.dtype != object and 0 <= int(np.bitwise_or.reduce(array, None)) <= high

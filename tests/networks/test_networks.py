@@ -22,6 +22,7 @@ from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.area import area
+from bitneuron.sim.fast import Kernel
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import quiet
 from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, random_layers
@@ -128,7 +129,7 @@ def test_a_warm_run_does_not_elaborate(monkeypatch):
 
 def test_a_stored_network_has_the_gateware_that_was_compiled(splits, tmp_path):
     save_network(network := splits[0].network, tmp_path / "net")
-    assert load_network(tmp_path / "net").rig().recipe() == network.rig().recipe()
+    assert Kernel(load_network(tmp_path / "net").rig()).logic == Kernel(network.rig()).logic
     assert network.estimate("ecp5").clocks_per_row == network.rig().clocks(network.bits)
 
 

@@ -176,6 +176,10 @@ class Design(ABC):
     def rig(self) -> Rig:
         """A new instance of the gateware. Impossible parameters are refused here."""
 
+    def plain_block(self) -> Component:
+        """The gateware to drive port by port: the bare block if there is one, or else the rig."""
+        return self.rig()
+
     @property
     def takes(self) -> tuple[Quantity, ...]:
         """The inputs. They fill every setting of the rig but `seed` and `bits`."""

@@ -38,6 +38,9 @@ class LibraryBlock(StreamDesign):
         taken = inspect.signature(make).parameters
         return make(**{name: value for name, value in arguments.items() if name in taken})
 
+    def plain_block(self) -> Any:
+        return self.block()
+
     def _rig(self, block: Any, count: Value, **options: Any) -> StreamRig:
         """A rig that counts the wire `count`. Unless told, all of `block.i` carries `value`."""
         options = {"inputs": {"value": block.i}, "outputs": {"count": count}, **options}

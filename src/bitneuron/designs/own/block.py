@@ -15,7 +15,7 @@ from amaranth.lib.wiring import In, Out
 from bitneuron.designs.design import Mismatch, Quantity
 from bitneuron.designs.enumeration import enumerate_chains
 from bitneuron.designs.own.base import OwnDesign
-from bitneuron.designs.own.ports import UNDECLARED, BlockPort, PlainBlock, ports_of
+from bitneuron.designs.own.ports import UNDECLARED, BlockPort, PlainBlock, ports_of, shapes_of
 from bitneuron.designs.stream import FINE_WIDTH, Curve, Ideal
 from bitneuron.hdl.modulator import WIDTH
 from bitneuron.hdl.rigs.rig import Rig
@@ -105,8 +105,10 @@ class OwnBlock(OwnDesign):
 
     def plain_block(self) -> PlainBlock:
         """A new instance behind plain ports, to run once from power-on. It needs no roles."""
-        where = self.maker.where
-        return PlainBlock(self._instance, where, self.ports, self.draws, restartable=False)
+        where, shapes = self.maker.where, shapes_of(self.sample, self.ports)
+        return PlainBlock(
+            self._instance, where, self.ports, self.draws, restartable=False, shapes=shapes
+        )
 
     def block(self) -> PlainBlock:
         """A new instance behind plain ports, which `ResetInserter` returns to its initial state."""

@@ -1,11 +1,11 @@
 """A user's block behind plain ports, each with its declared role."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import gcd
 from typing import Any
 
-from amaranth import Cat, Fragment, Module, Mux, Signal, Value
+from amaranth import Cat, Fragment, Module, Mux, Shape, Signal, Value
 from amaranth.hdl import MemoryInstance
 from amaranth.lib import wiring
 from amaranth.lib.data import ArrayLayout
@@ -90,12 +90,22 @@ def _word(role: Role, shape: Any, wires: Value) -> Role:
     return replace(role, signed=wires.shape().signed) if role.signed is None else role
 
 
+def shapes_of(block: wiring.Component, ports: Sequence[BlockPort]) -> dict[str, Any]:
+    """The shape of each port as a number: that of its words, or else as it is written."""
+    shapes = {name: member.shape for name, _, member, _ in _flattened(block)}
+    for port in ports:
+        if port.role.kind == "word":
+            word = Shape(port.width // port.role.count, bool(port.role.signed))
+            shapes[port.name] = ArrayLayout(word, port.role.count) if port.role.count > 1 else word
+    return shapes
+
+
 class PlainBlock(Block):
     """The block that `make` makes, afresh for each elaboration, as not every component allows two.
 
-    Its ports are unsigned, and those that are tied are gone. What the block asks of its allocator,
-    as `draws`, comes in on the port `drawn`, and the values of the streams among that go out on
-    `wanted`. So a rig can serve them, and a theory can try them all.
+    Its ports are unsigned unless they have `shapes`, and those that are tied are gone. What the
+    block asks of its allocator, as `draws`, comes in on the port `drawn`, and the values of the
+    streams among that go out on `wanted`. So a rig can serve them, and a theory can try them all.
 
     If it is `restartable`, a reset also returns each RAM to its initial contents.
     """
@@ -108,11 +118,13 @@ class PlainBlock(Block):
         draws: Sequence[Draw],
         *,
         restartable: bool = True,
+        shapes: Mapping[str, Any] = {},
     ) -> None:
         self._make, self._where, self._draws, self._restartable = make, where, draws, restartable
         self.restored_rams: set[tuple[str, int]] = set()
         self._ties = {port.name: port.role.value for port in ports if port.role.kind == "tie"}
-        members = {x.name: x.flow(x.width) for x in ports if x.name not in self._ties}
+        untied = [port for port in ports if port.name not in self._ties]
+        members = {port.name: port.flow(shapes.get(port.name, port.width)) for port in untied}
         if drawn := sum(len(draw.o) for draw in draws):
             wanted = sum(draw.width for draw in draws if draw.value is not None)
             members |= {"drawn": In(drawn), "wanted": Out(wanted)}
@@ -134,7 +146,7 @@ class PlainBlock(Block):
             self.restored_rams = _restore_rams_on_reset(fragment)
         for name, _, member, inner in _flattened(block):
             outer: Any = self._ties[name] if name in self._ties else getattr(self, name)
-            m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
+            m.d.comb += inner.eq(outer) if member.flow == In else Value.cast(outer).eq(inner)
         if sources.draws:
             values = (draw.value for draw in sources.draws if draw.value is not None)
             m.d.comb += Cat(draw.o for draw in sources.draws).eq(self.drawn)

@@ -72,9 +72,6 @@ class BipolarNetworkRig(Rig):
                 select = {"mux": len(mux.random), "weighted": width, "apc": 0}[adder]
                 self._muxes.append((mux, self.sources.number(select)))
 
-    def recipe(self) -> bytes:
-        return repr((self.sizes, self.adder, self.states, self.width, self.upset_every)).encode()
-
     def datapath(self, m: Module) -> None:
         muxes, register = iter(self._muxes), self.sources.register
         layer: list[Value] = list(self._streams[: self.sizes[0]])
