@@ -66,7 +66,7 @@ def error(design: Design, function: Callable[..., Any], columns: Any, **paramete
 def block_luts(design: Any) -> int:
     """Without generators and counters."""
     if isinstance(design, Circuit):
-        return sum(area(part.block).luts for part in design.rig().parts if not part.generator)
+        return sum(area(part.block).luts for part in design.rig().parts if part.block)
     if isinstance(design, OwnBlock):
         return area(Unsourced(design.maker(sources := Sources(), **design.arguments), sources)).luts
     return area(design.block()).luts

@@ -9,7 +9,7 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.support.errors import ParameterError, require_range
+from bitneuron.support.errors import require_range
 
 MAX_EVEN_WIDTH = 24
 RANDOM_UNEVENNESS = 32
@@ -19,25 +19,21 @@ RANDOM_UNEVENNESS = 32
 class DeltaSigma(Block):
     """A first-order delta-sigma modulator, whose output is the carry of an accumulator.
 
-    n steps give floor(n `value` / 2^`width` + `phase`) ones.
-
-    `value` has one bit more than `width`, so that it can be 2^`width` itself. At the default
-    `phase` the count is the nearest whole number. Latency: 1 clock.
+    n steps give the whole number of ones that is nearest to n `value` / 2^`width`. `value` has one
+    bit more than `width`, so that it can be 2^`width` itself. Latency: 1 clock.
     """
 
     latency = 1
+    unevenness = 0.5
 
-    def __init__(self, *, width: int = 8, phase: float = 0.5) -> None:
+    def __init__(self, *, width: int = 8) -> None:
         require_range("width", width, 1, MAX_EVEN_WIDTH)
-        if not 0 <= phase < 1:
-            raise ParameterError(f"phase must be from 0 up to 1, not {phase}")
-        self.width, self.phase = width, phase
-        self.unevenness = max(phase, 1 - phase)
+        self.width = width
         super().__init__({"value": In(width + 1), "o": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        residue = Signal(self.width, init=int(self.phase * 2**self.width))
+        residue = Signal(self.width, init=2**self.width // 2)
         total = residue + self.value[:-1]
         m.d.sync += [residue.eq(total), self.o.eq(total[-1] | self.value[-1])]
         return m

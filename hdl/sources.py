@@ -6,8 +6,9 @@ from itertools import accumulate, cycle, islice, pairwise
 from math import isqrt
 from numbers import Real
 
-from amaranth import Cat, Const, EnableInserter, Module, Signal, Value
+from amaranth import Cat, Const, Elaboratable, EnableInserter, Module, ResetInserter, Signal, Value
 
+from bitneuron.hdl.even import DeltaSigma, VanDerCorput
 from bitneuron.hdl.halton import Halton, Ramp
 from bitneuron.hdl.lfsr import LEAP, STAGES, Lfsr
 from bitneuron.hdl.modulator import MAX_STREAM_WIDTH, Comparator, Modulator
@@ -19,13 +20,18 @@ from bitneuron.hdl.upsets import Upsets
 from bitneuron.support.errors import ParameterError, require_choice, require_range
 
 MAX_DRAWS = 4096
-EVEN = ("sobol", "halton", "ramp")
-"""The kinds of source that spread their numbers evenly, and so do not look random at all."""
+SIGMA_DELTA = "sigma-delta"
+"""The one kind of source that has no number: each stream is the output of its own modulator."""
+EVEN = ("sobol", "halton", "ramp", "van-der-corput", SIGMA_DELTA)
+"""The low-discrepancy kinds of source, whose streams do not look random at all."""
 
 
 @dataclass(frozen=True, eq=False)
 class Draw:
-    """One request: `o` is a uniform number of `width` bits, or the stream that encodes `value`."""
+    """One request: `o` is a uniform number of `width` bits, or the stream that encodes `value`.
+
+    A `value` with one bit more than `width` can be 2^`width`, which is a stream of all ones.
+    """
 
     o: Value
     width: int
@@ -49,7 +55,8 @@ class Sources(Source):
     """Gives streams and numbers that are independent of each other, unless they name one `group`.
 
     The members of a group take the top bits of one number each step, so its streams have an
-    SCC of 1. `kind` is one of `KINDS`, and only `"lfsr"` is independent from step to step too.
+    SCC of 1. `kind` is one of `KINDS`, and only `"lfsr"` is independent from step to step too. Or
+    it is `"sigma-delta"`, whose streams depend on their values alone, and may be correlated.
     Everything is good from `latency` enabled clocks after `load`. `register` makes state
     registers, which are overwritten at random once in `upset_every` steps if that is given.
     """
@@ -89,7 +96,9 @@ class Sources(Source):
 
     def add(self, draw: Draw) -> Value:
         """Serve a request."""
-        require_choice("source", draw.kind, KINDS)
+        require_choice("source", draw.kind, (*KINDS, SIGMA_DELTA))
+        if draw.kind == SIGMA_DELTA and (draw.value is None or draw.group is not None):
+            raise ParameterError("a sigma-delta source gives no numbers, and no shared streams")
         require_range("width", draw.width, 0 if draw.value is None else 1, MAX_STREAM_WIDTH)
         if self.closed:
             raise ParameterError("ask for streams and numbers in __init__, before the rig is used")
@@ -97,6 +106,8 @@ class Sources(Source):
             raise ParameterError(f"a group has one kind of source, not {kind} and {draw.kind}")
         self.draws += [draw] * bool(draw.width)
         require_range("the number of streams", len(self.draws), 0, MAX_DRAWS)
+        if draw.kind == "van-der-corput" and len(self._widths(draw.kind)) > 1:
+            raise ParameterError("a van der Corput sequence serves one group of streams: use sobol")
         if draw.kind == "sobol" and len(self._widths("sobol")) > DIMENSIONS:
             raise ParameterError(f"Sobol points serve at most {DIMENSIONS} streams and numbers")
         # A modulator takes a clock for each bit, an LFSR's own bits none, and all else one.
@@ -110,6 +121,10 @@ class Sources(Source):
                 widths[draw.key] = max(widths.get(draw.key, 0), draw.width)
         return widths
 
+    def restarted(self, block: Elaboratable) -> Elaboratable:
+        """`block`, which has no seed, reset by `load` and stepped by `en`."""
+        return ResetInserter(self.load)(EnableInserter(self.en)(block))
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         numbers: dict[Hashable, Value] = {}
@@ -117,9 +132,14 @@ class Sources(Source):
             if widths := self._widths(kind):
                 numbers |= zip(widths, generate(self, m, list(widths.values())), strict=True)
         for k, draw in enumerate(self.draws):
+            if draw.kind == SIGMA_DELTA:
+                modulator = DeltaSigma(width=draw.width)
+                m.submodules[f"encoder{k}"] = self.restarted(modulator)
+                m.d.comb += [modulator.value.eq(draw.value), draw.o.eq(modulator.o)]
+                continue
             number = numbers[draw.key][-draw.width :]
             if draw.value is not None:
-                encoder = (Modulator if draw.plain else Comparator)(width=draw.width)
+                encoder = (Modulator if draw.plain else Comparator)(width=len(draw.value))
                 m.submodules[f"encoder{k}"] = EnableInserter(self.en)(encoder)
                 # A modulator's pipeline runs against the LFSR's shift. If it ran with the shift,
                 # at a leap of 1 all its stages would see the same bit.
@@ -186,6 +206,13 @@ def _halton(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
     return [halton.point for halton in made]
 
 
+def _van_der_corput(sources: Sources, m: Module, widths: Sequence[int]) -> list[Value]:
+    """A counter with its bits reversed: Sobol's first dimension, with no scrambling to pay for."""
+    sequence = VanDerCorput(width=widths[0])
+    m.submodules.van_der_corput = sources.restarted(sequence)
+    return [sequence.number]
+
+
 KINDS: dict[str, Callable[[Sources, Module, Sequence[int]], list[Value]]] = {
     "lfsr": _lfsr,
     "short-lfsr": _short_lfsr,
@@ -193,5 +220,6 @@ KINDS: dict[str, Callable[[Sources, Module, Sequence[int]], list[Value]]] = {
     "sobol": _sobol,
     "halton": _halton,
     "ramp": _ramp,
+    "van-der-corput": _van_der_corput,
 }
 """For each kind of source, what adds generators for independent numbers of the given widths."""

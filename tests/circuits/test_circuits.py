@@ -106,6 +106,13 @@ def test_an_argument_may_have_the_name_of_a_parameter():
     assert run(area, [[0.3, 0.6]], width=1, bits=1024) == pytest.approx(0.125, abs=0.005)
 
 
+def test_a_circuit_follows_a_global_that_changes():
+    gains = [0.25]
+    design = circuit(lambda x: gains[0] * x)
+    for gains[0] in (0.25, 0.5, 1.0):
+        assert run(design, x=0.75) == run(design.twin(), x=0.75) == 0.75 * gains[0]
+
+
 def test_a_function_that_treats_a_stream_unlike_a_number_is_refused():
     def root(x):
         try:
@@ -140,14 +147,14 @@ def blocks_of(design):
 
 def test_streams_from_one_generator_get_single_gates():
     median = circuit(lambda a, b, c: np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)))
-    assert set(blocks_of(median)) == {"VanDerCorput", "Comparator", "AndMinimum", "OrMaximum"}
+    assert set(blocks_of(median)) == {"van-der-corput", "AndMinimum", "OrMaximum"}
     rows = rows_for(median)
     assert np.abs(outputs(median, rows, 256)[0][:, 0] - np.median(rows, axis=1)).max() < 1 / 256
 
 
 def test_shifting_and_scaling_take_no_block():
     design = circuit(lambda x: 3 - 2 * (x + 1) / 5)
-    assert blocks_of(design) == ["DeltaSigma"]
+    assert blocks_of(design) == ["sigma-delta"]
     assert (design.gives[0].low, design.gives[0].high) == pytest.approx((2.2, 2.6))
 
 

@@ -245,7 +245,6 @@ def test_a_regenerated_stream_keeps_its_value_and_forgets_its_pattern():
 @pytest.mark.parametrize(
     ("make", "says"),
     [
-        (lambda: DeltaSigma(phase=1), "phase"),
         (lambda: WeightedSum([float("nan")]), "a weight"),
         (lambda: PiecewiseLinear([0, 0.5, 0.5], [0, 1, 0]), "rising knots"),
         (lambda: Bernstein([0, 1.5], sources=Sources()), "from 0 to 1"),

@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from amaranth import Cat
+from amaranth import Cat, Signal
 from amaranth.back import rtlil
 from amaranth.lib.wiring import In, Out
 from scipy.stats import qmc
@@ -13,7 +13,7 @@ from bitneuron.hdl.lfsr import Lfsr
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.source import one_design
-from bitneuron.hdl.sources import KINDS
+from bitneuron.hdl.sources import KINDS, Sources
 from bitneuron.hdl.streams import LfsrStreams, SobolStreams
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.fast.runner import FastRunner, start_run
@@ -168,6 +168,24 @@ def test_halton_points_are_scipys(dimension, base):
     exact = qmc.Halton(4, scramble=False).random(3000)[:, dimension] * 256
     # Digits worth less than the last bit are left out, and the rest is cut off.
     assert np.abs(points[:, 0] + 1 - exact).max() <= 1.2
+
+
+@pytest.mark.parametrize("kind", ["sigma-delta", "van-der-corput"])
+def test_a_lone_low_discrepancy_stream_is_exact_over_its_period(kind):
+    sources = Sources()
+    stream = sources.stream(value := Signal(5), kind=kind)
+    rig = Rig({"value": In(5), "count": Out(8)}, sources=sources)
+
+    def datapath(m):
+        m.d.comb += value.eq(rig.value)
+        rig.add_integrator(m, "ones", stream, rig.count)
+
+    rig.datapath = datapath
+    counted = FastRunner(rig).run({"seed": 1, "bits": 64, "value": np.arange(32)})["count"]
+    np.testing.assert_equal(counted, 2 * np.arange(32))
+    sources.closed = False
+    with pytest.raises(ParameterError, match=r"no shared streams|serves one group"):
+        sources.stream(0.5, kind=kind, group="another")
 
 
 def test_halton_streams_multiply_better_than_random_ones():

@@ -87,25 +87,27 @@ class _Lowering:
         return self.path.absolute(words[0])
 
     def _lower(self, node: Node, resolution: float) -> Word:
-        path, (low, high), stem = self.path, self.ranges[node], self.curves.get(node)
+        path, (low, high), argument = self.path, self.ranges[node], self.curves.get(node)
         if isinstance(node, Output):
-            stem, *others = set(node.operands[0].operands)
+            argument, *others = set(node.operands[0].operands)
             if others:
                 raise UserCodeError(
                     node.where, "a called block of several values has no fixed-point baseline"
                 )
-        operands = (stem,) if stem else node.operands
+        operands = (argument,) if argument else node.operands
         words = [self.word(x).rounded(self.resolutions[x]) for x in operands]
-        path.name = "curve" if stem else type(node).__name__.lower()
+        path.name = "curve" if argument else type(node).__name__.lower()
         is_root = (
-            isinstance(node, NumpyFunction) and node.function is np.sqrt and stem in node.operands
+            isinstance(node, NumpyFunction)
+            and node.function is np.sqrt
+            and argument in node.operands
         )
         if is_root and len(words[0].n) > SMALL_TABLE_BITS:
             return path.square_root(words[0], resolution)
-        if stem:
-            ends = self.ranges[stem]
+        if argument:
+            ends = self.ranges[argument]
             return path.function(
-                words[0], lambda x: evaluate([node], {stem: x.clip(*ends)})[:, 0], resolution
+                words[0], lambda x: evaluate([node], {argument: x.clip(*ends)})[:, 0], resolution
             )
         match node:
             case Sum():

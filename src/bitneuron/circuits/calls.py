@@ -1,15 +1,14 @@
 """Library blocks and users' own inside a circuit, and the streams that they need."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bitneuron.circuits.formula import Call, Input, Node, Output
-from bitneuron.circuits.generators import Generators
-from bitneuron.circuits.parts import Pace, Wire
+from bitneuron.circuits.parts import ClockEnable, Parts, Wire
 from bitneuron.circuits.tracing import Stream, elementwise, node_of
 from bitneuron.designs.own import OwnBlock, own_design
 from bitneuron.hdl.correlation import Regenerator
@@ -64,47 +63,50 @@ def call(block: Any, /, *inputs: Any, **keywords: Any) -> Any:
 
 def place_call(
     node: Call,
-    pace: Pace,
-    generators: Generators,
+    enable: ClockEnable,
+    parts: Parts,
     stream: Callable[[Node], Wire],
-    *,
-    decorrelate: bool,
+    random: Callable[[Input, Hashable, bool], Wire] | None,
 ) -> list[Wire]:
-    """Add a called block, and give its outputs. `stream` gives an operand as an even stream."""
-    design, parts = node.design, generators.parts
+    """Add a called block, and give its outputs.
+
+    `stream` gives any operand as a low-discrepancy stream. `random` gives an input as a random one,
+    in a group and perhaps mirrored. Without it, the block gets its operands as they are.
+    """
+    design, sources = node.design, enable.root.sources
     block = design.block()
+    block.ask(sources)
     ports = [wire for port in design.inputs for wire in getattr(block, port.name)]
     fed = zip(node.operands, design.inputs, strict=True)
     operands = [operand for operand, port in fed for _ in range(port.width)]
-    block.ask(generators.sources)
 
-    def random_streams() -> Iterator[Wire]:
-        """Streams that are independent from step to step, with the SCC that the block asks for."""
-        scc, width = design.scc, max(generators.width, WINDOW_WIDTH)
-        if scc not in (0, 1) and (scc, len(operands)) != (-1, 2):
-            raise BitneuronError(
-                "a circuit can give a block an SCC of 0 or 1, or two streams one of -1"
-            )
-        number = generators.random(width)
-        for k, operand in enumerate(operands):
-            if k and scc != 1:
-                number = ~number if scc else generators.random(width)
-            if isinstance(operand, Input) and (operand.low, operand.high) == node.scale:
-                yield generators.compared(operand, pace, number)
+    def regenerated(operand: Node, group: Hashable, mirrored: bool) -> Wire:
+        fresh, even = Regenerator(depth=1 << WINDOW_WIDTH), stream(operand)
+        number = Wire("lfsr", sources.number(WINDOW_WIDTH, group=group), sources.latency)
+        feeds = [(fresh.i, even), (fresh.random, ~number if mirrored else number)]
+        part = parts.place("regenerator", fresh, enable, feeds, start=even.ready)
+        return Wire(part.name, fresh.o, even.ready + fresh.latency)
+
+    if random is None or getattr(design.sample, "takes_even", False):
+        wires = [stream(operand) for operand in operands]
+        start = max(sources.latency, *(wire.ready for wire in wires))
+        wires = [parts.delayed(wire, enable, start) for wire in wires]
+    else:
+        # Only an input on the block's own scale can be encoded afresh.
+        direct = {x for x in operands if isinstance(x, Input) and (x.low, x.high) == node.scale}
+        wires = []
+        for operand, (group, mirrored) in zip(operands, _correlations(design), strict=True):
+            if not (isinstance(operand, Input) and operand in direct):
+                wires.append(regenerated(operand, group, mirrored))
                 continue
-            fresh, even = Regenerator(depth=1 << WINDOW_WIDTH), stream(operand)
-            feeds = [(fresh.i, even), (fresh.random, number.top(WINDOW_WIDTH))]
-            part = parts.place("regenerator", fresh, pace, feeds, start=even.ready)
-            yield Wire(part.name, fresh.o, even.ready + fresh.latency)
-
-    random = decorrelate and not getattr(design.sample, "takes_even", False)
-    wires = list(random_streams() if random else map(stream, operands))
-    start = max(generators.sources.latency, *(wire.ready for wire in wires))
-    # Random streams need no aligning, and a delay would undo the correlation they were given.
-    wires = wires if random else [parts.delayed(wire, pace, start) for wire in wires]
+            wire = random(operand, group, mirrored)
+            # A regenerator uses its number a step after the allocator's comparators do. No other
+            # delay may follow, which would undo the correlation.
+            wires.append(parts.delayed(wire, enable, wire.ready + (direct != set(operands))))
+        start = max(sources.latency, *(wire.ready for wire in wires))
     name = re.sub(r"\W", "", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", design.title)).lower() or "block"
     feeds = zip(ports, wires, strict=True)
-    name = parts.place(name, block, pace, feeds, start=start, kind=design.title).name
+    name = parts.place(name, block, enable, feeds, start=start, kind=design.title).name
     ready = start + (design.latency or 0)
     outputs = [port.name for port in design.outputs]
     labels = [name] if len(outputs) == 1 else [f"{name}.{output}" for output in outputs]
@@ -112,3 +114,16 @@ def place_call(
         Wire(label, getattr(block, output), ready, RANDOM_UNEVENNESS)
         for label, output in zip(labels, outputs, strict=True)
     ]
+
+
+def _correlations(design: OwnBlock) -> list[tuple[Hashable, bool]]:
+    """For each input stream of a block, a new group to draw it from and whether it is mirrored."""
+    streams = [(port.name, bit) for port in design.inputs for bit in range(port.width)]
+    scc, this_call = design.scc, object()
+    if scc not in (0, 1) and (scc, len(streams)) != (-1, 2):
+        raise BitneuronError(
+            "a circuit can give a block an SCC of 0 or 1, or two streams one of -1"
+        )
+    if scc:
+        return [(this_call, scc < 0 and k > 0) for k in range(len(streams))]
+    return [((this_call, each), False) for each in streams]

@@ -131,8 +131,8 @@ class Circuit(StreamDesign):
                 part.name,
                 part.kind,
                 " ".join(wire.name for _, wire in part.feeds if wire.name),
-                part.pace.gate.name if part.pace.gate else "",
-                "" if part.generator else str(part.line or ""),
+                part.enable.gate.name if part.enable.gate else "",
+                "" if part.block is None else str(part.line or ""),
             ]
             for part in rig.parts
         ]

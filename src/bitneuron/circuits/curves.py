@@ -17,17 +17,17 @@ def find_curves(formula: Formula) -> dict[Node, Node]:
     That is any node which depends on one value alone, through a function such as `exp`. Made one
     operation at a time, 1 / (1 + exp(-x)) would pass through a range too wide for a stream.
     """
-    stems: dict[Node, Node] = {}
+    arguments: dict[Node, Node] = {}
     curves: dict[Node, Node] = {}
     for node in formula.nodes:
-        found = {stems[operand] for operand in node.operands if operand in stems}
+        found = {arguments[operand] for operand in node.operands if operand in arguments}
         if len(found) != 1 or isinstance(node, Call | Output):
             if node.operands or not isinstance(node, Sum):
-                stems[node] = node
+                arguments[node] = node
             continue
-        stems[node] = found.pop()
+        arguments[node] = found.pop()
         if isinstance(node, NumpyFunction) or any(operand in curves for operand in node.operands):
-            curves[node] = stems[node]
+            curves[node] = arguments[node]
     return curves
 
 

@@ -61,8 +61,8 @@ class Sum(Node):
         ordered = [x if w > 0 else x[::-1] for w, x in zip(self.weights, operands, strict=True)]
         low, high = (self.value(*(x[end] for x in ordered)) for end in (0, 1))
         # Rounding must not take a bound of 0 out of a square root's domain, or a divisor's off 0.
-        dust = 1e-12 * min(max(np.abs(low).max(), np.abs(high).max()), abs(self.constant) or inf)
-        return low * (np.abs(low) >= dust), high * (np.abs(high) >= dust)
+        noise = 1e-12 * min(max(np.abs(low).max(), np.abs(high).max()), abs(self.constant) or inf)
+        return low * (np.abs(low) >= noise), high * (np.abs(high) >= noise)
 
 
 def _hull(*values: Floats) -> Bounds:

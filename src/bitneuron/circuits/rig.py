@@ -7,12 +7,10 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.circuits import ports
 from bitneuron.circuits.formula import Formula
-from bitneuron.circuits.generators import Generators
 from bitneuron.circuits.lowering import StreamLowering
-from bitneuron.circuits.parts import Pace, Parts
+from bitneuron.circuits.parts import ClockEnable
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.hdl.sources import Sources
 from bitneuron.support.errors import require_range
 
 MAX_CIRCUIT_WIDTH = 20
@@ -31,12 +29,14 @@ class CircuitRig(Rig):
         require_range("width", width, 1, MAX_CIRCUIT_WIDTH)
         require_range("precision", precision, 6, MAX_CIRCUIT_PRECISION)
         self._codes = {each: Signal(width + 1, name="code") for each in formula.inputs}
-        parts, sources, pace = Parts(), Sources(), Pace()
-        generators = Generators(parts, self._codes, sources, width, source)
-        lowering = StreamLowering(formula, generators, precision=precision, decorrelate=decorrelate)
-        streams = [lowering.stream(result.node, pace) for result in formula.results]
+        lowering = StreamLowering(
+            formula, self._codes, source=source, precision=precision, decorrelate=decorrelate
+        )
+        parts, enable = lowering.parts, ClockEnable()
+        sources = enable.sources
+        streams = [lowering.stream(result.node, enable) for result in formula.results]
         self.latency = max(sources.latency, *(wire.ready for wire, _, _ in streams))
-        self.outputs = [parts.delayed(wire, pace, self.latency) for wire, _, _ in streams]
+        self.outputs = [parts.delayed(wire, enable, self.latency) for wire, _, _ in streams]
         self.parts = parts.parts
         self.takes = ports.inputs_of(formula, 2**width)
         self.gives = ports.quantities(
@@ -53,33 +53,37 @@ class CircuitRig(Rig):
         )
 
     def datapath(self, m: Module) -> None:
-        generators, core, counters = Module(), Module(), Module()
+        core, counters = Module(), Module()
         restart, step = self.sequencer.restart, self.sequencer.step
-        self.add_harness(m, "generators", ResetInserter(restart)(generators), "generators")
         m.submodules.core = ResetInserter(restart)(core)
         self.add_harness(m, "counters", counters, "counters")
 
+        # `has_taken[k]` is high once k steps have been taken, so it starts each block in turn.
         filled = Signal(max(part.start for part in self.parts))
         has_taken = Cat(1, filled)
         with core.If(step):
             core.d.sync += filled.eq(has_taken)
 
         @cache
-        def steps(pace: Pace) -> Value:
-            if pace.parent is None or pace.gate is None:
+        def steps(enable: ClockEnable) -> Value:
+            if enable.parent is None or enable.gate is None:
                 return step
-            asked = steps(pace.parent) & has_taken[pace.gate.ready] & pace.gate.value
-            enable = Signal(name="copy_step")
-            core.d.comb += enable.eq(step & ~has_taken[pace.primed] | asked)
-            return enable
+            asked = steps(enable.parent) & has_taken[enable.gate.ready] & enable.gate.value
+            copy_step = Signal(name="copy_step")
+            core.d.comb += copy_step.eq(step & ~has_taken[enable.primed] | asked)
+            return copy_step
 
         for quantity, code in zip(self.takes, self._codes.values(), strict=True):
             m.d.comb += code.eq(quantity.wires(self))
+        gated = dict.fromkeys(part.enable for part in self.parts if part.enable.parent)
+        for k, enable in enumerate(each for each in gated if each.sources.draws):
+            self.add_harness(m, f"sources_{k + 1}", enable.sources, "generators")
+            m.d.comb += enable.sources.driven_by(seed=self.seed, load=restart, en=steps(enable))
         for part in self.parts:
-            room = generators if part.generator else core
-            enable = steps(part.pace) & has_taken[part.start]
-            room.submodules[part.name] = EnableInserter(enable)(part.block)
-            room.d.comb += [port.eq(wire.value) for port, wire in part.feeds]
+            if part.block is not None:
+                stepping = steps(part.enable) & has_taken[part.start]
+                core.submodules[part.name] = EnableInserter(stepping)(part.block)
+                core.d.comb += [port.eq(wire.value) for port, wire in part.feeds]
         for quantity, wire in zip(self.gives, self.outputs, strict=True):
             name = f"integrator_{quantity.port}{'' if quantity.index is None else quantity.index}"
             self.add_integrator(counters, name, wire.value, quantity.wires(self))

@@ -32,7 +32,8 @@ def find_resolutions(formula: Formula, width: int) -> dict[Node, float]:
     ranges = formula.ranges
     values: dict[Node, Floats] = {x: rng.uniform(x.low, x.high, SAMPLES) for x in formula.inputs}
     spans = {node: ranges[node][1] - ranges[node][0] or 1 for node in nodes}
-    pulls = {node: np.zeros(SAMPLES) for node in nodes}
+    # How far the results move, as shares of their ranges, for each unit that a node moves.
+    gains = {node: np.zeros(SAMPLES) for node in nodes}
     with np.errstate(all="ignore"):
         for node in nodes:
             if node not in values:
@@ -42,11 +43,11 @@ def find_resolutions(formula: Formula, width: int) -> dict[Node, float]:
         results = {result.node for result in formula.results}
         for node in filter(results.__contains__, nodes):
             # With random signs, the results' slopes add up as their squares.
-            pulls[node] += rng.choice([-1, 1], SAMPLES) / (np.ptp(values[node]) or spans[node])
+            gains[node] += rng.choice([-1, 1], SAMPLES) / (np.ptp(values[node]) or spans[node])
         for node in reversed(nodes):
             for operand, slope in _slopes(node, curves.get(node), values, ranges, width):
-                pulls[operand] += pulls[node] * np.nan_to_num(slope, posinf=0, neginf=0)
-        shares = {node: 1 / spans[node] / np.sqrt(np.mean(pulls[node] ** 2)) for node in nodes}
+                gains[operand] += gains[node] * np.nan_to_num(slope, posinf=0, neginf=0)
+        shares = {node: 1 / spans[node] / np.sqrt(np.mean(gains[node] ** 2)) for node in nodes}
     resolutions = {
         node: spans[node] * float(np.clip(share, 2.0**-width, 2 ** (width / 2))) / 2**width
         for node, share in shares.items()
@@ -61,21 +62,21 @@ def find_resolutions(formula: Formula, width: int) -> dict[Node, float]:
 
 def _slopes(
     node: Node,
-    stem: Node | None,
+    argument: Node | None,
     values: Mapping[Node, Floats],
     ranges: Mapping[Node, Range],
     width: int,
 ) -> list[tuple[Node, Floats | float]]:
-    """How fast a node moves with each operand, or with its `stem` if it is a curve.
+    """How fast a node moves with each operand, or with its `argument` if it is a curve.
 
     Each slope is over a short way, towards the middle of the operand's range.
     """
-    if isinstance(node, Sum) and not stem:
+    if isinstance(node, Sum) and not argument:
         return list(zip(node.operands, node.weights, strict=True))
     if isinstance(node, Call):
         return []
     operands = node.operands[0].operands if isinstance(node, Output) else node.operands
-    operands = (stem,) if stem else operands
+    operands = (argument,) if argument else operands
     slopes: list[tuple[Node, Floats | float]] = []
     for operand in dict.fromkeys(operands):
         low, high = ranges[operand]

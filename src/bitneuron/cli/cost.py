@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--baseline",
         action="append",
         metavar="MODULE",
-        help="add file.v:module or file.py:Name, which does the first design's job on binary words",
+        help="add a design with words for ports and a latency, which does the first one's job",
     )
     parser.add_argument("--board", help=f"the board to synthesise for (default: {DEFAULT_BOARD})")
     parser.add_argument(

@@ -20,12 +20,12 @@ from tests.analyses.cost.rows import ROW
 
 CIRCUIT = """
 import bitneuron
-from pathlib import Path
-from gains import GAIN
 
 @bitneuron.circuit
 def mix(a, b):
-    return GAIN * a + float(Path(__file__).with_name("other.txt").read_text()) * b
+    return 0.25 * a + 0.5 * b
+
+product = bitneuron.circuit(lambda a, b: a * b)
 """
 MULTIPLIER = """
 module mult #(parameter W = 4) (input clk, input [W-1:0] a, b, output reg [2*W-1:0] p);
@@ -33,6 +33,15 @@ module mult #(parameter W = 4) (input clk, input [W-1:0] a, b, output reg [2*W-1
   always @(posedge clk) begin early <= a * b; p <= early; end
 endmodule
 """
+BYTE = """(* role = "{ role = 'word', fraction = 8 }" *)"""
+
+
+def declared(width, latency=2):
+    """A TOML file for `MULTIPLIER`."""
+    fractions = {"a": width, "b": width, "p": 2 * width}
+    ports = (f'{name} = {{ role = "word", fraction = {n} }}' for name, n in fractions.items())
+    head = 'verilog = "mult.v"', f"parameters = {{ W = {width} }}", f"latency = {latency}"
+    return "\n".join([*head, "[ports]", *ports])
 
 
 class NoTools(Executor):
@@ -76,7 +85,8 @@ def quickly(tmp_path, monkeypatch):
 
 @pytest.fixture
 def files(tmp_path):
-    texts = {"mix.py": CIRCUIT, "gains.py": "GAIN = 0.25", "other.txt": "0.5", "mult.v": MULTIPLIER}
+    texts = {"mix.py": CIRCUIT, "mult.v": MULTIPLIER, "early.toml": declared(6, latency=1)}
+    texts |= {f"mult{width}.toml": declared(width) for width in (6, 10)}
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
     return tmp_path
@@ -116,7 +126,7 @@ def test_a_search_in_one_command_and_again_with_no_synthesis(cli, tmp_path, monk
 
 
 def test_a_users_files_need_not_be_on_the_workers_of_a_dask_cluster(files):
-    options = {"baseline": f"{files}/mult.v", "binary": True, "bits": 16, "route": False}
+    options = {"baseline": f"{files}/mult6.toml", "binary": True, "bits": 16, "route": False}
     with (
         LocalCluster(
             n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
@@ -133,21 +143,38 @@ def test_a_users_files_need_not_be_on_the_workers_of_a_dask_cluster(files):
             def submit(self, run):
                 self.held.append((run, future := Future()))
                 if len(self.held) == 3:
-                    for name in ("mix.py", "gains.py", "other.txt", "mult.v"):
+                    for name in ("mix.py", "mult.v"):
                         (files / name).unlink()
                     for job, waiting in self.held:
                         waiting.set_result(client.get_executor().submit(job).result())
                 return future
 
-        rows = bitneuron.cost(f"{files}/mix.py:mix", executor=Elsewhere(), **options).rows
-    assert [row.design for row in rows] == ["mix", "binary", "mult"]
+        rows = bitneuron.cost(f"{files}/mix.py:product", executor=Elsewhere(), **options).rows
+    assert [row.design for row in rows] == ["<lambda>", "binary", "mult"]
     assert all(row.luts and row.toggles and row.fmax_mhz is None for row in rows)
     assert [row.luts == row.parts["core"]["luts"] for row in rows] == [False, True, True]
 
 
+def test_a_row_is_that_of_the_gateware_and_the_data_as_they_are_now(quickly):
+    gain, data = [0.25], {"x": np.array([0.1, 0.9])}
+    design = bitneuron.circuit(lambda x: np.minimum(gain[0] * x, 0.5))
+
+    def measure():
+        (row,) = quickly(design, data=data, bits=16)
+        return row.error, quickly.jobs[0].synthesis.files
+
+    first = measure()
+    assert measure() == first
+    data["x"][0] = 0.3
+    assert measure()[0] != first[0]
+    gain[0] = 4
+    assert measure()[1] != first[1]
+
+
 def test_a_baseline_of_wires_alone_has_no_cells(tmp_path):
     (file := tmp_path / "half.v").write_text(
-        "module half(input [7:0] x, output [7:0] o); assign o = x >> 1; endmodule"
+        f"(* latency = 0 *) module half({BYTE} input [7:0] x, {BYTE} output [7:0] o); "
+        "assign o = x >> 1; endmodule"
     )
     design = bitneuron.circuit(lambda x: x / 2)
     _, row = bitneuron.cost(design, baseline=file, route=False, bits=4).rows
@@ -177,22 +204,25 @@ def test_the_baseline_is_the_narrowest_that_is_as_accurate(quickly, files, cli, 
     assert (status, json.loads(text)["design"]) == (0, design.twin(width).full_title)
 
 
-def test_a_baselines_latency_rate_and_binary_point_are_found(quickly, files):
+def test_a_baseline_is_read_as_declared_and_its_rate_is_measured(quickly, files):
     _, *rows = quickly(
-        bitneuron.circuit(lambda a, b: a * b), baseline="mult.v", vary={"W": [6, 10]}
+        bitneuron.circuit(lambda a, b: a * b), baseline=["mult6.toml", "mult10.toml"]
     )
     for row, width in zip(rows, (6, 10), strict=True):
         # Each input is rounded to a step of 2^-W, and times the other, whose mean square is 1/3.
         assert row.error == pytest.approx(2**-width * (2 / 3 / 12) ** 0.5, rel=0.15)
-        assert (row.title, row.latency, row.clocks) == (f"mult W={width}", 2, 1)
+        assert (row.parameters["W"], row.latency, row.clocks) == (width, 2, 1)
 
 
 def test_a_combinational_baseline_gives_a_result_a_clock(quickly, files):
+    (files / "square.toml").write_text(
+        'verilog = "square.v"\nlatency = 0\nports = { i = "word", o = "word" }'
+    )
     (files / "square.v").write_text(
         "module square(input [7:0] i, output [15:0] o); assign o = i * i; endmodule"
     )
     design = bitneuron.circuit(lambda x: x * x, x=(0, 255))
-    _, row = quickly(design, baseline="square.v", data={"x": [3, 200]})
+    _, row = quickly(design, baseline="square.toml", data={"x": [3, 200]})
     assert (row.error, row.latency, row.clocks) == (0, 0, 1)
 
 
@@ -201,6 +231,8 @@ def test_a_signed_sequential_baseline_in_amaranth_is_reset_for_each_result(quick
         "from amaranth import *\nfrom amaranth.lib.wiring import *\n"
         "class Serial(Component):\n"
         "    x: In(signed(8)).array(2)\n    y: Out(signed(16))\n"
+        "    latency = 8\n"
+        "    ports = {k: {'role': 'word', 'fraction': n} for k, n in (('x', 7), ('y', 14))}\n"
         "    def elaborate(self, platform):\n"
         "        m, k = Module(), Signal(4)\n"
         "        part = self.x[0] * self.x[1].bit_select(k, 1) << k\n"
@@ -240,7 +272,9 @@ def test_a_classifier_overlaps_rows_and_has_a_baseline(quickly, tmp_path):
         ("tanh --vary states=4,x", "states must be a whole number"),
         ("tanh --binary", "tanh has no fixed-point baseline"),
         ("tanh --baseline and", "a baseline is an Amaranth or Verilog module"),
-        ("tanh --baseline mult.v", "mult must have the inputs 'value', and has 'a', 'b'"),
+        ("tanh --baseline mult6.toml", "each value of 'value', 1 in all, and have 2"),
+        ("xnor --baseline mult6.toml", "a holds 0 to 0.984375, and xnor takes -1 to 1"),
+        ("and --baseline early.toml", "a constant would beat: check its latency"),
         ("neuron --baseline mult.v", "neuron has no ideal"),
         ("and --baseline mult.v --csv mult.v", "it is also an input"),
         ("and --label y", "labels need a classifier"),
@@ -253,6 +287,12 @@ def test_refusals(refused, files, monkeypatch, arguments, cause):
     monkeypatch.chdir(files)
     monkeypatch.setattr("bitneuron.analyses.cost.job.CostJob.run", None)
     assert cause in refused("cost", *arguments.split())
+
+
+def test_an_undeclared_baseline_is_refused_with_the_lines_to_write(quickly, files):
+    with pytest.raises(bitneuron.BitneuronError, match="must declare its latency") as refusal:
+        quickly("and", baseline="mult.v")
+    assert 'p = { role = "word", fraction = "?" }  # of its 8 bits' in refusal.value.__notes__[0]
 
 
 @given(st.lists(st.tuples(*[st.integers(1, 3)] * 3), min_size=1, max_size=8))

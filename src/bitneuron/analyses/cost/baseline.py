@@ -1,18 +1,20 @@
-"""A user's module on binary words, as the rival of a design."""
+"""A user's module on binary words, as the baseline of a design.
+
+The module declares its words' formats and its latency. Only its rate is measured.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from math import ceil, log2
 from typing import Any
 
 import numpy as np
-from amaranth import Cat, Module, Shape, Value
+from amaranth import Module, Shape, Value
 from amaranth.lib import wiring
 from amaranth.lib.data import ArrayLayout
 
 from bitneuron.analyses.cost.accuracy import Trial
 from bitneuron.analyses.run import typical_rows
-from bitneuron.designs.design import FIXED, Design, Quantity, arrays, on_ports
+from bitneuron.designs.design import FIXED, Design, Quantity, arrays
 from bitneuron.designs.own import OwnBlock
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.binary import BinaryRig
@@ -21,101 +23,43 @@ from bitneuron.sim.runners.runner import Table
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed
-from bitneuron.support.user_code import blaming, defined_at
+from bitneuron.support.user_code import UserCodeError
 
-MAX_LATENCY, MAX_WORD = 1024, 52
-PROBES = 256
-"""How many rows a module's rate is measured on: random ones, as a user's may be alike."""
+_TRIED_ROWS = 256
+"""How many rows a module is tried on: random ones, as a user's may be alike."""
 
 
-class _Words(Block):
-    """The user's module, with an array of unsigned words for each of `like`'s inputs and outputs.
+class _Core(Block):
+    """The user's module, with each port as an array of words, under the name `NAME_words`."""
 
-    `takes` and `gives` are `like`'s, each on its word, whose shape is in `shapes`.
-    """
-
-    def __init__(self, own: OwnBlock, like: Design, latency: int = 0) -> None:
-        self.latency, self._own = latency, own
-        self.shapes: dict[str, Shape] = {}
-        self._inner: dict[str, Value] = {}
-        with blaming(defined_at(own.make)):
-            self._module = own.component()
-            if not isinstance(self._module, wiring.Component):
-                raise BitneuronError("a baseline must be an Amaranth wiring.Component")
-        members: dict[str, wiring.Member] = {}
-        self.takes = self._match(like.takes, wiring.In, members)
-        self.gives = self._match(like.gives, wiring.Out, members)
+    def __init__(self, own: OwnBlock) -> None:
+        self.latency, self._module = own.latency or 0, own.block()
+        self._ports = *own.inputs, *own.outputs
+        members = {}
+        for port in self._ports:
+            word = Shape(port.width // port.values, bool(port.role.signed))
+            members[f"{port.name}_words"] = port.flow(ArrayLayout(word, port.values))
         super().__init__(members)
-
-    def _match(
-        self, quantities: Sequence[Quantity], flow: wiring.Flow, members: dict[str, wiring.Member]
-    ) -> tuple[Quantity, ...]:
-        ports: dict[str, list[Any]] = {}
-        for path, member, value in self._module.signature.flatten(self._module):
-            if member.flow == flow:
-                is_array = isinstance(member.shape, ArrayLayout)
-                ports.setdefault(path[0], []).extend(value if is_array else [value])
-        groups, kind = arrays(quantities), "inputs" if flow == wiring.In else "outputs"
-        if len(ports) == 1:
-            groups = dict.fromkeys(ports, slice(len(quantities)))
-        if len(groups) != len(ports) or 0 < len(groups.keys() & ports.keys()) < len(ports):
-            found = listed(list(ports)) or "none"
-            raise BitneuronError(
-                f"{self._own.title} must have the {kind} {listed(list(groups))}, and has {found}"
-            )
-        matched: list[Quantity] = []
-        for (name, columns), in_order in zip(groups.items(), ports, strict=True):
-            some = quantities[columns] if isinstance(columns, slice) else [quantities[columns]]
-            name = name if name in ports else in_order
-            words = [Value.cast(x) for x in ports[name]]
-            width, spare = divmod(len(Cat(words)), len(some))
-            if spare or not 0 < width <= MAX_WORD or len(words) not in (1, len(some)):
-                raise BitneuronError(
-                    f"{name} of {self._own.title} must be {len(some)} equal words, "
-                    f"of 1 to {MAX_WORD} bits each"
-                )
-            members[port := f"{flow.value}{len(members)}"] = flow(ArrayLayout(width, len(some)))
-            self._inner[port], self.shapes[port] = Cat(words), Shape(width, words[0].shape().signed)
-            matched += [replace(each, port=port, index=k) for k, each in enumerate(some)]
-        return tuple(matched)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.module = self._module
-        for name, member in self.signature.members.items():
-            outer, inner = Value.cast(getattr(self, name)), self._inner[name]
-            m.d.comb += inner.eq(outer) if member.flow == wiring.In else outer.eq(inner)
+        for port in self._ports:
+            outer = Value.cast(getattr(self, f"{port.name}_words"))
+            inner = getattr(self._module, port.name)
+            m.d.comb += inner.eq(outer) if port.flow == wiring.In else outer.eq(inner)
         return m
 
 
-@dataclass(frozen=True)
-class _Format:
-    """A word of `shape` in two's complement or unsigned, whose last bit is worth 2^`power`."""
-
-    shape: Shape
-    power: int
-
-    def codes(self, values: Floats) -> Any:
-        half, signed = 2 ** (self.shape.width - 1), self.shape.signed
-        numbers = np.rint(values / 2.0**self.power).clip(-half * signed, half * (2 - signed) - 1)
-        return numbers.astype(np.int64) % (2 * half)
-
-    def values(self, codes: Any) -> Floats:
-        half = self.shape.signed << self.shape.width - 1
-        return ((codes.astype(np.int64) ^ half) - half) * 2.0**self.power
-
-
 @dataclass(frozen=True, kw_only=True)
-class Baseline(Design):
-    """`own`'s module, which computes what `like` does, on fixed-point words. Make it with `fit`."""
+class DeclaredBaseline(Design):
+    """`own`'s module, with its words in the order of another design's inputs and outputs."""
 
     name = "baseline"
     own: OwnBlock = field(metadata=FIXED)
-    like: Design = field(metadata=FIXED)
-    latency: int = field(metadata=FIXED)
+    inputs: tuple[Quantity, ...] = field(metadata=FIXED)
+    outputs: tuple[Quantity, ...] = field(metadata=FIXED)
     interval: int | None = field(default=None, metadata=FIXED)
-    inputs: dict[Quantity, _Format] = field(metadata=FIXED)
-    outputs: dict[Quantity, _Format] = field(metadata=FIXED)
 
     @property
     def title(self) -> str:
@@ -126,63 +70,86 @@ class Baseline(Design):
         return self.own.keywords
 
     def rig(self) -> BinaryRig:
-        return BinaryRig(_Words(self.own, self.like, self.latency), self.interval)
+        return BinaryRig(_Core(self.own), self.interval)
 
     @property
     def takes(self) -> tuple[Quantity, ...]:
-        return tuple(self.inputs)
+        return self.inputs
 
     @property
     def gives(self) -> tuple[Quantity, ...]:
-        return tuple(self.outputs)
+        return self.outputs
 
     def encode(self, rows: Floats) -> Table:
-        columns = zip(self.inputs.items(), rows.T, strict=True)
-        return on_ports({each: form.codes(values) for (each, form), values in columns})
-
-    def decode(self, results: Table, bits: int) -> Floats:
-        return np.column_stack([form.values(x.column(results)) for x, form in self.outputs.items()])
+        """A fraction stops one step short of 1, so the top of a range saturates."""
+        lows, highs = np.transpose([(each.low, each.high) for each in self.inputs])
+        return super().encode(rows.clip(lows, highs))
 
 
-def fit(own: OwnBlock, like: Design, trial: Trial) -> Baseline:
-    """Find the module's latency, and where the binary point of each word is.
-
-    An input's is where its range just fits, and an output's where its error is least.
-    """
-    if trial.wanted is None:
+def baseline_for(like: Design, own: OwnBlock, seed: int) -> DeclaredBaseline:
+    """`own` as a baseline that takes and gives what `like` does."""
+    rows = typical_rows(like, _TRIED_ROWS, seed)
+    if (expected := like.reference(rows)) is None:
         raise BitneuronError(f"{like.title} has no ideal to hold {own.title} against")
-    words = _Words(own, like)
-    inputs: dict[Quantity, _Format] = {}
-    for port, shape in words.shapes.items():
-        if some := [each for each in words.takes if each.port == port]:
-            signed = shape.signed or any(each.low < 0 for each in some)
-            top = ceil(log2(max(max(-each.low, each.high) for each in some) or 1))
-            form = _Format(Shape(shape.width, signed), top + signed - shape.width)
-            inputs |= dict.fromkeys(some, form)
-    draft = Baseline(own=own, like=like, latency=0, inputs=inputs, outputs={})
+    if not own.is_binary or own.latency is None:
+        raise _asking_for_declarations(own)
+    ports = [(port, k) for port in (*own.inputs, *own.outputs) for k in range(port.values)]
+    words = [
+        replace(each, port=f"{port.name}_words", index=k)
+        for each, (port, k) in zip(own.takes + own.gives, ports, strict=True)
+    ]
+    inputs = _matched(words[: len(own.takes)], like.takes, f"the inputs of {own.title}")
+    outputs = _matched(words[len(own.takes) :], like.gives, f"the outputs of {own.title}")
+    for word, wanted in zip(inputs, like.takes, strict=True):
+        if wanted.low < word.low - word.step or wanted.high > word.high + word.step:
+            raise UserCodeError(
+                own.where,
+                f"{word.name} holds {word.low:g} to {word.high:g}, and {like.title} takes "
+                f"{wanted.low:g} to {wanted.high:g}: check its fraction, and whether it is signed",
+            )
+    baseline = DeclaredBaseline(own=own, inputs=inputs, outputs=outputs)
+    error = Trial(rows, expected, seed).score(baseline, 1).error or 0
+    if not like.labels and error > np.nanstd(expected) > 0:
+        raise UserCodeError(
+            own.where,
+            f"{own.title} is out by {error:.3g} from {like.title}, which a constant would beat: "
+            "check its latency, and its outputs' formats",
+        )
+    return replace(baseline, interval=_initiation_interval(_Core(own), baseline.encode(rows)))
 
-    rows = np.vstack([trial.rows[:PROBES], typical_rows(like, PROBES, trial.seed)])
-    ports = list(dict.fromkeys(each.port for each in words.gives))
-    with blaming(defined_at(own.make)):
-        machine = Machine(Kernel(words, recorded=ports), len(rows))
-    seen, latency = machine.step(1, draft.encode(rows)), 0
-    for clock in range(1, 2 * MAX_LATENCY):
-        before, seen = seen, machine.step()
-        latency = latency if all(np.array_equal(before[x], seen[x]) for x in ports) else clock
-    if latency > MAX_LATENCY:
+
+def _asking_for_declarations(own: OwnBlock) -> UserCodeError:
+    """The refusal of a module that is not declared as binary. Its note has what to declare."""
+    error = UserCodeError(
+        own.where,
+        "a baseline must declare its latency, and each port as a word with its format: "
+        "complete these lines, in a TOML file that names the module or as its attributes",
+    )
+    lines = ['latency = "?"  # the clocks from inputs to outputs', "[ports]"]
+    lines += [
+        f'{port.name} = {{ role = "word", fraction = "?" }}  # of its {port.width} bits'
+        for port in (*own.inputs, *own.outputs)
+    ]
+    error.add_note("\n".join(lines))
+    return error
+
+
+def _matched(
+    words: Sequence[Quantity], wanted: Sequence[Quantity], subject: str
+) -> tuple[Quantity, ...]:
+    """A word for each of `wanted`: by name, or else in order."""
+    ours, theirs = arrays(words), arrays(wanted)
+    if len(words) != len(wanted):
         raise BitneuronError(
-            f"the outputs of {own.title} do not settle in {MAX_LATENCY:,} clocks of held inputs"
+            f"{subject} must have a word for each value of {listed(list(theirs))}, {len(wanted)} "
+            f"in all, and have {len(words)}: a port that packs several needs their count"
         )
-    outputs: dict[Quantity, _Format] = {}
-    for port in ports:
-        columns = [k for k, each in enumerate(words.gives) if each.port == port]
-        form = _best(
-            words.shapes[port].width, seen[port][-1, :PROBES], trial.wanted[:PROBES, columns]
-        )
-        outputs |= {words.gives[k]: form for k in columns}
-    settings = draft.encode(typical_rows(like, PROBES, trial.seed))
-    interval = _initiation_interval(_Words(own, like, latency), settings)
-    return replace(draft, latency=latency, interval=interval, outputs=outputs)
+    if ours.keys() == theirs.keys():
+        columns = np.arange(len(words))
+        return tuple(words[k] for name in theirs for k in np.ravel(columns[ours[name]]).tolist())
+    if len(ours) > 1 and ours.keys() & theirs.keys():
+        raise BitneuronError(f"{subject} must be {listed(list(theirs))}, not {listed(list(ours))}")
+    return tuple(words)
 
 
 def _initiation_interval(core: Block, settings: Table) -> int | None:
@@ -200,8 +167,3 @@ def _initiation_interval(core: Block, settings: Table) -> int | None:
         return all(np.array_equal(found[name], wanted[name][-1]) for name in outputs)
 
     return next(filter(keeps_up, (1, max(latency, 1))), None)
-
-
-def _best(width: int, codes: Any, wanted: Floats) -> _Format:
-    forms = (_Format(Shape(width, s), power) for s in (False, True) for power in range(-96, 64))
-    return min(forms, key=lambda form: float(np.nansum((form.values(codes) - wanted) ** 2)))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bitneuron.analyses.cost.accuracy import Score, Trial
-from bitneuron.analyses.cost.baseline import fit
+from bitneuron.analyses.cost.baseline import baseline_for
 from bitneuron.analyses.cost.driving import driven
 from bitneuron.analyses.cost.job import CostJob, plain
 from bitneuron.analyses.cost.rows import Row
@@ -65,7 +65,7 @@ class CostSearch:
     ) -> Pending:
         """The row of a user's module that computes what `like` does."""
         if (key := (id(own.make), repr(own.keywords), _digest(trial))) not in self._shared:
-            found = fit(own, like, trial)
+            found = baseline_for(like, own, trial.seed)
             score = trial.score(found, 1)
             self._shared[key] = self._start(found, _title(found, shown), trial, None, score)
         return self._shared[key]
