@@ -1,50 +1,43 @@
 """How fast a campaign of faults runs, beside as many runs without faults."""
 
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks import trained
-from benchmarks.timing import BITNEURON, cost, timed
+from benchmarks.timing import cpu_timed
 from bitneuron import compile_network, load_design
-from bitneuron.analyses.faults import Campaign
+from bitneuron.analyses.faults.campaign import Options, RigCampaign
 from bitneuron.api.rows import sample_rows
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.text import TextTable
 
-PAIRS = 100
+RUNS = 100
 
 
-def _row(name, design, data, bits, harness) -> list[str]:
-    rows = sample_rows(design, data, PAIRS, 0)
-    campaign = Campaign(design, rows, bits=bits, seed=0, harness=harness)
+def _in_rig(name, design, data, bits) -> list[str]:
+    rows = sample_rows(design, data, RUNS, 0)
+    campaign = RigCampaign(design, rows, Options(seed=0), bits=bits, harness=True)
     flops = sum(map(len, campaign.targets.values()))
     table = {port: np.concatenate([column] * flops) for port, column in campaign.settings.items()}
-    calm, _ = timed(partial(FastRunner(campaign.rig).run, table), runs=3)
-    struck, _ = timed(campaign.one_at_a_time, runs=3)
-    figures = f"{flops:,}", f"{struck:.3f}", f"{calm:.3f}", f"{calm / struck:.2f}"
-    return [name + ", with the harness" * harness, *figures]
+    rig = design.rig()
+    rig.shorten(bits)
+    calm, _ = cpu_timed(partial(FastRunner(rig).run, table), runs=3)
+    struck, _ = cpu_timed(partial(campaign.one_at_a_time, RUNS), runs=3)
+    return [name, f"{flops:,}", f"{struck:.3f}", f"{calm:.3f}"]
 
 
-def main() -> None:
+def rigs() -> TextTable:
+    """Every flip-flop of a network and of a block."""
     model = trained.digits(0)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        model.write(folder)
-        network = compile_network(model.pipeline, model.train, output=folder / "net").network
-        command = [BITNEURON, "faults", "net", "--data", "test.csv", "--harness"]
-        cold, warm = (cost(command, cache=folder / "cache", cwd=folder) for _ in range(2))
-    cases = (
-        ("digits, 64-32-10", network, model.test, network.bits),
-        ("relu-accumulator, 100,000 bits", load_design("relu-accumulator"), None, 100_000),
-    )
-    rows = [_row(*case, harness) for case in cases for harness in (False, True)]
-    headers = ["design", "flip-flops", "seconds", "without faults", "share of that speed"]
-    print(TextTable(f"Each flip-flop at {PAIRS} pairs of moment and row", headers, rows))
-    print(f"The whole command on digits: {warm.seconds:.1f} s warm, {cold.seconds:.1f} s cold")
+    network = compile_network(model.pipeline, model.train, architecture="rate").network
+    rows = [
+        _in_rig("digits, 64-32-10", network, model.test, network.bits),
+        _in_rig("relu-accumulator, 100,000 bits", load_design("relu-accumulator"), None, 100_000),
+    ]
+    headers = ["design", "flip-flops", "CPU seconds", "without faults"]
+    return TextTable(f"Each flip-flop, the harness's too, in {RUNS} runs", headers, rows)
 
 
 if __name__ == "__main__":
-    main()
+    print(rigs())

@@ -14,7 +14,7 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from bitneuron.analyses.fault_report import SHOWN, FaultReport
+from bitneuron.analyses.faults.report import SHOWN, FaultReport
 from bitneuron.analyses.sweep import Sweep
 from bitneuron.analyses.trace import Trace
 from bitneuron.designs.design import Quantity
@@ -209,14 +209,17 @@ def write_faults_plot(report: FaultReport, path: PathLike) -> None:
     """Plot the error against the rate of faults, or that of the registers that do most harm."""
     with styled(6.4, 4.4) as figure:
         axes = figure.subplots()
-        figure.suptitle(f"{report.title}, {report.bits:,} bits")
-        label = "root-mean-square change of the outputs"
+        figure.suptitle(report.heading)
+        measure, label = "error", "root-mean-square change of the outputs"
+        if report.bits is None:
+            measure, label = "failed", "share of runs with a wrong output"
         if report.rates:
-            axes.plot(list(report.rates), [h.error or np.nan for h in report.rates.values()], ".-")
+            values = [getattr(harm, measure) or np.nan for harm in report.rates.values()]
+            axes.plot(list(report.rates), values, ".-")
             axes.set(xlabel="flips a bit a clock", ylabel=label)
             log_scales(axes)
         else:
             names = list(report.registers)[:SHOWN][::-1]
-            axes.barh(names, [report.registers[name].error for name in names])
-            axes.set(xlabel=f"{label}, from one flip", axisbelow=True)
+            axes.barh(names, [getattr(report.registers[name], measure) for name in names])
+            axes.set(xlabel=f"{label}, from one fault", axisbelow=True)
         write_atomic(path, render(figure, plot_format(path)))

@@ -106,7 +106,7 @@ class Engine:
             return batches
         slots = batches.reshape(count, len(program.init), batch_lanes // 8)
         slots[0] = program.init[:, np.newaxis] * np.uint8(0xFF)
-        for offset, rows in program.images:
+        for _, offset, rows in program.images:
             ram = batches[0, offset : offset + batch_lanes * rows.size]
             ram.reshape(len(rows), batch_lanes, -1)[:] = rows[:, np.newaxis]
         batches[1:] = batches[0]

@@ -7,6 +7,7 @@ is cached on disk under that hash, so no entry can be stale.
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from amaranth import Elaboratable
@@ -15,7 +16,7 @@ from bitneuron.sim.fast import target
 from bitneuron.sim.fast.duplicates import find_duplicates, without_duplicates
 from bitneuron.sim.fast.engine import Engine, Engines, cache_entry, cached_object
 from bitneuron.sim.fast.layout import MEMORY_OPS
-from bitneuron.sim.fast.logic import CombinationalLoop
+from bitneuron.sim.fast.logic import CombinationalLoop, Logic, Memory
 from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
 from bitneuron.sim.fast.plan import CircuitSize, Planner, Workload
@@ -54,35 +55,56 @@ class Kernel:
         reset: bool | str = False,
         progress: Progress = quiet,
     ) -> None:
-        self.streamed, self.recorded = _as_tuple(streamed), _as_tuple(recorded)
-        self.target = target.chosen()
+        streamed, recorded = _as_tuple(streamed), _as_tuple(recorded)
         if stuck_at is not None:
             require_range("stuck_at", stuck_at, 0, 1)
         with without_collection():
             netlist = Netlist(component, probes or {}, reset=reset, ports=ports)
             logic = netlist.logic(_as_tuple(flippable), stuck_at)
-        self.ports = {name: pin.port for name, pin in logic.pins.items()}
-        self.inputs = list(logic.inputs)
-        for name in self.streamed:
-            require_choice("input", name, self.inputs)
-        for name in self.recorded:
-            require_choice("pin", name, self.ports)
-
-        content = repr((logic, self.recorded, stuck_at, merge_duplicates))
-        key = hashlib.sha256(content.encode()).digest()
+        for name in streamed:
+            require_choice("input", name, logic.inputs)
+        for name in recorded:
+            require_choice("pin", name, logic.pins)
+        key = _hash(logic, recorded, stuck_at, merge_duplicates)
         try:
             if merge_duplicates:
-                entry = cache_entry("duplicates", self.target, key)
+                entry = cache_entry("duplicates", target.chosen(), key)
                 duplicates = cached_object(entry, partial(find_duplicates, logic))
                 logic = without_duplicates(logic, duplicates)
             if stuck_at is not None:
                 logic = with_stuck_state(logic, stuck_at)
-            self.engines = Engines(logic, self.recorded, key, self.target, progress)
+            self._load(logic, streamed, recorded, key, progress)
         except CombinationalLoop as loop:
             raise netlist.refusal(loop) from None
-        self.logic = logic
-        self.state = StateNames(logic, self.engines.state_bits)
 
+    @classmethod
+    def of_logic(cls, logic: Logic, recorded: Sequence[str]) -> Self:
+        """The kernel of logic that has been elaborated already."""
+        kernel = cls.__new__(cls)
+        kernel._load(logic, (), tuple(recorded), _hash(logic, recorded))
+        return kernel
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A kernel is pickled as its logic, and compiled for the CPU that unpickles it."""
+        return self.logic, self.streamed, self.recorded, self._key
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._load(*state)
+
+    def _load(
+        self,
+        logic: Logic,
+        streamed: tuple[str, ...],
+        recorded: tuple[str, ...],
+        key: bytes,
+        progress: Progress = quiet,
+    ) -> None:
+        self.logic, self.streamed, self.recorded, self._key = logic, streamed, recorded, key
+        self.ports = {name: pin.port for name, pin in logic.pins.items()}
+        self.inputs = list(logic.inputs)
+        self.target = target.chosen()
+        self.engines = Engines(logic, recorded, key, self.target, progress)
+        self.state = StateNames(logic, self.engines.state_bits)
         bytecode = self.engines.interpreter.program.clock
         size = CircuitSize(
             bytecode_instructions=len(bytecode),
@@ -92,6 +114,11 @@ class Kernel:
         self._planner = Planner(
             size, self.target, self.engines.compile, self.engines.load_if_cached
         )
+
+    @property
+    def ram_cells(self) -> list[int]:
+        """The cells of `logic` that are memories in the state."""
+        return [k for k in self.engines.state_bits if isinstance(self.logic.cells[k], Memory)]
 
     def engine_for(self, workload: Workload) -> Engine:
         """The engine for a workload that is about to run. It may be compiled now."""
@@ -110,6 +137,10 @@ class Kernel:
         """How many lanes to give a machine: whole vectors for each thread, in a few megabytes."""
         batches = max(1, _BYTES_PER_MACHINE // (self.engines.interpreter.layout.size * threads))
         return batches * threads * self.target.lanes
+
+
+def _hash(*content: object) -> bytes:
+    return hashlib.sha256(repr(content).encode()).digest()
 
 
 def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:

@@ -105,8 +105,10 @@ class BatchLayout:
 
 
 class RamImage(NamedTuple):
-    """The first contents of a RAM that is kept by lane: its offset, and the bytes of each row."""
+    """The first contents of a RAM that is kept by lane: the bytes of each of its `rows`."""
 
+    memory: int
+    """Its cell. One that is wider than 64 bits has several images."""
     offset: int
     rows: NDArray[np.uint8]
 

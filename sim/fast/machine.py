@@ -5,10 +5,12 @@ describes the work as a `Job`, and hands that to the runtime, with the batches s
 """
 
 import ctypes
+import math
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +36,17 @@ _END_OF_FLIPS = np.array([[-1, 0]])
 def cores() -> int:
     """How many threads this process can run at once."""
     return os.process_cpu_count() or 1
+
+
+class SlicedMemory(NamedTuple):
+    """Writable views of a machine's memory."""
+
+    slots: Packed
+    """[batches, slots, words]."""
+    state_slots: Integers
+    """The slot of each column of the state that is bit-sliced."""
+    rams: list[tuple[int, Values]]
+    """For each RAM that is kept by lane, its cell and [batches, rows, lanes, parts of a row]."""
 
 
 class Machine:
@@ -189,6 +202,17 @@ class Machine:
         if np.size(after) and np.asarray(after).min() == 0:
             _, lanes, columns = self._flips.take(0)
             self._invert(columns, lanes)
+
+    def sliced_memory(self) -> SlicedMemory:
+        """The memory as it lies, for `checkpoints`. The engine must not be the scalar one."""
+        layout, rams = self._engine.layout, []
+        for cell, offset, rows in self._engine.program.images:
+            ram = self._batches[:, offset : offset + layout.lanes * rows.size]
+            ram = ram.reshape(len(ram), len(rows), layout.lanes, -1, copy=False)
+            rams.append((cell, ram.view(f"u{math.gcd(ram.shape[-1], 8)}")))
+        self._settled = False
+        state_slots = layout.addresses[layout.strides == 1] // layout.lanes
+        return SlicedMemory(self._slots(), state_slots, rams)
 
     def _power_on(self, engine: Engine) -> None:
         self._engine, self._settled = engine, False

@@ -67,7 +67,7 @@ class MemoryLayout:
             else:
                 circuit.allocate(8 * len(data) + 1)
                 image = np.frombuffer(data, np.uint8).reshape(-1, size)
-                self.images.append(RamImage(offset, image))
+                self.images.append(RamImage(index, offset, image))
                 bank = Access(offset, lanes * size, lane_stride=size, width=width)
             self._banks[low] = bank
 

@@ -62,6 +62,8 @@ class StateNames(Mapping[str, Storage]):
             if logic.aliases:
                 for bit, column in zip(bits.tolist(), columns.tolist(), strict=True):
                     column_of[net_of(index, bit)] = column
+        self.size = end
+        """The number of columns."""
         for alias in logic.aliases:
             if (column := column_of.get(alias.net, -1)) >= 0:
                 kind = "flip" if alias.on_wire else "register"
@@ -86,20 +88,26 @@ class StateNames(Mapping[str, Storage]):
 
     def columns(self, pattern: str) -> Columns:
         """The columns of `a.b`, of its bit `a.b[3]`, of `ram[row]` or `ram[row][bit]`, or `a.*`."""
+        columns = np.concatenate(list(self.select(pattern).values()))
+        _, first_places = np.unique(columns, return_index=True)
+        return columns[np.sort(first_places)]
+
+    def select(self, pattern: str) -> dict[str, Columns]:
+        """The same columns, by the names that fit."""
         path = re.sub(r"(\[\d+\])+$", "", pattern)
         indices = [int(index) for index in re.findall(r"\d+", pattern[len(path) :])]
         names = [path] if path in self else [name for name in self if fnmatchcase(name, path)]
         if not names:
             raise unknown("state", path, self)
-        found: list[Columns] = []
-        for part in map(self.__getitem__, names):
+        found = {}
+        for name in names:
+            part = self[name]
             places = np.divmod(part.bits, part.width) if part.kind == "memory" else (part.bits,)
             wanted = np.full(len(part.bits), len(indices) <= len(places))
             for place, index in zip(places, indices, strict=False):
                 wanted &= place == index
-            found.append(part.columns[wanted])
-        if not any(map(len, found)):
+            if wanted.any():
+                found[name] = part.columns[wanted]
+        if not found:
             raise BitneuronError(f"there is no bit {pattern} that can reach a pin")
-        columns = np.concatenate(found)
-        _, first_places = np.unique(columns, return_index=True)
-        return columns[np.sort(first_places)]
+        return found

@@ -18,6 +18,7 @@ from bitneuron.support.errors import ParameterError
 
 Values = NDArray[Any]
 Bits = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 import bitneuron
-from bitneuron.analyses.faults import Harm
+from bitneuron.analyses.faults.report import Harm
 from bitneuron.analyses.run import typical_rows
 from bitneuron.papers.binary.contests import CIRCUITS, RATES, Side
 from bitneuron.papers.binary.section import written

@@ -1,21 +1,29 @@
 """Injecting faults into a design."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
-from bitneuron.analyses.cost.widths import as_accurate
-from bitneuron.analyses.fault_report import FaultReport
-from bitneuron.analyses.faults import MAX_PAIRS, Campaign
+from bitneuron.analyses.faults.campaign import (
+    MAX_RUNS,
+    Campaign,
+    Options,
+    PortCampaign,
+    RigCampaign,
+)
+from bitneuron.analyses.faults.report import FaultReport
 from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.api.rows import sample_rows, trial_for
+from bitneuron.designs.plain import PlainPorts
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.errors import require_range, require_whole
+from bitneuron.support.errors import ParameterError, require_range, require_whole
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import Data, DataSource, Reading
 
-PAIRS, RUNS_AT_A_RATE = 100, 1024
+RUNS_FOR_A_BIT, RUNS_AT_A_RATE = 100, 1024
+_LADDER = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 
 
 def faults(
@@ -23,6 +31,10 @@ def faults(
     /,
     *,
     data: Data | None = None,
+    stimulus: Data | None = None,
+    clocks: int | None = None,
+    model: str = "flip",
+    detect: str | None = None,
     rate: float | Sequence[float] | None = None,
     at: str | Sequence[str] = (),
     harness: bool = False,
@@ -30,45 +42,88 @@ def faults(
     runs: int | None = None,
     bits: int | None = None,
     seed: int = DEFAULT_SEED,
+    executor: Executor | None = None,
     progress: Progress = quiet,
     **parameters: Any,
 ) -> FaultReport:
-    """Flip each state bit in `runs` runs, or flip them all at random at each `rate` a clock.
+    """Inject faults into a design in the simulator, and report the harm that they do.
 
-    One rate stands for a ladder that ends there. `at` picks registers or wires by pattern. The
-    inputs are rows of `data`, or else drawn evenly. With `binary`, the faults strike the narrowest
-    fixed-point baseline that is as accurate. Other keywords are the design's parameters, or say
-    how to read `data`: `ignore`, `header`, `decimal`.
+    Each state bit gets one fault in each of `runs` runs: a `"flip"`, or with that `model`,
+    `"stuck-0"` or `"stuck-1"`. With `rate`, every bit flips on every clock with that chance
+    instead, and one rate stands for a ladder that ends there. `at` picks registers or wires by
+    pattern, and `detect` names the output by which the design reports a fault.
+
+    The design runs in its rig, on streams of `bits` for rows of `data`, or for rows drawn evenly.
+    `harness` strikes the rig's generators and counters too, and `binary` strikes the narrowest
+    fixed-point baseline that is as accurate. With a `stimulus`, which has a row for each clock, or
+    with `clocks`, it runs on its plain ports, and is wrong if any output differs on any clock.
+
+    The work is shared out on `executor`, if there is one. Other keywords are the design's
+    parameters, or say how to read a table: `ignore`, `header`, `decimal`.
     """
-    if data is not None:
+    is_plain = stimulus is not None or clocks is not None
+    for name, given in {"data": data, "bits": bits, "harness": harness, "binary": binary}.items():
+        if is_plain and given is not None and given is not False:
+            raise ParameterError(f"{name} is for a design's rig, not for a stimulus or clocks")
+    table = stimulus if is_plain else data
+    if table is not None:
         reading = {k: parameters.pop(k) for k in Reading.__annotations__ if k in parameters}
-        data = DataSource(data, **reading)
-    found = load_design(design, **parameters)
-    runs = (PAIRS if rate is None else RUNS_AT_A_RATE) if runs is None else runs
-    require_range("runs", runs, 1, MAX_PAIRS)
-    bits = found.length if bits is None else require_whole("bits", bits)
-    rows = sample_rows(found, data, runs, seed)
-    if binary:
-        found, bits = as_accurate(found, trial_for(found, data, None, seed), bits), 1
-    campaign = Campaign(
-        found,
-        rows,
-        bits=bits,
+        table = DataSource(table, **reading)
+    rates = _rates(rate)
+    if runs is None:
+        runs = RUNS_AT_A_RATE if rates else RUNS_FOR_A_BIT
+    require_range("runs", runs, 1, MAX_RUNS)
+    options = Options(
         seed=seed,
-        at=[at] if isinstance(at, str) else at,
-        harness=harness,
+        at=_patterns(at),
+        model=model,
+        detect=detect,
+        executor=executor,
         progress=progress,
     )
-    rates = np.sort(np.ravel([] if rate is None else rate))
-    if len(rates) == 1:
-        rates = rates * np.array([0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1])
+
+    found = load_design(design, **parameters)
+    campaign: Campaign
+    if is_plain:
+        ports = PlainPorts(found)
+        campaign = PortCampaign(ports, ports.stimulus(table, clocks), options)
+        if model != "flip":
+            runs = 1  # With one stimulus, every run of a stuck bit would be the same.
+    else:
+        bits = found.length if bits is None else require_whole("bits", bits)
+        rows = sample_rows(found, table, runs, seed)
+        if binary:
+            from bitneuron.analyses.cost.widths import as_accurate
+
+            found, bits = as_accurate(found, trial_for(found, table, None, seed), bits), 1
+        campaign = RigCampaign(found, rows, options, bits=bits, harness=harness)
+
     # The highest rate goes first, so that one which is too high is refused at once.
-    harms = {each: campaign.at_rate(each) for each in rates[::-1].tolist()}
+    harms = {each: campaign.at_rate(each, runs) for each in reversed(rates)}
     return FaultReport(
-        found.full_title,
-        bits,
-        bool(getattr(found, "labels", None)),
-        {name: len(columns) for name, columns in campaign.targets.items()},
-        {} if harms else campaign.one_at_a_time(),
-        dict(reversed(harms.items())),
+        title=found.full_title,
+        bits=bits,
+        clocks=campaign.bench.clocks if is_plain else None,
+        model=model,
+        classifies=bool(found.labels) and not is_plain,
+        widths={name: len(columns) for name, columns in campaign.targets.items()},
+        merged=campaign.merged,
+        registers={} if rates else campaign.one_at_a_time(runs),
+        rates=dict(reversed(harms.items())),
     )
+
+
+def _rates(rate: float | Sequence[float] | None) -> list[float]:
+    """The rates to try, lowest first."""
+    given = np.ravel([] if rate is None else rate)
+    if given.dtype.kind not in "iuf":
+        raise ParameterError(f"rate must be a number or several, not {rate!r}")
+    rates = np.sort(given).astype(float)
+    return (rates * _LADDER if len(rates) == 1 else rates).tolist()
+
+
+def _patterns(at: str | Sequence[str]) -> Sequence[str]:
+    patterns = [at] if isinstance(at, str) else at
+    if not isinstance(patterns, Sequence) or not all(isinstance(x, str) for x in patterns):
+        raise ParameterError(f"at must be a pattern or several, as text, not {at!r}")
+    return patterns

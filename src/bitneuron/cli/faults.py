@@ -1,4 +1,4 @@
-"""Flip a design's state bits in simulation, and rank its registers by the harm done."""
+"""Inject faults into a design in simulation, and rank its registers by the harm done."""
 
 import argparse
 
@@ -8,10 +8,20 @@ from bitneuron.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_design(parser)
     parser.add_argument(
+        "--stimulus", metavar="DATA", help="drive the plain ports, with a row for each clock"
+    )
+    parser.add_argument(
+        "--clocks", type=int, metavar="N", help="run the plain ports this long, free or driven"
+    )
+    parser.add_argument(
+        "--model", choices=("flip", "stuck-0", "stuck-1"), help="the kind of fault (default: flip)"
+    )
+    parser.add_argument("--detect", metavar="PORT", help="the output that reports a fault")
+    parser.add_argument(
         "--rate",
         type=options.comma_list(float, "rates like 1e-4,1e-3"),
         metavar="R[,R]",
-        help="flip every bit at random, R times a clock; a single R adds six lower rates",
+        help="the chance that each bit flips on each clock; a single R adds six lower rates",
     )
     parser.add_argument(
         "--at", action="append", metavar="PATTERN", help="strike only these, such as 'block.*'"

@@ -119,7 +119,7 @@ def require_outputs(args: argparse.Namespace, *more: str) -> None:
     named = [args.design] if isinstance(args.design, str) else args.design
     own = [x for x in (*named, *(getattr(args, "baseline", None) or ())) if x not in BUILT_IN]
     files = (name.rpartition(":")[0] or None for name in own)
-    require_writable(*outputs, inputs=[*own, *files, getattr(args, "data", None)])
+    require_writable(*outputs, inputs=[*own, *files, *map(vars(args).get, ("data", "stimulus"))])
     for output in filter(None, outputs):
         # Any Python file might be one that the user's design imports.
         if output.endswith(".py"):

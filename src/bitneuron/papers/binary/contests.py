@@ -20,7 +20,8 @@ from bitneuron.analyses.cost.accuracy import FEWEST_ROWS, Trial
 from bitneuron.analyses.cost.job import ICE40_BOARD
 from bitneuron.analyses.cost.rows import Row
 from bitneuron.analyses.cost.search import CostSearch
-from bitneuron.analyses.faults import Campaign, Harm
+from bitneuron.analyses.faults.campaign import Options, RigCampaign
+from bitneuron.analyses.faults.report import Harm
 from bitneuron.analyses.run import typical_rows
 from bitneuron.boards.board import find_board
 from bitneuron.circuits.circuit import circuit
@@ -92,8 +93,10 @@ def _digits(hidden: int, seed: int) -> tuple[Design, Trial, float]:
 def _harms(design: Design, row: Row, trial: Trial, *, harness: bool = False) -> list[Harm]:
     runs = min(max(_EXPOSURE // (row.ffs * (row.latency + 1)), _FEWEST_RUNS), _MOST_RUNS)
     rows = np.resize(trial.rows, (runs, trial.rows.shape[1]))
-    campaign = Campaign(design, rows, bits=row.bits or 1, seed=trial.seed, harness=harness)
-    return [campaign.at_rate(rate) for rate in RATES]
+    campaign = RigCampaign(
+        design, rows, Options(seed=trial.seed), bits=row.bits or 1, harness=harness
+    )
+    return [campaign.at_rate(rate, runs) for rate in RATES]
 
 
 def _measure(name: str, binary: bool, hidden: int, seed: int) -> Side:

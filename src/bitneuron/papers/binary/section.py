@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 import numpy as np
 
-from bitneuron.analyses.faults import Harm
+from bitneuron.analyses.faults.report import Harm
 from bitneuron.papers.binary.contests import INPUT_WIDTH, LADDER, MARGIN, RATES, Side
 from bitneuron.papers.report.content import Picture, Section
 from bitneuron.papers.report.pictures import drawn
