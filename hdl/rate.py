@@ -8,7 +8,7 @@ Each has a `clear`, which lets the present step finish and starts the next from 
 stream can follow another with no gap.
 """
 
-from amaranth import Cat, Module, Mux, ResetInserter, Signal, Value
+from amaranth import Cat, Module, Mux, ResetInserter, Shape, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
@@ -18,6 +18,7 @@ from bitneuron.hdl.saturating import (
     MakeRegister,
     SaturatingCounter,
     StateRegister,
+    at_least,
 )
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -31,6 +32,14 @@ def joined(parts: list[Value]) -> Value:
     if len(parts) <= 256:
         return Cat(parts)
     return joined([Cat(parts[k : k + 256]) for k in range(0, len(parts), 256)])
+
+
+def offset_binary(words: Value, shape: Shape) -> Value:
+    """Numbers of `shape`, side by side, as codes from 0: a signed one has its top bit inverted."""
+    if not shape.signed:
+        return words
+    top_bits = sum(1 << k for k in range(shape.width - 1, len(words), shape.width))
+    return words.as_unsigned() ^ top_bits
 
 
 class RateEncoder(Block):
@@ -125,6 +134,9 @@ class RateNeuron(Block):
     What an upset puts in the counter comes out as false pulses. So the top bit, and any other that
     is worth four pulses or more, is held twice, and the counter restarts if the copies disagree.
     Latency: 1 clock.
+
+    `high` says that the counter is over halfway to its upper limit, where it stays while the mean
+    of `i` exceeds the threshold. `low` says that it is in the last quarter towards the lower one.
     """
 
     latency = 1
@@ -151,7 +163,9 @@ class RateNeuron(Block):
         self.counter = SaturatingCounter(
             states=2 * limit, reach=reach + threshold, register=lambda *_: self.register
         )
-        super().__init__({"i": In(range(-reach, reach + 1)), "clear": In(1), "o": Out(1)})
+        self.limit = limit
+        outputs = dict.fromkeys(("o", "high", "low"), Out(1))
+        super().__init__({"i": In(range(-reach, reach + 1)), "clear": In(1), **outputs})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -161,6 +175,8 @@ class RateNeuron(Block):
         m.d.comb += [
             again.eq(self.clear | register.broken),
             counter.step.eq(Mux(counter.state[-1], self.i - self.threshold, self.i)),
+            self.high.eq(at_least(counter.state, self.limit + (self.limit + 1) // 2)),
+            self.low.eq(~at_least(counter.state, self.limit // 4)),
         ]
         m.d.sync += self.o.eq(register.d[-1] & ~register.broken)
         return m

@@ -49,7 +49,7 @@ type Attempt = Callable[[BuildConfiguration], RoutingReport]
 def whole_chip(board: Board, design: Design, rig: Rig, copies: int = 1) -> Estimate:
     """What `copies` of a design's `rig` take with the link. With no estimate, the link alone."""
     family, ports = board.family, RegisterMap(rig, copies)
-    own = design.estimate(family.name) or Estimate(0, 0, rig.clocks(design.length))
+    own = design.estimate(family) or Estimate(0, 0, rig.clocks(design.length))
     link = board.link_size(
         held=ports.held_width, loaded=ports.loaded_width, results=ports.results_width
     )
@@ -72,7 +72,7 @@ def require_room(board: Board, design: Design, rig: Rig, copies: int) -> None:
         ("bits of RAM", whole.ram_bits, capacity.ram_blocks * board.family.block_bits),
     ):
         if needed > _ESTIMATE_ERROR * there:
-            about = "about" if design.estimate(board.family.name) else "over"
+            about = "about" if design.estimate(board.family) else "over"
             raise BitneuronError(
                 f"{design.full_title} does not fit {board.name}: "
                 f"it would take {about} {needed:,} of its {there:,} {what}"

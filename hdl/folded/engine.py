@@ -7,167 +7,206 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.folded.drain import Drain
-from bitneuron.hdl.folded.multipliers import Multipliers, Pulses, WeightStreams
-from bitneuron.hdl.folded.nest import LOOP_WIDTH, Cursor, Nest
+from bitneuron.hdl.folded.loops import LOOP_WIDTH, AddressGenerator, LoopNest
 from bitneuron.hdl.folded.program import (
     LEVEL_WIDTH,
-    Array,
-    Descriptor,
+    AccessPattern,
+    ArraySize,
+    LayerDescriptor,
     Loop,
     Program,
-    Walk,
     delayed,
-    look_up,
+    rom,
 )
+from bitneuron.hdl.folded.requantiser import Requantiser
+from bitneuron.hdl.folded.stream_array import StreamMacArray, ThermometerEncoder, WeightStreams
 
-_TO_BEGIN = 2
-"""The clocks from a new layer's number to its `begin`, while its descriptor is read."""
-_TO_RAMP = 2
-"""The clocks from a `tick` to the 0 of the next round's ramp."""
+_DESCRIPTOR_CLOCKS = 2
+"""From a new layer's number to its `begin`, while its descriptor is read."""
+_ROUND_START_CLOCKS = 2
+"""From a round's `last_fetch` to position 0 of its streams."""
+_SUMS_AFTER_BEGIN = 2
+"""The requantiser's `begin` comes this long before its first sum."""
 
 
-def run_clocks(array: Array, layers: Sequence[Descriptor]) -> int:
+def run_clocks(array: ArraySize, layers: Sequence[LayerDescriptor]) -> int:
     """Clock edges from the one that takes `go` to the one that raises `done`, inclusive."""
-    filling = _TO_BEGIN + 1 + array.taps + _TO_RAMP + WeightStreams.latency
-    draining = Multipliers.latency_of(array) - 2 + Drain.latency + array.lanes - 1
-    return 1 + sum(filling + layer.clocks(array) + draining for layer in layers)
+    first_fetch = _DESCRIPTOR_CLOCKS + 1 + array.taps
+    filling = first_fetch + _ROUND_START_CLOCKS + WeightStreams.latency
+    last_sums = StreamMacArray.latency_of(array) - _SUMS_AFTER_BEGIN
+    emptying = last_sums + Requantiser.latency + array.lanes - 1
+    return 1 + sum(filling + layer.clocks(array) + emptying for layer in layers)
 
 
 class Engine(Block):
     """Runs `program` once, from `go` after a reset, and then holds `done`.
 
     Before that, `feature` loads the first activations in order, when `feature_valid` is high. The
-    last layer's levels come out on `output`, when `output_valid` is.
+    last layer's levels come out on `output`, when `output_valid` is. With `done`, `saturated` says
+    whether any layer clipped an activation.
 
-    Three things overlap. While one round is streamed, the next one's activations are gathered, and
-    the sums that the one before completed are drained. Layers do not overlap.
+    Three things overlap. While one round is multiplied, the next one's activations are fetched,
+    and the sums that the one before completed are requantised. Layers do not overlap.
     """
 
     def __init__(self, program: Program) -> None:
         self.program = program
         inputs = {"go": In(1), "feature": In(program.feature_width), "feature_valid": In(1)}
-        outputs = {"output": Out(LEVEL_WIDTH), "output_valid": Out(1), "done": Out(1)}
-        super().__init__(inputs | outputs)
+        strobes = dict.fromkeys(("output_valid", "done", "saturated"), Out(1))
+        super().__init__({**inputs, "output": Out(LEVEL_WIDTH), **strobes})
 
     def elaborate(self, platform: object) -> Module:
         m, program = Module(), self.program
         layers, width = program.layers, program.code_width
-        m.submodules.nest = nest = Nest(program)
-        m.submodules.pulses = pulses = Pulses(taps=program.array.taps, width=width)
-        m.submodules.drain = drain = Drain(program)
+        m.submodules.loops = loops = LoopNest(program)
+        m.submodules.encoder = encoder = ThermometerEncoder(taps=program.array.taps, width=width)
+        m.submodules.requantiser = requantiser = Requantiser(program)
         m.submodules.activations = activations = Memory(
-            shape=width, depth=max(2, program.depth), init=[], attrs={"ram_style": "block"}
+            shape=width,
+            depth=max(2, program.activation_depth),
+            init=[],
+            attrs={"ram_style": "block"},
         )
 
         layer = Signal(range(len(layers)))
-        final = look_up(m, "final", [each is layers[-1] for each in layers], layer)
-        with m.If(drain.end & final):
+        is_last_layer = rom(m, "last_layer", [each is layers[-1] for each in layers], layer)
+        with m.If(requantiser.end & is_last_layer):
             m.d.sync += self.done.eq(1)
-        with m.Elif(drain.end):
+        with m.Elif(requantiser.end):
             m.d.sync += layer.eq(layer + 1)
+        with m.If(requantiser.clipped):
+            m.d.sync += self.saturated.eq(1)
+        next_layer = self.go | requantiser.end & ~is_last_layer
         m.d.comb += [
-            nest.layer.eq(layer),
-            nest.begin.eq(delayed(m, "begin", self.go | drain.end & ~final, _TO_BEGIN)),
-            drain.layer.eq(layer),
-            self.output.eq(drain.level),
-            self.output_valid.eq(drain.level_valid & final),
+            loops.layer.eq(layer),
+            loops.begin.eq(delayed(m, "begin", next_layer, _DESCRIPTOR_CLOCKS)),
+            requantiser.layer.eq(layer),
+            self.output.eq(requantiser.level),
+            self.output_valid.eq(requantiser.level_valid & is_last_layer),
         ]
-        self._gather(m, nest, activations, pulses)
-        self._stream(m, nest, pulses, drain)
-
-        # The last layer's target is 0 and it writes nothing, which leaves the way clear to load.
-        write = activations.write_port()
-        ends = [0, *(each.target + each.outputs for each in layers)]
-        jumps = [
-            (each.target - end) % 2 ** len(write.addr)
-            for each, end in zip(layers, ends, strict=False)
-        ]
-        jump = look_up(m, "jumps", jumps, layer)
-        pointer = Signal.like(write.addr, name="pointer")
-        feature = self.feature.shift_left(width - len(self.feature))
-        m.d.comb += [
-            write.addr.eq(pointer),
-            write.data.eq(Mux(self.feature_valid, feature, drain.code)),
-            write.en.eq(self.feature_valid | drain.code_valid & ~final),
-        ]
-        with m.If(nest.begin | write.en):
-            m.d.sync += pointer.eq(pointer + Mux(nest.begin, jump, 1))
+        self._fetch(m, loops, activations, encoder)
+        self._multiply(m, loops, encoder, requantiser)
+        self._write(
+            m, loops, activations, requantiser.code, requantiser.code_valid & ~is_last_layer
+        )
         return m
 
-    def _gather(self, m: Module, nest: Nest, activations: Memory, pulses: Pulses) -> None:
-        """Read an activation for each `gather`. Its cursors are right two clocks later."""
+    def _fetch(
+        self, m: Module, loops: LoopNest, activations: Memory, encoder: ThermometerEncoder
+    ) -> None:
+        """Read an activation, or the padding, for each `fetch`."""
         layers, read = self.program.layers, activations.read_port()
-        counts = [layer.counts for layer in layers]
-        follows = nest.layer, nest.loop, nest.moved
-        addresses = Cursor([layer.address for layer in layers], counts, len(read.addr))
-        m.d.comb += read.addr.eq(addresses.add_to(m, "addresses", *follows))
+        trip_counts = [layer.trip_counts for layer in layers]
+
+        def follow(name: str, patterns: list[AccessPattern], width: int) -> Value:
+            generator = AddressGenerator(patterns, trip_counts, width)
+            return generator.add_to(m, name, loops.layer, loops.loop, loops.advanced)
+
+        def is_outside(name: str, patterns: list[AccessPattern], sizes: list[int]) -> Value:
+            # A coordinate below 0 wraps round to one that is beyond the size.
+            wrapped = max(sizes) - min(pattern.origin for pattern in patterns)
+            furthest = max(map(AccessPattern.last, patterns, trip_counts, strict=True))
+            coordinate = follow(name, patterns, max(wrapped, furthest).bit_length())
+            return coordinate >= rom(m, f"{name}_sizes", sizes, loops.layer)
 
         outside: Value = Const(0)
-        for name, side in (("y", "height"), ("x", "width")):
-            walks, sizes = ([getattr(layer, key) for layer in layers] for key in (name, side))
-            reaches = [walk.ends(loops)[-1] for walk, loops in zip(walks, counts, strict=True)]
-            if any(layer.pads for layer in layers):
-                # A place before 0 wraps round to one that is beyond the size.
-                most = max(max(sizes) - min(walk.origin for walk in walks), *reaches)
-                place = Cursor(walks, counts, most.bit_length()).add_to(m, name, *follows)
-                outside |= place >= look_up(m, f"{side}s", sizes, nest.layer)
-        pads = [layer.pad >> LEVEL_WIDTH - len(read.data) for layer in layers]
-        pad = look_up(m, "pads", pads, nest.layer)
+        if any(layer.pads for layer in layers):
+            rows = is_outside("y", [x.input_y for x in layers], [x.input_height for x in layers])
+            columns = is_outside("x", [x.input_x for x in layers], [x.input_width for x in layers])
+            outside = rows | columns
+        pad_codes = [layer.pad_level >> LEVEL_WIDTH - len(read.data) for layer in layers]
+        pad_code = rom(m, "pad_codes", pad_codes, loops.layer)
+        read_latency = AddressGenerator.latency + 1
         m.d.comb += [
-            pulses.code.eq(Mux(delayed(m, "outside", outside, reset=False), pad, read.data)),
-            pulses.shift.eq(delayed(m, "shift", nest.gather, Cursor.latency + 1)),
-            pulses.load.eq(delayed(m, "load", nest.tick, Cursor.latency + 2)),
+            read.addr.eq(follow("address", [x.input_address for x in layers], len(read.addr))),
+            encoder.code.eq(Mux(delayed(m, "outside", outside, reset=False), pad_code, read.data)),
+            encoder.shift.eq(delayed(m, "shift", loops.fetch, read_latency)),
+            encoder.load.eq(delayed(m, "load", loops.last_fetch, read_latency + 1)),
         ]
 
-    def _stream(self, m: Module, nest: Nest, pulses: Pulses, drain: Drain) -> None:
-        """Multiply what each round has gathered, and hand the finished sums to the drain."""
+    def _multiply(
+        self, m: Module, loops: LoopNest, encoder: ThermometerEncoder, requantiser: Requantiser
+    ) -> None:
+        """Stream what each round has fetched through the array, and pass on the finished sums."""
         program, layers, width = self.program, self.program.layers, self.program.code_width
         m.submodules.weights = weights = WeightStreams(program)
-        m.submodules.multipliers = multipliers = Multipliers(
-            program.array, sum_width=program.sum_width
-        )
-        # `after` is the loop that moved after the round being streamed, if there is one.
+        m.submodules.array = array = StreamMacArray(program.array, sum_width=program.sum_width)
+
+        # A round is multiplied one round after it is fetched, so its loop is kept until then.
         busy = Signal()
-        after = Signal(LOOP_WIDTH)
-        ended = Signal(LOOP_WIDTH)
-        turn = delayed(m, "turn", nest.tick)
-        streamed, stop = turn & busy, busy & (after == Loop.LAYER)
-        with m.If(turn):
-            m.d.sync += [busy.eq(~stop), after.eq(nest.loop), ended.eq(after)]
-        skips = [width - layer.precision for layer in layers]
-        walks = [
-            Walk(layer.weights.origin - skip, layer.weights.strides)
-            for layer, skip in zip(layers, skips, strict=True)
+        loop_after_this_round = Signal(LOOP_WIDTH)
+        loop_after_last_round = Signal(LOOP_WIDTH)
+        next_round = delayed(m, "next_round", loops.last_fetch)
+        round_ends = next_round & busy
+        is_last_round = busy & (loop_after_this_round == Loop.LAYER)
+        with m.If(next_round):
+            m.d.sync += [
+                busy.eq(~is_last_round),
+                loop_after_this_round.eq(loops.loop),
+                loop_after_last_round.eq(loop_after_this_round),
+            ]
+
+        # A layer with shorter streams takes longer strides through the positions.
+        skipped_bits = [width - layer.precision for layer in layers]
+        stride = rom(m, "strides", [1 << bits for bits in skipped_bits], loops.layer)
+        position = Signal(width, reset_less=True)
+        streaming = Signal()
+        with m.If(next_round):
+            m.d.sync += [position.eq(0), streaming.eq(~is_last_round)]
+        with m.Elif(streaming):
+            m.d.sync += [position.eq(position + stride), streaming.eq(~position[-1])]
+
+        patterns = [
+            AccessPattern(layer.weight_address.origin - bits, layer.weight_address.strides)
+            for layer, bits in zip(layers, skipped_bits, strict=True)
         ]
-        counts = [layer.round_counts(program.array) for layer in layers]
-        bases = Cursor(walks, counts, len(weights.base))
+        trip_counts = [layer.round_trip_counts(program.array) for layer in layers]
+        generator = AddressGenerator(patterns, trip_counts, len(weights.base))
+        base = generator.add_to(m, "weight_address", loops.layer, loop_after_this_round, round_ends)
 
-        # Shorter streams leave the ramp's lowest bits at 0.
-        ramp = Signal(width, reset_less=True)
-        live = Signal()
-        rise = look_up(m, "rises", [1 << skip for skip in skips], nest.layer)
-        with m.If(turn):
-            m.d.sync += [ramp.eq(0), live.eq(~stop)]
-        with m.Elif(live):
-            m.d.sync += [ramp.eq(ramp + rise), live.eq(~ramp[-1])]
-
-        signs = delayed(m, "signs", turn, 1 + weights.latency)
-        summed = delayed(m, "summed", streamed & (after >= Loop.POOL_X), 1 + weights.latency)
+        signs = delayed(m, "signs", next_round, 1 + weights.latency)
+        sum_ends = round_ends & (loop_after_this_round >= Loop.POOL_X)
+        sums_ready = delayed(m, "sums_ready", sum_ends, 1 + weights.latency)
+        encoder_delay = weights.latency - encoder.latency
+        requantiser_delay = array.latency - _SUMS_AFTER_BEGIN
         m.d.comb += [
-            nest.end.eq(turn & stop),
-            weights.ramp.eq(ramp),
-            weights.base.eq(bases.add_to(m, "bases", nest.layer, after, streamed)),
-            weights.skipped.eq(look_up(m, "skips", skips, nest.layer)),
-            pulses.ramp.eq(delayed(m, "ramp", ramp, weights.latency - 1, reset=False)),
-            multipliers.one.eq(pulses.one),
-            multipliers.two.eq(pulses.two),
-            multipliers.weights.eq(weights.o),
-            multipliers.signs.eq(signs),
-            multipliers.count.eq(delayed(m, "live", live, weights.latency) & ~signs),
+            loops.stop.eq(next_round & is_last_round),
+            weights.position.eq(position),
+            weights.base.eq(base),
+            weights.skipped_bits.eq(rom(m, "skipped_bits", skipped_bits, loops.layer)),
+            encoder.position.eq(delayed(m, "position", position, encoder_delay, reset=False)),
+            array.one.eq(encoder.one),
+            array.two.eq(encoder.two),
+            array.weights.eq(weights.o),
+            array.signs.eq(signs),
+            array.count.eq(delayed(m, "streaming", streaming, weights.latency) & ~signs),
             # A run that was abandoned may have left sums behind.
-            multipliers.capture.eq(summed | nest.begin),
-            drain.i.eq(multipliers.o),
-            drain.begin.eq(delayed(m, "draining", summed, multipliers.latency - 2)),
-            drain.loop.eq(ended),
+            array.capture.eq(sums_ready | loops.begin),
+            requantiser.i.eq(array.o),
+            requantiser.begin.eq(delayed(m, "requantise", sums_ready, requantiser_delay)),
+            requantiser.loop.eq(loop_after_last_round),
         ]
+
+    def _write(
+        self, m: Module, loops: LoopNest, activations: Memory, code: Value, code_valid: Value
+    ) -> None:
+        """Write features and codes at one pointer, which jumps to each layer's output address.
+
+        The last layer's address is 0 and it writes nothing, so the next row's features go there.
+        """
+        layers, write = self.program.layers, activations.write_port()
+        previous_ends = [0, *(each.output_address + each.outputs for each in layers[:-1])]
+        jumps = [
+            (layer.output_address - end) % 2 ** len(write.addr)
+            for layer, end in zip(layers, previous_ends, strict=True)
+        ]
+        jump = rom(m, "jumps", jumps, loops.layer)
+        pointer = Signal(len(write.addr))
+        feature = self.feature.shift_left(len(code) - len(self.feature))
+        m.d.comb += [
+            write.addr.eq(pointer),
+            write.data.eq(Mux(self.feature_valid, feature, code)),
+            write.en.eq(self.feature_valid | code_valid),
+        ]
+        with m.If(loops.begin | write.en):
+            m.d.sync += pointer.eq(pointer + Mux(loops.begin, jump, 1))

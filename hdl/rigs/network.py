@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from amaranth import Cat, Module, ResetInserter, Signal, Value
+from amaranth import Cat, Const, Module, ResetInserter, Shape, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Member, Out
 
 from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
 from bitneuron.hdl.layer import Synapses
-from bitneuron.hdl.rate import RateEncoder, RateNeuron, joined
+from bitneuron.hdl.rate import RateEncoder, RateNeuron, joined, offset_binary
 from bitneuron.hdl.rigs.rig import Rig, Timing
 from bitneuron.hdl.saturating import MakeRegister, StateRegister
 from bitneuron.hdl.sources import Sources
@@ -20,7 +20,8 @@ class RateLayer:
     """A layer's whole numbers, with a row or an entry for each neuron.
 
     `weights`, `biases` and `coarse` are as in `Synapses`. `thresholds`, `limits` and `offsets` are
-    those of its `RateNeuron`s, and the last layer has none.
+    those of its `RateNeuron`s, and the last layer has none. A neuron that is `always_on` has had
+    a constant taken off, so it saturates at a rate of 0 as well as at 1.
     """
 
     weights: Sequence[Sequence[int]]
@@ -29,6 +30,7 @@ class RateLayer:
     coarse: Sequence[Sequence[int]] = ()
     limits: Sequence[int] = ()
     offsets: Sequence[int] = ()
+    always_on: Sequence[bool] = ()
 
     def synapses(self, precision: int) -> Synapses:
         """The gateware of its sums."""
@@ -53,8 +55,11 @@ class RateLayer:
 class _Pipeline:
     """The encoders and layers, which run freely. A row's first sums come `latency` clocks on."""
 
-    def __init__(self, layers: Sequence[RateLayer], width: int, precision: int) -> None:
-        self.hidden, self.width, self.precision = layers[:-1], width, precision
+    def __init__(self, layers: Sequence[RateLayer], feature: Shape, precision: int) -> None:
+        self.hidden, self.feature, self.precision = layers[:-1], feature, precision
+        self.width = feature.width
+        self.saturated = Signal()
+        """Beside each step's sums: whether a hidden neuron was saturated in that step."""
         self.features, last = len(layers[0].weights[0]), layers[-1]
         lift = last.synapses(precision).lift << precision
         self.output = replace(last, biases=[b + lift for b in last.biases]).synapses(precision)
@@ -65,15 +70,17 @@ class _Pipeline:
 
     def ports(self, count_width: int) -> dict[str, Member]:
         return {
-            "features": In(data.ArrayLayout(self.width, self.features)),
+            "features": In(data.ArrayLayout(self.feature, self.features)),
             "counts": Out(data.ArrayLayout(count_width, len(self.output.sums))),
+            "saturated": Out(1),
         }
 
     def add(self, m: Module, rig: Rig, start: Value, bits: int, register: MakeRegister) -> Value:
         """Add it to `m`, for runs of up to `bits`. Its result rises before the first sums."""
         # A feature's lower bits have no pulse in so short a stream.
         width = min(self.width, bits.bit_length())
-        encoder, features = RateEncoder(count=self.features, width=width), rig.features.as_value()
+        encoder = RateEncoder(count=self.features, width=width)
+        features = offset_binary(rig.features.as_value(), self.feature)
         rig.add_harness(m, "encoder", encoder, "generators")
         if width < self.width:
             ends = range(self.width, len(features) + 1, self.width)
@@ -83,11 +90,16 @@ class _Pipeline:
         m.d.sync += clears.eq(Cat(start, clears))
         m.d.comb += [encoder.values.eq(features), encoder.clear.eq(start)]
         streams, depth = encoder.o, 0
+        saturated: Value = Const(0)
         for k, layer in enumerate([*self.hidden, None], 1):
             synapses = layer.synapses(self.precision) if layer else self.output
             m.submodules[f"layer{k}"] = synapses
             m.d.comb += [synapses.i.eq(streams), synapses.clear.eq(clears[depth])]
             depth += synapses.latency
+            if k > 1:
+                delay = Signal(synapses.latency, name=f"saturation_delay{k}", reset_less=True)
+                m.d.sync += delay.eq(Cat(saturated, delay))
+                saturated = delay[-1]
             if layer:
                 neurons = layer.neurons(synapses, register)
                 for j, neuron in enumerate(neurons):
@@ -96,22 +108,34 @@ class _Pipeline:
                 streams = Signal(len(neurons), name=f"fired{k}")
                 m.d.comb += streams.eq(joined([neuron.o for neuron in neurons]))
                 depth += RateNeuron.latency
+                flags = [saturated, *(neuron.high for neuron in neurons)]
+                flags += [neurons[j].low for j, on in enumerate(layer.always_on) if on]
+                saturated = Signal(name=f"saturated{k}", reset_less=True)
+                m.d.sync += saturated.eq(joined(flags).any())
+        m.d.comb += self.saturated.eq(saturated)
         return clears[depth]
 
 
 class RateNetworkRig(Rig):
     """Encoders, layers of `Synapses` and `RateNeuron`s, and an accumulator for each output.
 
-    Setting: `features`, each a rate times 2^`width`. Result: `counts`, the last layer's sums over
-    `bits` steps, all raised by the same `Synapses.lift` a step so that none can fall. With
-    `upset_every`, every neuron's counter is overwritten that often, and only that depends on
-    `seed`. One bit takes one clock.
+    Setting: `features`, each a rate times 2^`width`, less half of that if they are `signed`.
+    Results: `counts`, the last layer's sums over `bits` steps, all raised by the same
+    `Synapses.lift` a step so that none can fall; and `saturated`, which is 1 if a hidden neuron
+    ends the run with more input than it could pass on. With `upset_every`, every neuron's counter
+    is overwritten that often, and only that depends on `seed`. One bit takes one clock.
     """
 
     def __init__(
-        self, *, layers: Sequence[RateLayer], width: int, precision: int, upset_every: int = 0
+        self,
+        *,
+        layers: Sequence[RateLayer],
+        width: int,
+        precision: int,
+        signed: bool = False,
+        upset_every: int = 0,
     ) -> None:
-        self._shape, self.upset_every = (layers, width, precision), upset_every
+        self._shape, self.upset_every = (layers, Shape(width, signed), precision), upset_every
         self._pipeline = pipeline = _Pipeline(*self._shape)
         super().__init__(
             pipeline.ports(LENGTH_WIDTH + max(pipeline.most - 1, 0).bit_length()),
@@ -128,6 +152,8 @@ class RateNetworkRig(Rig):
         begin = Signal()
         m.d.sync += begin.eq(self.sequencer.restart)
         self._pipeline.add(m, self, begin, self.max_bits, self.sources.register)
+        with m.If(self.sequencer.restart | self.sequencer.sample):
+            m.d.sync += self.saturated.eq(self._pipeline.saturated & ~self.sequencer.restart)
         for j, total in enumerate(self._pipeline.output.sums):
             self.add_integrator(m, f"integrator{j}", total, self.counts[j])
 
@@ -153,7 +179,7 @@ class PipelinedNetworkRig(Rig):
             m.d.sync += remaining.eq(bits)
         with m.Elif(remaining != 0):
             m.d.sync += remaining.eq(remaining - 1)
-        m.d.comb += self.done.eq(remaining == 1)
+        m.d.comb += [self.done.eq(remaining == 1), self.saturated.eq(self._pipeline.saturated)]
         for j, total in enumerate(self._pipeline.output.sums):
             integrator = Integrator(width=len(self.counts[j]), input_width=len(total))
             self.add_harness(m, f"integrator{j}", ResetInserter(clear)(integrator), "counters")

@@ -108,6 +108,7 @@ def test_classify_imports_no_heavy_library(data):
 
 def test_a_model_exported_from_a_data_frame_finds_its_columns_by_name(cli, tmp_path):
     frame = load_iris(as_frame=True).data.astype(np.float32)
+    frame.columns = [name.removesuffix(" (cm)") for name in frame.columns]
     pipeline = fitted(StandardScaler())
     (model := tmp_path / "m.onnx").write_bytes(to_onnx(pipeline, frame[:1]).SerializeToString())
     frame[frame.columns[::-1]].reset_index(names="Unnamed: 0").to_csv(data := tmp_path / "d.csv")

@@ -92,7 +92,7 @@ def test_batches_give_what_one_piece_gives():
 def test_a_large_result_has_room_for_classes_that_the_float_model_never_gives(monkeypatch):
     rows = np.linspace(0, 1, 30)[:, np.newaxis]
     network = compile_rate(job(steps(0.5, *range(2, 130)), rows, classes=range(130)))
-    monkeypatch.setattr("bitneuron.networks.classify._ROOMY", 0)
+    monkeypatch.setattr("bitneuron.networks.classify._MAX_WIDE_COUNTS", 0)
     result = classify(network, rows)
     assert replace(result, counts=np.eye(130, dtype=int)[-1:]).predictions == ["129"]
 

@@ -2,7 +2,6 @@
 
 import re
 from math import prod
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,16 +13,16 @@ from msgspec.structs import replace as rewired
 
 from bitneuron import BitneuronError, classify, compile_network
 from bitneuron.boards.board import find_board
-from bitneuron.hdl.folded.program import Array
+from bitneuron.hdl.folded.program import ArraySize
 from bitneuron.hdl.rigs.folded import FoldedRig
 from bitneuron.networks.acceptance.criteria import criteria_for
 from bitneuron.networks.acceptance.ranges import calibrate_ranges
 from bitneuron.networks.backends.folded.compiler import fold
+from bitneuron.networks.backends.folded.quantised import bit_product, signed_bit
 from bitneuron.networks.backends.folded.quantiser import Quantiser
 from bitneuron.networks.backends.folded.rounding import round_weights
 from bitneuron.networks.backends.folded.schedule import Schedule
 from bitneuron.networks.backends.folded.sizing import best_array
-from bitneuron.networks.backends.folded.stages import ones, signed_bit
 from bitneuron.networks.data.features import Features
 from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph
@@ -82,17 +81,16 @@ def graphs(draw):
 
 
 def quantised(graph, precisions):
-    """`graph` on normal rows, with `precisions` for its stages in turn. Also, those rows."""
+    """`graph` on normal rows, with `precisions` for its layers in turn. Also, those rows."""
     rows = np.random.default_rng(0).normal(size=(64, graph.inputs))
     features = Features(None, rows.min(axis=0), rows.max(axis=0), 8)
     quantiser = Quantiser(graph, features, rows, rows, classifier=False)
-    features, stages, outputs = quantiser(np.resize(precisions, len(quantiser.ops)).tolist())
-    return SimpleNamespace(features=features, stages=stages, outputs=outputs), rows
+    return quantiser(np.resize(precisions, len(quantiser.operations)).tolist()), rows
 
 
-def measured(stages, array, codes):
-    runner = FastRunner(FoldedRig(Schedule(stages, array).program(), bits=32), threads=1)
-    return runner.run({"features": codes, "seed": 0, "bits": 32})["counts"]
+def measured(network, array, codes):
+    runner = FastRunner(FoldedRig(Schedule(network, array).program(), bits=32), threads=1)
+    return runner.run({"features": codes, "seed": 0, "bits": 32})
 
 
 @pytest.mark.parametrize("precision", [5, 8])
@@ -100,7 +98,7 @@ def test_a_product_is_within_half_a_count_for_each_bit_of_the_weight(precision):
     codes, ramp = np.arange(2**precision)[:, None], np.arange(1, 2**precision)
     for bit in range(precision):
         met = (codes >= ramp[ramp & -ramp == 2 ** (precision - 1 - bit)]).sum(axis=1)
-        assert (met == ones(codes[:, 0], bit, precision)).all()
+        assert (met == bit_product(codes[:, 0], bit, precision)).all()
         assert np.abs(met - (codes[:, 0] + 0.5) * 2.0 ** (bit - precision)).max() <= 0.5
 
 
@@ -109,8 +107,8 @@ def test_a_product_is_within_half_a_count_for_each_bit_of_the_weight(precision):
 def test_long_streams_give_the_float_values(graph):
     made, rows = quantised(graph, [11])
     wanted = graph(rows).reshape(len(rows), graph.shapes[-1][0], -1)
-    levels = made.stages(made.features.codes(rows)).reshape(wanted.shape)
-    values = made.outputs.low[:, None] + made.outputs.resolution[:, None] * levels
+    levels = made.network(made.features.codes(rows)).levels.reshape(wanted.shape)
+    values = made.outputs.low[:, None] + made.outputs.step[:, None] * levels
     assert np.abs(values - wanted).max() <= 0.02 * max(np.ptp(wanted), 1)
 
 
@@ -119,7 +117,11 @@ def test_long_streams_give_the_float_values(graph):
 def test_the_rtl_on_any_array_does_the_arithmetic(graph, precisions, taps, lanes):
     made, rows = quantised(graph, precisions)
     codes = made.features.codes(2 * rows)
-    assert (measured(made.stages, Array(taps, lanes), codes) == made.stages(codes)).all()
+    results, expected = measured(made.network, ArraySize(taps, lanes), codes), made.network(codes)
+    assert (results["counts"] == expected.levels).all()
+    assert (results["saturated"] >= expected.saturated).all()
+    if not any(prod(layer.pool.size) > 1 for layer in made.network.layers):
+        assert (results["saturated"] == expected.saturated).all()
 
 
 def test_a_start_abandons_a_run():
@@ -148,7 +150,7 @@ def test_a_start_abandons_a_run():
     simulator.add_clock(1e-6)
     simulator.add_testbench(bench)
     simulator.run()
-    assert found == network.stages(codes)[0].tolist()
+    assert found == network.quantised(codes).levels[0].tolist()
 
 
 def test_the_netlist_has_no_multiplier():
@@ -161,15 +163,15 @@ def test_fitted_weights_err_less_than_the_nearest():
     random = np.random.default_rng(0)
     ideal = random.normal(0, 8, (1, 4, 30))
     codes = (31 * random.random((1, 3, 4000)) ** 2).astype(np.int16).repeat(10, axis=1)
-    sums, errors = ideal @ codes / 31, []
+    sums, errors = ideal @ codes / 32, []
     for sweeps in (0, 2):
         weights, _ = round_weights(ideal, codes[..., :2000], sums[..., :2000], 5, sweeps)
-        counted = sum(signed_bit(weights, bit) @ ones(codes, bit, 5) for bit in range(5))
+        counted = sum(signed_bit(weights, bit) @ bit_product(codes, bit, 5) for bit in range(5))
         errors.append((counted - sums)[..., 2000:].std(axis=2).mean())
     assert errors[1] < errors[0] / 2
 
 
-def test_a_model_of_values_keeps_them_and_its_ending():
+def test_a_model_of_values_keeps_them_and_its_last_activation():
     random = np.random.default_rng(0)
     first, second = (Dense(random.normal(size=(5, n)) / 2, random.normal(size=n)) for n in (5, 2))
     graph = Graph.chained((5, 1, 1), [first, Activation(TANH), second, Activation(SIGMOID)])
@@ -186,7 +188,7 @@ def test_a_neuron_that_cannot_fire_does_not_widen_the_sums():
     weights = np.random.default_rng(0).normal(size=(3, 3))
     dead = Dense(weights * [1, 1e-12, 1], np.array([0, 5.0, -1e12]))
     made, _ = quantised(Graph.perceptron([dead, Dense(weights, np.zeros(3))]), [6])
-    assert made.stages.sum_width <= 12
+    assert made.network.sum_width <= 12
 
 
 def test_a_larger_chip_gets_a_faster_array():
@@ -194,8 +196,8 @@ def test_a_larger_chip_gets_a_faster_array():
     conv = Conv(random.normal(size=(16, 4, 3, 3)), np.zeros(16), Window((3, 3)))
     layers = [conv, Activation(RELU), MaxPool(Window((14, 14), (14, 14)))]
     made, _ = quantised(Graph.chained((4, 16, 16), layers), [7])
-    small, large = (best_array(made.stages, find_board(name)) for name in ("icebreaker", "ulx3s"))
-    assert Schedule(made.stages, small).clocks > 1.5 * Schedule(made.stages, large).clocks
+    small, large = (best_array(made.network, find_board(name)) for name in ("icebreaker", "ulx3s"))
+    assert Schedule(made.network, small).clocks > 1.5 * Schedule(made.network, large).clocks
 
 
 class TestCompile:

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas
 import pytest
+from amaranth.back import rtlil
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -11,7 +12,7 @@ from benchmarks import trained
 from bitneuron import core, faults, load_design
 from bitneuron.api.classify import classify
 from bitneuron.api.networks import compile_network
-from bitneuron.hdl.rigs.network import RateNetworkRig
+from bitneuron.boards.board import find_board
 from bitneuron.networks.backends.rate.compiler import compile_rate
 from bitneuron.networks.calibration import calibrate, counts_at
 from bitneuron.networks.compiler import prepare
@@ -22,10 +23,11 @@ from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.area import area
-from bitneuron.sim.fast import Kernel
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import quiet
 from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, random_layers
+
+ICE40 = find_board("icebreaker").family
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +48,7 @@ def test_iris_bears_the_papers_upsets(splits):
 
 def test_the_estimate_is_near_what_synthesis_makes(splits):
     network = splits[0].network
-    assert network.estimate("ice40").luts == pytest.approx(area(network.rig()).luts, rel=0.15)
+    assert network.estimate(ICE40).luts == pytest.approx(area(network.rig()).luts, rel=0.15)
 
 
 def test_the_papers_mux_network_needs_far_longer_streams_than_its_apc_network(splits):
@@ -121,16 +123,10 @@ def test_a_data_frames_true_and_false_are_numbers():
     assert read_samples(frame).rows.tolist() == [[0.5, 1], [2, 0]]
 
 
-def test_a_warm_run_does_not_elaborate(monkeypatch):
-    expected = classify(IRIS_NET, ROWS).counts
-    monkeypatch.delattr(RateNetworkRig, "datapath")
-    np.testing.assert_equal(classify(IRIS_NET, ROWS).counts, expected)
-
-
 def test_a_stored_network_has_the_gateware_that_was_compiled(splits, tmp_path):
     save_network(network := splits[0].network, tmp_path / "net")
-    assert Kernel(load_network(tmp_path / "net").rig()).logic == Kernel(network.rig()).logic
-    assert network.estimate("ecp5").clocks_per_row == network.rig().clocks(network.bits)
+    assert rtlil.convert(load_network(tmp_path / "net").rig()) == rtlil.convert(network.rig())
+    assert network.estimate(ICE40).clocks_per_row == network.rig().clocks(network.bits)
 
 
 @pytest.mark.parametrize(

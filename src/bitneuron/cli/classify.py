@@ -32,6 +32,8 @@ def _summary(result: Classification) -> list[str]:
         lines.append(f"values out of range, which saturated: {saturation(result.saturating)}")
     if result.misled:
         lines.append(f"rows whose class that alone changed: {result.misled:,}")
+    if result.saturated_rows:
+        lines.append(f"rows in which a hidden layer saturated: {result.saturated_rows:,}")
     if result.unknown_labels:
         lines.append(f"rows with a label that the network lacks: {result.unknown_labels:,}")
     return lines

@@ -18,6 +18,7 @@ from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import BitneuronError, ParameterError
 
 if TYPE_CHECKING:
+    from bitneuron.boards.family import Family
     from bitneuron.designs.stream import Curve, StreamDesign
     from bitneuron.support.tables import Data
 
@@ -273,8 +274,8 @@ class Design(ABC):
         """The default stream length of a `run`."""
         return RUN_BITS
 
-    def estimate(self, family: str) -> Estimate | None:
-        """What the rig takes of an `"ice40"`, an `"ecp5"` or a `"gowin"`, if that is known."""
+    def estimate(self, family: Family) -> Estimate | None:
+        """What the rig takes of a chip of `family`, if that is known."""
         return None
 
     @property

@@ -1,7 +1,7 @@
 """Rows of data through a network's RTL."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,14 +11,14 @@ from bitneuron.networks.acceptance import checks
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.data.features import confusion_matrix, in_chunks
 from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
-from bitneuron.sim.runners.runner import Runner
+from bitneuron.sim.runners.runner import Runner, Table
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, printable
 
 _ROWS_AT_ONCE = 2048
-_ROOMY = 1 << 22
+_MAX_WIDE_COUNTS = 1 << 22
 """A result with more counts than this keeps them in the narrowest type that holds them."""
 
 
@@ -28,8 +28,8 @@ class Classification:
 
     `expected` holds the float model's classes and `truth` the data's, as indices of `labels`, with
     -1 for a label that the network does not know. `saturating` counts each feature's values that
-    were out of range, and `misled` the rows whose class that alone changes. `doubt` is None
-    unless the data seems not to be the model's.
+    were out of range, and `misled` the rows whose class that alone changes. `saturated_rows` counts
+    the rows in which the RTL clipped a hidden layer. `doubt` is the message of a failed data check.
     """
 
     labels: tuple[str, ...]
@@ -39,6 +39,7 @@ class Classification:
     truth: Integers | None
     saturating: dict[str, int]
     misled: int = 0
+    saturated_rows: int = 0
     doubt: str | None = None
 
     @cached_property
@@ -81,13 +82,13 @@ class Classification:
 
         If the truth is known: also its `true` rows, and how many of them each gets right.
         """
-        met = confusion_matrix(self.expected, self.classes, len(self.labels))
-        floats, ours, both = met.sum(axis=1), met.sum(axis=0), np.diag(met)
+        confusion = confusion_matrix(self.expected, self.classes, len(self.labels))
+        floats, ours, both = confusion.sum(axis=1), confusion.sum(axis=0), np.diag(confusion)
         columns = {"float": floats, "rtl": ours, "gained": ours - both, "lost": floats - both}
         if self.truth is not None:
             for name, found in (("float_right", self.expected), ("rtl_right", self.classes)):
-                met = confusion_matrix(self.truth, found, len(self.labels))
-                columns |= {"true": met.sum(axis=1), name: np.diag(met)}
+                confusion = confusion_matrix(self.truth, found, len(self.labels))
+                columns |= {"true": confusion.sum(axis=1), name: np.diag(confusion)}
         return {
             label: {name: int(column[k]) for name, column in columns.items()}
             for k, label in enumerate(self.labels)
@@ -104,7 +105,9 @@ class Classification:
     def summary(self) -> dict[str, Any]:
         """All of `as_json` that does not grow with the rows."""
         keys = "bits accuracy float_accuracy agreement saturated saturating misled unknown_labels"
-        found = {key: getattr(self, key) for key in (*keys.split(), "doubt", "labels")}
+        found = {
+            key: getattr(self, key) for key in (*keys.split(), "saturated_rows", "doubt", "labels")
+        }
         return found | {"by_class": self.by_class()}
 
     def as_json(self) -> dict[str, Any]:
@@ -129,16 +132,87 @@ def batches_for(
 def check_ranges(network: Network, rows: Floats) -> str | None:
     """Why `rows` are too far out of range to be run, if they are."""
     features = network.features
-    if not (beyond := features.out_of_range_counts(rows)).any():
+    if message := checks.check_integers(features, rows):
+        return message
+    if not (out_of_range := features.out_of_range_counts(rows)).any():
         return None
-    if doubt := checks.check_input_ranges(features, beyond, len(rows)):
-        return doubt
+    if message := checks.check_input_ranges(features, out_of_range, len(rows)):
+        return message
     with np.errstate(all="ignore"):
         exact, clipped = (network.reference(x) for x in (rows, features.clipped(rows)))
     if not network.labels:
-        return checks.check_clipped_values(features, beyond, exact, clipped)
-    moves = confusion_matrix(exact.argmax(axis=1), clipped.argmax(axis=1), len(network.labels))
-    return checks.check_clipped_classes(features, beyond, moves)
+        return checks.check_clipped_values(features, out_of_range, exact, clipped)
+    confusion = confusion_matrix(exact.argmax(axis=1), clipped.argmax(axis=1), len(network.labels))
+    return checks.check_clipped_classes(features, out_of_range, confusion)
+
+
+class _Tally:
+    """Collects what `run_network` finds, a few thousand rows at a time."""
+
+    def __init__(self, network: Network) -> None:
+        classes = len(network.labels)
+        self.network = network
+        self.class_type = np.min_scalar_type(-classes)
+        self.counts: list[Integers] = []
+        self.expected: list[Integers] = []
+        self.truth: list[Integers] = []
+        self.unknown_label: str | None = None
+        self.non_integer: str | None = None
+        self.out_of_range = np.zeros(len(network.features), int)
+        self.clipping_confusion = np.zeros((classes, classes), int)
+        self.saturated_rows = 0
+        self.wrong_by_saturation: list[Integers] = []
+        """The float model's class and the RTL's, for each row that saturates and differs."""
+
+    def add_labels(self, batch: Samples) -> None:
+        if (truth := batch.classes(self.network.labels)) is not None:
+            self.truth.append(truth.astype(self.class_type))
+            self.unknown_label = self.unknown_label or batch.unknown_label(self.network.labels)
+
+    def add_results(self, rows: Floats, results: Table) -> None:
+        network, features, counts = self.network, self.network.features, results["counts"]
+        self.counts.append(counts.astype(np.min_scalar_type(-int(counts.max()) - 1)))
+        self.saturated_rows += int(np.sum(results.get("saturated", 0)))
+        self.non_integer = self.non_integer or checks.check_integers(features, rows)
+
+        expected = network.answers(rows)
+        self.expected.append(expected.astype(self.class_type))
+        is_outside = features.out_of_range(rows)
+        self.out_of_range += is_outside.sum(axis=0)
+        on_clipped = expected.copy()
+        if (is_clipped := is_outside.any(axis=1)).any():
+            on_clipped[is_clipped] = network.answers(features.clipped(rows[is_clipped]))
+        self.clipping_confusion += confusion_matrix(expected, on_clipped, len(network.labels))
+
+        predicted = counts.argmax(axis=1)
+        is_wrong = network.saturates_among(rows, predicted != on_clipped)
+        self.wrong_by_saturation.append(np.array([on_clipped[is_wrong], predicted[is_wrong]]))
+
+    def result(self, bits: int) -> Classification:
+        network, features, confusion = self.network, self.network.features, self.clipping_confusion
+        dtype = np.int64 if sum(part.size for part in self.counts) <= _MAX_WIDE_COUNTS else None
+        truth = np.concatenate(self.truth, dtype=dtype) if self.truth else None
+        wanted, predicted = np.hstack(self.wrong_by_saturation)
+        messages = [
+            self.non_integer,
+            None
+            if truth is None
+            else checks.check_unknown_labels(truth, network.labels, self.unknown_label),
+            checks.check_input_ranges(features, self.out_of_range, int(confusion.sum())),
+            checks.check_clipped_classes(features, self.out_of_range, confusion),
+            checks.check_saturated_classes(wanted, predicted, confusion.sum(axis=0)),
+        ]
+        return Classification(
+            labels=network.labels,
+            bits=int(bits),
+            counts=np.concatenate(self.counts, dtype=dtype),
+            expected=np.concatenate(self.expected, dtype=dtype),
+            truth=truth,
+            saturating=features.by_name(self.out_of_range),
+            misled=int(confusion.sum() - np.trace(confusion)),
+            saturated_rows=self.saturated_rows,
+            doubt=next(filter(None, messages), None),
+        )
 
 
 def run_network(
@@ -152,50 +226,17 @@ def run_network(
 ) -> Classification:
     """Classify `samples`, which may come in batches, on `runner`, which holds the network's rig."""
     bits = network.bits if bits is None else bits
-    features, classes = network.features, len(network.labels)
-    counts: list[Integers] = []
-    expected, truths, index = [], [], np.min_scalar_type(-classes)
-    beyond, moves = np.zeros(len(features), int), np.zeros((classes, classes), int)
-    stranger, waiting = None, np.empty((0, len(features)))
+    tally, waiting = _Tally(network), np.empty((0, len(network.features)))
 
     def run(rows: Floats) -> None:
         if len(rows):
-            part = runner.run(network.settings(rows, bits, seed), progress)["counts"]
-            counts.append(part.astype(np.min_scalar_type(-int(part.max()) - 1)))
+            tally.add_results(rows, runner.run(network.settings(rows, bits, seed), progress))
 
     for batch in [samples] if isinstance(samples, Samples) else samples:
-        answers, saturated = network.answers(batch.rows), features.out_of_range(batch.rows)
-        clipped, some = answers.copy(), saturated.any(axis=1)
-        if some.any():
-            clipped[some] = network.answers(features.clipped(batch.rows[some]))
-        beyond += saturated.sum(axis=0)
-        moves += confusion_matrix(answers, clipped, classes)
-        expected.append(answers.astype(index))
-        if (truth := batch.classes(network.labels)) is not None:
-            truths.append(truth.astype(index))
-            stranger = stranger or batch.unknown_label(network.labels)
+        tally.add_labels(batch)
         # A batch of wide rows is too short to fill the simulator's lanes on every core.
         waiting = np.concatenate([waiting, batch.rows])
         ready, waiting = np.split(waiting, [len(waiting) // _ROWS_AT_ONCE * _ROWS_AT_ONCE])
         run(ready)
     run(waiting)
-
-    kind = np.int64 if sum(part.size for part in counts) <= _ROOMY else None
-    result = Classification(
-        labels=network.labels,
-        bits=int(bits),
-        counts=np.concatenate(counts, dtype=kind),
-        expected=np.concatenate(expected, dtype=kind),
-        truth=np.concatenate(truths, dtype=kind) if truths else None,
-        saturating=features.by_name(beyond),
-        misled=int(moves.sum() - np.trace(moves)),
-    )
-    doubt = (
-        checks.check_unknown_labels(np.concatenate(truths), network.labels, stranger)
-        if stranger
-        else None
-    ) or (
-        checks.check_input_ranges(features, beyond, len(result.counts))
-        or checks.check_clipped_classes(features, beyond, moves)
-    )
-    return replace(result, doubt=doubt)
+    return tally.result(bits)

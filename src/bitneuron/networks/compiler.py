@@ -93,7 +93,7 @@ def prepare(
     if not (declared or labels_imply_classifier(model, samples)):
         labels: tuple[str, ...] = ()
         graph = without_fine_rounding(model.graph, rows)
-        features = calibrate_ranges(rows, samples.names, given=ranges, headroom=REGRESSOR_HEADROOM)
+        features = _features(model, samples, ranges, headroom=REGRESSOR_HEADROOM)
         criteria = criteria_for(model.graph, rows, features, classifier=False)
     else:
         model = model.as_classifier()
@@ -105,15 +105,24 @@ def prepare(
         warning = warning or mismatch
         graph = without_fine_rounding(model.graph, rows)
         predict = partial(predicted_classes, model.graph)
-        features = calibrate_ranges(
-            rows, samples.names, predict=predict, given=ranges, headroom=CLASSIFIER_HEADROOM
-        )
+        features = _features(model, samples, ranges, predict=predict, headroom=CLASSIFIER_HEADROOM)
         criteria = criteria_for(
             model.graph, rows, features, samples.classes(labels), unrounded=graph
         )
     return CompileJob(
         model, graph, samples.label_column, labels, features, criteria, warning, **options
     )
+
+
+def _features(model: Model, samples: Samples, ranges: Ranges | None, **options: Any) -> Features:
+    """A model's own int8 or uint8 inputs as they are, or else ranges calibrated with `options`."""
+    are_numbers = all(each.category is None for each in model.encoding.features)
+    if ranges or model.input_type not in ("int8", "uint8") or not are_numbers:
+        return calibrate_ranges(samples.rows, samples.names, given=ranges, **options)
+    features = Features.of_integers(samples.names, model.graph.inputs, model.input_type)
+    if message := checks.check_integers(features, samples.rows):
+        raise BitneuronError(message)
+    return features
 
 
 def _checked_classes(

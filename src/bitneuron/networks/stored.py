@@ -88,13 +88,17 @@ def _from_version_1(document: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _from_version_2(document: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Version 2 has other names for four fields."""
+    """Version 2 has other names for some fields, and does not say which saturation is an error."""
     document = dict(document)
     document["scale"] = _renamed(document.get("scale"), ending="activation")
     if "layers" in document:
         document["layers"] = _renamed(document["layers"], rooms="limits", debts="offsets")
-    if isinstance(folded := document.get("stages"), dict):
-        document["stages"] = folded | {"stages": _renamed(folded.get("stages"), gains="shifts")}
+    if isinstance(folded := _renamed(document.pop("stages", None), stages="layers"), dict):
+        folded["layers"] = _renamed(folded.get("layers"), gains="shifts")
+        for layer in folded["layers"] if isinstance(folded["layers"], list) else ():
+            if isinstance(layer, dict):
+                layer |= {"flags_underflow": False, "flags_overflow": layer.get("table") is None}
+        document["quantised"] = folded
     return document
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bitneuron.networks.acceptance.criteria import VALUE_ERROR
+from bitneuron.networks.acceptance.criteria import CLASS_CHURN, VALUE_ERROR
 from bitneuron.networks.data.features import Features, confusion_matrix
 from bitneuron.networks.data.samples import Samples
 from bitneuron.support.aliases import Floats, Integers
@@ -136,6 +136,19 @@ def check_training(
     return None
 
 
+def check_integers(features: Features, rows: Floats) -> str | None:
+    """A model whose inputs are int8 or uint8 must be given numbers of that type."""
+    if features.integer_type is None:
+        return None
+    misfits = rows[rows != features.rounded(rows)]
+    if not len(misfits):
+        return None
+    return (
+        f"the model takes {features.integer_type} inputs, and the data holds {misfits[0]:g}: "
+        "quantise the data with the scale and zero point of the model's input"
+    )
+
+
 # The hardware clips a value that is outside its feature's range. In the checks below,
 # `out_of_range` counts such values for each feature.
 
@@ -191,3 +204,29 @@ def check_clipped_values(
 def _range_advice(features: Features, out_of_range: Integers) -> str:
     names = listed(list(features.by_name(out_of_range)))
     return f"{names}: {_CHECK_COLUMNS}, or compile with a wider --range"
+
+
+# A hidden neuron can only hold the range that calibration gave it, and saturates beyond that.
+# Inputs that are each within range can still drive it there, if their pattern is new.
+
+
+def check_saturated_classes(
+    expected: Integers, predicted: Integers, class_sizes: Integers
+) -> str | None:
+    """Rows that saturate and get the wrong class may change no class by more than `CLASS_CHURN`.
+
+    `expected` and `predicted` are the float model's and the hardware's classes for just those
+    rows. `class_sizes` counts all rows, by the float model's class.
+    """
+    churn = np.bincount(np.concatenate([expected, predicted]), minlength=len(class_sizes))
+    if (churn <= CLASS_CHURN * class_sizes).all():
+        return None
+    return saturation_message(len(expected), "another class than")
+
+
+def saturation_message(rows: int, effect: str) -> str:
+    """What to tell the user when saturation has made the results of `rows` rows wrong."""
+    return (
+        f"a hidden layer saturated, and {rows:,} rows got {effect} the float model's: "
+        "compile again with such rows among the calibration data"
+    )

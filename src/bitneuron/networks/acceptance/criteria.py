@@ -133,7 +133,8 @@ class Criteria(ABC):
         """`count` random points, each between a row in `starts` and a row in `ends` (indices)."""
         start = self._features.clipped(self._data[self._rng.choice(starts, count)])
         end = self._features.clipped(self._data[self._rng.choice(ends, count)])
-        return start + self._rng.random((count, 1)) * (end - start)
+        points = start + self._rng.random((count, 1)) * (end - start)
+        return np.rint(points) if self._features.integer_type else points
 
 
 def criteria_for(

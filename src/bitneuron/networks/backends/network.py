@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from bitneuron.designs.design import FIXED, Design, Quantity
+from bitneuron.designs.design import FIXED, Design, Mismatch, Quantity
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks.acceptance import checks
-from bitneuron.networks.acceptance.criteria import Criteria
+from bitneuron.networks.acceptance.criteria import SCORE_ERROR, VALUE_ERROR, Criteria
 from bitneuron.networks.data.encoding import Encoding
-from bitneuron.networks.data.features import Features, predicted_classes
+from bitneuron.networks.data.features import Features, in_chunks, predicted_classes
 from bitneuron.networks.data.samples import Data, Label
 from bitneuron.networks.graph.functions import Function, X
 from bitneuron.sim.runners.runner import Table, point_seed
@@ -45,6 +45,7 @@ class Scale(msgspec.Struct, frozen=True, eq=False):
 class Network(Design):
     """A trained model as a rig, with the array setting `features` and the array result `counts`.
 
+    Where a layer can saturate, the rig also has the one-bit result `saturated`.
     A classifier has `labels`: the class with the highest count wins, and the first of equals. Any
     other network has none. `scale` makes counts into the model's outputs; without one they are
     rates. `bits` is the default stream length, and `label_column` the heading that the labels had
@@ -92,7 +93,9 @@ class Network(Design):
         names = features.names or [f"input[{k}]" for k in range(len(features))]
         ranges = zip(names, features.low.tolist(), features.high.tolist(), strict=True)
         return tuple(
-            Quantity(name, "features", k, low, high, 2**features.width - 1)
+            Quantity(
+                name, "features", k, low, high, 2**features.width - 1, offset=features.port_offset
+            )
             for k, (name, low, high) in enumerate(ranges)
         )
 
@@ -107,7 +110,7 @@ class Network(Design):
 
     def encode(self, rows: Floats) -> Table:
         """The settings nearest to rows of features. A value outside its range saturates."""
-        return {"features": self.features.codes(rows)}
+        return {"features": self.features.codes(rows) - self.features.port_offset}
 
     def read_rows(self, data: Data) -> Floats:
         from bitneuron.networks.classify import batches_for
@@ -131,6 +134,33 @@ class Network(Design):
         if not np.isfinite(rows).all():
             raise BitneuronError(f"{self.title} takes finite numbers only")
         checks.raise_unless_forced(check_ranges(self, rows), anyway=anyway)
+
+    def check_results(self, rows: Floats, outputs: Floats, bits: int) -> Mismatch | None:
+        """Refuse outputs that are far from the float model's, in rows that saturate a layer."""
+        with np.errstate(all="ignore"):
+            expected = in_chunks(self.reference, self.features.clipped(rows))
+        tolerance = (SCORE_ERROR if self.labels else VALUE_ERROR) * np.ptp(expected, axis=0)
+        is_far = (np.abs(outputs - expected) > tolerance).any(axis=1)
+        message = None
+        if wrong := int(self.saturates_among(rows, is_far).sum()):
+            message = checks.saturation_message(wrong, "outputs far from")
+        elif self.labels:
+            wanted, predicted = expected.argmax(axis=1), outputs.argmax(axis=1)
+            is_wrong = self.saturates_among(rows, wanted != predicted)
+            sizes = np.bincount(wanted, minlength=len(self.labels))
+            message = checks.check_saturated_classes(wanted[is_wrong], predicted[is_wrong], sizes)
+        return Mismatch(f"{message}; or add --anyway to go on") if message else None
+
+    def saturates(self, rows: Floats) -> NDArray[np.bool_]:
+        """For each row, whether a layer clips a value that the float model does not clip."""
+        return np.zeros(len(rows), bool)
+
+    def saturates_among(self, rows: Floats, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Which rows are `chosen` and saturate. The others are not computed."""
+        result = chosen.copy()
+        if chosen.any():
+            result[chosen] = self.saturates(rows[chosen])
+        return result
 
     def require_length(self, bits: int) -> None:
         """Refuse a stream length that the rig would not heed."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,12 +39,17 @@ def confusion_matrix(first: Integers, second: Integers, classes: int) -> Integer
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Each feature's range, `low` to `high`, is spread over the codes 0 to 2^`width` - 1."""
+    """Each feature's range, `low` to `high`, is spread over the codes 0 to 2^`width` - 1.
+
+    With an `integer_type`, the model's own inputs are of that type. Their range is the type's, and
+    the hardware's port takes them as they are.
+    """
 
     names: tuple[str, ...] | None
     low: Floats
     high: Floats
     width: int
+    integer_type: Literal["int8", "uint8"] | None = None
 
     def __post_init__(self) -> None:
         require_array("low", self.low, [None], -MAX_MAGNITUDE, MAX_MAGNITUDE)
@@ -53,6 +58,23 @@ class Features:
         require((self.high >= self.low).all(), "high", "at least low")
         require(self.names is None or len(self.names) == len(self), "names", "one a feature")
         require(1 <= self.width <= MAX_FEATURE_WIDTH, "width", f"from 1 to {MAX_FEATURE_WIDTH}")
+
+    @classmethod
+    def of_integers(cls, names: tuple[str, ...] | None, count: int, integer_type: Any) -> Self:
+        """`count` features of an `integer_type`."""
+        limits = np.iinfo(integer_type)
+        low, high = np.full(count, float(limits.min)), np.full(count, float(limits.max))
+        return cls(names, low, high, limits.bits, integer_type)
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether the port carries two's complement."""
+        return self.integer_type == "int8"
+
+    @property
+    def port_offset(self) -> int:
+        """The port carries each code less this."""
+        return 2 ** (self.width - 1) if self.is_signed else 0
 
     def __len__(self) -> int:
         return len(self.low)

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bitneuron.networks.backends.folded.stages import ONE_CELL, interleaved, order_matters
+from bitneuron.networks.backends.folded.quantised import UNIT_WINDOW, interleaved, layout_matters
 from bitneuron.networks.graph.functions import RELU, Function
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Conv, Dense, Lowering, MaxPool, Shape, Window
@@ -35,13 +35,13 @@ class Operation:
     conv: Conv
     layer: int
     function: Function | None = None
-    pool: Window = ONE_CELL
+    pool: Window = UNIT_WINDOW
     copies: bool = False
 
     @property
     def pools(self) -> bool:
         """Whether it takes a maximum."""
-        return self.pool != ONE_CELL
+        return self.pool != UNIT_WINDOW
 
     @property
     def pad_value(self) -> float:
@@ -111,13 +111,13 @@ class _ToOperations(Lowering[int]):
 
     def add(self, first: int, second: int) -> int:
         sources, shape = (first, second), self.shapes[first]
-        if 0 in sources and order_matters(shape):
+        if 0 in sources and layout_matters(shape):
             # Both sources must have one memory layout, and a copy gives the features the usual one.
             copied = self._copy(0)
             sources = (first or copied, second or copied)
         return self._append(sources, _channel_sum(2, shape))
 
-    def _copy(self, tensor: int, window: Window = ONE_CELL, **then: Any) -> int:
+    def _copy(self, tensor: int, window: Window = UNIT_WINDOW, **then: Any) -> int:
         copy = _channel_sum(1, self.shapes[tensor], window)
         return self._append((tensor,), copy, copies=True, **then)
 
@@ -128,7 +128,7 @@ class _ToOperations(Lowering[int]):
         return len(self.operations)
 
 
-def _channel_sum(sources: int, shape: Shape, window: Window = ONE_CELL) -> Conv:
+def _channel_sum(sources: int, shape: Shape, window: Window = UNIT_WINDOW) -> Conv:
     """The convolution that adds up `sources` interleaved tensors, channel by channel."""
     channels = shape[0]
     return Conv(np.ones((channels, sources, 1, 1)), np.zeros(channels), window, groups=channels)

@@ -1,281 +1,319 @@
-"""From a graph and calibration rows to stages of whole numbers."""
+"""Post-training quantisation of fused operations, with a scale for each channel.
+
+Calibration runs the float operations once, and records each channel's lowest and highest value.
+Then, for given precisions, the layers are quantised in order:
+
+1. Each channel of a buffer gets a `Grid`: an affine map from codes to values, over its range.
+2. The input grids' scales are merged into the weights, and their offsets into the biases.
+3. Each output channel gets the smallest power-of-two shift at which its weights still fit.
+4. `round_weights` chooses the integers. It sees the codes that the quantised earlier layers really
+   give, and aims at the float sums, so that each layer also corrects the errors before it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION, USUAL_ARRAY
+from bitneuron.hdl.folded.program import LEVEL_WIDTH
 from bitneuron.networks.backends.folded.lowering import Operation, input_shape, lower
-from bitneuron.networks.backends.folded.rounding import round_weights
-from bitneuron.networks.backends.folded.stages import (
-    MAX_GAIN,
-    Codes,
-    Stage,
-    Stages,
+from bitneuron.networks.backends.folded.quantised import (
+    MAX_SHIFT,
+    Levels,
+    QuantisedLayer,
+    QuantisedNetwork,
     as_levels,
     interleaved,
-    is_average,
+    is_average_pool,
 )
+from bitneuron.networks.backends.folded.rounding import round_weights
 from bitneuron.networks.data.features import Features
 from bitneuron.networks.graph.functions import RELU, Function
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.support.aliases import Floats, Integers
 
-_SAMPLES = 8192
-_NOISE_ROWS = 256
-_SWEEPS = 2
-_TABLE_WIDTHS = 8, 12
-_VALUES = 1 << 23
-_OVERSHOOT = 2
-"""The counts that a channel's largest weight may lose, if that wins all its weights a bit."""
-_SPREAD = 3
-"""The most bits by which one stage is more precise than another, as the widest sets the area."""
+_MAX_KEPT_VALUES = 1 << 23
+"""The most float activations that are kept for fitting weights."""
+_VALUES_AT_ONCE = 1 << 18
+_MIN_PATCHES, _MAX_PATCHES = 256, 8192
+"""How many of a convolution's input windows its weights are fitted on."""
+_ROUNDING_SWEEPS = 2
+_MIN_TABLE_WIDTH, _MAX_TABLE_WIDTH = 8, 12
+"""The bits of an activation table's index."""
+_CLIPPED_COUNTS = 3
+"""The counts that a channel's largest weight may lose to clipping, if that wins them all a bit."""
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """In each channel, the codes 0 to 2^`width` - 1 stand for `low` to `high`."""
+    """In each channel, the codes 0 to 2^`width` - 1 stand for evenly spaced values, low to high."""
 
     low: Floats
     high: Floats
     width: int = LEVEL_WIDTH
 
+    @classmethod
+    def spanning(cls, batch: Floats, earlier: Self | None = None) -> Self:
+        """The range of each channel of `batch`, together with an `earlier` range."""
+        low, high = batch.min(axis=(0, 2, 3)), batch.max(axis=(0, 2, 3))
+        if earlier is None:
+            return cls(low, high)
+        return cls(np.minimum(low, earlier.low), np.maximum(high, earlier.high))
+
     @property
-    def resolution(self) -> Floats:
+    def step(self) -> Floats:
         """What one code is worth."""
         return (self.high - self.low) / (2**self.width - 1)
 
-    def shared(self) -> Self:
+    def per_tensor(self) -> Self:
         """One range for all the channels."""
         ones = np.ones_like(self.low)
         return replace(self, low=ones * self.low.min(), high=ones * self.high.max())
 
-    def through_zero(self) -> Self:
-        """Wider ranges, in which one code stands for 0 in every channel."""
+    def with_zero_point(self) -> Self:
+        """Wider ranges, in which one code stands for 0 in every channel, as padding needs."""
         below, above, top = np.maximum(-self.low, 0), np.maximum(self.high, 0), 2**self.width - 1
-        share = below.sum() / ((below + above).sum() or 1)
-        zero = np.clip(round(share * top), int(below.any()), top - int(above.any()))
-        gap = np.maximum(below / max(zero, 1), above / max(top - zero, 1))
-        return replace(self, low=-zero * gap, high=(top - zero) * gap)
+        share_below = below.sum() / ((below + above).sum() or 1)
+        zero = np.clip(round(share_below * top), int(below.any()), top - int(above.any()))
+        step = np.maximum(below / max(zero, 1), above / max(top - zero, 1))
+        return replace(self, low=-zero * step, high=(top - zero) * step)
 
     @property
-    def zero(self) -> int:
-        """The code that stands for 0, after `through_zero`."""
-        return round(-self.low.sum() / (self.resolution.sum() or 1))
+    def zero_point(self) -> int:
+        """The code that stands for 0, after `with_zero_point`."""
+        return round(-self.low.sum() / (self.step.sum() or 1))
+
+
+class Quantisation(NamedTuple):
+    """A network in integers, how its `features` are coded, and the grid of its `outputs`."""
+
+    features: Features
+    network: QuantisedNetwork
+    outputs: Grid
+
+
+class _Activation(NamedTuple):
+    """How a layer activates: its sums saturate to the grid `sums`, and may go through a `table`."""
+
+    sums: Grid
+    table: Integers | None = None
+    flags_underflow: bool = True
+    flags_overflow: bool = True
 
 
 class Quantiser:
-    """Quantises `graph` at any precisions.
+    """Calibrates `graph` once, and then quantises it at any precisions.
 
-    Its ranges hold the `extreme` rows, and its errors are least on the `usual` ones. `classifier`
-    puts all the outputs on one scale.
+    Its ranges hold the `extreme` rows, and its errors are least on the `typical` ones. A
+    `classifier` has all its outputs on one grid, so that the highest level is the highest score.
     """
 
     def __init__(
-        self, graph: Graph, features: Features, usual: Floats, extreme: Floats, classifier: bool
+        self, graph: Graph, features: Features, typical: Floats, extreme: Floats, classifier: bool
     ) -> None:
         self.features, self.classifier = features, classifier
-        self.ops = lower(graph)
+        self.operations = lower(graph)
         self.shapes = [input_shape(graph)]
-        for op in self.ops:
-            self.shapes.append(op.shape(self.shapes[op.sources[0]]))
-        count = max(1, _VALUES // sum(map(prod, self.shapes)))
-        self.rows = features.clipped(np.random.default_rng(0).permutation(usual)[:count])
-        batches = [[batch[0], *(made for _, made in batch[1])] for batch in self._run(self.rows)]
-        self._floats = [np.concatenate(parts) for parts in zip(*batches, strict=True)]
-        self._spans: dict[tuple[int, int], Grid] = {}
-        for _, results in self._run(features.clipped(np.concatenate([extreme, usual]))):
-            for k, pair in enumerate(results, 1):
-                for which, tensor in enumerate(pair):
-                    low, high = tensor.min(axis=(0, 2, 3)), tensor.max(axis=(0, 2, 3))
-                    if not np.isfinite(high - low).all():
-                        raise graph.not_finite(self.ops[k - 1].layer)
-                    span = self._spans.get((k, which), Grid(low, high))
-                    low, high = np.minimum(low, span.low), np.maximum(high, span.high)
-                    self._spans[k, which] = Grid(low, high)
+        for operation in self.operations:
+            self.shapes.append(operation.shape(self.shapes[operation.sources[0]]))
 
-    def _run(self, rows: Floats) -> Iterator[tuple[Floats, list[tuple[Floats, Floats]]]]:
-        size = max(1, (1 << 18) // sum(map(prod, self.shapes)))
-        for batch in np.split(rows, range(size, len(rows), size)):
-            buffers, results = [batch.reshape(-1, *self.shapes[0])], []
-            for op in self.ops:
-                results.append(op(buffers))
-                buffers.append(results[-1][1])
-            yield buffers[0], results
+        # By the index of the operation: the ranges of its convolution, and of its result.
+        self._sum_ranges: dict[int, Grid] = {}
+        self._result_ranges: dict[int, Grid] = {}
+        for sums, buffers in self._run_in_float(np.concatenate([extreme, typical])):
+            for k, operation in enumerate(self.operations):
+                for ranges, batch in ((self._sum_ranges, sums), (self._result_ranges, buffers[1:])):
+                    ranges[k] = Grid.spanning(batch[k], ranges.get(k))
+                    if not np.isfinite(ranges[k].step).all():
+                        raise graph.not_finite(operation.layer)
 
-    def ladder(self) -> Iterator[tuple[int, ...]]:
-        """Precisions for the stages, from the least upwards, one stage gaining a bit each time.
+        rows = max(1, _MAX_KEPT_VALUES // sum(map(prod, self.shapes)))
+        self._rows = np.random.default_rng(0).permutation(typical)[:rows]
+        chunks = [buffers for _, buffers in self._run_in_float(self._rows)]
+        self.float_buffers = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
 
-        A bit doubles a stage's time and quarters its noise, so it goes where it buys the most.
-        """
-        noise = np.array([self._noise(k) for k in range(len(self.ops))])
-        precisions = np.full(len(noise), MIN_PRECISION)
-        while precisions.min() < LEVEL_WIDTH:
-            yield tuple(precisions.tolist())
-            worth = noise / (self._work * 8.0**precisions)
-            worth[precisions >= min(LEVEL_WIDTH, precisions.min() + _SPREAD)] = -1
-            precisions[worth.argmax()] += 1
-        yield tuple(precisions.tolist())
+    def _run_in_float(self, rows: Floats) -> Iterator[tuple[list[Floats], list[Floats]]]:
+        """Every operation's sums, and every buffer, for a few of `rows` at a time."""
+        size = max(1, _VALUES_AT_ONCE // sum(map(prod, self.shapes)))
+        for chunk in np.split(rows, range(size, len(rows), size)):
+            all_sums, buffers = [], [self.features.clipped(chunk).reshape(-1, *self.shapes[0])]
+            for operation in self.operations:
+                sums, result = operation(buffers)
+                all_sums.append(sums)
+                buffers.append(result)
+            yield all_sums, buffers
 
-    def clocks(self, precisions: Sequence[int]) -> int:
-        """About how many clocks a row takes, on an array of the usual size."""
-        return int(self._work @ 2 ** (np.array(precisions) - 1))
-
-    def bits(self, precisions: Sequence[int]) -> int:
-        """The stream length of the stage that does most of the work."""
-        return 2 ** precisions[int(self._work.argmax())]
-
-    @cached_property
-    def _work(self) -> Integers:
-        work = []
-        for op, (channels, *places) in zip(self.ops, self.shapes[1:], strict=True):
-            tiles = -(-channels // USUAL_ARRAY.lanes)
-            inputs = op.conv.weights[0].size * -(-op.conv.groups // tiles)
-            work.append(tiles * USUAL_ARRAY.rounds(inputs) * prod(places) * prod(op.pool.size))
-        return np.array(work)
-
-    def _noise(self, k: int) -> float:
-        """The variance of a stage's rounding with a stream of one bit, over that of its sums."""
-        op = self.ops[k]
-        floats = [self._floats[source][:_NOISE_ROWS] for source in op.sources]
-        spans = np.ptp(interleaved(floats), axis=(0, 2, 3)).reshape(op.conv.groups, 1, -1, 1)
-        cells = prod(op.conv.window.size)
-        weights = op.conv.weights.reshape(op.conv.groups, -1, spans.shape[2], cells)
-        counts = np.abs(weights * spans).max(axis=(2, 3))
-        signal = op.conv(interleaved(floats)).var(axis=(0, 2, 3)).sum()
-        return float(op.conv.weights[0].size * np.square(counts).sum() / (signal or np.inf))
-
-    def __call__(self, precisions: Sequence[int]) -> tuple[Features, Stages, Grid]:
-        """The features, the stages with streams of 2^precision bits, and the outputs' grid."""
-        channels = self.shapes[0][0]
-        low, high = (x.reshape(channels, -1) for x in (self.features.low, self.features.high))
-        grids = [self._for_readers(0, Grid(low.min(axis=1), high.max(axis=1)), precisions)]
-        ends = {end: getattr(grids[0], end).repeat(low.shape[1]) for end in ("low", "high")}
-        features = replace(self.features, **ends, width=grids[0].width)
-        levels = as_levels(features.codes(self.rows), features.width)
-        buffers = [levels.reshape(-1, *self.shapes[0])]
-        stages = []
-        for k, op in enumerate(self.ops, 1):
-            sums, table, grid = self._grids(k, op, precisions)
-            stage = self._stage(op, precisions[k - 1], grids, buffers, sums, table)
-            stages.append(stage)
+    def __call__(self, precisions: Sequence[int]) -> Quantisation:
+        """The network with one of `precisions` for each operation."""
+        features, input_grid = self._quantise_features(precisions)
+        levels = as_levels(features.codes(self._rows), features.width)
+        grids, buffers, layers = [input_grid], [levels.reshape(-1, *self.shapes[0])], []
+        for k, operation in enumerate(self.operations):
+            grid = self._grid_for_readers(k + 1, self._result_range(k), precisions)
+            activation = _Activation(grid, flags_underflow=operation.function != RELU)
+            if operation.function not in (None, RELU):
+                width = min(max(max(precisions) + 1, _MIN_TABLE_WIDTH), _MAX_TABLE_WIDTH)
+                sums = replace(self._sum_ranges[k].per_tensor(), width=width)
+                activation = _tabulate(operation.function, sums, grid)
+            layer = self._quantise_layer(operation, precisions[k], grids, buffers, activation)
+            layers.append(layer)
             grids.append(grid)
-            buffers.append(stage(*(buffers[source] for source in op.sources)))
-        return features, Stages(self.shapes[0], features.width, tuple(stages)), grids[-1]
+            buffers.append(layer(buffers).levels)
+        network = QuantisedNetwork(self.shapes[0], features.width, tuple(layers))
+        return Quantisation(features, network, grids[-1])
 
-    def _for_readers(self, buffer: int, span: Grid, precisions: Sequence[int]) -> Grid:
-        """A grid over `span` that suits the stages which read `buffer`."""
-        readers = [k for k, op in enumerate(self.ops) if buffer in op.sources]
-        grid = replace(span, width=max((precisions[k] for k in readers), default=LEVEL_WIDTH))
-        return grid.through_zero() if any(self.ops[k].pads_with_zero for k in readers) else grid
+    def _quantise_features(self, precisions: Sequence[int]) -> tuple[Features, Grid]:
+        """The features with one range for each channel, and the grid of buffer 0."""
+        features, channels = self.features, self.shapes[0][0]
+        low = features.low.reshape(channels, -1).min(axis=1)
+        high = features.high.reshape(channels, -1).max(axis=1)
+        if features.integer_type:
+            return features, Grid(low, high, features.width)
+        grid = self._grid_for_readers(0, Grid(low, high), precisions)
+        positions = len(features) // channels
+        low, high = grid.low.repeat(positions), grid.high.repeat(positions)
+        return replace(features, low=low, high=high, width=grid.width), grid
 
-    def _grids(
-        self, buffer: int, op: Operation, precisions: Sequence[int]
-    ) -> tuple[Grid, Integers | None, Grid]:
-        """The grid of a stage's sums, its table if it needs one, and the grid of its buffer."""
-        sums, span = self._spans[buffer, 0], self._spans[buffer, 1]
-        if op.function == RELU:
-            # Saturating at code 0 is the ReLU. A unit that never fired here may yet fire a little.
-            span = Grid(0 * span.low, np.maximum(span.high, (sums.high - sums.low) / 8))
-        elif op.function or (self.classifier and op is self.ops[-1]):
-            span = span.shared()
-        grid = self._for_readers(buffer, span, precisions)
-        if not op.function or op.function == RELU:
-            return grid, None, grid
-        width = min(max(_TABLE_WIDTHS[0], max(precisions) + 1), _TABLE_WIDTHS[1])
-        return *_tabulate(op.function, replace(sums.shared(), width=width), grid), grid
+    def _result_range(self, k: int) -> Grid:
+        """The values that the buffer of operation k must hold."""
+        function, sums, result = (
+            self.operations[k].function,
+            self._sum_ranges[k],
+            self._result_ranges[k],
+        )
+        if function == RELU:
+            # Saturating at code 0 is the ReLU. A channel that never fired may yet fire a little.
+            return Grid(0 * result.low, np.maximum(result.high, (sums.high - sums.low) / 8))
+        # All channels share one table, as all classes share one scale.
+        is_scores = self.classifier and k == len(self.operations) - 1
+        return result.per_tensor() if function or is_scores else result
 
-    def _stage(
+    def _grid_for_readers(self, buffer: int, values: Grid, precisions: Sequence[int]) -> Grid:
+        """A grid over `values`, with the width and the zero point that `buffer`'s readers need."""
+        readers = [k for k, operation in enumerate(self.operations) if buffer in operation.sources]
+        grid = replace(values, width=max((precisions[k] for k in readers), default=LEVEL_WIDTH))
+        is_padded = any(self.operations[k].pads_with_zero for k in readers)
+        return grid.with_zero_point() if is_padded else grid
+
+    def _quantise_layer(
         self,
-        op: Operation,
+        operation: Operation,
         precision: int,
         grids: Sequence[Grid],
-        buffers: Sequence[Codes],
-        sums: Grid,
-        table: Integers | None,
-    ) -> Stage:
-        conv, top = op.conv, 2**precision - 1
-        taps = prod(conv.window.size)
+        buffers: Sequence[Levels],
+        activation: _Activation,
+    ) -> QuantisedLayer:
+        """Arrays of weights are by [group, output, input], where an input is a cell of a window."""
+        conv, sums = operation.conv, activation.sums
+        sources = [grids[k] for k in operation.sources]
 
-        def by_tap(channels: list[Floats]) -> Floats:
-            return np.repeat(np.stack(channels, axis=1), taps).reshape(conv.groups, 1, -1)
+        def for_each_input(by_source: list[Floats]) -> Floats:
+            by_channel = np.stack(by_source, axis=1)
+            return np.repeat(by_channel, prod(conv.window.size)).reshape(conv.groups, 1, -1)
 
-        low = by_tap([grids[k].low for k in op.sources])
-        high = by_tap([grids[k].high for k in op.sources])
-        read = grids[op.sources[0]]
-        pad = read.zero >> read.width - precision if op.pads_with_zero else 0
-        levels = interleaved([buffers[k] for k in op.sources])
-        floats = interleaved([self._floats[k] for k in op.sources])
-        codes, inputs = self._samples(op, (levels >> LEVEL_WIDTH - precision, floats), pad)
-
-        # `count` is what a one in a product's stream is worth: a level, times a power of two.
+        low = for_each_input([grid.low for grid in sources])
+        high = for_each_input([grid.high for grid in sources])
+        # A stream product takes a code as a fraction of 2^width, so that stands for a full scale.
+        full_scale = for_each_input([grid.step * 2**grid.width for grid in sources])
         weights = conv.weights.reshape(conv.groups, -1, low.shape[2])
-        reach = weights * (high - low)
-        finest = np.abs(reach).max(axis=2).ravel() / (top + _OVERSHOOT)
-        # Noise far below a code of the result is not worth the wider sums that it takes.
-        finest = np.maximum(finest, sums.resolution / (8 * np.sqrt(reach.shape[2])))
-        level = sums.resolution / 2 ** (LEVEL_WIDTH - sums.width)
-        level = np.where(level > 0, level, np.inf)
-        gains = np.ceil(np.log2(np.clip(finest / level, 2.0**-MAX_GAIN, 2.0**MAX_GAIN)))
-        # A channel that never varies must not widen the shifter.
-        gains[np.isinf(level)] = gains.max()
-        count = (level * 2.0**gains).reshape(conv.groups, -1, 1)
-        wanted = weights @ (np.clip(inputs, low.mT, high.mT) - low.mT) / count
-        sweeps = 0 if is_average(conv.weights, conv.groups) else _SWEEPS
-        whole, left = round_weights(
-            reach / count, codes.astype(np.int16), wanted, precision, sweeps
+        scaled_weights = weights * full_scale
+        shifts, count_value = _choose_shifts(scaled_weights, sums, precision)
+
+        pad = 0
+        if operation.pads_with_zero:
+            zero_level = sources[0].zero_point << (LEVEL_WIDTH - sources[0].width)
+            pad = zero_level >> (LEVEL_WIDTH - precision)
+        levels = interleaved([buffers[k] for k in operation.sources])
+        floats = interleaved([self.float_buffers[k] for k in operation.sources])
+        codes = _sample_patches(operation, levels >> (LEVEL_WIDTH - precision), pad)
+        inputs = np.clip(_sample_patches(operation, floats, operation.pad_value), low.mT, high.mT)
+        targets = weights @ (inputs - low.mT) / count_value
+        # An average pool's weights must stay equal, so that its rounds can share them.
+        sweeps = 0 if is_average_pool(conv.weights, conv.groups) else _ROUNDING_SWEEPS
+        integers, mean_residual = round_weights(
+            scaled_weights / count_value, codes.astype(np.int16), targets, precision, sweeps
         )
-        offsets = conv.biases + (weights * low).sum(axis=2).ravel() - sums.low + sums.resolution / 2
-        # Half a count more makes rounding the bias down right on average.
-        biases = np.floor(left.ravel() + offsets / count.ravel() + 0.5)
-        # Past these, a channel saturates whatever its inputs.
-        most = np.abs(whole).sum(axis=2).ravel() + 1
-        biases = np.clip(biases, -most, most + np.ceil(2.0 ** (LEVEL_WIDTH - gains)))
-        return Stage(
-            sources=op.sources,
+
+        # The machine rounds levels down. Half a step more makes that rounding to the nearest.
+        offsets = conv.biases + (weights * low).sum(axis=2).ravel() - sums.low + sums.step / 2
+        biases = np.floor(mean_residual.ravel() + offsets / count_value.ravel() + 0.5)
+        # Past these bounds a channel saturates whatever its inputs, so wider sums would be wasted.
+        largest_sum = np.abs(integers).sum(axis=2).ravel() + 1
+        top_level = np.ceil(2.0 ** (LEVEL_WIDTH - shifts))
+        biases = np.clip(biases, -largest_sum, largest_sum + top_level)
+        return QuantisedLayer(
+            sources=operation.sources,
             precision=precision,
-            weights=whole.reshape(conv.weights.shape),
+            weights=integers.reshape(conv.weights.shape),
             biases=biases.astype(np.int64),
-            shifts=gains.astype(np.int64),
+            shifts=shifts,
             groups=conv.groups,
             window=conv.window,
             pad=pad,
-            table=table,
-            pool=op.pool,
+            table=activation.table,
+            pool=operation.pool,
+            flags_underflow=activation.flags_underflow,
+            flags_overflow=activation.flags_overflow,
         )
 
-    def _samples(
-        self, op: Operation, batches: Sequence[NDArray[Any]], pad: int
-    ) -> Iterator[Floats]:
-        """What the taps see of each of `batches` at the same places, as [group, tap, sample]."""
-        window = op.conv.window
-        places = (*window.places(*batches[0].shape[2:]), len(batches[0]))
-        most = max(256, min(_SAMPLES, _VALUES // (batches[0].shape[1] * prod(window.size))))
-        chosen = np.random.default_rng(0).choice(prod(places), min(most, prod(places)), False)
-        down, across, row = np.unravel_index(chosen, places)
-        for batch, fill in zip(batches, (pad, op.pad_value), strict=True):
-            seen = [tap[:, down, across, row] for tap in window.taps(batch, fill)]
-            yield np.stack(seen, axis=1).reshape(op.conv.groups, -1, len(chosen))
+
+def _choose_shifts(scaled_weights: Floats, sums: Grid, precision: int) -> tuple[Integers, Floats]:
+    """Each output's shift, and the value of one count: that of a level, times 2^shift."""
+    groups, _, inputs = scaled_weights.shape
+    largest_weight = np.abs(scaled_weights).max(axis=2).ravel()
+    smallest_count = largest_weight / (2**precision - 1 + _CLIPPED_COUNTS)
+    # Finer counts need wider sums. They are no use once their noise is an eighth of an output step.
+    smallest_count = np.maximum(smallest_count, sums.step / (8 * np.sqrt(inputs)))
+    # A constant channel has no step. An infinite one gives it weights of 0.
+    is_constant = sums.step == 0
+    level_value = np.where(is_constant, np.inf, sums.step / 2 ** (LEVEL_WIDTH - sums.width))
+    ratio = np.clip(smallest_count / level_value, 2.0**-MAX_SHIFT, 2.0**MAX_SHIFT)
+    shifts = np.ceil(np.log2(ratio)).astype(np.int64)
+    shifts[is_constant] = shifts.max()  # So that it does not widen the shifter.
+    return shifts, (level_value * 2.0**shifts).reshape(groups, -1, 1)
 
 
-def _tabulate(function: Function, sums: Grid, made: Grid) -> tuple[Grid, Integers]:
-    """`function` from codes of `sums` to levels of `made`, without the ends where it is flat."""
+def _sample_patches(operation: Operation, batch: NDArray[Any], padding: float) -> Floats:
+    """Windows of `batch`, by [group, input, sample]. Batches of one shape give the same windows."""
+    window, (rows, channels, height, width) = operation.conv.window, batch.shape
+    positions = (*window.places(height, width), rows)
+    affordable = _MAX_KEPT_VALUES // (channels * prod(window.size))
+    count = min(max(min(affordable, _MAX_PATCHES), _MIN_PATCHES), prod(positions))
+    chosen = np.random.default_rng(0).choice(prod(positions), count, replace=False)
+    y, x, row = np.unravel_index(chosen, positions)
+    cells = [cell[:, y, x, row] for cell in window.taps(batch, padding)]
+    return np.stack(cells, axis=1).reshape(operation.conv.groups, -1, count)
+
+
+def _tabulate(function: Function, sums: Grid, results: Grid) -> _Activation:
+    """A table of `function`, from the codes of `sums` to the levels of `results`.
+
+    Ends of `sums` where the function is flat are cut off, to spend the entries where it changes.
+    """
+
+    def exact_codes(points: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.nan_to_num((function(points) - results.low[0]) / (results.step[0] or 1))
 
     def codes(points: Floats) -> Integers:
-        places = np.nan_to_num((function(points) - made.low[0]) / (made.resolution[0] or 1))
-        return np.clip(np.rint(places), 0, 2**made.width - 1).astype(np.int64)
+        return np.clip(np.rint(exact_codes(points)), 0, 2**results.width - 1).astype(np.int64)
 
-    points = np.linspace(sums.low[0], sums.high[0], 1 << 16)
-    changes = np.flatnonzero(np.diff(codes(points)))
-    if len(changes):
-        low, high = points[[changes[0], changes[-1] + 1]]
-        room, ones = (high - low) / 2**made.width, np.ones_like(sums.low)
-        low, high = max(low - room, points[0]), min(high + room, points[-1])
-        sums = replace(sums, low=low * ones, high=high * ones)
-    table = codes(np.linspace(sums.low[0], sums.high[0], 2**sums.width))
-    return sums, table << LEVEL_WIDTH - made.width
+    low, high = sums.low[0], sums.high[0]
+    points = np.linspace(low, high, 1 << 16)
+    if len(changes := np.flatnonzero(np.diff(codes(points)))):
+        first, last = points[changes[0]], points[changes[-1] + 1]
+        margin = (last - first) / 2**results.width
+        low, high = max(first - margin, low), min(last + margin, high)
+    table = codes(np.linspace(low, high, 2**sums.width)) << (LEVEL_WIDTH - results.width)
+
+    def changes_beyond(end: float, direction: int) -> bool:
+        """Whether the function moves by over 1/64 of its range, up to 8 tables' lengths further."""
+        further = exact_codes(end + direction * (high - low) * np.linspace(0, 8, 65))
+        return bool(np.ptp(further) > 2**results.width / 64)
+
+    ones = np.ones_like(sums.low)
+    cropped = replace(sums, low=low * ones, high=high * ones)
+    return _Activation(cropped, table, changes_beyond(low, -1), changes_beyond(high, 1))

@@ -1,113 +1,114 @@
-"""What a schedule takes of a chip, without synthesis, and the array that suits a board."""
+"""Estimates a folded machine's area from its structure, and chooses the array for a board.
 
-from dataclasses import dataclass
+The choice is an exhaustive search of a small design space, for the least time * sqrt(area).
+"""
+
 from itertools import product, starmap
-from math import prod
+from math import ceil, prod
+from typing import NamedTuple
 
 from bitneuron.boards.board import Board
+from bitneuron.boards.family import Family
 from bitneuron.designs.design import Estimate
-from bitneuron.hdl.folded.program import LEVEL_WIDTH, LOGIC_DEPTH, Array, Loop
+from bitneuron.hdl.folded.program import LEVEL_WIDTH, MAX_LOGIC_ROM_DEPTH, ArraySize, Loop
 from bitneuron.hdl.source import SEED_WIDTH
+from bitneuron.networks.backends.folded.quantised import QuantisedNetwork
 from bitneuron.networks.backends.folded.schedule import Schedule
-from bitneuron.networks.backends.folded.stages import Stages
 
 TAPS = (2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 25, 28, 32, 40, 50, 64)
 LANES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
-MOST_MULTIPLIERS = 1024
-"""More are used only if asked for: they route slowly, and no link can feed them."""
-_PIPELINES = 150
+MAX_MULTIPLIERS = 1024
+"""More are used only if asked for, since they route slowly."""
+_DELAY_REGISTERS = 150
 """About how many flip-flops only delay a signal."""
-_LINK_CLOCKS = 20_000
-"""About what the link takes for a row of 64 features, so a much quicker one gains little."""
+_ROM_BITS_PER_LUT = 12
+"""A 4-input LUT holds 16 bits, and a share of another LUT selects among several."""
 
 
-@dataclass(frozen=True)
-class Chip:
-    """A family's blocks of RAM and the widths that they can have.
+class _Memory(NamedTuple):
+    width: int
+    depth: int
 
-    `chain` is the LUTs that the ends of a carry chain take. With `lone_ffs`, a flip-flop that has
-    no LUT before it takes a logic cell. An array is sized to fill at most `fullest` of the cells.
-    """
-
-    block_bits: int
-    widths: tuple[int, ...]
-    chain: int
-    lone_ffs: bool = False
-    fullest: float = 0.85
-
-    def memory(self, width: int, depth: int) -> tuple[int, int]:
-        """The blocks that a memory takes, and the LUTs that choose among its slices of depth."""
+    def in_blocks(self, family: Family) -> tuple[int, int]:
+        """The fewest block RAMs that hold it, and the LUTs that select among its banks."""
         options = []
-        for wide in self.widths:
-            slices = -(-depth // 2 ** ((self.block_bits // wide).bit_length() - 1))
-            options.append((-(-width * slices // wide), width * (slices * 2 // 3)))
+        for block_width in family.block_widths:
+            block_depth = 2 ** ((family.block_bits // block_width).bit_length() - 1)
+            banks = ceil(self.depth / block_depth)
+            # A multiplexer takes about two LUTs for every three inputs.
+            options.append((ceil(self.width * banks / block_width), self.width * (banks * 2 // 3)))
         return min(options)
 
 
-CHIPS = {
-    "ice40": Chip(4096, (2, 4, 8, 16), chain=0, lone_ffs=True),
-    "ecp5": Chip(18432, (1, 2, 4, 9, 18, 36), chain=4),
-    # It has three flip-flops to four LUTs, and its placer stalls long before they are all in use.
-    "gowin": Chip(18432, (1, 2, 4, 9, 18, 36), chain=2, fullest=0.45),
-}
-
-
-def estimate(schedule: Schedule, family: str) -> Estimate:
-    """What the rig takes of a chip of `family`, by a count of its parts."""
-    network, layers, chip = schedule.network, schedule.layers, CHIPS[family]
+def estimate(schedule: Schedule, family: Family) -> Estimate:
+    """What the rig takes of a chip, without synthesis."""
+    network, layers = schedule.network, schedule.descriptors
     taps, lanes = schedule.array.taps, schedule.array.lanes
-    code, total, count = network.code_width, network.sum_width, (3 * taps).bit_length()
+    code_width, sum_width = network.code_width, network.sum_width
 
-    entries = sum(len(stage.table) for stage in network.stages if stage.table is not None)
-    constants = schedule.tiles << (lanes - 1).bit_length()
-    tables = [(total + network.shift_width + 1, constants), (code, entries)]
-    memories = [(taps * lanes, schedule.words), (code, network.depth)]
-    memories += [(width, depth) for width, depth in tables if depth > LOGIC_DEPTH]
-    blocks, choosing = map(sum, zip(*starmap(chip.memory, memories), strict=True))
-    small_tables = sum(width * depth for width, depth in tables if depth <= LOGIC_DEPTH) // 12
+    table_entries = sum(len(layer.table) for layer in network.layers if layer.table is not None)
+    constants = _Memory(
+        sum_width + network.shift_width + 1, schedule.tiles << (lanes - 1).bit_length()
+    )
+    roms = [constants, _Memory(code_width, table_entries)]
+    memories = [
+        _Memory(taps * lanes, schedule.words),
+        _Memory(code_width, network.activation_depth),
+    ]
+    memories += [rom for rom in roms if rom.depth > MAX_LOGIC_ROM_DEPTH]
+    blocks, bank_luts = map(sum, zip(*(each.in_blocks(family) for each in memories), strict=True))
+    small_rom_bits = sum(prod(rom) for rom in roms if rom.depth <= MAX_LOGIC_ROM_DEPTH)
 
-    # A multiplier has two wires. Each takes a LUT, and two more for the full adder that counts it.
-    array = lanes * (6 * taps - 3 * count + 2 * total) + taps * (code + 2)
-    drain = total + (total + LEVEL_WIDTH) * (network.shift_width + 1) // 2 + 3 * code
-    counters = _counters(schedule)
-    control = sum(counters) * (3 + len(layers).bit_length()) // 2
-    chains = 2 * lanes + taps + len(counters)
-    luts = array + drain + control + choosing + small_tables + chip.chain * chains
+    # A multiplier has two output wires. Each takes a LUT, and two more for its full adder, but for
+    # those that end up as bits of the lane's count.
+    count_width = (3 * taps).bit_length()
+    lane_luts = 6 * taps - 3 * count_width + 2 * sum_width
+    encoder_luts = taps * (code_width + 2)
+    shifter_luts = (sum_width + LEVEL_WIDTH) * (network.shift_width + 1) // 2
+    requantiser_luts = sum_width + shifter_luts + 3 * code_width + LEVEL_WIDTH
+    # Each bit of a counter has its adder, and a ROM with a row for each layer.
+    counters = _counter_widths(schedule)
+    control_luts = sum(counters) * (3 + len(layers).bit_length()) // 2
+    carry_chains = 2 * lanes + taps + len(counters)
+    luts = lanes * lane_luts + encoder_luts + requantiser_luts + control_luts + bank_luts
+    luts += small_rom_bits // _ROM_BITS_PER_LUT + carry_chains * family.chain_luts
 
-    # The signs, wires that pass a level of a counter, two codes a tap, the pool's and the outputs.
-    queue = lanes * code * any(layer.pools for layer in layers)
-    outputs = prod(network.shapes[-1]) * LEVEL_WIDTH
-    lone = 3 * taps * lanes // 2 + 2 * taps * code + queue + outputs + _PIPELINES
-    cells = luts + lone * chip.lone_ffs
-    return Estimate(luts, blocks * chip.block_bits, 1 + schedule.clocks, cells)
-
-
-def _counters(schedule: Schedule) -> list[int]:
-    """The bits of each of the control's counters and cursors."""
-    network, layers = schedule.network, schedule.layers
-    reaches = [max(layer.counts[loop] for layer in layers) for loop in range(Loop.LAYER)]
-    reaches += 2 * [2**network.code_width, schedule.words, network.depth]
-    reaches += 2 * [max((x.height + x.width for x in layers if x.pads), default=1)]
-    return [(reach - 1).bit_length() for reach in reaches if reach > 1]
+    # Flip-flops with no LUT before them. A multiplier has its sign, and half a pipeline register.
+    lone_ffs = 3 * taps * lanes // 2 + 2 * taps * code_width + _DELAY_REGISTERS
+    lone_ffs += prod(network.shapes[-1]) * LEVEL_WIDTH
+    if any(layer.pools for layer in layers):
+        lone_ffs += lanes * code_width
+    cells = luts + lone_ffs * family.lone_ffs_take_cells
+    return Estimate(luts, blocks * family.block_bits, 1 + schedule.clocks, cells)
 
 
-def best_array(network: Stages, board: Board) -> Array | None:
-    """The best array that fits `board`. Twice the area must give 1.4 times the speed."""
+def _counter_widths(schedule: Schedule) -> list[int]:
+    """The bits of each loop counter and address generator."""
+    network, layers = schedule.network, schedule.descriptors
+    ranges = [max(layer.trip_counts[loop] for layer in layers) for loop in range(Loop.LAYER)]
+    # Two each: the round's phase and the stream's position, the weights' base and address, the
+    # activations' read and write addresses, and the y and x that detect padding.
+    padded_size = max((x.input_height + x.input_width for x in layers if x.pads), default=1)
+    ranges += 2 * [2**network.code_width, schedule.words, network.activation_depth, padded_size]
+    return [(each - 1).bit_length() for each in ranges if each > 1]
+
+
+def best_array(network: QuantisedNetwork, board: Board) -> ArraySize | None:
+    """The best array that fits `board`, if any. Twice the area must give 1.4 times the speed."""
     link = board.link_size(
         held=SEED_WIDTH + LEVEL_WIDTH,
         loaded=prod(network.input) * network.feature_width,
-        results=prod(network.shapes[-1]) * LEVEL_WIDTH,
+        results=prod(network.shapes[-1]) * LEVEL_WIDTH + 1,
     )
-    prices = {}
-    for array in starmap(Array, product(TAPS, LANES)):
-        if array.multipliers <= MOST_MULTIPLIERS:
-            schedule = Schedule(network, array)
-            used = estimate(schedule, board.family.name)
-            cells = used.cells + link.luts
-            blocks = used.ram_bits // board.family.block_bits + link.ram_blocks
-            room = board.capacity
-            if room is None or (
-                cells <= CHIPS[board.family.name].fullest * room.luts and blocks <= room.ram_blocks
-            ):
-                prices[array] = (schedule.clocks + _LINK_CLOCKS) * cells**0.5
-    return min(prices, key=prices.__getitem__, default=None)
+    family, capacity, costs = board.family, board.capacity, {}
+    for array in starmap(ArraySize, product(TAPS, LANES)):
+        if array.multipliers > MAX_MULTIPLIERS:
+            continue
+        machine = estimate(Schedule(network, array), family)
+        cells = machine.cells + link.luts
+        blocks = machine.ram_bits // family.block_bits + link.ram_blocks
+        if not capacity or (
+            cells <= family.fullest * capacity.luts and blocks <= capacity.ram_blocks
+        ):
+            costs[array] = machine.clocks_per_row * cells**0.5
+    return min(costs, key=costs.__getitem__, default=None)

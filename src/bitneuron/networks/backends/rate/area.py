@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bitneuron.boards.family import Family
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.layer import Synapses
 from bitneuron.hdl.rigs.network import RateLayer
@@ -21,12 +22,10 @@ class RateArea:
     chains: int
     lone: int
 
-    def on(self, family: str) -> tuple[int, int]:
+    def on(self, family: Family) -> tuple[int, int]:
         """The LUTs that a `family` of chips reports, and the logic cells that it fills."""
-        # On an iCE40 a lone flip-flop takes a cell. Elsewhere the two ends of a carry chain do.
-        if family == "ice40":
-            return self.luts, self.luts + self.lone
-        return (self.luts + 2 * self.chains,) * 2
+        luts = self.luts + self.chains * family.chain_luts
+        return luts, luts + self.lone * family.lone_ffs_take_cells
 
 
 def rate_area(layers: Sequence[RateLayer], width: int, precision: int) -> RateArea:
@@ -36,7 +35,7 @@ def rate_area(layers: Sequence[RateLayer], width: int, precision: int) -> RateAr
         synapses = layer.synapses(precision)
         inputs, multiplying = _multipliers(synapses, precision)
         luts += multiplying
-        lone += inputs
+        lone += inputs + synapses.latency * (layer is not layers[0])
         if layer is layers[0]:
             # An encoder is an OR of `width` ANDs.
             luts += inputs * -(-(2 * width - 1) // 3)
@@ -46,11 +45,11 @@ def rate_area(layers: Sequence[RateLayer], width: int, precision: int) -> RateAr
                 continue
             # An adder is two LUTs. The last two rows take one for each bit.
             luts += 2 * counter.adders + counter.most.bit_length()
-            chains, lone = chains + 2, lone + counter.passed
+            chains, lone = chains + 1, lone + counter.passed
             if neurons:
                 # A subtraction, an addition and saturation, and a LUT for each copy of a bit.
                 state = neurons[j].register
-                luts += len(neurons[j].counter.step) + 2 * len(state.q) + 2 * state.guarded + 2
+                luts += len(neurons[j].counter.step) + 2 * len(state.q) + 2 * state.guarded + 3
             else:
                 luts += LENGTH_WIDTH + len(counter.total)
     return RateArea(luts, chains, lone)

@@ -1,4 +1,4 @@
-"""The architecture that `compile` makes: rate multipliers and feedback ReLUs."""
+"""An unrolled network of binary rate multipliers and feedback ReLUs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,14 +6,16 @@ from typing import Annotated, Any, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from bitneuron.boards.family import Family
 from bitneuron.designs.design import FIXED, Design, Estimate
 from bitneuron.hdl.rate import MAX_LIMIT
 from bitneuron.hdl.rigs.network import RateLayer, RateNetworkRig
 from bitneuron.networks.acceptance.criteria import Criteria
 from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.backends.rate.quantiser import (
-    MAX_COLUMN,
+    MAX_EXPONENT,
     MAX_PORT_WIDTH,
     PRECISIONS,
     Quantised,
@@ -36,7 +38,7 @@ class _StoredLayer(msgspec.Struct, omit_defaults=True):
 
     def checked(self, at: str, shape: Sequence[int | None], precision: int) -> RateLayer:
         """The layer in the field `at`, whose weights must have this `shape`."""
-        weights, most = self.weights, 1 << MAX_COLUMN + precision
+        weights, most = self.weights, 1 << MAX_EXPONENT + precision
         require_array(at + "weights", weights, shape, -most, most)
         exact = (np.abs(weights) < (weights & -weights) << precision)[weights != 0].all()
         require(exact, at + "weights", f"numbers of {precision} significant bits")
@@ -77,17 +79,21 @@ class RateNetwork(Network):
             layers=self.quantised.layers,
             width=self.features.width,
             precision=self.quantised.precision,
+            signed=self.features.is_signed,
             upset_every=self.upset_every,
         )
+
+    def saturates(self, rows: Floats) -> NDArray[np.bool_]:
+        return self.quantised.saturates(rows)
 
     def binary_baseline(self) -> Design | None:
         from bitneuron.networks.baseline import baseline_of
 
         return baseline_of(self, self.model)
 
-    def estimate(self, family: str) -> Estimate:
+    def estimate(self, family: Family) -> Estimate:
         luts, cells = self.quantised.area.on(family)
-        return Estimate(luts, 0, self.quantised.fill + self.bits, cells)
+        return Estimate(luts, 0, self.quantised.pipeline_clocks + self.bits, cells)
 
     def reference(self, rows: Floats) -> Floats:
         return self.relative(self.model(rows))
@@ -99,7 +105,11 @@ class RateNetwork(Network):
 
     def stored(self) -> Stored:
         quantised = self.quantised
-        layers = [_StoredLayer(**vars(layer)) for layer in quantised.layers]
+        layers = []
+        for each in quantised.layers:
+            # The floors and scales imply `always_on`.
+            fields = {name: value for name, value in vars(each).items() if name != "always_on"}
+            layers.append(_StoredLayer(**fields))
         for layer, floors, scales in zip(layers, quantised.floors, quantised.scales, strict=False):
             layer.floors, layer.scales = floors.tolist(), scales.tolist()
         return self.Stored(quantised.precision, layers, self.model)
@@ -117,16 +127,18 @@ class RateNetwork(Network):
         for k, layer in enumerate(hidden):
             layers.append(layer.checked(at := f"layers[{k}].", [None, inputs], precision))
             inputs = len(layer.weights)
-            require_array(at + "thresholds", layer.thresholds, [inputs], 1, 1 << MAX_COLUMN)
+            require_array(at + "thresholds", layer.thresholds, [inputs], 1, 1 << MAX_EXPONENT)
             require_array(at + "floors and scales", [layer.floors, layer.scales], (2, inputs))
+            always_on = np.greater(layer.floors, 0) & np.greater(layer.scales, 0)
+            layers[k] = replace(layers[k], always_on=always_on.tolist())
         last.thresholds = []
         layers.append(last.checked(f"layers[{len(hidden)}].", [outputs, inputs], precision))
         floors, scales = [np.array(x.floors) for x in hidden], [np.array(x.scales) for x in hidden]
         quantised = Quantised(features, precision, layers, floors, scales)
         network = cls(model=model, quantised=quantised, **shared)
-        return network if network.scale else network._scaled()
+        return network if network.scale else network._with_implied_scale()
 
-    def _scaled(self) -> Self:
+    def _with_implied_scale(self) -> Self:
         """A classifier that was stored without its scale, with the one that its weights imply."""
         chain, quantised = self.model.chain, self.quantised
         shapes = [np.shape(layer.weights)[::-1] for layer in quantised.layers]
