@@ -2,13 +2,15 @@
 
 A machine on random input is a Markov chain. With P its transition matrix and P(t) the same with
 each move that emits a 1 weighted by exp(t), E exp(t count) is the start's row of P(t)^bits,
-summed. Powers are taken by squaring, so the time grows with the logarithm of the length.
+summed. Powers are taken by squaring, so the time grows with the logarithm of the length. For
+a large machine on a short stream, it is quicker to take the steps one by one, with sparse matrices.
 """
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from math import prod
+from itertools import combinations_with_replacement
+from math import comb, prod
 from typing import Self, TypeVar
 
 import numpy as np
@@ -18,6 +20,7 @@ from threadpoolctl import ThreadpoolController
 from bitneuron.sim.theory.arithmetic import count_chances
 from bitneuron.sim.theory.chernoff import ChernoffLaw, Indices
 from bitneuron.sim.theory.law import Law
+from bitneuron.sim.theory.sparse_power import FLOOR, first_row_of_power
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -25,10 +28,12 @@ State = TypeVar("State", bound=Hashable)
 Chances = Callable[[Floats], Floats]
 MAX_CHAIN_STATES = 256
 MAX_REACHED = 1024
-_FLOOR = 1e-150
-"""Entries are kept above this, so that no product is subnormal, which is very slow."""
 _ENTRIES_PER_BATCH = 1 << 15
 _SETTLED = 1e-12
+_FEWEST_SPARSE_STATES = 64
+"""A smaller machine is done before the sparse loop is compiled."""
+_SPARSE_COST = 4
+"""About how many multiplications of a dense product take as long as one of a sparse product."""
 _libraries = cache(ThreadpoolController)
 
 
@@ -121,7 +126,10 @@ class Chain:
     def law(self, p: ArrayLike, bits: int) -> Law:
         """The law of the count of ones in the first `bits` outputs, at each of `p`."""
         require_range("bits", bits, 0, 1 << 32)
-        return _ChainLaw(self, self.symbol_chances(p), bits)
+        sparse_work = _SPARSE_COST * bits * self.next_state.size
+        is_sparse = 0 < sparse_work < bits.bit_length() * self.states**3
+        kind = _SparseLaw if is_sparse and self.states >= _FEWEST_SPARSE_STATES else _DenseLaw
+        return kind(self, self.symbol_chances(p), bits)
 
     def long_run(self, p: ArrayLike) -> Floats:
         """The share of ones in the output once the start is forgotten: after about 2^31 bits.
@@ -172,23 +180,72 @@ def _explore[State: Hashable](
     return next_state, output
 
 
-class _ChainLaw(ChernoffLaw):
+class _DenseLaw(ChernoffLaw):
+    """A chain's law, by repeated squaring."""
+
     def __init__(self, chain: Chain, chances: Floats, bits: int) -> None:
         self.chain, self.chances, self.bits = chain, chances, bits
-        moments = np.zeros((2, len(chances)))
-        for batch in _batches(chain, len(chances)):
-            moments[:, batch] = _moments(chain.matrices(chances[batch]), bits)
+        # Where only one symbol can occur the count is certain, which `FLOOR` would blur.
         self.certain = np.count_nonzero(chances, axis=1) == 1
-        super().__init__(np.clip(moments[0], 0, bits), np.where(self.certain, 0, moments[1]))
+        mean, variance = self._mean_and_variance()
+        super().__init__(np.clip(mean, 0, bits), np.where(self.certain, 0, variance))
+
+    def _mean_and_variance(self) -> Floats:
+        moments = np.zeros((2, len(self.chances)))
+        for batch in _batches(self.chain, len(self.chances)):
+            moments[:, batch] = _moments(self.chain.matrices(self.chances[batch]), self.bits)
+        return moments
 
     def _log_mgf(self, points: Indices, tilts: Floats) -> Floats:
-        result, rates = np.zeros(len(points)), self.mean[points] / max(self.bits, 1)
-        weights = np.exp(tilts * [-rates, 1 - rates])[..., np.newaxis, np.newaxis]
-        for batch in _batches(self.chain, len(points)):
-            tilted = weights[:, batch] * self.chain.matrices(self.chances[points[batch]])
+        rates = self.mean[points] / max(self.bits, 1)
+        weights = np.exp(tilts * [-rates, 1 - rates])
+        return np.where(self.certain[points], 0, self._log_total(self.chances[points], weights))
+
+    def _log_total(self, chances: Floats, weights: Floats) -> Floats:
+        """log E of the product of `weights[0]` for each 0 emitted and `weights[1]` for each 1."""
+        result = np.zeros(len(chances))
+        for batch in _batches(self.chain, len(chances)):
+            tilted = weights[:, batch, np.newaxis, np.newaxis] * self.chain.matrices(chances[batch])
             result[batch] = _log_power(tilted.sum(axis=0), self.bits)
-        # Where only one symbol can occur the count is certain, which `_FLOOR` would blur.
-        return np.where(self.certain[points], 0, result)
+        return result
+
+
+class _SparseLaw(_DenseLaw):
+    """The same law, a step at a time."""
+
+    def _moves(self) -> Integers:
+        """Each move's state, next state and kind. Its kind is its output and then its symbol."""
+        states, symbols = np.indices(self.chain.next_state.shape)
+        kinds = self.chain.output * symbols.shape[1] + symbols
+        return np.column_stack([states.ravel(), self.chain.next_state.ravel(), kinds.ravel()])
+
+    def _log_total(self, chances: Floats, weights: Floats) -> Floats:
+        by_kind, states = np.hstack([*weights[..., np.newaxis] * chances]), self.chain.states
+        return first_row_of_power(self._moves(), by_kind, self.bits, size=states, summed=states)[1]
+
+    def _mean_and_variance(self) -> Floats:
+        # The second pass counts from the mean, so that the variance is no difference of huge terms.
+        rough = self._moments_about(np.zeros(len(self.chances)), 1)[1]
+        _, first, second = self._moments_about(rough / self.bits, 2)
+        return np.array([rough + first, second - first**2])
+
+    def _moments_about(self, rates: Floats, order: int) -> Floats:
+        """E c^k for k up to `order`, where each step adds its output less the point's rate to c.
+
+        The row holds E c^k within each state, for each k in turn. A move that adds d takes c^j to
+        its share of (c + d)^k, by the binomial theorem.
+        """
+        states, kinds = self.chain.states, 2 * self.chances.shape[1]
+        gains = np.array([-rates, 1 - rates])[..., np.newaxis]
+        entries, weights = [], list[Floats]()
+        for j, k in combinations_with_replacement(range(order + 1), 2):
+            entries.append(self._moves() + np.array([j * states, k * states, len(weights) * kinds]))
+            weights.append(np.hstack([*comb(k, j) * gains ** (k - j) * self.chances]))
+        size = (order + 1) * states
+        rows, _ = first_row_of_power(
+            np.vstack(entries), np.hstack(weights), self.bits, size=size, summed=states
+        )
+        return rows.reshape(len(rows), order + 1, states).sum(axis=2).T
 
 
 def _moments(matrices: Floats, bits: int) -> tuple[Floats, Floats]:
@@ -213,13 +270,13 @@ def _moments(matrices: Floats, bits: int) -> tuple[Floats, Floats]:
         if k:
             own, centre = before(own), 2 * centre
             moves, ones = moves @ moves, moves @ ones + ones @ moves
-        np.maximum(moves, _FLOOR, out=moves)
+        np.maximum(moves, FLOOR, out=moves)
         moves /= moves.sum(axis=2, keepdims=True)
         shift = own[:, :1, :1].copy()
         own[..., 1:] += shift * (shift - 2 * own[..., :1])
         own[..., :1] -= shift
         ones -= shift * moves
-        ones[np.abs(ones) < _FLOOR] = 0
+        ones[np.abs(ones) < FLOOR] = 0
         centre = centre + shift
         if bits >> k & 1:
             rest, mean = before(rest), mean + centre
@@ -235,7 +292,7 @@ def _log_power(matrices: Floats, bits: int) -> Floats:
     scale = np.zeros(len(matrices))
     while bits and len(active):
         largest = matrices.max(axis=(1, 2), keepdims=True)
-        matrices = np.maximum(matrices / largest, _FLOOR)
+        matrices = np.maximum(matrices / largest, FLOOR)
         scale += np.log(largest.ravel())
         once, growth = _advance(row, matrices)
         twice, later = _advance(once, matrices)
@@ -257,4 +314,4 @@ def _advance(row: Floats, matrices: Floats) -> tuple[Floats, Floats]:
     """`row` times `matrices`, scaled to add up to 1, and the logarithm of its sum."""
     moved = row @ matrices
     total = moved.sum(axis=2, keepdims=True)
-    return np.maximum(moved / total, _FLOOR), np.log(total.ravel())
+    return np.maximum(moved / total, FLOOR), np.log(total.ravel())

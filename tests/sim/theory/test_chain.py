@@ -68,6 +68,20 @@ def test_tails_are_bounds_and_not_far_above_the_truth_even_on_the_flat(p):
     assert tails[far & (exact < 1e-11)].max() < 1e-6
 
 
+@pytest.mark.parametrize("p", [0, 0.4, 0.5, 0.9])
+def test_a_large_machine_on_a_short_stream_has_the_same_law(p):
+    chain, counts = fsm.mux_relu(64), np.arange(76)
+    chances = distribution(chain.next_state, chain.output, 0, p, 75)
+    law = chain.law([p], 75)
+    mean = chances @ counts
+    assert (law.mean[0], law.spread[0] ** 2) == pytest.approx(
+        (mean, chances @ (counts - mean) ** 2)
+    )
+    exact = [logsumexp(tilt * (counts - mean), b=chances) for tilt in (-1.5, 0.01, 2)]
+    assert law.log_mgf(np.array([[-1.5], [0.01], [2]])).ravel() == pytest.approx(exact, abs=1e-9)
+    assert_bounds_the_tails(law, chances)
+
+
 def test_a_wire_is_binomial_at_a_million_bits():
     p = np.arange(129) / 128
     law, exact = Chain.from_table([[0, 0]], [[0, 1]], 0).law(p, MILLION), Binomial(p, MILLION)
