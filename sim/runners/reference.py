@@ -1,8 +1,9 @@
 """The reference runner: Amaranth's own simulator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from amaranth import Fragment, Instance, Value
@@ -31,11 +32,6 @@ class AmaranthRunner(Runner):
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         rig, lengths = self.rig, settings["bits"].tolist()
         total = sum(map(rig.clocks, lengths))
-        if self.vcd is not None and total > MAX_VCD_CLOCKS:
-            raise BitneuronError(
-                f"a waveform holds at most {MAX_VCD_CLOCKS:,} clocks and this one needs "
-                f"{total:,}: ask for fewer bits or values"
-            )
         measured: list[Table] = []
 
         async def bench(ctx: SimulatorContext) -> None:
@@ -59,23 +55,38 @@ class AmaranthRunner(Runner):
                 words = {name: ctx.get(Value.cast(getattr(rig, name))) for name in self.results}
                 measured.append({k: self.results[k].from_word(x) for k, x in words.items()})
 
-        fragment = Fragment.get(rig, None)
-        _require_no_instance(fragment)
-        simulator = Simulator(fragment)
-        simulator.add_clock(_PERIOD)
-        simulator.add_testbench(bench)
-        with ExitStack() as stack:
-            if self.vcd is not None:
-                draft = stack.enter_context(replacing(self.vcd))
-                stack.enter_context(simulator.write_vcd(str(draft)))
-            try:
-                simulator.run()
-            except AssertionError as error:
-                raise BitneuronError(f"the design stopped itself: {error}") from error
+        run_simulator(Fragment.get(rig, None), bench, vcd=self.vcd, clocks=total)
         yield (
             np.arange(len(measured)),
             {name: np.array([row[name] for row in measured]) for name in self.results},
         )
+
+
+def run_simulator(
+    fragment: Fragment,
+    bench: Callable[[SimulatorContext], Coroutine[Any, Any, None]],
+    *,
+    vcd: PathLike | None,
+    clocks: int,
+) -> None:
+    """Run a test bench that takes about so many `clocks`, and write its waveforms to `vcd`."""
+    if vcd is not None and clocks > MAX_VCD_CLOCKS:
+        raise BitneuronError(
+            f"a waveform holds at most {MAX_VCD_CLOCKS:,} clocks and this one needs "
+            f"{clocks:,}: ask for a shorter run"
+        )
+    _require_no_instance(fragment)
+    simulator = Simulator(fragment)
+    simulator.add_clock(_PERIOD)
+    simulator.add_testbench(bench)
+    with ExitStack() as stack:
+        if vcd is not None:
+            draft = stack.enter_context(replacing(vcd))
+            stack.enter_context(simulator.write_vcd(str(draft)))
+        try:
+            simulator.run()
+        except AssertionError as error:
+            raise BitneuronError(f"the design stopped itself: {error}") from error
 
 
 def _require_no_instance(fragment: Fragment) -> None:

@@ -216,7 +216,7 @@ class _SparseLaw(_DenseLaw):
     def _moves(self) -> Integers:
         """Each move's state, next state and kind. Its kind is its output and then its symbol."""
         states, symbols = np.indices(self.chain.next_state.shape)
-        kinds = self.chain.output * symbols.shape[1] + symbols
+        kinds = self.chain.output * self.chances.shape[1] + symbols
         return np.column_stack([states.ravel(), self.chain.next_state.ravel(), kinds.ravel()])
 
     def _log_total(self, chances: Floats, weights: Floats) -> Floats:

@@ -6,16 +6,18 @@ loop is compiled by LLVM, with one matrix in each SIMD lane.
 """
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
 
+from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.fast.target import Library, chosen
 from bitneuron.support.aliases import Floats, Integers
 
 FLOOR = 1e-150
 """Entries are kept above this, so that no product is subnormal, which is very slow."""
-_LANES = 8
+_LANES = 16
 
 # One call is one step for each of `totals`. A step fills `next` from `row`, divided by the total
 # of the step before, and then the two change places.
@@ -101,15 +103,16 @@ def first_row_of_power(
     pointer, number = ctypes.c_void_p, ctypes.c_int64
     types = pointer, pointer, number, number, pointer, pointer, pointer, pointer, number
     steps = ctypes.CFUNCTYPE(None, *types)(_library().address("steps"))
-    rows, logarithms = np.empty((len(weights), size)), np.empty(len(weights))
-    for first in range(0, len(weights), _LANES):
-        some = weights[first : first + _LANES]
+
+    def batch(first: int) -> tuple[Floats, Floats]:
         lanes = np.zeros((weights.shape[1] + 1, _LANES))
-        lanes[:-1] = np.resize(some, (_LANES, weights.shape[1])).T
+        lanes[:-1] = np.resize(weights[first : first + _LANES], (_LANES, weights.shape[1])).T
         buffers, totals = np.zeros((2, size, _LANES)), np.empty((power, _LANES))
         buffers[0, 0] = 1
         tables = (each.ctypes.data for each in (ends, by_column, lanes, totals))
         steps(buffers[0].ctypes.data, buffers[1].ctypes.data, size, summed, *tables, power)
-        rows[first : first + _LANES] = (buffers[power % 2] / totals[-1]).T[: len(some)]
-        logarithms[first : first + _LANES] = np.log(totals).sum(axis=0)[: len(some)]
-    return rows, logarithms
+        return (buffers[power % 2] / totals[-1]).T, np.log(totals).sum(axis=0)
+
+    with ThreadPoolExecutor(cores()) as pool:
+        rows, logarithms = zip(*pool.map(batch, range(0, len(weights), _LANES)), strict=True)
+    return np.vstack(rows)[: len(weights)], np.hstack(logarithms)[: len(weights)]

@@ -9,6 +9,7 @@ from .api.cost import cost as cost
 from .api.designs import load_design as load_design
 from .api.faults import faults as faults
 from .api.networks import compile_network as compile_network
+from .api.replay import replay as replay
 from .api.run import run as run
 from .api.runners import open_runner as open_runner
 from .api.sweeps import exact_transfer as exact_transfer

@@ -68,7 +68,7 @@ def test_a_failing_verdict_exits_1(cli, monkeypatch):
         ("sweep neuron --set source", "KEY=VALUE"),
         ("sweep neuron --csv missing/a.csv", "cannot write missing/a.csv"),
         ("sweep neuron --plot a.doc", "plot format '.doc'"),
-        ("sweep neuron --vcd a.vcd", "fewer bits or values"),
+        ("sweep neuron --vcd a.vcd", "a shorter run"),
         ("sweep neuron --vcd a.vcd --on fast", "only the amaranth runner"),
         ("verilog neuron -o .", "not a regular file"),
         ("reproduce --out /dev/null/report", "cannot create"),

@@ -23,6 +23,7 @@ COMMANDS = (
     "reproduce",
     "sweep",
     "run",
+    "replay",
     "cost",
     "faults",
     "live",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import gcd
 from typing import Any
 
-from amaranth import Cat, Fragment, Module, Mux, Shape, Signal, Value
+from amaranth import Cat, Fragment, Module, Mux, ResetSignal, Shape, Signal, Value
 from amaranth.hdl import MemoryInstance
 from amaranth.lib import wiring
 from amaranth.lib.data import ArrayLayout
@@ -144,6 +144,11 @@ class PlainBlock(Block):
             m.submodules.own = fragment = with_sources(Fragment.get(block, platform))
         if self._restartable:
             self.restored_rams = _restore_rams_on_reset(fragment)
+        elif hasattr(block, "imported_from"):
+            # Its own reset has run already, so the domain's must not be one more clock of writes.
+            for _, ram, _ in _memories(fragment):
+                for port in ram._write_ports:
+                    port._en = Mux(ResetSignal(), 0, port._en)
         for name, _, member, inner in _flattened(block):
             outer: Any = self._ties[name] if name in self._ties else getattr(self, name)
             m.d.comb += inner.eq(outer) if member.flow == In else Value.cast(outer).eq(inner)
@@ -161,19 +166,24 @@ def _restore_rams_on_reset(fragment: Fragment) -> set[tuple[str, int]]:
     ROM of the initial contents. Returns where those RAMs are in the source.
     """
     places = set()
-    for child, name, _ in list(fragment.subfragments):
-        if not isinstance(child, MemoryInstance):
-            places |= _restore_rams_on_reset(child)
-        elif (
-            {port._domain for port in child._write_ports} == {"sync"}
-            and {port._domain for port in child._read_ports} == {"comb"}
-            and child._data.depth <= _MAX_RESTORED_ROWS
+    for parent, ram, name in _memories(fragment):
+        if (
+            {port._domain for port in ram._write_ports} == {"sync"}
+            and {port._domain for port in ram._read_ports} == {"comb"}
+            and ram._data.depth <= _MAX_RESTORED_ROWS
         ):
-            places.add(child.src_loc)
-            fragment.add_subfragment(
-                Fragment.get(_valid_bits(child), None), name and f"{name}$valid"
-            )
+            places.add(ram.src_loc)
+            parent.add_subfragment(Fragment.get(_valid_bits(ram), None), name and f"{name}$valid")
     return places
+
+
+def _memories(fragment: Fragment) -> Iterator[tuple[Fragment, Any, str | None]]:
+    """Each memory within `fragment`, between its parent and its name."""
+    for child, name, _ in list(fragment.subfragments):
+        if isinstance(child, MemoryInstance):
+            yield fragment, child, name
+        else:
+            yield from _memories(child)
 
 
 def _valid_bits(ram: Any) -> Module:

@@ -1,0 +1,78 @@
+"""The arrays that `run` and `replay` give, as CSV, NumPy files or JSON."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bitneuron.cli import options
+from bitneuron.support.errors import BitneuronError
+from bitneuron.support.files import replacing
+from bitneuron.support.text import csv_text
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+type Arrays = Mapping[str, NDArray[Any]]
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    """`-o`."""
+    parser.add_argument("-o", "--output", metavar="FILE", help="write CSV, .npy or .npz")
+
+
+def require_output(args: argparse.Namespace) -> None:
+    """Refuse a file that cannot be written, before any work is done."""
+    if (suffix := _suffix(args)) not in ("", ".csv", ".txt", ".npy", ".npz"):
+        raise BitneuronError(f"-o writes .csv, .npy or .npz, not {suffix}")
+    options.require_outputs(args)
+
+
+def write(args: argparse.Namespace, outputs: Arrays, columns: Arrays, **facts: int) -> None:
+    """Give out `outputs` as the arguments ask. `columns` has each of their elements by itself."""
+    if _suffix(args) in (".npy", ".npz"):
+        _write_numpy(args, outputs, columns)
+    elif args.output:
+        with replacing(args.output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(_csv(columns))
+    elif not args.json:
+        sys.stdout.writelines(_csv(columns))
+    if args.json:
+        listed = {name: values.tolist() for name, values in outputs.items()}
+        options.print_json({**facts, "outputs": listed})
+
+
+def _suffix(args: argparse.Namespace) -> str:
+    return Path(args.output or "").suffix.lower()
+
+
+def _write_numpy(args: argparse.Namespace, outputs: Arrays, columns: Arrays) -> None:
+    from zipfile import ZipFile
+
+    import numpy as np
+
+    for name, values in outputs.items():
+        if values.dtype == object:
+            raise BitneuronError(f"{name} is too wide for a NumPy file: write CSV")
+    with replacing(args.output) as draft, draft.open("wb") as file:
+        if _suffix(args) == ".npy":
+            only, *others = outputs.values()
+            np.save(file, np.stack([*columns.values()], axis=-1) if others else only)
+            return
+        # `np.savez` would take an output named `file` for its own argument.
+        with ZipFile(file, "w") as archive:
+            for name, values in outputs.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, values)
+
+
+def _csv(columns: Arrays) -> Iterator[str]:
+    """A table in pieces. Numbers need no quoting, which makes this quicker than `csv_text`."""
+    yield csv_text(list(columns), [])
+    flat = [values.ravel() for values in columns.values()]
+    for first in range(0, len(flat[0]), _ROWS_AT_ONCE):
+        cells = [map(str, values[first : first + _ROWS_AT_ONCE].tolist()) for values in flat]
+        yield "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
