@@ -35,12 +35,12 @@ def name(page):
 def test_a_pages_code_runs(page, tmp_path):
     """A page's Python blocks share their names. A block that starts with a file's name is saved."""
     script = ["import subprocess"]
-    for language, code in blocks(page, "sh", "python", "verilog"):
+    for language, code in blocks(page, "sh", "python", "verilog", "toml"):
         if language == "sh":
             script.append(
                 f"subprocess.run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True)"
             )
-        elif saved := re.match(r"(?:#|//) (\w+\.(?:py|v))\n", code):
+        elif saved := re.match(r"(?:#|//) (\w+\.(?:py|v|toml))\n", code):
             (tmp_path / saved[1]).write_text(code)
         else:
             script.append(code)

@@ -9,7 +9,7 @@ from typing import Any
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow import toolchain
-from bitneuron.boards.flow.layout import (
+from bitneuron.boards.flow.configuration import (
     BuildConfiguration,
     ConfigurationSearch,
     require_room,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bitneuron import BitneuronError
 from bitneuron.boards.board import known_boards
-from bitneuron.boards.flow.layout import SMALL_RIG, BuildConfiguration, ConfigurationSearch
+from bitneuron.boards.flow.configuration import SMALL_RIG, BuildConfiguration, ConfigurationSearch
 from bitneuron.boards.flow.toolchain import RoutingReport
 from bitneuron.support.tools import run_tool
 

@@ -1,7 +1,7 @@
 import pytest
 
 from bitneuron import load_design
-from bitneuron.boards.flow.layout import whole_chip
+from bitneuron.boards.flow.configuration import whole_chip
 from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from tests.agreement import assert_simulators_agree
 from tests.cocotb.chip import assert_chip_agrees

@@ -5,7 +5,7 @@ from math import inf
 from typing import Any, Self
 
 from bitneuron.boards.board import Board, known_boards
-from bitneuron.boards.flow.layout import whole_chip
+from bitneuron.boards.flow.configuration import whole_chip
 from bitneuron.designs.design import Estimate
 from bitneuron.networks.backends.network import Network
 from bitneuron.support.defaults import DEFAULT_BOARD
