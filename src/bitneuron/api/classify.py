@@ -32,7 +32,8 @@ def classify(
 
     `bits` is the stream length, the network's own unless given. With `label`, the name of the
     column of true classes or those classes, the result has accuracies. Data that is far out of
-    range, or has other labels, is refused, unless `anyway`.
+    range or has other labels is refused, unless `anyway`. So are classes that a saturated hidden
+    layer has made wrong.
     """
     found = load_design(network)
     if not isinstance(found, Network):

@@ -42,14 +42,14 @@ def compile_network(
 ) -> Calibration:
     """Turn a trained model into a network, and store it in `output` if that is given.
 
-    `model` is an ONNX file or `ModelProto`, a scikit-learn `MLPClassifier` or `Pipeline`, or a list
+    `model` is an ONNX file or `ModelProto`, a scikit-learn estimator or `Pipeline`, or a list
     of (weights, biases) with a row of weights per input. `data`, a CSV file, a data frame or an
     array, sets every scale. `label` is the name of its column of classes, or those classes.
     `classes` names the outputs, and `ranges` maps features to their (low, high). Data that seems
     not to be the model's is refused, unless `anyway`. `reading` is `ignore`, `header` or `decimal`.
 
     Unless the model, the labels or `classes` show that it is a classifier, it gives values.
-    The result's `network` has the shortest stream length that keeps the model's answers. If none
+    The result's `network` has the shortest stream length that meets the acceptance criteria. If none
     does, or if `bits` is given and does not, its `warning` says so.
 
     `architecture` is "rate", which is unrolled, or "folded". Unless it is given, a model of dense

@@ -29,9 +29,9 @@ def _summary(result: Classification) -> list[str]:
         line += f"accuracy {result.accuracy:.1%} (float {result.float_accuracy:.1%}), "
     lines = [f"{line}agreement with the float model {result.agreement:.1%}", str(result.table())]
     if result.saturating:
-        lines.append(f"values out of range, which saturated: {saturation(result.saturating)}")
+        lines.append(f"values out of range, which were clipped: {saturation(result.saturating)}")
     if result.misled:
-        lines.append(f"rows whose class that alone changed: {result.misled:,}")
+        lines.append(f"rows whose class the clipping changed: {result.misled:,}")
     if result.saturated_rows:
         lines.append(f"rows in which a hidden layer saturated: {result.saturated_rows:,}")
     if result.unknown_labels:

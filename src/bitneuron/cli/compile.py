@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="rate has logic for each weight, and folded keeps the weights in RAM "
         "(default: rate if the model has only dense layers and fits, or else folded)",
     )
-    options.add_bits(parser, "the shortest that keeps the model's answers")
+    options.add_bits(parser, "the shortest that meets the acceptance criteria")
     add_calibrating(parser)
 
 
@@ -100,7 +100,7 @@ def make(job: Callable[..., Calibration], args: argparse.Namespace, **more: Any)
             print("If they are scores of classes, show that with --label or --classes")
             print("", calibration.table(), sep="\n")
         if calibration.saturating:
-            print(f"\nValues out of range, which saturate: {saturation(calibration.saturating)}")
+            print(f"\nValues out of range, which are clipped: {saturation(calibration.saturating)}")
         if calibration.fits:
             print("", *_size(calibration), sep="\n")
         print(f"\nWrote {args.output}, with streams of {calibration.network.bits:,} bits")

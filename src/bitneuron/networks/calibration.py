@@ -19,7 +19,7 @@ from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
 
 LENGTHS = tuple(2**k for k in range(4, 17))
-SHOWN = 4
+MIN_TRIALS = 4
 """The fewest lengths in the table, so that it shows a trend."""
 _HEADINGS = {
     "accuracy": "accuracy",
@@ -37,7 +37,7 @@ class Calibration:
 
     `checked` is what a classifier gave on the calibration `rows` that they ran. `saturating`
     counts each feature's values that were left out of range. `warning` is None unless no length
-    keeps the float model's answers, and `doubt` unless the data seems not to be the model's.
+    meets the acceptance criteria, and `doubt` is the message of a data check that failed.
     `fits` says what it would take of the board that it was made for, or else of every board.
     """
 
@@ -62,11 +62,11 @@ class Calibration:
 
     def table(self) -> TextTable:
         """The trials, for people."""
-        shares = self.trials[self.network.bits].metrics
+        metrics = self.trials[self.network.bits].metrics
         caption = f"The RTL against the float model, on {self.rows:,} calibration rows"
-        if shares.get("float_accuracy") is not None:
-            caption += f" (float accuracy {percent(shares['float_accuracy'])})"
-        shown = [name for name in _HEADINGS if name in shares]
+        if metrics.get("float_accuracy") is not None:
+            caption += f" (float accuracy {percent(metrics['float_accuracy'])})"
+        shown = [name for name in _HEADINGS if name in metrics]
         rows = [
             [
                 f"{bits:,}",
@@ -132,31 +132,33 @@ def calibrate(
 
     The next length must pass too, if there is one, so that a lucky one is not taken.
     """
-    counts, trials, good = {}, {}, None
     lengths = [network.bits] if network.fixed_length else lengths
-    for bits, found in zip(
-        lengths, counts_at(network, criteria.test_points, lengths, seed, progress), strict=True
-    ):
-        counts[bits], trials[bits] = (
-            found,
-            criteria.evaluate(network.decode({"counts": found}, bits)),
-        )
-        keeps = [figures.passes for figures in trials.values()]
-        good = next((n for k, n in enumerate(trials) if all(keeps[k : k + 2])), None)
-        if good and good < bits and len(trials) >= SHOWN:
+    counts: dict[int, Integers] = {}
+    trials: dict[int, Evaluation] = {}
+    passing = None  # The first of the lengths that pass in a row, up to the latest.
+    confirmed = None
+    simulated = counts_at(network, criteria.test_points, lengths, seed, progress)
+    for bits, found in zip(lengths, simulated, strict=True):
+        counts[bits] = found
+        trials[bits] = criteria.evaluate(network.decode({"counts": found}, bits))
+        if trials[bits].passes:
+            confirmed = confirmed or passing
+            passing = passing or bits
+        else:
+            passing = None
+        if confirmed and len(trials) >= MIN_TRIALS:
             break
-    best, warning = good or min(trials, key=lambda n: trials[n].error_ratio), None
-    if not (good or trials[best].passes_relaxed):
-        figures = ", ".join(
-            f"{_HEADINGS[name]} {percent(share)}"
-            for name, share in trials[best].metrics.items()
-            if name in _HEADINGS and share is not None
-        )
+    best = confirmed or passing or min(trials, key=lambda length: trials[length].error_ratio)
+
+    warning = None
+    if not (trials[best].passes or trials[best].passes_relaxed):
+        metrics = {name: x for name, x in trials[best].metrics.items() if x is not None}
+        figures = [f"{_HEADINGS[k]} {percent(x)}" for k, x in metrics.items() if k in _HEADINGS]
         warning = (
-            f"no stream length up to {bits:,} bits keeps the float model's answers: "
-            f"the best, {best:,}, has {figures}"
+            f"no stream length up to {max(trials):,} bits meets the acceptance criteria: "
+            f"the best, {best:,}, has {', '.join(figures)}"
         )
-        if layer := network.lossiest_layer(criteria, bits, progress):
+        if layer := network.lossiest_layer(criteria, max(trials), progress):
             warning += f", and most is lost in {layer}"
 
     features, rows, checked = network.features, samples.rows[criteria.row_indices], None
