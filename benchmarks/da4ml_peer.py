@@ -14,13 +14,13 @@ from da4ml.codegen import RTLModel
 from da4ml.trace import FixedVariableArray, comb_trace
 from da4ml.trace.ops import relu
 
-from benchmarks import trained
 from bitneuron import classify, compile_network
 from bitneuron.boards.board import find_board
 from bitneuron.cores.core import Core
 from bitneuron.hdl.export import to_rtlil
 from bitneuron.support.text import TextTable
 from bitneuron.support.tools import run_tool
+from tests.networks import trained
 
 LOSS = 0.005
 MODELS = 5

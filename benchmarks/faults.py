@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import trained
 from benchmarks.timing import cpu_timed
 from bitneuron import compile_network, load_design
 from bitneuron.analyses.faults.campaign import Options, RigCampaign
 from bitneuron.api.rows import sample_rows
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.text import TextTable
+from tests.networks import trained
 
 RUNS = 100
 

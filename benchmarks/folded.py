@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import BITNEURON, cost
-from benchmarks.trained import digits, mnist
 from bitneuron.support.text import TextTable, percent
+from tests.networks.trained import digits, mnist
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import trained
 from benchmarks.timing import BITNEURON, Cost, cost
-from benchmarks.trained import Trained
 from bitneuron.api.boards import build
 from bitneuron.api.classify import classify
 from bitneuron.api.networks import compile_network
@@ -24,6 +22,8 @@ from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.text import TextTable, percent
+from tests.networks import trained
+from tests.networks.trained import Trained
 
 LENGTHS = (16, 32, 64, 128, 256, 1024)
 MODELS = 5

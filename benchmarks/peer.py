@@ -13,7 +13,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks import ordinary, trained
+from benchmarks import ordinary
 from benchmarks.circuits import EXAMPLES
 from benchmarks.timing import cpu_timed
 from benchmarks.verilator import VerilatorRunner, version
@@ -23,6 +23,7 @@ from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast import FastRunner, kernel
 from bitneuron.sim.runners.runner import Runner, Table
 from bitneuron.support.text import significant
+from tests.networks import trained
 
 WIDE = 1024
 SECONDS_A_RUN = 0.05

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import trained
 from bitneuron import BitneuronError, classify, compile_network, load_design
 from bitneuron.networks.acceptance.criteria import criteria_for
 from bitneuron.networks.acceptance.ranges import calibrate_ranges
 from bitneuron.networks.backends.rate.compiler import compile_rate
 from bitneuron.networks.compiler import prepare
 from bitneuron.networks.readers.model import read_model
+from tests.networks import trained
 from tests.networks.iris import (
     CLASSES,
     FIXTURES,

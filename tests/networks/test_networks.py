@@ -8,7 +8,6 @@ from amaranth.back import rtlil
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from benchmarks import trained
 from bitneuron import core, faults, load_design
 from bitneuron.api.classify import classify
 from bitneuron.api.networks import compile_network
@@ -25,6 +24,7 @@ from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.area import area
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import quiet
+from tests.networks import trained
 from tests.networks.iris import CLASSES, FIXTURES, IRIS_NET, ROWS, SPECIES, random_layers
 
 ICE40 = find_board("icebreaker").family
