@@ -187,7 +187,7 @@ def boards() -> TextTable:
             made = build(network, board, out=folder, copies=1)
         (fit,) = BoardFit.of(network, find_board(board))
         rates = made.rows_per_second, made.link_rows_per_second
-        figures = made.layout.clock_mhz, made.luts, fit.estimate.luts, network.bits, *rates
+        figures = made.configuration.clock_mhz, made.luts, fit.estimate.luts, network.bits, *rates
         rows.append([name, board, *(f"{figure:,.0f}" for figure in figures)])
     headers = ["network", "board", "MHz", "LUTs", "estimate", "bits", "rows/s", "with link"]
     return TextTable("Builds of one copy, the UART bridge included", headers, rows, labels=2)

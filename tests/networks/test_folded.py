@@ -163,7 +163,7 @@ def test_fitted_weights_err_less_than_the_nearest():
     random = np.random.default_rng(0)
     ideal = random.normal(0, 8, (1, 4, 30))
     codes = (31 * random.random((1, 3, 4000)) ** 2).astype(np.int16).repeat(10, axis=1)
-    sums, errors = ideal @ codes / 32, []
+    sums, errors = ideal @ codes / 31, []
     for sweeps in (0, 2):
         weights, _ = round_weights(ideal, codes[..., :2000], sums[..., :2000], 5, sweeps)
         counted = sum(signed_bit(weights, bit) @ bit_product(codes, bit, 5) for bit in range(5))

@@ -49,7 +49,7 @@ def compile_network(
     not to be the model's is refused, unless `anyway`. `reading` is `ignore`, `header` or `decimal`.
 
     Unless the model, the labels or `classes` show that it is a classifier, it gives values.
-    The result's `network` has the shortest stream length that meets the acceptance criteria. If none
+    The result's `network` has the shortest streams that meet the acceptance criteria. If none
     does, or if `bits` is given and does not, its `warning` says so.
 
     `architecture` is "rate", which is unrolled, or "folded". Unless it is given, a model of dense

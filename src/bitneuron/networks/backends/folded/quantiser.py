@@ -43,7 +43,7 @@ _MIN_PATCHES, _MAX_PATCHES = 256, 8192
 _ROUNDING_SWEEPS = 2
 _MIN_TABLE_WIDTH, _MAX_TABLE_WIDTH = 8, 12
 """The bits of an activation table's index."""
-_CLIPPED_COUNTS = 3
+_CLIPPED_COUNTS = 2
 """The counts that a channel's largest weight may lose to clipping, if that wins them all a bit."""
 
 
@@ -216,8 +216,11 @@ class Quantiser:
 
         low = for_each_input([grid.low for grid in sources])
         high = for_each_input([grid.high for grid in sources])
-        # A stream product takes a code as a fraction of 2^width, so that stands for a full scale.
-        full_scale = for_each_input([grid.step * 2**grid.width for grid in sources])
+        # The highest code that this layer reads passes a whole weight. This is what it stands for.
+        top_code = 2**precision - 1
+        full_scale = for_each_input(
+            [x.step * top_code * 2.0 ** (x.width - precision) for x in sources]
+        )
         weights = conv.weights.reshape(conv.groups, -1, low.shape[2])
         scaled_weights = weights * full_scale
         shifts, count_value = _choose_shifts(scaled_weights, sums, precision)
