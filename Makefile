@@ -21,7 +21,7 @@ SIZE = $(if $(BITS),--bits "$(BITS)") $(if $(VALUES),--values "$(VALUES)")
 .NOTPARALLEL:
 .PHONY: report sim live bitstream flash compare test lint bench help
 
-report: $(VENV)/has-core $(VENV)/warm ## reproduce both papers, in build/report.html (the default)
+report: $(VENV)/has-core ## reproduce both papers, in build/report.html (the default)
 	$(BIN)/bitneuron reproduce $(ARGS)
 
 sim: $(VENV)/has-core ## sweep a design: [DESIGN=neuron] [ON=amaranth] [BITS=] [VALUES=]

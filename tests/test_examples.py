@@ -12,6 +12,7 @@ from scipy import signal
         ("own_activation.py", "verdict: pass"),
         ("counter_network.py", "the RTL's accuracy is"),
         ("folded_network.py", "It is folded: on icebreaker"),
+        ("microphones.py", "Cleaner: binary."),
     ],
 )
 def test_an_example_runs(script, says, root, tmp_path, monkeypatch, capsys):

@@ -20,7 +20,7 @@ from bitneuron.support import cache
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import write_atomic
 from bitneuron.support.progress import Progress
-from bitneuron.support.tools import SYNTHESISING, installed, run_tool
+from bitneuron.support.tools import SYNTHESISING, installed, prepare, run_tool
 
 TOP = "top"
 _PLAN, _RTLIL, _LOG, _DELAYS = f"build_{TOP}.json", f"{TOP}.il", f"{TOP}.tim", f"{TOP}.sdf"
@@ -105,6 +105,7 @@ def plan(
 def synthesise(files: Files, folder: Path, progress: Progress) -> CellTypes:
     """Write a plan's files in `folder`, and run Yosys."""
     progress(SYNTHESISING, 0)
+    prepare("yosys")
     for name, contents in files.items():
         write_atomic(folder / name, contents)
     yosys, nextpnr, _ = _commands(folder)

@@ -3,11 +3,13 @@
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
+from bitneuron.support.cache import Entry, versions
 from bitneuron.support.errors import BitneuronError
 
 SYNTHESISING = "synthesising (first use: 1 min)"
@@ -30,6 +32,7 @@ threading.stack_size(255 << 20)
 import {module} as tool
 sys.exit(tool.{function}())
 """
+_PREPARING = threading.Lock()
 
 
 def installed(tool: str) -> EntryPoint | None:
@@ -43,6 +46,27 @@ def launcher(tool: str) -> list[str]:
     script = installed(tool)
     assert script is not None
     return [sys.executable, "-P", "-c", _LAUNCH.format(module=script.module, function=script.attr)]
+
+
+def _prepared_mark(tool: str) -> Entry:
+    script = installed(tool)
+    assert script and script.dist
+    return Entry("prepared", [tool, versions(script.dist.name, "wasmtime")])
+
+
+def is_prepared(tool: str) -> bool:
+    """Whether a tool has started before, and so has compiled itself to machine code."""
+    return _prepared_mark(tool).read() is not None
+
+
+def prepare(tool: str) -> None:
+    """Start a tool once. Were several threads the first to run it, each would compile it."""
+    with _PREPARING:
+        if not is_prepared(tool):
+            with tempfile.TemporaryDirectory(prefix="bitneuron-") as folder:
+                status, _ = run_program([*launcher(tool), "-V"], Path(folder))
+            if status == 0:
+                _prepared_mark(tool).write(b"")
 
 
 def run_program(
