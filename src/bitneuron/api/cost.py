@@ -31,6 +31,7 @@ def cost(
     vary: Mapping[str, Iterable[Any]] | None = None,
     binary: bool = False,
     baseline: DesignLike | Sequence[DesignLike] = (),
+    harden: str | Sequence[str] = (),
     board: Board | str = DEFAULT_BOARD,
     route: bool = True,
     data: Data | None = None,
@@ -46,12 +47,12 @@ def cost(
     compute what the first design does. Without `route` there is no Fmax, and no need for nextpnr.
     Each row is a job on `executor`, or else on a thread for each core. Other keywords are `bits`,
     the parameters of the designs that have them, or say how to read `data`: `ignore`, `header`,
-    `decimal`.
+    `decimal`. `harden` applies to the designs, and not to their baselines.
     """
     if data is not None:
         reading = {k: parameters.pop(k) for k in Reading.__annotations__ if k in parameters}
         data = DataSource(data, **reading)
-    loaded = [load_design(each) for given in designs for each in _several(given)]
+    loaded = [load_design(each, harden=harden) for given in designs for each in _several(given)]
     if not loaded:
         raise BitneuronError("cost needs a design")
     modules = [_module(load_design(each)) for each in _several(baseline)]

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -46,8 +47,13 @@ type DesignLike = Design | PathLike | Callable[..., Any] | Elaboratable
 """A design or its name, or what `file.py:Name` could name, or an instance of that."""
 
 
-def load_design(design: DesignLike, /, **parameters: Any) -> Design:
-    """A built-in design by name, a stored one by path, or one of your own, with `parameters`."""
+def load_design(
+    design: DesignLike, /, *, harden: str | Sequence[str] = (), **parameters: Any
+) -> Design:
+    """A built-in design by name, a stored one by path, or one of your own, with `parameters`.
+
+    The registers whose names fit a pattern in `harden` are built in triplicate, with voters.
+    """
     found = _find(str(design)) if isinstance(design, str | os.PathLike) else _from_object(design)
     known = found.parameters
     for name, value in parameters.items():
@@ -61,7 +67,17 @@ def load_design(design: DesignLike, /, **parameters: Any) -> Design:
             if type(like) is int and fractional and name not in found.__dataclass_fields__:
                 like = 0.0
             parameters[name] = parsed(name, value, like)
-    return found.with_parameters(**parameters) if parameters else found
+    patterns = (*found.harden, *require_patterns("harden", harden))
+    found = found.with_parameters(**parameters) if parameters else found
+    return found if patterns == found.harden else replace(found, harden=patterns)
+
+
+def require_patterns(name: str, given: str | Sequence[str]) -> Sequence[str]:
+    """One pattern or several, refused unless they are text."""
+    patterns = [given] if isinstance(given, str) else given
+    if not isinstance(patterns, Sequence) or not all(isinstance(x, str) for x in patterns):
+        raise ParameterError(f"{name} must be a pattern or several, as text, not {given!r}")
+    return patterns
 
 
 def load_stream_design(design: DesignLike, /, **parameters: Any) -> StreamDesign:

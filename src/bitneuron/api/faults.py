@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from bitneuron.analyses.faults.campaign import (
     RigCampaign,
 )
 from bitneuron.analyses.faults.report import FaultReport
-from bitneuron.api.designs import DesignLike, load_design
+from bitneuron.api.designs import DesignLike, load_design, require_patterns
 from bitneuron.api.rows import sample_rows, trial_for
 from bitneuron.designs.plain import PlainPorts
 from bitneuron.support.defaults import DEFAULT_SEED
@@ -59,7 +60,7 @@ def faults(
     with `clocks`, it runs on its plain ports, and is wrong if any output differs on any clock.
 
     The work is shared out on `executor`, if there is one. Other keywords are the design's
-    parameters, or say how to read a table: `ignore`, `header`, `decimal`.
+    parameters, `harden`, or say how to read a table: `ignore`, `header`, `decimal`.
     """
     is_plain = stimulus is not None or clocks is not None
     for name, given in {"data": data, "bits": bits, "harness": harness, "binary": binary}.items():
@@ -75,7 +76,7 @@ def faults(
     require_range("runs", runs, 1, MAX_RUNS)
     options = Options(
         seed=seed,
-        at=_patterns(at),
+        at=require_patterns("at", at),
         model=model,
         detect=detect,
         executor=executor,
@@ -95,7 +96,9 @@ def faults(
         if binary:
             from bitneuron.analyses.cost.widths import as_accurate
 
-            found, bits = as_accurate(found, trial_for(found, table, None, seed), bits), 1
+            streams = replace(found, harden=())
+            baseline = as_accurate(streams, trial_for(streams, table, None, seed), bits)
+            found, bits = load_design(baseline, harden=found.harden), 1
         campaign = RigCampaign(found, rows, options, bits=bits, harness=harness)
 
     # The highest rate goes first, so that one which is too high is refused at once.
@@ -120,10 +123,3 @@ def _rates(rate: float | Sequence[float] | None) -> list[float]:
         raise ParameterError(f"rate must be a number or several, not {rate!r}")
     rates = np.sort(given).astype(float)
     return (rates * _LADDER if len(rates) == 1 else rates).tolist()
-
-
-def _patterns(at: str | Sequence[str]) -> Sequence[str]:
-    patterns = [at] if isinstance(at, str) else at
-    if not isinstance(patterns, Sequence) or not all(isinstance(x, str) for x in patterns):
-        raise ParameterError(f"at must be a pattern or several, as text, not {at!r}")
-    return patterns

@@ -35,7 +35,7 @@ def run(
     a block's `ideal`, and the run is refused if no length will do. A network refuses rows far out
     of its ranges. `anyway` skips these checks.
     """
-    found = load_design(design)
+    found = load_design(design, harden=keywords.pop("harden", ()))
     # A user's own parameters can change the inputs, and an input may have a parameter's name.
     found = load_design(found, **{k: keywords.pop(k) for k in found.keywords if k in keywords})
     names = found.parameters.keys() - (arrays(found.takes) if data is None else ())

@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
         if name in vary:
             raise ParameterError(f"{name} is given twice: put all its values in one --vary")
         vary[name] = values.split(",")
-    costs = options.call(cost, args, args.design, vary=vary)
+    costs = options.call(cost, args, args.design, vary=vary, harden=args.harden)
     if args.plot:
         from bitneuron.analyses.cost.plot import write_costs_plot
 

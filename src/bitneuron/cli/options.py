@@ -81,7 +81,7 @@ def parameters(args: argparse.Namespace, **examples: object) -> dict[str, Any]:
 
 
 def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
-    """`DESIGN`, `--set` and `--upset-every`, which `design` reads."""
+    """`DESIGN`, `--set`, `--upset-every` and `--harden`, which `design` reads."""
     parser.add_argument(
         "design",
         metavar="DESIGN",
@@ -98,11 +98,18 @@ def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         metavar="N",
         help="overwrite the activation's state at random every N bits",
     )
+    parser.add_argument(
+        "--harden",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="build these registers in triplicate, with voters, such as 'block.*'",
+    )
 
 
 def design(args: argparse.Namespace) -> Design:
     """The design that the arguments name."""
-    return load_design(args.design, **dict(args.set))
+    return load_design(load_design(args.design, **dict(args.set)), harden=args.harden)
 
 
 def data_source(args: argparse.Namespace) -> DataSource:
@@ -149,7 +156,7 @@ def keywords(args: argparse.Namespace, *but: str) -> dict[str, Any]:
 
     Those that the command acts on itself are left out: the usual ones, and any in `but`.
     """
-    own = {"run", "design", "set", "json", "plot", *_TABLES, *but}
+    own = {"run", "design", "set", "harden", "json", "plot", *_TABLES, *but}
     return {name: x for name, x in vars(args).items() if name not in own and x is not None}
 
 

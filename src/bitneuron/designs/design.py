@@ -4,6 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import wraps
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,6 +13,7 @@ from amaranth import Shape, Value
 from amaranth.lib.wiring import Component
 
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.tmr import hardened
 from bitneuron.sim.runners.runner import Table
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
@@ -162,6 +164,14 @@ class Mismatch:
     longer_may_help: bool = False
 
 
+def _hardening(make: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @wraps(make)
+    def method(design: Design) -> Any:
+        return hardened(make(design), design.harden)
+
+    return method
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Design(ABC):
     """Subclasses are frozen dataclasses, whose fields are their parameters unless `FIXED`.
@@ -172,6 +182,13 @@ class Design(ABC):
     name: ClassVar[str]
     labels: tuple[str, ...] = field(default=(), init=False, repr=False, metadata=FIXED)
     """A classifier's classes, one for each output. The highest output wins."""
+    harden: tuple[str, ...] = field(default=(), repr=False, metadata=FIXED)
+    """Patterns for the registers that are built in triplicate, with voters."""
+
+    def __init_subclass__(cls) -> None:
+        """Pass whatever gateware a subclass makes through `harden`, so that none is missed."""
+        for name in vars(cls).keys() & {"rig", "plain_block"}:
+            setattr(cls, name, _hardening(vars(cls)[name]))
 
     @abstractmethod
     def rig(self) -> Rig:
@@ -288,7 +305,7 @@ class Design(ABC):
         """The title, with each parameter that is not at its default."""
         defaults = {f.name: f.default for f in fields(self)}
         changed = (f"{k}={v}" for k, v in self.parameters.items() if v != defaults.get(k))
-        return " ".join([self.title, *changed])
+        return " ".join([self.title, *changed, *(f"harden={each}" for each in self.harden)])
 
     @property
     def keywords(self) -> dict[str, Any]:

@@ -88,7 +88,7 @@ class CostSearch:
 
 def _title(design: Design, shown: Collection[str]) -> str:
     given = (f"{name}={value}" for name, value in design.parameters.items() if name in shown)
-    return " ".join([design.title, *given])
+    return " ".join([design.title, *given, *(f"harden={each}" for each in design.harden)])
 
 
 def _digest(trial: Trial) -> bytes:
