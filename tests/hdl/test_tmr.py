@@ -75,14 +75,13 @@ def test_results_do_not_change(design):
 
 
 def test_the_routed_chip_has_every_copy(tmp_path):
-    def flip_flops(harden):
-        """Those that nextpnr placed, by its own log."""
-        out = tmp_path / str(len(harden))
-        bitneuron.build("tanh", board="icestick", copies=1, clock_mhz=18, out=out, harden=harden)
-        (log,) = out.rglob("*.tim")
-        return sum(map(int, re.findall(r"(\d+) LCs used as (?:LUT4 and )?DFF", log.read_text())))
-
-    assert flip_flops([COUNTER]) - flip_flops([]) == 2 * 3
+    bitneuron.build("tanh", board="icestick", copies=1, clock_mhz=18, out=tmp_path, harden=COUNTER)
+    (log,) = tmp_path.rglob("top.tim")
+    cells = json.loads(log.with_suffix(".json").read_text())["modules"]["top"]["cells"].values()
+    flip_flops = [cell for cell in cells if cell["type"].startswith("SB_DFF")]
+    assert sum("keep" in cell["attributes"] for cell in flip_flops) == 3 * 3
+    placed = re.findall(r"(\d+) LCs used as (?:LUT4 and )?DFF", log.read_text())
+    assert sum(map(int, placed)) == len(flip_flops)
 
 
 def test_the_copies_reach_cost_and_the_verilog(cli, tmp_path):
