@@ -32,10 +32,14 @@ SECTIONS = {
     "the 2021 ReLUs": "bitneuron.papers.yoshioka.relu:section",
     "the feedback ReLU": "bitneuron.papers.yoshioka.relu_feedback:section",
     "upsets and area": "bitneuron.papers.yoshioka.relu_costs:section",
+    "hardening": "bitneuron.papers.yoshioka.hardening:section",
     "Iris": "bitneuron.papers.yoshioka.iris:section",
 }
 """For each stage, the function of a seed that measures its `Section`."""
-_SYNTHESISING_SECTIONS = ("upsets and area",)
+_SYNTHESISING_SECTIONS = (
+    "upsets and area",
+    "hardening",
+)
 BESIDE_BINARY = "bitneuron.papers.binary.section:section"
 CONTESTS = ("digits", "roberts", "gamma", "lowpass")
 """The last stage's function, and the designs whose measurements it takes."""
