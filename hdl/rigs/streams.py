@@ -89,8 +89,10 @@ class StreamRig(Rig):
         return [(wires, port)]
 
     def feed(self, port: Signal, kind: str) -> None:
-        """Give a port of the block a uniform number on each step."""
-        self._wiring.append(port.eq(self.sources.number(len(port), kind=kind)))
+        """Give a port of the block a uniform number on each step. A wide one takes several."""
+        for first in range(0, len(port), MAX_STREAM_WIDTH):
+            part = port[first : first + MAX_STREAM_WIDTH]
+            self._wiring.append(part.eq(self.sources.number(len(part), kind=kind)))
 
     def datapath(self, m: Module) -> None:
         m.submodules.block = self.sampled(self.block)
