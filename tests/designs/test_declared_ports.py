@@ -184,3 +184,7 @@ class Echo(wiring.Component):
 def test_every_run_finds_a_ram_as_it_was_at_power_on():
     design = load_design(Echo, source="ramp")
     assert run(design, value=[1, 1, 0], bits=12, on="amaranth") * 12 == pytest.approx([6, 6, 2])
+
+
+def test_no_output_replaces_a_source_that_the_file_names(described, refused):
+    assert "an input" in refused("sweep", described, "--csv", described.parent / "lib/size.vh")

@@ -20,6 +20,7 @@ READING = "--ignore", "--header", "--decimal"
 DATA_KEYS = "data", "ignore", "header", "decimal"
 """The arguments that `data_source` reads."""
 _TABLES = "csv", "markdown", "latex"
+_OUTPUTS = *_TABLES, "plot", "vcd", "output"
 _SHARED: dict[str, dict[str, Any]] = {
     "--ignore": {
         "action": "append",
@@ -108,8 +109,10 @@ def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
 
 
 def design(args: argparse.Namespace) -> Design:
-    """The design that the arguments name."""
-    return load_design(load_design(args.design, **dict(args.set)), harden=args.harden)
+    """The design that the arguments name, refused if an output would replace its source."""
+    found = load_design(args.design, **dict(args.set))
+    require_writable(*map(vars(args).get, _OUTPUTS), inputs=found.files)
+    return load_design(found, harden=args.harden)
 
 
 def data_source(args: argparse.Namespace) -> DataSource:
@@ -122,7 +125,7 @@ def data_source(args: argparse.Namespace) -> DataSource:
 
 def require_outputs(args: argparse.Namespace, *more: str) -> None:
     """Refuse outputs that cannot be written, or that would replace the design or the data."""
-    outputs = [*map(vars(args).get, (*_TABLES, "plot", "vcd", "output")), *more]
+    outputs = [*map(vars(args).get, _OUTPUTS), *more]
     named = [args.design] if isinstance(args.design, str) else args.design
     own = [x for x in (*named, *(getattr(args, "baseline", None) or ())) if x not in BUILT_IN]
     files = (name.rpartition(":")[0] or None for name in own)

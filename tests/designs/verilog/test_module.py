@@ -144,6 +144,8 @@ def test_parameters_and_paths_stay_text(written):
         ("wire w; assign w = a; assign w = b; assign o = w;", "w has two drivers"),
         ("and g(o, a, typo);", "typo is used, and nothing drives it"),
         ("always @(posedge clk, posedge a) if (a) o <= 0; else o <= b;", "a reset port alone"),
+        ("always @(a) o = a & b;", "reads b, which its sensitivity list lacks"),
+        ("initial #5 p = 1; assign o = p;", "this initial block waits"),
         ("supply0 low; assign o = a | low;", "a supply0 net"),
         ("assign o = {a, b} < 0.3 * 4;", "round any real number"),
         ("always @(posedge clk) p <= a; assign o = p === 1'bx;", "p is compared with x"),
@@ -255,6 +257,23 @@ def test_what_only_looks_like_a_latch_or_a_second_driver_is_logic(written):
         [7, 8, 9, 7],
         [1, 2, 2, 3],  # It has counted the clock of the reset.
     ]
+
+
+def test_a_case_takes_its_first_match_and_a_full_sensitivity_list_is_taken(written):
+    path = written(
+        """module top #(parameter K = 1) (input [1:0] a, output logic [3:0] o);
+          logic [1:0] rom [4]; logic t; integer i; initial for (i = 0; i < 4; i++) rom[i] = i;
+          always @(a) begin
+            t = K;
+            for (int k = 0; k < 1; k++) t &= a[k];
+            (* parallel_case *) case (1'b1) t: o[1:0] = 1; a[1]: o[1:0] = 2; default o[1:0] = 0;
+            endcase
+            unique casez (rom[a]) 2'b1?: o[3:2] = 1; 2'b?1: o[3:2] = 2; default o[3:2] = 0; endcase
+          end
+        endmodule""",
+        "top.sv",
+    )
+    assert trace(Verilog(path), "o", 1, a=3) == [0b0101]
 
 
 def test_a_clear_is_an_input_where_there_is_nothing_to_clear(written):

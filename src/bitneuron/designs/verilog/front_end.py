@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from bitneuron.designs.verilog.netlist import YosysNetlist, is_marked_keep
@@ -23,9 +24,13 @@ _READ = (
     "read_slang -j 1 --single-unit --libraries-inherit-macros --allow-use-before-declare "
     "--relax-enum-conversions --ignore-timing --ignore-assertions --timescale 1ns/1ps "
     "--unroll-limit 100000 --no-synthesis-define "
-    "--dump-ast --diag-json messages.json -f arguments.txt"
+    "--no-proc --dump-ast --diag-json messages.json -f arguments.txt"
 )
-_LOWER = "proc; dffunmap; techmap -autoproc -map power.v t:$pow; pmuxtree; demuxmap; bwmuxmap"
+# A simulator takes the first item of a case that matches, even if told that only one can.
+_LOWER = (
+    "attrmap -remove parallel_case; proc -norom; dffunmap; "
+    "techmap -autoproc -map power.v t:$pow; pmuxtree; demuxmap; bwmuxmap"
+)
 _POWER = """
 (* techmap_celltype = "$pow" *)
 module by_squaring #(parameter A_SIGNED = 0, B_SIGNED = 0, A_WIDTH = 1, B_WIDTH = 1, Y_WIDTH = 1)
@@ -166,6 +171,9 @@ def _slang(source: VerilogSource, tree: SourceTree, more: str = "") -> bytes:
             raise BitneuronError(f"{source.files[0]} has no module")
         if done.error:
             raise _crashed(done, syntax, tree)
+        for keyword, word, cause in syntax.mismatches:
+            lines = chain(tree.lines_with(keyword, word), tree.lines_with(keyword))
+            raise UserCodeError(next(lines), cause)
         result = json.loads(done.files["out.json"])
         return json.dumps(result | {"syntax": asdict(syntax)}).encode()
 

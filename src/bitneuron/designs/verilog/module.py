@@ -146,7 +146,8 @@ def instantiated(instance: Instance, files: Sequence[Path]) -> Fragment:
             raise BitneuronError(f"the clock {clock} of {instance.type} must be ClockSignal()")
     for reset in module.resets.keys() & ports.keys():
         value, _ = ports[reset]
-        if isinstance(value, Const) or _is_domain(value, ResetSignal):
+        is_idle = isinstance(value, Const) and value.value & 1 != module.resets[reset]
+        if is_idle or _is_domain(value, ResetSignal):
             del ports[reset]
         elif module.netlist.of_type("$aldff"):
             what = f"the asynchronous reset {reset} of {instance.type}"

@@ -1,7 +1,7 @@
 """What slang's syntax tree says of a module, and Yosys's netlist does not."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import dropwhile
@@ -21,7 +21,8 @@ class Syntax:
     """`modules` are those at the top level, and `ports` and `parameters` are the first one's.
 
     `ports` says whether each port is signed. `indices` has, for the name of each array, the types
-    of the indices that are used on it, such as `"s3"` and `"u8"`.
+    of the indices that are used on it, such as `"s3"` and `"u8"`. `mismatches` are the blocks
+    that no hardware can follow, each as its keyword, a word on its line, and the cause.
     """
 
     modules: list[str] = field(default_factory=list)
@@ -29,6 +30,7 @@ class Syntax:
     parameters: dict[str, Parameter] = field(default_factory=dict)
     indices: dict[str, list[str]] = field(default_factory=dict)
     net_types: list[str] = field(default_factory=list)
+    mismatches: list[tuple[str, str, str]] = field(default_factory=list)
 
     @classmethod
     def from_dump(cls, lines: Sequence[str]) -> Self:
@@ -58,7 +60,26 @@ class Syntax:
             used = self.indices.setdefault(node["value"]["symbol"].partition(" ")[2], [])
             if (kind := "us"[_is_signed(index)] + str(_width(index) or "")) not in used:
                 used.append(kind)
+        if node.get("kind") == "ProceduralBlock":
+            self._check_block(node["procedureKind"], node["body"])
         return node
+
+    def _check_block(self, kind: str, body: dict[str, Any]) -> None:
+        if kind == "Initial" and any(_nodes(body, "Assignment")):
+            if any(_nodes(body, "Timed")):
+                cause = "this initial block waits, and hardware can only start with a value"
+                self.mismatches.append(("initial", "#", cause))
+        elif kind == "Always" and body["kind"] == "Timed":
+            events = list(_nodes(body["timing"], "SignalEvent"))
+            if not events or any(event["edge"] != "None" for event in events):
+                return
+            listed = _signals(events)
+            written = _signals([each["left"] for each in _nodes(body["stmt"], "Assignment")])
+            local = [each["symbol"] for each in _nodes(body["stmt"], "VariableDeclaration")]
+            for name in _signals(body["stmt"]):
+                if name not in (*listed, *written) and not any(name in str(x) for x in local):
+                    cause = f"this block reads {name}, which its sensitivity list lacks: write @*"
+                    self.mismatches.append(("always", next(iter(listed), "@"), cause))
 
     def index_is_signed(self, array: str, width: int) -> bool | None:
         """Whether the indices of `width` bits on `array` are signed, or None if only some are."""
@@ -66,6 +87,24 @@ class Syntax:
         signed, unsigned = (sign in used or f"{sign}{width}" in used for sign in "su")
         # Read as signed, a wide unsigned index changes only where it is out of range both ways.
         return None if signed and unsigned and width < _INTEGERS["int"] else signed
+
+
+def _nodes(tree: Any, kind: str) -> Iterator[dict[str, Any]]:
+    """Each node of a kind within `tree`."""
+    waiting = [tree]
+    while waiting:
+        if isinstance(node := waiting.pop(), list):
+            waiting += node
+        elif isinstance(node, dict):
+            waiting += node.values()
+            if node.get("kind") == kind:
+                yield node
+
+
+def _signals(tree: Any) -> list[str]:
+    """The names within `tree`, but for constants and arrays, which are mostly tables."""
+    names = (x for x in _nodes(tree, "NamedValue") if "constant" not in x and "$" not in x["type"])
+    return list(dict.fromkeys(name["symbol"].partition(" ")[2] for name in names))
 
 
 def _is_signed(kind: str) -> bool:
