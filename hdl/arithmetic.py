@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from math import gcd
-from operator import add
 
-from amaranth import Module, Mux, Value
+from amaranth import Cat, Module, Mux, Value
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.saturating import at_least
 from bitneuron.support.errors import ParameterError, require_range
 
-MAX_ADDENDS = 1024
+MAX_ADDENDS = 4096
 SELECT_WIDTH = 16
 
 
@@ -95,6 +94,18 @@ def tree(join: Callable[[Value, Value], Value], terms: Sequence[Value]) -> Value
     return join(tree(join, terms[:half]), tree(join, terms[half:])) if half else terms[0]
 
 
+def count_ones(wires: Value) -> Value:
+    """The number of ones, by a tree of ripple-carry adders that takes a wire into each carry.
+
+    That makes it about one full adder for each wire, which is the fewest there can be.
+    """
+    if len(wires) < 2:
+        return wires
+    half = 2 ** (len(wires).bit_length() - 1) - 1  # A count of so many fills its bits.
+    carry, left, right = wires[0], count_ones(wires[1 : 1 + half]), count_ones(wires[1 + half :])
+    return (Cat(carry, left) + Cat(carry, right))[1 : 1 + len(wires).bit_length()]
+
+
 class ParallelCounter(Block):
     """`count` = the number of ones in `i`: the unscaled sum. In bipolar, that is 2 `count` - n.
 
@@ -111,10 +122,10 @@ class ParallelCounter(Block):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         grouped = self.inputs // 4 * 4 if self.approximate else 0
-        terms = list(self.i[grouped:])
+        terms = [count_ones(self.i[grouped:])]
         if grouped:
             pairs = [self.i[k : k + 2] for k in range(0, grouped, 2)]
             gates = [pair.any() if k % 2 else pair.all() for k, pair in enumerate(pairs)]
-            terms.append(tree(add, gates) << 1)
-        m.d.comb += self.count.eq(tree(add, terms))
+            terms.append(count_ones(Cat(gates)) << 1)
+        m.d.comb += self.count.eq(sum(terms[1:], terms[0]))
         return m

@@ -1,5 +1,7 @@
 """The feedback ReLU: the linear first stage that the 2021 paper asks for, as a sigma-delta loop."""
 
+from math import isqrt
+
 import numpy as np
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
@@ -22,7 +24,8 @@ class FeedbackLoop(Block):
     A saturating counter of `states` states adds `net` and takes off `gain` times the bipolar
     output. `o` is 1 when the counter and `net` together reach the middle. It is also 1 whenever
     the output's zeros have got ahead of its ones, which makes it alternate for a negative mean.
-    Up to `credit` surplus ones are remembered, and paid back before it alternates.
+    Up to `credit` surplus ones are remembered, and paid back before it alternates. With a `credit`
+    of None it never alternates, and so follows a negative mean down to -1.
 
     An output that should be all ones can never make up for a 0. So until the first 0 the threshold
     is lower by `lead`, which should be no more than `credit` * `gain`.
@@ -37,14 +40,14 @@ class FeedbackLoop(Block):
         reach: int,
         gain: int,
         states: int,
-        credit: int = CREDIT,
+        credit: int | None = CREDIT,
         lead: int = 0,
         offset: int = 0,
         register: MakeRegister = StateRegister,
     ) -> None:
         require_range("gain", gain, 1, 1 << 20)
         require_range("offset", offset, 0, reach)
-        require_range("credit", credit, 0, MAX_CREDIT)
+        require_range("credit", credit or 0, 0, MAX_CREDIT)
         require_states(states, 4 * gain)
         require_range("lead", lead, 0, states // 2 - 1)
         self.gain, self.states, self.credit, self.lead = gain, states, credit, lead
@@ -55,26 +58,27 @@ class FeedbackLoop(Block):
             feedback=(gain - offset, -gain - offset),
             register=register,
         )
-        self.balance = SaturatingCounter(states=credit + 2, start=1, register=register)
+        self.balance = None
+        if credit is not None:
+            self.balance = SaturatingCounter(states=credit + 2, start=1, register=register)
         self.all_ones = register(1, 1) if lead else None
         super().__init__({"net": In(range(offset - reach, offset + reach + 1)), "o": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.counter = counter = self.counter
-        m.submodules.balance = balance = self.balance
         total = counter.total
         high = at_least(total[:-1], self.threshold)
         if (all_ones := self.all_ones) is not None:
             m.submodules.all_ones = all_ones
             m.d.comb += all_ones.d.eq(all_ones.q & self.o)
             high |= all_ones.q & at_least(total[:-1], self.threshold - self.lead)
-        m.d.comb += [
-            counter.step.eq(self.net),
-            self.o.eq(high & ~total[-1] | (balance.state == 0)),
-            counter.back.eq(self.o),
-            balance.step.eq(Mux(self.o, 1, -1)),
-        ]
+        output = high & ~total[-1]
+        if (balance := self.balance) is not None:
+            m.submodules.balance = balance
+            m.d.comb += balance.step.eq(Mux(self.o, 1, -1))
+            output |= balance.state == 0
+        m.d.comb += [counter.step.eq(self.net), self.o.eq(output), counter.back.eq(self.o)]
         return m
 
 
@@ -133,4 +137,45 @@ class FeedbackRelu(ApcActivation):
     def activation(self, m: Module, net: Signal) -> Value:
         m.submodules.loop = loop = self.loop
         m.d.comb += loop.net.eq(self.adder.count << 2 - self.unit)
+        return loop.o
+
+
+class FeedbackNeuron(ApcActivation):
+    """The feedback ReLU with a gain to suit a layer: `o` = clip(x / (2 `gain`), 0, 1).
+
+    x is the bipolar sum of the streams `i`, so `o` is full when `gain` more than half of them are
+    1. `o` is bipolar. If it is `unipolar`, 0 is a stream of zeros and not an alternating one, so an
+    idle neuron adds no noise to the next layer. The counter must hold the noise of a sum that is
+    near 0, so by default `states` grows with the root of the inputs. Latency: 0.
+    """
+
+    takes_even = True
+
+    def __init__(
+        self,
+        *,
+        inputs: int = 4,
+        gain: int = 1,
+        unipolar: bool = False,
+        states: int | None = None,
+        approximate: bool = False,
+        register: MakeRegister = StateRegister,
+    ) -> None:
+        super().__init__(inputs=inputs, approximate=approximate)
+        if states is None:
+            states = 1 << max(32 * isqrt(inputs) - 1, 8 * gain).bit_length()
+        # The loop takes +-g a step off its input. A unipolar output is a bipolar one at half the
+        # gain, of an input that is lower by that half.
+        self.loop = FeedbackLoop(
+            reach=inputs + gain,
+            gain=gain if unipolar else 2 * gain,
+            states=states,
+            credit=None if unipolar else CREDIT,
+            offset=inputs + gain * unipolar,
+            register=register,
+        )
+
+    def activation(self, m: Module, net: Signal) -> Value:
+        m.submodules.loop = loop = self.loop
+        m.d.comb += loop.net.eq(self.adder.count << 1)
         return loop.o

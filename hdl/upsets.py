@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Elaboratable, Fragment, Module, Mux, Signal
 
 from bitneuron.hdl.lfsr import Lfsr
 from bitneuron.hdl.saturating import StateRegister
@@ -54,6 +54,23 @@ class Upsets(Source):
         self._MustUse__silence = True
         self._registers.append(_UpsetRegister(width, init, self))
         return self._registers[-1]
+
+    def overwriting(self, block: Elaboratable) -> Fragment:
+        """Any `block`, with all its registers struck by this source, which must be `shared`."""
+        self._MustUse__silence = True
+        top = Fragment.get(block, None)
+        fragments = [top]
+        for fragment in fragments:
+            fragments += [child for child, _, _ in fragment.subfragments]
+            m = Module()
+            clocked = fragment.statements.get("sync")
+            for signal in clocked._lhs_signals() if clocked else ():
+                self._registers.append(register := _UpsetRegister(len(signal), 0, self))
+                with m.If(register.strike):
+                    m.d.sync += signal.eq(register.noise)
+            for statement in Fragment.get(m, None).statements.get("sync", ()):
+                fragment.add_statements("sync", statement)  # The last assignment wins.
+        return top
 
     @contextmanager
     def one_elaboration(self) -> Iterator[None]:

@@ -58,6 +58,8 @@ class Rig(Block):
     """
 
     pipelined = False
+    by_layer = False
+    """Whether it is a network that the fast simulator is to run layer by layer."""
 
     def __init__(
         self,
@@ -136,14 +138,6 @@ class Rig(Block):
     def part_of(self, path: str) -> Part:
         """The part that holds anything in the rig, given its dotted name."""
         return self.harness.get(path.partition(".")[0], "core")
-
-    def recipe(self) -> bytes | None:
-        """All the parameters of a built-in rig that is slow to elaborate, as bytes.
-
-        With `max_bits` and this package's source they determine the gateware, so that a cache can
-        recognise it without elaborating it.
-        """
-        return None
 
     def datapath(self, m: Module) -> None:
         """Add the rig's own logic to `m`."""

@@ -1,7 +1,8 @@
 """The default runner: one row of settings in each lane of a machine."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from bitneuron.hdl.rigs.stimulus import Phase, starting
 from bitneuron.sim.fast.kernel import Kernel
 from bitneuron.sim.fast.machine import Machine, cores
 from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
-from bitneuron.support.progress import Progress
+from bitneuron.support.progress import Progress, quiet
 
 
 def start_run(machine: Machine, rig: Rig, settings: Mapping[str, ArrayLike]) -> None:
@@ -61,6 +62,25 @@ class FastRunner(Runner):
                 raise self._never_finished(int(lengths[stuck[0]]))
             yield rows, {name: machine.get(name) for name in self.results}
 
+    def at_lengths(
+        self, settings: Mapping[str, ArrayLike], lengths: Sequence[int], progress: Progress = quiet
+    ) -> Iterator[Table]:
+        if len(lengths) == 1:
+            yield from super().at_lengths(settings, lengths, progress)
+            return
+
+        def report(before: int, after: int, clocks: int) -> None:
+            progress("simulating", (before + clocks) / after)
+
+        kernel = self._kernel = self._kernel or Kernel(self.rig, progress=progress)
+        table = self._table({**settings, "bits": lengths[-1]})
+        machine = Machine(kernel, len(table["bits"]), threads=self.threads)
+        start_run(machine, self.rig, table)
+        # The last bit is counted a clock before `done` would rise, and the start has taken a clock.
+        for before, after in pairwise([1, *(self.rig.clocks(bits) - 1 for bits in lengths)]):
+            machine.step(after - before, on_progress=partial(report, before, after))
+            yield {name: machine.get(name) for name in self.results}
+
     def _rows_of_machines(self, kernel: Kernel, lengths: np.ndarray) -> Iterator[RowNumbers]:
         """The rows of each machine, longest first, so that short runs seldom wait for long ones."""
         full = self.threads * kernel.target.lanes
@@ -71,3 +91,12 @@ class FastRunner(Runner):
             alike = np.count_nonzero(4 * lengths[order[:most]] >= 3 * lengths[order[0]])
             rows, order = np.split(order, [-(-alike // full) * full])
             yield rows
+
+
+def fast_runner(rig: Rig) -> Runner:
+    """A `FastRunner`, or a runner that takes the rig layer by layer if it is that kind."""
+    if not rig.by_layer:
+        return FastRunner(rig)
+    from bitneuron.sim.fast.layered import LayeredRunner
+
+    return LayeredRunner(rig)

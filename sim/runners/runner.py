@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -58,6 +58,16 @@ class Runner(ABC):
         except BitneuronError as error:
             raise RunFailed(str(error), finished, results) from error
         return results
+
+    def at_lengths(
+        self, settings: Mapping[str, ArrayLike], lengths: Sequence[int], progress: Progress = quiet
+    ) -> Iterator[Table]:
+        """The results with `bits` at each of the rising `lengths`, for a rig that only counts.
+
+        A run's counts pass through those of every shorter run, so a simulator needs only one.
+        """
+        for bits in lengths:
+            yield self.run({**settings, "bits": bits}, progress)
 
     @abstractmethod
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:

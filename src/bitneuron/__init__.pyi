@@ -1,3 +1,4 @@
+from .analyses.accuracy_plot import plot_accuracy as plot_accuracy
 from .analyses.correlation import autocorrelation as autocorrelation
 from .analyses.correlation import scc as scc
 from .analyses.shaping import shape as shape

@@ -1,7 +1,8 @@
 """Classifying rows with a network, on a runner that is given by name."""
 
+from dataclasses import replace
 from itertools import chain
-from typing import Unpack
+from typing import Any, Unpack
 
 from bitneuron.api.designs import load_design
 from bitneuron.api.runners import open_runner
@@ -9,6 +10,7 @@ from bitneuron.networks.acceptance import checks
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.classify import Classification, batches_for, run_network
 from bitneuron.networks.data.samples import Data, Label
+from bitneuron.networks.study import StudyRunner
 from bitneuron.support.defaults import DEFAULT_RUNNER, DEFAULT_SEED
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike
@@ -23,6 +25,8 @@ def classify(
     *,
     bits: int | None = None,
     seed: int = DEFAULT_SEED,
+    seeds: int = 1,
+    upset_every: int | None = None,
     on: str = DEFAULT_RUNNER,
     anyway: bool = False,
     progress: Progress = quiet,
@@ -33,9 +37,14 @@ def classify(
     `bits` is the stream length, the network's own unless given. With `label`, the name of the
     column of true classes or those classes, the result has accuracies. Data that is far out of
     range or has other labels is refused, unless `anyway`. So are classes that a saturated hidden
-    layer has made wrong.
+    layer has made wrong. With `upset_every`, every neuron's state is overwritten at random once in
+    so many bits.
+
+    For a network of stochastic neurons, the result's `study` has the accuracy at each shorter power
+    of two, with intervals over `seeds` seeds, and the error that each layer adds.
     """
-    found = load_design(network)
+    upsets: dict[str, Any] = {} if upset_every is None else {"upset_every": upset_every}
+    found = load_design(network, **upsets)
     if not isinstance(found, Network):
         raise BitneuronError(f"{found.title} is not a network, so it has no classes: use run")
     if not found.labels:
@@ -44,8 +53,20 @@ def classify(
             "If its model is a classifier, compile that with --label or --classes"
         )
     batches = batches_for(found, DataSource(data, **reading), label)
-    batches = chain([next(batches)], batches)  # A bad table is refused before a port is opened.
+    first = next(batches)  # A bad table is refused before a port is opened.
+    if seeds != 1 and not found.is_random:
+        raise BitneuronError(f"{found.title} has no random streams to try with several seeds")
+    bits = found.bits if bits is None else bits
     with open_runner(found.rig(), on, title=found.full_title) as runner:
-        result = run_network(found, runner, batches, bits=bits, seed=seed, progress=progress)
+        studied = (
+            StudyRunner(runner, bits=bits, seed=seed, seeds=seeds) if found.is_random else None
+        )
+        rows = chain([first], batches)
+        result = run_network(
+            found, studied or runner, rows, bits=bits, seed=seed, progress=progress
+        )
+    if studied:
+        errors = found.layer_errors(first.rows, bits, seed, progress)
+        result = replace(result, study=studied.study(result.expected, result.truth, errors))
     checks.raise_unless_forced(result.doubt, anyway=anyway)
     return result

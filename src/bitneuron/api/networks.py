@@ -1,14 +1,16 @@
 """Compiling a trained model, for a board that is given by name."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from bitneuron.api.designs import DesignLike, load_design
 from bitneuron.boards.board import Board, find_board
 from bitneuron.networks.acceptance.ranges import Ranges
+from bitneuron.networks.backends.network import Network
 from bitneuron.networks.board_fit import BoardFit
 from bitneuron.networks.calibration import LENGTHS, Calibration, calibrate
 from bitneuron.networks.compiler import build_network, prepare
@@ -21,6 +23,9 @@ from bitneuron.support.files import PathLike, require_writable
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.tables import DataSource, Reading
 
+if TYPE_CHECKING:
+    from bitneuron.networks.backends.stochastic.options import NeuronChoice
+
 
 # A model may overflow or be undefined on some rows, and each step refuses that in its own words.
 @np.errstate(all="ignore")
@@ -32,6 +37,8 @@ def compile_network(
     output: PathLike | None = None,
     board: Board | str | None = None,
     architecture: str | None = None,
+    neuron: DesignLike | None = None,
+    parameters: Mapping[str, Any] | None = None,
     bits: int | None = None,
     classes: Sequence[object] | None = None,
     ranges: Ranges | None = None,
@@ -55,10 +62,21 @@ def compile_network(
     `architecture` is "rate", which is unrolled, or "folded". Unless it is given, a model of dense
     layers is unrolled if that is small enough to route and fits `board`, or any board if none is
     named. A folded network is sized for `board`. A network that cannot fit `board` is refused.
+
+    With `neuron`, the network is built from random streams and that activation: a built-in one by
+    name, or your own block. `parameters` are the block's, and `encoding`, `source`, `adder`,
+    `precision` and `bias_inputs`.
     """
+    if neuron is None and (parameters or architecture == "stochastic"):
+        raise BitneuronError("that needs a stochastic neuron: name one with --neuron")
+    if neuron is not None and architecture not in (None, "stochastic"):
+        raise BitneuronError(f"the {architecture} architecture takes no --neuron")
+    choice = None if neuron is None else _neuron_choice(neuron, parameters or {})
     chosen = None if board is None else find_board(board)
     bits = None if bits is None else require_whole("bits", bits)
-    require_writable(output, inputs=[model, data])
+    require_writable(
+        output, inputs=[model, data, *(choice.own.files if choice and choice.own else ())]
+    )
     if isinstance(model, str | os.PathLike):
         from bitneuron.networks.readers.onnx_file import side_files
 
@@ -74,7 +92,12 @@ def compile_network(
         bits=bits,
         progress=progress,
     )
-    network = build_network(job, architecture)
+    if choice:
+        from bitneuron.networks.backends.stochastic.compiler import compile_stochastic
+
+        network: Network = compile_stochastic(job, choice)
+    else:
+        network = build_network(job, architecture)
     lengths = LENGTHS if bits is None else [bits]
     calibration = calibrate(network, job.criteria, samples, lengths, seed=seed, progress=progress)
     fits = BoardFit.of(calibration.network, chosen)
@@ -86,3 +109,14 @@ def compile_network(
     if output is not None:
         save_network(calibration.network, output)
     return replace(calibration, doubt=job.warning, fits=fits)
+
+
+def _neuron_choice(neuron: DesignLike, parameters: Mapping[str, Any]) -> NeuronChoice:
+    from bitneuron.networks.backends.stochastic import options
+    from bitneuron.networks.backends.stochastic.neurons import BUILT_IN
+
+    if isinstance(neuron, str) and neuron in BUILT_IN:
+        return options.built_in_neuron(neuron, parameters)
+    ours = {key: value for key, value in parameters.items() if key in options.OPTIONS}
+    design = load_design(neuron, **{k: v for k, v in parameters.items() if k not in ours})
+    return options.own_neuron(design, ours)

@@ -21,9 +21,9 @@ def open_runner(
     if vcd is not None:
         raise BitneuronError(f"only the amaranth runner writes waveforms, not {on}")
     if on == "fast":
-        from bitneuron.sim.fast import FastRunner
+        from bitneuron.sim.fast.runner import fast_runner
 
-        return FastRunner(rig)
+        return fast_runner(rig)
     if on == "virtual":
         from bitneuron.boards.host.virtual import VirtualRunner
 

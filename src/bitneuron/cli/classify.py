@@ -3,10 +3,12 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
 from bitneuron.cli.compile import saturation, warn
+from bitneuron.support.files import require_writable
 from bitneuron.support.text import printable
 
 if TYPE_CHECKING:
@@ -20,6 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA.csv", help="a row for each sample")
     parser.add_argument("--label", metavar="COLUMN", help="the true classes, to measure accuracy")
     options.add_bits(parser, "the network's own")
+    parser.add_argument(
+        "--seeds", type=int, metavar="K", help="run stochastic neurons at K seeds, for intervals"
+    )
+    parser.add_argument(
+        "--upset-every",
+        type=int,
+        metavar="N",
+        help="overwrite every neuron's state at random every N bits",
+    )
+    parser.add_argument(
+        "--plot", metavar="FILE", help="draw stochastic neurons' accuracy against the stream length"
+    )
     options.add(parser, *options.READING, "--anyway", "--seed", "--on", "--json")
 
 
@@ -28,6 +42,8 @@ def _summary(result: Classification) -> list[str]:
     if result.accuracy is not None:
         line += f"accuracy {result.accuracy:.1%} (float {result.float_accuracy:.1%}), "
     lines = [f"{line}agreement with the float model {result.agreement:.1%}", str(result.table())]
+    if result.study:
+        lines += [f"\n{table}" for table in result.study.tables()]
     if result.saturating:
         lines.append(f"values out of range, which were clipped: {saturation(result.saturating)}")
     if result.misled:
@@ -55,7 +71,15 @@ def _print_json(result: Classification) -> None:
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.classify import classify
 
+    if args.plot:
+        from bitneuron.analyses.accuracy_plot import plot_accuracy
+        from bitneuron.sim.plot import plot_format
+
+        plot_format(args.plot)
+        require_writable(args.plot, inputs=[args.network, args.data])
     result = options.call(classify, args)
+    if args.plot:
+        plot_accuracy({Path(args.network).stem: result}, args.plot)
     if args.json:
         _print_json(result)
     else:

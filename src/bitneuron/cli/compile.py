@@ -59,6 +59,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="rate has logic for each weight, and folded keeps the weights in RAM "
         "(default: rate if the model has only dense layers and fits, or else folded)",
     )
+    parser.add_argument(
+        "--neuron",
+        metavar="DESIGN",
+        help="build it from random streams and this activation: relu-feedback, relu-mux, relu-apc, "
+        "relu-accumulator, tanh, tanh-apc, or your own block",
+    )
+    options.add_parameters(
+        parser, "with --neuron: such as encoding=bipolar, source=sobol or states=32"
+    )
     options.add_bits(parser, "the shortest that meets the acceptance criteria")
     add_calibrating(parser)
 
@@ -111,4 +120,4 @@ def make(job: Callable[..., Calibration], args: argparse.Namespace, **more: Any)
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.networks import compile_network
 
-    return make(compile_network, args)
+    return make(compile_network, args, parameters=dict(args.set))

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
+from itertools import batched
 from typing import Any
 
 from bitneuron.networks.acceptance.criteria import Criteria, Evaluation
@@ -11,8 +10,7 @@ from bitneuron.networks.backends.network import Network
 from bitneuron.networks.board_fit import BoardFit
 from bitneuron.networks.classify import Classification
 from bitneuron.networks.data.samples import Samples
-from bitneuron.sim.fast import FastRunner, Kernel, Machine
-from bitneuron.sim.fast.runner import start_run
+from bitneuron.sim.fast.runner import fast_runner
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
@@ -21,6 +19,8 @@ from bitneuron.support.text import TextTable, percent
 LENGTHS = tuple(2**k for k in range(4, 17))
 MIN_TRIALS = 4
 """The fewest lengths in the table, so that it shows a trend."""
+_FIRST_RUN = 5
+"""How many lengths the first run covers, of a network that is simulated layer by layer."""
 _HEADINGS = {
     "accuracy": "accuracy",
     "agreement": "agreement",
@@ -99,24 +99,15 @@ class Calibration:
 def counts_at(
     network: Network, rows: Floats, lengths: Sequence[int], seed: int, progress: Progress
 ) -> Iterator[Integers]:
-    """The RTL's counts for `rows` at each of the rising `lengths`, simulated as they are asked for.
-
-    A run's counts pass through those of every shorter run, so one run serves them all.
-    """
+    """The RTL's counts for `rows` at each of the rising `lengths`, simulated when asked for."""
     rig, settings = network.rig(), network.settings(rows, lengths[-1], seed)
-    if len(lengths) == 1:
-        yield FastRunner(rig).run(settings, progress)["counts"]
-        return
-
-    def report(before: int, after: int, clocks: int) -> None:
-        progress("simulating", (before + clocks) / after)
-
-    machine = Machine(Kernel(rig, progress=progress), len(rows))
-    start_run(machine, rig, settings)
-    # The last bit is counted a clock before `done` would rise, and the start has taken one clock.
-    for before, after in pairwise([1, *(rig.clocks(bits) - 1 for bits in lengths)]):
-        machine.step(after - before, on_progress=partial(report, before, after))
-        yield machine.get("counts")
+    runner, groups = fast_runner(rig), [tuple(lengths)]
+    if rig.by_layer:
+        # It cannot pause, so each pair of longer lengths gets a run of its own.
+        groups = [tuple(lengths[:_FIRST_RUN]), *batched(lengths[_FIRST_RUN:], 2, strict=False)]
+    for group in groups:
+        for results in runner.at_lengths(settings, group, progress):
+            yield results["counts"]
 
 
 def calibrate(
@@ -132,7 +123,8 @@ def calibrate(
 
     The next length must pass too, if there is one, so that a lucky one is not taken.
     """
-    lengths = [network.bits] if network.fixed_length else lengths
+    longest = max(network.longest_calibration(len(criteria.test_points)), lengths[0])
+    lengths = [network.bits] if network.fixed_length else [n for n in lengths if n <= longest]
     counts: dict[int, Integers] = {}
     trials: dict[int, Evaluation] = {}
     passing = None  # The first of the lengths that pass in a row, up to the latest.

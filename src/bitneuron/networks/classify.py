@@ -11,6 +11,7 @@ from bitneuron.networks.acceptance import checks
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.data.features import confusion_matrix, in_chunks
 from bitneuron.networks.data.samples import Data, Label, Samples, read_batches
+from bitneuron.networks.study import Study
 from bitneuron.sim.runners.runner import Runner, Table
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
@@ -41,6 +42,8 @@ class Classification:
     misled: int = 0
     saturated_rows: int = 0
     doubt: str | None = None
+    study: Study | None = None
+    """For a network of stochastic neurons, its accuracy at shorter lengths and other seeds."""
 
     @cached_property
     def classes(self) -> Integers:
@@ -108,7 +111,7 @@ class Classification:
         found = {
             key: getattr(self, key) for key in (*keys.split(), "saturated_rows", "doubt", "labels")
         }
-        return found | {"by_class": self.by_class()}
+        return found | {"by_class": self.by_class()} | (self.study.as_json() if self.study else {})
 
     def as_json(self) -> dict[str, Any]:
         """What `bitneuron classify --json` prints."""

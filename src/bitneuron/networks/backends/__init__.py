@@ -16,7 +16,7 @@ class Backend(NamedTuple):
     """Where a back end's code is, as `module:name` within this package.
 
     It is imported on first use, so that running a stored network does not load a compiler.
-    `compiler` is None for an architecture that is trained and not compiled.
+    `compiler` is None for an architecture that is trained, or that `--neuron` asks for.
     """
 
     network: str
@@ -34,6 +34,7 @@ class Backend(NamedTuple):
 BACKENDS = {
     "rate": Backend("rate.network:RateNetwork", "rate.compiler:compile_rate"),
     "folded": Backend("folded.network:FoldedNetwork", "folded.compiler:compile_folded"),
+    "stochastic": Backend("stochastic.network:StochasticNetwork", None),
     "counter": Backend("counter:CounterNetwork", None),
 }
 """By the name that `--architecture` and a stored network's field `architecture` give."""

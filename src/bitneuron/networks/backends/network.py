@@ -59,6 +59,8 @@ class Network(Design):
     """The schema of the fields that this architecture adds to a stored network."""
     fixed_length: ClassVar[bool] = False
     """Whether `bits` was built in, so that no other length can be asked for."""
+    is_random: ClassVar[bool] = False
+    """Whether its counts depend on the seed."""
 
     features: Features = field(metadata=FIXED)
     labels: tuple[str, ...] = field(metadata=FIXED)
@@ -190,6 +192,16 @@ class Network(Design):
     def lossiest_layer(self, criteria: Criteria, bits: int, progress: Progress) -> str | None:
         """Where most accuracy is lost at this length, if the architecture can measure that."""
         return None
+
+    def layer_errors(
+        self, rows: Floats, bits: int, seed: int, progress: Progress
+    ) -> dict[str, float]:
+        """The RMS error that each layer adds to the outputs, over their standard deviation."""
+        return {}
+
+    def longest_calibration(self, rows: int) -> int:
+        """The longest streams that calibration can afford to try on so many rows."""
+        return 2**LENGTH_WIDTH - 1
 
     @abstractmethod
     def stored(self) -> Any:

@@ -1,0 +1,1 @@
+"""The layers of a network of stochastic neurons, which pass streams to one another."""

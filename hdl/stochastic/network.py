@@ -1,0 +1,212 @@
+"""A network of stochastic neurons as a rig, and one place of one layer as a block.
+
+Both are made by `_add_layer`, so they are the same hardware. Every layer has registered outputs,
+and takes its first step one step after the layer before it. So each layer's n-th step reads the
+n-th output of the one before, and a simulator can run the layers one after another.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from amaranth import (
+    Cat,
+    Const,
+    Elaboratable,
+    EnableInserter,
+    Fragment,
+    Module,
+    ResetInserter,
+    Signal,
+    Value,
+    signed,
+)
+from amaranth.lib.data import ArrayLayout
+from amaranth.lib.wiring import In, Out
+
+from bitneuron.hdl.block import Block
+from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
+from bitneuron.hdl.rigs.rig import Part, Rig
+from bitneuron.hdl.source import SEED_WIDTH, claim, one_design, scramble
+from bitneuron.hdl.stochastic.generators import LFSRS_PER_REQUEST, Generators
+from bitneuron.hdl.stochastic.layers import Encoder, Layer, Neurons, Place
+from bitneuron.hdl.upsets import Upsets
+from bitneuron.support.errors import BitneuronError
+
+MAX_WHOLE_INPUTS = 40_000
+"""The most inputs of all neurons and pools together in a network that is elaborated whole."""
+
+
+def place_seed(place: int) -> int:
+    """What is XORed into the seed of a place's upsets, so that each place is struck differently."""
+    return scramble("place", place) % 2**SEED_WIDTH
+
+
+@dataclass(frozen=True)
+class _Control:
+    """A layer's strobes. Its generators start a step before the rest, to have good numbers."""
+
+    seed: Value
+    load_generators: Value
+    step_generators: Value
+    reset: Value
+    step: Value
+
+
+@dataclass(frozen=True)
+class _PlaceInputs:
+    inputs: Value
+    outside: Value
+    seed: Value | int
+
+
+class StochasticRig(Rig):
+    """`layers`, the first of which is an `Encoder`, with an integrator for each last output.
+
+    Setting: `features`, the codes. Result: `counts`. `source` is the kind of every random number.
+    With `upset_every`, the state of every activation block is overwritten that often. If it is
+    `programmable`, the weights and biases are the setting `weights`, laid out as `weight_setting`.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        *,
+        source: str = "lfsr",
+        upset_every: int = 0,
+        programmable: bool = False,
+    ) -> None:
+        self.layers, self.source, self.upset_every = list(layers), source, upset_every
+        encoder, last = layers[0], layers[-1]
+        assert isinstance(encoder, Encoder)
+        self.size = sum(layer.windows.size * layer.channels for layer in layers[1:])
+        """The inputs of all neurons and pools."""
+        repeats = any(len(layer.windows) > 1 for layer in layers)
+        self.by_layer = repeats or self.size > MAX_WHOLE_INPUTS
+        outputs = last.channels * len(last.windows)
+        ports = {
+            "features": In(ArrayLayout(encoder.width, encoder.channels)),
+            "counts": Out(ArrayLayout(LENGTH_WIDTH + last.output_width, outputs)),
+        }
+        if programmable:
+            width = max(x.precision for x in layers if isinstance(x, Neurons)) + 2
+            ports["weights"] = In(ArrayLayout(signed(width), len(self.weight_setting())))
+        super().__init__(ports, fill=1 + len(layers))
+        if programmable:
+            words = iter(self.weights)
+            for k, layer in enumerate(layers):
+                if isinstance(layer, Neurons):
+                    weights = [[next(words) for _ in row] for row in layer.weights]
+                    biases = [next(words) for _ in layer.biases]
+                    self.layers[k] = replace(layer, weights=weights, biases=biases)
+
+    def weight_setting(self) -> list[int]:
+        """Each layer's weights, row by row, and then its biases."""
+        neurons = (layer for layer in self.layers if isinstance(layer, Neurons))
+        return [x for layer in neurons for row in (*layer.weights, layer.biases) for x in row]
+
+    def datapath(self, m: Module) -> None:
+        if self.size > MAX_WHOLE_INPUTS:
+            raise BitneuronError(
+                f"the network's neurons have {self.size:,} inputs, which fit no board, so it is "
+                "only simulated layer by layer: classify or run it, or take one layer with "
+                f"--set layer=1 to {len(self.layers) - 1}"
+            )
+        restart, step = self.sequencer.restart, self.sequencer.step
+        begun = Signal(len(self.layers))  # Bit k rises when layer k is to take its first step.
+        with m.If(restart):
+            m.d.sync += begun.eq(0)
+        with m.Elif(step):
+            m.d.sync += begun.eq(Cat(1, begun))
+
+        wires = list(self.features.as_value())
+        for index, layer in enumerate(self.layers):
+            places = []
+            for k, window in enumerate(layer.windows.tolist()):
+                inputs = Cat(wires[wire] if wire >= 0 else Const(0, 1) for wire in window)
+                outside = Cat(Const(wire < 0, 1) for wire in window)
+                places.append(_PlaceInputs(inputs, outside, place_seed(k)))
+            warming_up, running = step & ~begun[0], step & begun[index]
+            control = _Control(self.seed, restart, warming_up | running, restart, running)
+            wires = _add_layer(m, self, index, control, places, self.add_harness)
+        for k, output in enumerate(wires):
+            self.add_integrator(m, f"integrator{k}", output, self.counts[k])
+
+
+class OnePlace(Block):
+    """Layer `index` of `rig` at a single place, with the generators that all its places share.
+
+    Hold `seed`, `outside` and `place_seed`. Raise `reset` for two clocks, and `load` on the first
+    of them. Each clock after that is a step. `o` is what the registers of its outputs will take on
+    this step. The last layer has `counts` too, which add that up.
+    """
+
+    def __init__(self, rig: StochasticRig, index: int) -> None:
+        self._rig, self._index, layer = rig, index, rig.layers[index]
+        size = layer.windows.shape[1]
+        ports = dict.fromkeys(("load", "reset"), In(1))
+        ports |= dict.fromkeys(("seed", "place_seed"), In(SEED_WIDTH))
+        ports |= {"i": In(size), "outside": In(ArrayLayout(1, size))}
+        ports["o"] = Out(layer.channels * layer.output_width)
+        if index == len(rig.layers) - 1:
+            ports["counts"] = Out(ArrayLayout(len(rig.counts[0]), layer.channels))
+        super().__init__(ports)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+
+        def add(m: Module, name: str, block: Elaboratable, part: Part) -> None:
+            m.submodules[name] = block
+
+        control = _Control(self.seed, self.load, Const(1), self.reset, Const(1))
+        place = _PlaceInputs(self.i, self.outside.as_value(), self.place_seed)
+        outputs = _add_layer(m, self._rig, self._index, control, [place], add, registered=False)
+        m.d.comb += self.o.eq(Cat(outputs))
+        for output, count in zip(outputs, getattr(self, "counts", ()), strict=False):
+            integrator = Integrator(width=len(count), input_width=len(output))
+            m.submodules += ResetInserter(self.reset)(integrator)
+            m.d.comb += [integrator.i.eq(output), count.eq(integrator.count)]
+        return m
+
+
+def _add_layer(
+    m: Module,
+    rig: StochasticRig,
+    index: int,
+    control: _Control,
+    places: Sequence[_PlaceInputs],
+    add_harness: Callable[[Module, str, Elaboratable, Part], None],
+    *,
+    registered: bool = True,
+) -> list[Value]:
+    """Add a layer to `m`, and return its outputs channel by channel."""
+    layer = rig.layers[index]
+    requests = [request for each in rig.layers for request in each.requests]
+    starts = list(accumulate((len(each.requests) for each in rig.layers), initial=0))
+    generators = Generators(requests, range(starts[index], starts[index + 1]), rig.source)
+    shared = Module()
+    shared.submodules.numbers = generators
+    seeding = {"seed": control.seed, "load": control.load_generators}
+    shared.d.comb += generators.driven_by(**seeding, en=control.step_generators)
+    circuit = layer.share(shared, generators.numbers)
+    add_harness(m, f"generators{index}", shared, "generators")
+
+    outputs, body, injectors = [], Module(), Module()
+    for k, given in enumerate(places):
+        own, upsets = Module(), Upsets(every=rig.upset_every or 1, shared=True)
+        upset = upsets.overwriting if rig.upset_every else lambda block: block
+        made = circuit(Place(own, given.inputs, given.outside, upset))
+        outputs.append([Signal(len(value), name=f"output{j}") for j, value in enumerate(made)])
+        domain = own.d.sync if registered else own.d.comb
+        domain += [output.eq(value) for output, value in zip(outputs[-1], made, strict=True)]
+        body.submodules[f"place{k}"] = own
+        if rig.upset_every:
+            seeding = {"seed": control.seed ^ given.seed, "load": control.reset}
+            injectors.d.comb += upsets.driven_by(**seeding, en=control.step)
+            with one_design():
+                claim("lfsr", (len(requests) + index) * LFSRS_PER_REQUEST)
+                injectors.submodules[f"place{k}"] = Fragment.get(upsets, None)
+    stepped = ResetInserter(control.reset)(EnableInserter(control.step)(body))
+    add_harness(m, f"layer{index}", stepped, "core" if index else "generators")
+    add_harness(m, f"upsets{index}", injectors, "generators")
+    return [output for channel in zip(*outputs, strict=True) for output in channel]

@@ -1,0 +1,1 @@
+"""Networks of stochastic neurons: random streams, gates, adders and an activation block."""
