@@ -24,6 +24,7 @@ from bitneuron.sim.fast.saboteurs import with_stuck_state
 from bitneuron.support.collector import without_collection
 from bitneuron.support.errors import require_choice, require_range
 from bitneuron.support.progress import Progress, quiet
+from bitneuron.support.text import any_number_of_digits
 
 _BYTES_PER_MACHINE = 1 << 23
 
@@ -140,7 +141,8 @@ class Kernel:
 
 
 def _hash(*content: object) -> bytes:
-    return hashlib.sha256(repr(content).encode()).digest()
+    with any_number_of_digits():
+        return hashlib.sha256(repr(content).encode()).digest()
 
 
 def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:

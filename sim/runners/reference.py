@@ -16,6 +16,7 @@ from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, replacing
 from bitneuron.support.progress import Progress
+from bitneuron.support.text import any_number_of_digits
 
 MAX_VCD_CLOCKS = 2_000_000
 _CLOCKS_PER_REPORT = 2_000
@@ -76,7 +77,8 @@ def run_simulator(
             f"{clocks:,}: ask for a shorter run"
         )
     _require_no_instance(fragment)
-    simulator = Simulator(fragment)
+    with any_number_of_digits():
+        simulator = Simulator(fragment)
     simulator.add_clock(_PERIOD)
     simulator.add_testbench(bench)
     with ExitStack() as stack:

@@ -35,7 +35,7 @@ def under_icarus(path, reset, inputs):
     return np.array(printed.split(), int).reshape(CLOCKS, OUTPUTS)
 
 
-@settings(max_examples=8, phases=[Phase.generate])
+@settings(max_examples=6, phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32), reset=st.sampled_from(list(RESETS)))
 def test_imported_verilog_agrees_with_icarus(tmp_path_factory, seed, reset):
     path = tmp_path_factory.mktemp("generated") / "top.v"

@@ -3,6 +3,7 @@ from amaranth import ClockSignal, Fragment, Instance, Module, ResetSignal, Signa
 from amaranth.back import rtlil
 from amaranth.lib.wiring import In, Out
 
+from bitneuron import replay
 from bitneuron.designs.verilog.instances import with_sources
 from bitneuron.designs.verilog.module import Verilog
 from bitneuron.hdl.block import Block
@@ -319,6 +320,7 @@ def test_very_wide_values_are_taken_or_refused_by_name(written):
     path = written("""module top #(parameter N = 8, parameter [14999:0] START = {15000{1'b1}})
       (input clk, input [N-1:0] i, output o);
       reg [14999:0] r = START; always @(posedge clk) r <= r << 1; assign o = r[1]; endmodule""")
-    assert "15000'1111" in rtlil.convert(Verilog(path))
+    assert trace(Verilog(path), "o", 3) == [1, 1, 0]
+    assert replay(path, clocks=3, on="amaranth")["o"].tolist() == [1, 1, 0]
     with pytest.raises(BitneuronError, match="line 1: the inputs have 80,001 bits"):
         Verilog(path, N=80_000)
