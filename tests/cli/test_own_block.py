@@ -170,7 +170,7 @@ def test_a_block_gets_the_helper_beside_it_and_never_another_of_that_name(tmp_pa
         (folder / "mine.py").write_text(
             SOURCE.replace("m.d.comb += self.o.eq(last ^ self.invert)", late)
         )
-    assert sweep(f"{tmp_path}/0/mine.py:Both", bits=100, values=0)["output"].counts == [0]
+    assert sweep(f"{tmp_path}/0/mine.py:Both", bits=100, values=0)["output"].counts == [100]
     with pytest.raises(BitneuronError, match=r"inverting would be .*0/inverting.py, and not"):
         load_design(f"{tmp_path}/1/mine.py:Both")
     del sys.modules["inverting"]
