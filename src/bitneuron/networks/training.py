@@ -1,4 +1,9 @@
-"""Training counter neurons by back-propagation through their exact law."""
+"""Trains counter neurons by back-propagation through their exact firing probabilities.
+
+It is quantisation-aware: each forward pass uses the weights as the modulators round them, and the
+gradients update the unrounded ones (the straight-through estimator). The optimiser is Adam, with
+a cosine schedule, on the softmax cross-entropy of the last layer's rates.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,28 +31,28 @@ SLOTS = 31
 MAX_TRAINED_CLASSES = 64
 _BATCH = 32
 _ATTEMPTS = 4
-_CHECKED = 1024
+_VALIDATION_ROWS = 1024
 _HEADROOM = 0.5
-"""Less room for drift than `compile` gives, since a modulator has only 128 levels."""
-_SHARPNESS = 14
+"""Less headroom than `compile` gives, since a modulator has only 128 levels."""
+_LOGIT_SCALE = 14
 """Scales rates to logits, so that the loss wants margins that a few hundred bits can resolve."""
-_WEIGHT_RATE = 0.3
-"""One update moves a neuron's count by at most about four times this many spreads."""
-_THRESHOLD_RATE = 0.1
-_SETTLING = 0.6
+_WEIGHT_LEARNING_RATE = 0.3
+"""One update moves a neuron's count by at most about four times this many standard deviations."""
+_THRESHOLD_LEARNING_RATE = 0.1
+_FREEZE_THRESHOLDS = 0.6
 """The share of the steps after which thresholds are whole, and only weights move."""
 
 
 class _Adam:
-    """An array that moves against its slopes by Kingma and Ba's rule, within bounds."""
+    """An array of parameters that Kingma and Ba's optimiser updates, within bounds."""
 
     def __init__(self, values: Floats, low: float, high: float) -> None:
         self.values, self._bounds = values.clip(low, high), (low, high)
         self._mean, self._square = np.zeros((2, *values.shape))
 
-    def descend(self, slopes: Floats, step: int, rate: float) -> None:
-        self._mean += 0.1 * (slopes - self._mean)
-        self._square += 0.01 * (slopes**2 - self._square)
+    def descend(self, gradient: Floats, step: int, rate: float) -> None:
+        self._mean += 0.1 * (gradient - self._mean)
+        self._square += 0.01 * (gradient**2 - self._square)
         mean, square = self._mean / (1 - 0.9**step), self._square / (1 - 0.99**step)
         self.values = (self.values - rate * mean / (np.sqrt(square) + 1e-9)).clip(*self._bounds)
 
@@ -57,6 +62,7 @@ class _Layer:
     weights: _Adam
     thresholds: _Adam
     carried: list[int]
+    """The input that each slot carries."""
 
     @property
     def codes(self) -> Integers:
@@ -103,7 +109,9 @@ def fit(
     features = calibrate_ranges(
         samples.rows, samples.names, width=WIDTH, given=ranges, headroom=_HEADROOM
     )
-    checked = np.concatenate([rng.permutation(own)[: _CHECKED // len(labels)] for own in members])
+    checked = np.concatenate(
+        [rng.permutation(own)[: _VALIDATION_ROWS // len(labels)] for own in members]
+    )
     in_order, firsts = np.concatenate(members), np.cumsum(sizes) - sizes
 
     def network(layers: list[_Layer]) -> CounterNetwork:
@@ -117,7 +125,9 @@ def fit(
 
     scores: dict[CounterNetwork, float] = {}
     for attempt in range(_ATTEMPTS):
-        layers = [_start(a, b, slots, rng) for a, b in pairwise([inputs, *hidden, len(labels)])]
+        layers = [
+            _initial_layer(a, b, slots, rng) for a, b in pairwise([inputs, *hidden, len(labels)])
+        ]
         # Rare classes are drawn more often than their share, and on a retry as often as any.
         odds = sizes ** (0.0 if attempt else 0.5)
         for step in range(1, steps + 1):
@@ -126,10 +136,10 @@ def fit(
             _descend(layers, features.codes(rows) / LEVELS, drawn, step, step / steps)
             progress("training" + " again" * bool(attempt), step / steps)
         trained = network(layers)
-        won = _clearly_won(trained.reference(samples.rows[checked]), classes[checked])
+        won = _wins_clearly(trained.reference(samples.rows[checked]), classes[checked])
         recalls = np.bincount(classes[checked], won) / np.bincount(classes[checked])
         scores[trained] = recalls.mean() - (recalls.min() == 0)
-        # Saturated neurons have no slope, so a class that is lost stays lost: start again.
+        # Saturated neurons have no gradient, so a class that is lost stays lost: start again.
         if recalls.min() > 2 / 3:
             break
     return max(scores, key=scores.__getitem__)
@@ -145,12 +155,13 @@ def _require_delays(hidden: Sequence[int], slots: int, fewest: int) -> None:
         )
 
 
-def _clearly_won(rates: Floats, classes: Integers) -> NDArray[np.bool_]:
+def _wins_clearly(rates: Floats, classes: Integers) -> NDArray[np.bool_]:
+    """Whether each row's own class beats every other by a logit of at least 1."""
     own = np.take_along_axis(rates, classes[:, np.newaxis], axis=1)
-    return (rates > own - 1 / _SHARPNESS).sum(axis=1) == 1
+    return (rates > own - 1 / _LOGIT_SCALE).sum(axis=1) == 1
 
 
-def _start(inputs: int, neurons: int, slots: int, rng: np.random.Generator) -> _Layer:
+def _initial_layer(inputs: int, neurons: int, slots: int, rng: np.random.Generator) -> _Layer:
     """Random weights that are alike in all of an input's slots, and majority thresholds."""
     carried = slot_inputs(inputs, slots)
     weights = rng.uniform(0.15, 0.85, (neurons, inputs + 1))[:, carried]
@@ -159,19 +170,21 @@ def _start(inputs: int, neurons: int, slots: int, rng: np.random.Generator) -> _
 
 
 def _descend(
-    layers: list[_Layer], rates: Floats, classes: Integers, step: int, done: float
+    layers: list[_Layer], rates: Floats, classes: Integers, step: int, elapsed: float
 ) -> None:
     """One step against the cross-entropy, measured with the weights as the hardware has them."""
-    if done > _SETTLING:
+    if elapsed > _FREEZE_THRESHOLDS:
         for layer in layers:
             layer.thresholds.values = np.rint(layer.thresholds.values)
     laws = list(layer_laws(rates, [(x.codes / LEVELS, x.thresholds.values) for x in layers]))
-    odds = np.exp(_SHARPNESS * laws[-1].rates)
-    of_rates = odds / odds.sum(axis=1, keepdims=True) - np.eye(odds.shape[1])[classes]
-    ease = np.cos(done * np.pi / 2) ** 2
+    odds = np.exp(_LOGIT_SCALE * laws[-1].rates)
+    rate_gradient = odds / odds.sum(axis=1, keepdims=True) - np.eye(odds.shape[1])[classes]
+    decay = np.cos(elapsed * np.pi / 2) ** 2
     for layer, law in zip(reversed(layers), reversed(laws), strict=True):
-        slopes = law.slopes(of_rates)
-        layer.weights.descend(slopes.weights, step, _WEIGHT_RATE * ease / len(layer.carried) ** 0.5)
-        if done <= _SETTLING:
-            layer.thresholds.descend(slopes.thresholds, step, _THRESHOLD_RATE * ease)
-        of_rates = slopes.inputs @ np.eye(max(layer.carried) + 1)[layer.carried, :-1]
+        gradients = law.slopes(rate_gradient)
+        layer.weights.descend(
+            gradients.weights, step, _WEIGHT_LEARNING_RATE * decay / len(layer.carried) ** 0.5
+        )
+        if elapsed <= _FREEZE_THRESHOLDS:
+            layer.thresholds.descend(gradients.thresholds, step, _THRESHOLD_LEARNING_RATE * decay)
+        rate_gradient = gradients.inputs @ np.eye(max(layer.carried) + 1)[layer.carried, :-1]

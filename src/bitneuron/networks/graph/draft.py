@@ -1,4 +1,4 @@
-"""Graphs in the making: what readers build, and passes rewrite."""
+"""A mutable graph builder, which readers fill and rewrite rules add to."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -46,7 +46,7 @@ class Draft:
 
     def __init__(self, shape: Shape) -> None:
         self.shapes = [shape]
-        self.makers: list[Layer | None] = [None]
+        self.producers: list[Layer | None] = [None]
         self.readers: Counter[int] = Counter()
         self._values = 0
 
@@ -54,29 +54,29 @@ class Draft:
         """Add a layer, on `inputs` if they are given, and return the number of its tensor."""
         layer = replace(layer, inputs=inputs or layer.inputs)
         self.shapes.append(layer.shape(*(self.shapes[tensor] for tensor in layer.inputs)))
-        self.makers.append(layer)
+        self.producers.append(layer)
         self._values += prod(self.shapes[-1])
         require_limit(self._values, 8 * MAX_VALUES, "or more intermediate values a row")
-        return len(self.makers) - 1
+        return len(self.producers) - 1
 
     def keeps_order(self, select: Select) -> bool:
         """Whether `select` only scales one tensor, and leaves each element where it is."""
         shape = self.shapes[select.inputs[0]]
         return len(select.inputs) == 1 and np.array_equal(select.pick, places(shape))
 
-    def own_maker(self, layer: Layer) -> Layer | None:
+    def exclusive_producer(self, layer: Layer) -> Layer | None:
         """What makes the one input of `layer`, if nothing else reads that."""
         alone = len(layer.inputs) == 1 and self.readers[layer.inputs[0]] <= 1
-        return self.makers[layer.inputs[0]] if alone else None
+        return self.producers[layer.inputs[0]] if alone else None
 
     def graph(self, output: int) -> Graph:
         """The graph that makes the tensor `output`."""
         needed = {0, output}
         for tensor in range(output, 0, -1):
-            if tensor in needed and (layer := self.makers[tensor]):
+            if tensor in needed and (layer := self.producers[tensor]):
                 needed.update(layer.inputs)
         numbers = np.cumsum(np.isin(np.arange(output + 1), list(needed))) - 1
-        layers = (self.makers[tensor] for tensor in sorted(needed))
+        layers = (self.producers[tensor] for tensor in sorted(needed))
         return Graph(self.shapes[0], tuple(_rewired(x, numbers) for x in layers if x))
 
 

@@ -125,17 +125,17 @@ def _with_less_padding(draft: Draft, tensor: int, axis: int, before: int, after:
 
     That is how a causal convolution is usually written, and it then costs no layer.
     """
-    maker = draft.makers[tensor]
-    if min(before, after) < 0 or maker is None:
+    producer = draft.producers[tensor]
+    if min(before, after) < 0 or producer is None:
         return None
-    if isinstance(maker, Activation) and draft.own_maker(maker):
-        cropped = _with_less_padding(draft, maker.inputs[0], axis, before, after)
-        return cropped and draft.add(maker, cropped)
-    if not isinstance(maker, Conv):
+    if isinstance(producer, Activation) and draft.exclusive_producer(producer):
+        cropped = _with_less_padding(draft, producer.inputs[0], axis, before, after)
+        return cropped and draft.add(producer, cropped)
+    if not isinstance(producer, Conv):
         return None
-    padding = list(maker.window.padding)
-    padding[axis] -= before * maker.window.stride[axis]
-    padding[axis + 2] -= after * maker.window.stride[axis]
+    padding = list(producer.window.padding)
+    padding[axis] -= before * producer.window.stride[axis]
+    padding[axis + 2] -= after * producer.window.stride[axis]
     if min(padding) < 0:
         return None
-    return draft.add(replace(maker, window=replace(maker.window, padding=tuple(padding))))
+    return draft.add(replace(producer, window=replace(producer.window, padding=tuple(padding))))

@@ -1,4 +1,8 @@
-"""The exact passes, which fold away reshaping, scaling, batch normalisation and channel order."""
+"""Exact graph rewrites, which merge reshaping, scaling and batch normalisation into weights.
+
+Readers express all such steps as `Select` layers. Each rule below is a peephole optimisation, and
+they run to a fixed point. What cannot be merged is lowered to a layer of its own.
+"""
 
 from functools import reduce
 from math import prod
@@ -36,28 +40,32 @@ def _to_fixed_point(graph: Graph, *rules: Rule) -> Graph:
 
 def merge_selects(draft: Draft, layer: Layer) -> int | None:
     """A selection from selections is one selection."""
-    inner = {k: maker for k in layer.inputs if isinstance(maker := draft.makers[k], Select)}
+    inner = {
+        k: producer for k in layer.inputs if isinstance(producer := draft.producers[k], Select)
+    }
     if not (isinstance(layer, Select) and inner):
         return None
     source, pick = layer.source.copy(), layer.pick.copy()
     gain, offset = layer.gain.copy(), layer.offset.copy()
-    for tensor, maker in inner.items():
+    for tensor, producer in inner.items():
         own = layer.source == tensor
         at = layer.pick[own]
-        source[own], pick[own] = maker.source.flat[at], maker.pick.flat[at]
-        offset[own] += gain[own] * maker.offset.flat[at]
-        gain[own] *= maker.gain.flat[at]
+        source[own], pick[own] = producer.source.flat[at], producer.pick.flat[at]
+        offset[own] += gain[own] * producer.offset.flat[at]
+        gain[own] *= producer.gain.flat[at]
     return draft.add(Select.of(source, pick, gain, offset, layer.name))
 
 
 def reshape_first(draft: Draft, layer: Layer) -> int | None:
     """A vector becomes an image before its activation, so that the input can be that image."""
-    maker = draft.own_maker(layer)
-    if not (isinstance(layer, Select) and isinstance(maker, Activation)):
+    producer = draft.exclusive_producer(layer)
+    if not (isinstance(layer, Select) and isinstance(producer, Activation)):
         return None
-    if _is_vector(layer.pick.shape) or not _is_vector(draft.shapes[maker.inputs[0]]):
+    if _is_vector(layer.pick.shape) or not _is_vector(draft.shapes[producer.inputs[0]]):
         return None
-    image = draft.add(maker, draft.add(Select.of(maker.inputs[0], layer.pick, name=layer.name)))
+    image = draft.add(
+        producer, draft.add(Select.of(producer.inputs[0], layer.pick, name=layer.name))
+    )
     scale = Select.of(image, places(layer.pick.shape), layer.gain, layer.offset, layer.name)
     draft.readers[image] = 1
     return draft.add(scale)
@@ -100,36 +108,38 @@ def drop_identities(draft: Draft, layer: Layer) -> int | None:
 
 def fold_back(draft: Draft, layer: Layer) -> int | None:
     """A selection goes into the weights of the layer that makes its input."""
-    maker = draft.own_maker(layer)
-    if not (isinstance(layer, Select) and isinstance(maker, Dense | Conv)):
+    producer = draft.exclusive_producer(layer)
+    if not (isinstance(layer, Select) and isinstance(producer, Dense | Conv)):
         return None
-    if isinstance(maker, Dense) and _is_vector(layer.pick.shape):
+    if isinstance(producer, Dense) and _is_vector(layer.pick.shape):
         pick, gain, offset = layer.pick.ravel(), layer.gain.ravel(), layer.offset.ravel()
-        weights = maker.weights[:, pick] * gain
-    elif isinstance(maker, Conv) and (scaling := _channel_scaling(draft, layer)):
-        pick, (gain, offset) = np.arange(len(maker.biases)), scaling
-        weights = maker.weights * gain.reshape(-1, 1, 1, 1)
+        weights = producer.weights[:, pick] * gain
+    elif isinstance(producer, Conv) and (scaling := _channel_scaling(draft, layer)):
+        pick, (gain, offset) = np.arange(len(producer.biases)), scaling
+        weights = producer.weights * gain.reshape(-1, 1, 1, 1)
     else:
         return None
-    return draft.add(replace(maker, weights=weights, biases=maker.biases[pick] * gain + offset))
+    return draft.add(
+        replace(producer, weights=weights, biases=producer.biases[pick] * gain + offset)
+    )
 
 
 def fold_forward(draft: Draft, layer: Layer) -> int | None:
     """A selection goes into the weights of a layer that reads it."""
-    maker = draft.makers[layer.inputs[0]]
-    if not (isinstance(layer, Dense | Conv) and isinstance(maker, Select)):
+    producer = draft.producers[layer.inputs[0]]
+    if not (isinstance(layer, Dense | Conv) and isinstance(producer, Select)):
         return None
     if isinstance(layer, Dense):
-        parts = [_dense_part(draft, layer, maker, tensor) for tensor in maker.inputs]
+        parts = [_dense_part(draft, layer, producer, tensor) for tensor in producer.inputs]
         return reduce(lambda a, b: draft.add(Add(name=layer.name), a, b), parts)
-    scaling = _channel_scaling(draft, maker)
+    scaling = _channel_scaling(draft, producer)
     # An offset would reach the padding too, which must stay 0.
     if not scaling or (any(layer.window.padding) and scaling[1].any()):
         return None
     outputs = len(layer.biases) // layer.groups
     gain, offset = (x.reshape(layer.groups, -1, 1, 1).repeat(outputs, axis=0) for x in scaling)
     biases = layer.biases + (layer.weights * offset).sum(axis=(1, 2, 3))
-    return draft.add(replace(layer, weights=layer.weights * gain, biases=biases), *maker.inputs)
+    return draft.add(replace(layer, weights=layer.weights * gain, biases=biases), *producer.inputs)
 
 
 def _dense_part(draft: Draft, layer: Dense, select: Select, tensor: int) -> int:
@@ -144,37 +154,41 @@ def _dense_part(draft: Draft, layer: Dense, select: Select, tensor: int) -> int:
 
 def merge_dense(draft: Draft, layer: Layer) -> int | None:
     """Two dense layers in a row are one, unless a narrow one between them saves many weights."""
-    maker = draft.own_maker(layer)
-    if not (isinstance(layer, Dense) and isinstance(maker, Dense)):
+    producer = draft.exclusive_producer(layer)
+    if not (isinstance(layer, Dense) and isinstance(producer, Dense)):
         return None
-    apart = maker.weights.size + layer.weights.size
-    if len(maker.weights) * len(layer.biases) > max(apart, MAX_WEIGHTS // 8):
+    apart = producer.weights.size + layer.weights.size
+    if len(producer.weights) * len(layer.biases) > max(apart, MAX_WEIGHTS // 8):
         return None
-    name, weights = maker.name or layer.name, maker.weights @ layer.weights
-    return draft.add(replace(maker, weights=weights, biases=layer(maker.biases)[0], name=name))
+    name, weights = producer.name or layer.name, producer.weights @ layer.weights
+    return draft.add(
+        replace(producer, weights=weights, biases=layer(producer.biases)[0], name=name)
+    )
 
 
 def merge_activations(draft: Draft, layer: Layer) -> int | None:
     """Two activations in a row are one."""
-    maker = draft.own_maker(layer)
-    if not (isinstance(layer, Activation) and isinstance(maker, Activation)):
+    producer = draft.exclusive_producer(layer)
+    if not (isinstance(layer, Activation) and isinstance(producer, Activation)):
         return None
-    if layer.function == maker.function == RELU:
+    if layer.function == producer.function == RELU:
         return layer.inputs[0]
-    function = layer.function.after(maker.function)
-    return draft.add(replace(maker, function=function)) if function.is_short else None
+    function = layer.function.after(producer.function)
+    return draft.add(replace(producer, function=function)) if function.is_short else None
 
 
 def scale_within_quantisers(draft: Draft, layer: Layer) -> int | None:
     """A scaling of a whole tensor, just before or after a step function, becomes part of it."""
-    maker = draft.own_maker(layer)
-    for select, step in ((maker, layer), (layer, maker)):
+    producer = draft.exclusive_producer(layer)
+    for select, step in ((producer, layer), (layer, producer)):
         if not (isinstance(step, Activation) and step.function.has_jumps):
             continue
-        if isinstance(select, Select) and (line := _as_function(draft, select)) and maker:
-            function = step.function.after(line) if select is maker else line.after(step.function)
+        if isinstance(select, Select) and (line := _as_function(draft, select)) and producer:
+            function = (
+                step.function.after(line) if select is producer else line.after(step.function)
+            )
             if function.is_short:
-                return draft.add(replace(step, function=function), *maker.inputs)
+                return draft.add(replace(step, function=function), *producer.inputs)
     return None
 
 

@@ -1,4 +1,8 @@
-"""Builds a graph from operations on batched tensors of any shape and order."""
+"""Builds a graph by symbolic tracing of operations on batched tensors of any shape and order.
+
+A traced tensor is an array of indices into the graph's tensors. An operation that only moves data
+is applied to those indices, and a layer is added only when arithmetic needs the values.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -80,7 +84,7 @@ class Tracer:
         tensors, elements = np.divmod(row, _TENSOR)
         gains, offsets = np.ones(len(row)), np.zeros(len(row))
         while (latest := tensors.max()) > 0:
-            if not isinstance(select := self.draft.makers[latest], Select):
+            if not isinstance(select := self.draft.producers[latest], Select):
                 return None
             own = tensors == latest
             at = elements[own]
@@ -106,8 +110,8 @@ class Tracer:
 
     def function(self, x: Traced) -> Function:
         """The function of one value that `x` came out of, or `X`."""
-        maker = self.draft.makers[self._aligned(x.layout)[0]]
-        return maker.function if isinstance(maker, Activation) else X
+        producer = self.draft.producers[self._aligned(x.layout)[0]]
+        return producer.function if isinstance(producer, Activation) else X
 
     def scale(self, x: Traced, gain: Any, offset: Any = 0.0) -> Traced:
         """`x` * `gain` + `offset`, with constants that broadcast."""

@@ -1,7 +1,7 @@
 """Rewrites a small graph as a perceptron: a chain of dense layers with ReLUs between them.
 
 An activation becomes a sum of ReLUs. A tensor that skips a layer passes through it, in neurons
-that are always on.
+that are always on. A smooth function is fitted by a linear spline, with knots until it is close.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,9 @@
-"""How a layer's weights become wires, and how unevenly those deliver their sums.
+"""How a layer's weights become wires into its adder trees, and the discrepancy of those wires.
 
-docs/quantiser.md derives the formulas. Here a weight is in units of one wire in column 0.
+A weight is a small floating-point number. A binary rate multiplier applies its mantissa, and its
+exponent is the column of the adder tree that the product enters. A power of two needs no
+multiplier and has no error, so a large weight may be split over two wires: a power of two, and
+the remainder. Here a weight is in units of a wire in column 0. docs/quantiser.md has the formulas.
 """
 
 from dataclasses import dataclass
@@ -33,15 +36,18 @@ class Wires:
     def nearest(cls, weights: Floats, precision: int, busy: Floats) -> Self:
         """With second wires where they pay. `busy` is how often each input has any ones."""
         exact = weights * 2**precision
-        powers = np.maximum(np.floor(np.log2(np.abs(exact) * 4 / 3 + 1)), precision)
-        coarse = (np.sign(exact) * 2**powers).astype(np.int64)
-        whole, rest = (_significant(x, precision) for x in (exact, exact - coarse))
+        # The nearest power of two, which changes at 3/4 of each.
+        exponents = np.maximum(np.floor(np.log2(np.abs(exact) * 4 / 3 + 1)), precision)
+        coarse = (np.sign(exact) * 2**exponents).astype(np.int64)
+        whole, rest = _significant(exact, precision), _significant(exact - coarse, precision)
+
+        # Row n of `costs` is each neuron's cost if it splits the n weights that save most noise.
         noise = _noise(whole, precision)
-        gains = busy[:, np.newaxis] * (noise - _noise(rest, precision))
-        order = np.argsort(-gains, axis=0)
-        gained = np.pad(np.take_along_axis(gains, order, axis=0).cumsum(axis=0), [(1, 0), (0, 0)])
-        variances = busy @ (noise + _ROUNDING * weights**2) + _ROUNDING - gained
-        wires = np.count_nonzero(whole, axis=0) + np.arange(len(gained))[:, np.newaxis]
+        savings = busy[:, np.newaxis] * (noise - _noise(rest, precision))
+        order = np.argsort(-savings, axis=0)
+        saved = np.pad(np.take_along_axis(savings, order, axis=0).cumsum(axis=0), [(1, 0), (0, 0)])
+        variances = busy @ (noise + _ROUNDING * weights**2) + _ROUNDING - saved
+        wires = np.count_nonzero(whole, axis=0) + np.arange(len(saved))[:, np.newaxis]
         costs = (wires + _OVERHEAD) ** _AREA_POWER * np.sqrt(variances)
         doubled = np.argsort(order, axis=0) < costs.argmin(axis=0)
         return cls(np.where(doubled, rest, whole), coarse * doubled, precision)
@@ -76,6 +82,7 @@ def _significant(values: Floats, precision: int) -> Integers:
 
 
 def _split(whole: Integers, precision: int) -> tuple[Integers, Integers]:
+    """Each weight's column, and its mantissa."""
     columns = np.maximum(np.frexp(np.abs(whole) - 1)[1] - precision, 0)
     return columns.astype(np.int64), np.abs(whole) >> columns
 
