@@ -61,7 +61,7 @@ def test_saturated_values_and_unknown_labels_are_reported(cli, tmp_path):
     assert status == 0
     assert "accuracy 50.0%" in errors
     assert errors.endswith("rows with a label that the network lacks: 1\n")
-    assert "saturated: 2 ('sepal length' 1, 'sepal width' 1)" in errors
+    assert "clipped: 2 ('sepal length' 1, 'sepal width' 1)" in errors
 
 
 def test_a_model_that_no_length_keeps_is_written_with_a_warning(cli, tmp_path):
