@@ -1,4 +1,4 @@
-"""Trains three convolutional networks on Fashion-MNIST, for `benchmarks.folded` to compile.
+"""Trains convolutional networks on Fashion-MNIST, for `benchmarks.folded` and `.neurons`.
 
 It needs PyTorch, onnx and Debian's dataset-fashion-mnist, and nothing of bitneuron:
 
@@ -31,6 +31,13 @@ def plain() -> nn.Module:
     return nn.Sequential(
         *(unit(1, 8, 3, nn.ReLU()), nn.MaxPool2d(2), unit(8, 16, 3, nn.ReLU()), nn.MaxPool2d(2)),
         *(nn.Flatten(), nn.Linear(400, 10)),
+    )
+
+
+def lenet() -> nn.Module:
+    return nn.Sequential(
+        *(unit(1, 6, 5, nn.ReLU()), nn.AvgPool2d(2), unit(6, 12, 5, nn.ReLU()), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(192, 24), nn.ReLU(), nn.Linear(24, 10)),
     )
 
 
@@ -86,7 +93,7 @@ def main(folder: Path) -> None:
     np.savez(folder / "train.npz", x=x[:CALIBRATION_ROWS], y=y[:CALIBRATION_ROWS])
     np.savez(folder / "test.npz", x=test_x, y=test_y)
     images, labels = torch.from_numpy(x), torch.from_numpy(y)
-    for make in (plain, separable, residual):
+    for make in (plain, lenet, separable, residual):
         torch.manual_seed(0)
         model = train(make(), images, labels)
         torch.onnx.export(model, (images[:1],), folder / f"{make.__name__}.onnx", dynamo=False)

@@ -1,12 +1,10 @@
-# amaranth: UnusedElaboratable=no
 """The 2021 paper's MUX network on Iris, under each reading of its adder, ReLU and upsets."""
 
 import argparse
 
 import numpy as np
 
-from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
-from bitneuron.papers.yoshioka.iris import IRIS_LENGTHS, UPSET_EVERY, paper_accuracy
+from bitneuron.papers.yoshioka.iris import IRIS_LENGTHS, UPSET_EVERY, paper_accuracy, paper_networks
 from bitneuron.papers.yoshioka.iris_models import IRIS_HIDDEN, iris_splits
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.text import TextTable
@@ -20,9 +18,9 @@ def readings(seed: int) -> TextTable:
     reference = np.mean([s.network.answers(s.rows) == s.classes for s in splits])
     rows = []
     for adder in ("mux", "weighted"):
+        sizes = [paper_networks(splits, adder, states) for states in STATES]
         for every in INTERVALS:
-            rigs = (BipolarNetworkRig(adder=adder, states=n, upset_every=every) for n in STATES)
-            shares = [paper_accuracy(splits, rig, seed, IRIS_LENGTHS[-1:])[0] for rig in rigs]
+            shares = [paper_accuracy(splits, x, every, seed, IRIS_LENGTHS[-1:])[0] for x in sizes]
             rows.append([adder, str(every or "never"), *(f"{100 * x:.1f}" for x in shares)])
     caption = (
         f"Seed {seed}: test accuracy at {IRIS_LENGTHS[-1]:,} bits, where float has {reference:.1%}"

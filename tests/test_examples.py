@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy import signal
 
+import bitneuron
+
 
 @pytest.mark.parametrize(
     ("script", "says"),
@@ -35,3 +37,21 @@ def test_a_circuits_example_is_short_and_draws_its_picture(
         assert np.abs(names["smooth"] - exact).max() < 0.01
     else:
         assert float(capsys.readouterr().out.removesuffix(" dB\n")) >= 40
+
+
+def test_a_new_neuron_is_drawn_and_a_planted_fault_shows_in_its_curve(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = root / "examples" / "own_neuron.py"
+    assert len(script.read_text().splitlines()) < 40
+    names = runpy.run_path(str(script), run_name="__main__")
+    assert (tmp_path / "own_neuron.png").is_file()
+    # Firing no longer takes anything off the level, so the neuron is a threshold.
+    (tmp_path / "faulty.py").write_text(
+        script.read_text().replace(" - 2 * self.o", " - self.o * 0")
+    )
+    x, y, sound = names["x"], names["y"], names["results"]["ours"].study
+    made = bitneuron.compile_network(
+        names["model"], x[:1400], neuron="faulty.py:IntegrateAndFire", bits=1024
+    )
+    faulty = bitneuron.classify(made.network, x[1400:], y[1400:], seeds=3, anyway=True).study
+    assert faulty.interval[1, -1] < sound.interval[0, -1]

@@ -2,7 +2,6 @@ import pytest
 
 from bitneuron import load_design
 from bitneuron.boards.flow.configuration import whole_chip
-from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
 from tests.agreement import assert_simulators_agree
 from tests.cocotb.chip import assert_chip_agrees
 from tests.networks.folded import IMAGES, small_network
@@ -12,12 +11,6 @@ from tests.networks.iris import IRIS_NET, ROWS
 @pytest.mark.parametrize("upset_every", [0, 17])
 def test_every_simulator_counts_the_same_on_a_compiled_network(upset_every, tmp_path):
     assert_simulators_agree(load_design(IRIS_NET, upset_every=upset_every).rig(), tmp_path)
-
-
-@pytest.mark.parametrize("adder", ["mux", "weighted", "apc"])
-def test_every_simulator_counts_the_same_on_the_papers_networks(adder, tmp_path):
-    rig = BipolarNetworkRig(sizes=(2, 2, 2), adder=adder, states=16, width=4, upset_every=17)
-    assert_simulators_agree(rig, tmp_path)
 
 
 def test_the_unpacked_iris_bitstream_classifies_as_fast_does(tmp_path):

@@ -7,6 +7,7 @@ from amaranth.sim import Simulator
 from sklearn.preprocessing import StandardScaler
 
 from bitneuron import BitneuronError, circuit, classify, compile_network, core, export_core
+from bitneuron.cores.bench import answers
 from bitneuron.designs.verilog.module import Verilog
 from tests.cores.designs import Offsets, SignedProduct, Sums
 from tests.networks.iris import IRIS_NET, ROWS, fitted
@@ -94,6 +95,19 @@ def test_by_its_header_alone_a_core_classifies_as_classify_does(tmp_path):
     assert counts == expected.counts.tolist()
     assert [scores[row & 3][2] for row in rows] == expected.predictions
     assert f"Latency: {made.latency} clocks" in header
+
+
+@pytest.mark.parametrize("architecture", ["rate", "folded"])
+def test_an_answer_ends_with_whether_a_hidden_layer_saturated(architecture, tmp_path):
+    """The neuron sums eight features, of which calibration saw only one high at a time."""
+    layers = [(np.ones((8, 1)), np.array([-0.1])), (np.ones((1, 1)), np.zeros(1))]
+    rows = np.eye(8)[np.arange(200) % 8] * np.linspace(0, 1, 200)[:, np.newaxis]
+    network = compile_network(layers, rows, architecture=architecture, bits=64).network
+    codes = network.features.codes(np.array([rows[100], np.ones(8)]))
+    assert [row[-1] for row in answers(core(network), codes)] == [0, 1]
+    export_core(network, path := tmp_path / "sum.v")  # Its bench ends with the highest codes.
+    assert "is saturated" in path.read_text()
+    assert verdict(path) == (0, ["PASS"])
 
 
 def test_counters_are_no_wider_than_the_length_needs(tmp_path):

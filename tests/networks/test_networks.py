@@ -18,8 +18,7 @@ from bitneuron.networks.compiler import prepare
 from bitneuron.networks.data.samples import read_samples
 from bitneuron.networks.readers.model import read_model
 from bitneuron.networks.stored import load_network, save_network
-from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
-from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy
+from bitneuron.papers.yoshioka.iris import our_accuracy, paper_accuracy, paper_networks
 from bitneuron.papers.yoshioka.iris_models import iris_splits
 from bitneuron.sim.area import area
 from bitneuron.support.defaults import DEFAULT_SEED
@@ -53,7 +52,7 @@ def test_the_estimate_is_near_what_synthesis_makes(splits):
 
 def test_the_papers_mux_network_needs_far_longer_streams_than_its_apc_network(splits):
     mux, apc = (
-        paper_accuracy(splits, BipolarNetworkRig(adder=adder), DEFAULT_SEED, [1024, 300_000])
+        paper_accuracy(splits, paper_networks(splits, adder, 128), 0, DEFAULT_SEED, [1024, 300_000])
         for adder in ("mux", "apc")
     )
     assert mux[0] < 0.6 < 0.8 < min(mux[1], *apc)

@@ -37,7 +37,7 @@ def core(
     A network gives the counts that `classify` does.
     """
     found = load_design(design, **parameters)
-    if bits is None and found.name == "circuit":
+    if bits is None and found.takes and not found.is_calibrated:
         from bitneuron.analyses.run import sufficient_length, typical_rows
 
         bits = sufficient_length(found, typical_rows(found, _TRIED_ROWS, seed), seed=seed)

@@ -88,11 +88,12 @@ class Outlet(Block):
     """Sends `numbers`, which hold while `full`. `taken` is high as the row's last beat leaves.
 
     If it `chooses`, the row starts with the place of the highest number, the first of equals.
-    Finding that takes a clock for each number, which is the `latency`.
+    Finding that takes a clock for each number, which is the `latency`. The last `flags` of the
+    numbers take no part in that choice.
     """
 
-    def __init__(self, shapes: Sequence[Shape], *, chooses: bool) -> None:
-        self.shapes, self.chooses, self.latency = shapes, chooses, len(shapes) * chooses
+    def __init__(self, shapes: Sequence[Shape], *, chooses: bool, flags: int = 0) -> None:
+        self.shapes, self.chooses, self.latency = shapes, chooses, (len(shapes) - flags) * chooses
         self.frame = Frame.fitting([ceil_log2(len(shapes))] * chooses + [s.width for s in shapes])
         layout = data.StructLayout({f"n{k}": shape for k, shape in enumerate(shapes)})
         ports = {"numbers": In(layout), "full": In(1), "taken": Out(1)}
@@ -112,7 +113,7 @@ class Outlet(Block):
                 m.d.sync += index.eq(index + 1)
                 with m.If((index == 1) | (current > best)):
                     m.d.sync += [best.eq(current), winner.eq(index - 1)]
-                with m.If(index == frame.count - 1):
+                with m.If(index == self.latency):
                     m.d.sync += [index.eq(0), choosing.eq(0)]
 
         lanes = [Signal(frame.lane, name="lane") for _ in range(frame.width // frame.lane)]

@@ -23,7 +23,9 @@ def answers(core: Core, codes: Integers, progress: Progress = quiet) -> list[lis
     with FastRunner(core.design.rig()) as runner:
         results = runner.run({**settings, "bits": core.bits, "seed": core.seed}, progress)
     counts = np.column_stack([each.column(results) for each in core.gives]).tolist()
-    return [[row.index(max(row))] * bool(core.labels) + row for row in counts]
+    flags = [[int(results[name][row]) for name in core.flags] for row in range(len(counts))]
+    winners = [[row.index(max(row))] if core.labels else [] for row in counts]
+    return [[*a, *b, *c] for a, b, c in zip(winners, counts, flags, strict=True)]
 
 
 def bench(core: Core, module: str, progress: Progress = quiet) -> str:

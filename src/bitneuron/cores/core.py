@@ -18,7 +18,8 @@ class Core(Block):
     """Takes rows of a design's input codes on `i`, and gives their counts on `o`, in order.
 
     `inputs` and `outputs` are the rows' frames, and `takes` and `gives` their numbers. If there are
-    `labels`, the index of the winning one comes before the counts. Every row is run for `bits`
+    `labels`, the index of the winning one comes before the counts. `flags` come after them: a
+    network's `saturated` is 1 if a hidden layer clipped on that row. Every row is run for `bits`
     bits from the rig's `seed`, so equal rows give equal counts.
 
     A row is latched, so `i` may change once it is taken. `latency` is the clocks from its last beat
@@ -50,7 +51,10 @@ class Core(Block):
                 for shape in self.output_shapes
             ]
         self._intake = Intake(Frame.fitting(self.input_widths, serial=bool(rig.loaded)))
-        self._outlet = Outlet(self.output_shapes, chooses=bool(self.labels))
+        given = {each.port for each in self.gives}
+        self.flags = [name for name in rig.results if name == "saturated" and name not in given]
+        shapes = [*self.output_shapes, *(Shape(1) for _ in self.flags)]
+        self._outlet = Outlet(shapes, chooses=bool(self.labels), flags=len(self.flags))
         self.inputs, self.outputs = self._intake.frame, self._outlet.frame
         sending = self._outlet.latency + self.outputs.beats
         timing = self._engine.timing(bits)
@@ -69,11 +73,11 @@ class Core(Block):
         wiring.connect(m, outlet.o, wiring.flipped(self.o))
         self._latch(m)
         m.d.comb += [self._engine.seed.eq(self.seed), self._engine.bits.eq(self.bits)]
-        results = [
-            outlet.numbers[f"n{k}"].eq(x.wires(self._engine)) for k, x in enumerate(self.gives)
-        ]
+        numbers = [each.wires(self._engine) for each in self.gives]
+        numbers += [getattr(self._engine, name) for name in self.flags]
+        results = [outlet.numbers[f"n{k}"].eq(number) for k, number in enumerate(numbers)]
         if self._engine.pipelined:
-            self._overlapping(m, self._engine, results)
+            self._pipelined(m, self._engine, results)
         else:
             self._in_turn(m, self._engine, results)
         return m
@@ -90,7 +94,7 @@ class Core(Block):
             outlet.full.eq(busy & ~start & rig.done),
         ]
 
-    def _overlapping(self, m: Module, engine: Rig, results: list[object]) -> None:
+    def _pipelined(self, m: Module, engine: Rig, results: list[object]) -> None:
         """Results go into a register, and everything stalls while the next ones wait for it."""
         intake, outlet, moving = self._intake, self._outlet, Signal()
         interval = engine.timing(self.bits).interval

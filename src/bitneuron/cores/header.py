@@ -7,9 +7,6 @@ from amaranth.utils import ceil_log2
 
 from bitneuron.cores.beats import Frame
 from bitneuron.cores.core import Core
-from bitneuron.designs.design import Design
-from bitneuron.networks.backends.network import Network
-from bitneuron.networks.graph.functions import Function, X
 from bitneuron.support.text import TextTable
 
 
@@ -56,27 +53,12 @@ def _paragraphs(core: Core, module: str) -> Iterator[str]:
         ]
         for k, (each, shape) in numbers
     ]
+    note = core.design.output_note
     kind, meaning = ("class", "score") if core.labels else ("output", "value")
-    caption = f"{meaning} = offset + count * scale{_remark(core.design)}\n"
+    caption = f"{meaning} = offset + count * scale{'. ' * bool(note)}{note}\n"
     yield str(TextTable(caption, ["bits", kind, "offset", "scale"], rows, 2))
-
-
-def _remark(design: Design) -> str:
-    if not isinstance(design, Network):
-        return ""
-    if design.labels:
-        return ". Only the differences between scores have a meaning."
-    if design.scale is None or design.scale.activation == X:
-        return ""
-    return f". The model's output is {_spelt(design.scale.activation)}, which is left to you."
-
-
-def _spelt(function: Function | float) -> str:
-    if not isinstance(function, Function):
-        return _number(function)
-    if function == X:
-        return "value"
-    return f"{function.name}({', '.join(map(_spelt, function.arguments))})"
+    for k, name in enumerate(core.flags, bool(core.labels) + len(core.gives)):
+        yield f"\n{_place(core.outputs, k, 1)} is {name}: if it is 1, the answer may be wrong."
 
 
 def _framing(frame: Frame) -> str:

@@ -180,6 +180,8 @@ class Design(ABC):
     """
 
     name: ClassVar[str]
+    is_calibrated: ClassVar[bool] = False
+    """Whether its default length was chosen on the user's own data."""
     labels: tuple[str, ...] = field(default=(), init=False, repr=False, metadata=FIXED)
     """A classifier's classes, one for each output. The highest output wins."""
     harden: tuple[str, ...] = field(default=(), repr=False, metadata=FIXED)

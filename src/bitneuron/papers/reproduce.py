@@ -34,6 +34,7 @@ SECTIONS = {
     "upsets and area": "bitneuron.papers.yoshioka.relu_costs:section",
     "hardening": "bitneuron.papers.yoshioka.hardening:section",
     "Iris": "bitneuron.papers.yoshioka.iris:section",
+    "a convolutional network": "bitneuron.papers.yoshioka.convolutional:section",
 }
 """For each stage, the function of a seed that measures its `Section`."""
 _SYNTHESISING_SECTIONS = (

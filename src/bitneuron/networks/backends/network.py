@@ -54,6 +54,7 @@ class Network(Design):
     """
 
     name = "network"
+    is_calibrated = True
     architecture: ClassVar[str]
     Stored: ClassVar[type[msgspec.Struct]]
     """The schema of the fields that this architecture adds to a stored network."""
@@ -177,6 +178,14 @@ class Network(Design):
         rates = results["counts"] / bits
         return self.relative(self.scale(rates)) if self.scale else rates
 
+    @property
+    def output_note(self) -> str:
+        if self.labels:
+            return "Only the differences between scores have a meaning."
+        if self.scale is None or self.scale.activation == X:
+            return ""
+        return f"The model's output is {_spelt(self.scale.activation)}, which is left to you."
+
     def relative(self, outputs: Floats) -> Floats:
         """Only differences between a classifier's scores count, so each is less the first."""
         return outputs - outputs[:, :1] if self.labels else outputs
@@ -217,3 +226,11 @@ class Network(Design):
         self.require_length(bits)
         require_range("bits", bits, 1, 2**LENGTH_WIDTH - 1)
         return {**self.encode(rows), "bits": bits, "seed": point_seed(seed, "network")}
+
+
+def _spelt(function: Function | float) -> str:
+    if not isinstance(function, Function):
+        return f"{function + 0:.12g}"
+    if function == X:
+        return "value"
+    return f"{function.name}({', '.join(map(_spelt, function.arguments))})"

@@ -1,15 +1,17 @@
 """Figure 10 of the 2021 paper: Iris, against stream length."""
 
 from collections.abc import Sequence
-from itertools import product
+from dataclasses import replace
 
 import numpy as np
 
 from bitneuron.hdl.rigs.rig import Rig
+from bitneuron.hdl.stochastic.network import StochasticRig
+from bitneuron.networks.backends.stochastic.compiler import compile_stochastic
+from bitneuron.networks.backends.stochastic.network import StochasticNetwork
+from bitneuron.networks.backends.stochastic.options import built_in_neuron
 from bitneuron.papers.report.content import Finding, Picture, Section
 from bitneuron.papers.report.pictures import drawn
-from bitneuron.papers.yoshioka.bipolar_network import BipolarNetworkRig
-from bitneuron.papers.yoshioka.bipolar_weights import bipolar_settings
 from bitneuron.papers.yoshioka.iris_models import Split, iris_splits
 from bitneuron.sim.fast import FastRunner
 from bitneuron.sim.plot import COLOURS, styled
@@ -22,6 +24,7 @@ TABULATED = (16, 64, 256, 1024, 10_000, 300_000)
 UPSET_EVERY = 100
 NETWORKS = {"MUX": ("mux", 128), "weighted MUX": ("weighted", 32), "APC": ("apc", 32)}
 """Each reading of the paper's networks: its adder, and its ReLUs' states. See docs/report.md."""
+_PRECISION, _TANH_STATES = 11, 4
 FLOWER = 1 / 30
 """One of the paper's test flowers, a difference that it calls "almost no change"."""
 PUBLISHED_FLOWERS = {"MUX": (28, 28), "weighted MUX": (28, 28), "APC": (26, 25)}
@@ -36,21 +39,37 @@ def _answers(rig: Rig, settings: Table, seed: int, first: int, lengths: Sequence
     """A row of classes for each of `lengths`. The flowers are numbered from `first` on."""
     count = len(settings["features"])
     seeds = np.array([point_seed(seed, "flower", first + k) for k in range(count)])
-    table = {k: np.concatenate([v] * len(lengths)) for k, v in (settings | {"seed": seeds}).items()}
-    with FastRunner(rig) as runner:
-        counts = runner.run({**table, "bits": np.repeat(lengths, count)})["counts"]
-    return counts.argmax(axis=1).reshape(len(lengths), count)
+    runs = FastRunner(rig).at_lengths({**settings, "seed": seeds}, lengths)
+    return np.array([results["counts"].argmax(axis=1) for results in runs])
+
+
+def paper_networks(splits: Sequence[Split], adder: str, states: int) -> list[StochasticNetwork]:
+    """Each split's model as `compile --neuron` builds it, for one reading of the paper."""
+    style = {"encoding": "bipolar", "bias_inputs": 1, "precision": _PRECISION, "states": states}
+    if adder == "apc":
+        neuron = built_in_neuron("relu-apc", style | {"tanh_states": _TANH_STATES})
+    else:
+        neuron = built_in_neuron("relu-mux", style | {"adder": adder})
+    return [compile_stochastic(replace(x.job, bits=IRIS_LENGTHS[-1]), neuron) for x in splits]
 
 
 def paper_accuracy(
     splits: Sequence[Split],
-    rig: BipolarNetworkRig,
+    networks: Sequence[StochasticNetwork],
+    upset_every: int,
     seed: int,
     lengths: Sequence[int] = IRIS_LENGTHS,
 ) -> Floats:
-    """One of the paper's networks at each of `lengths`, over the test flowers of all `splits`."""
-    parts = [bipolar_settings(rig, s.network.model, s.spanned, s.rows) for s in splits]
-    settings = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    """`paper_networks` at each of `lengths`, over the test flowers of all `splits`.
+
+    The networks differ only in their weights, so one programmable rig runs them all at once.
+    """
+    features, weights = [], []
+    for split, network in zip(splits, networks, strict=True):
+        features.append(network.features.codes(split.rows))
+        weights += [network.rig().weight_setting()] * len(split.rows)
+    rig = StochasticRig(networks[0].layers, upset_every=upset_every, programmable=True)
+    settings = {"features": np.concatenate(features), "weights": np.array(weights)}
     truth = np.concatenate([split.classes for split in splits])
     return (_answers(rig, settings, seed, 0, lengths) == truth).mean(axis=1)
 
@@ -135,9 +154,10 @@ def section(seed: int) -> Section:
         return [name, *map(percent, shares), percent(published and published * FLOWER)]
 
     curves: Curves = {}
-    for (name, (adder, states)), every in product(NETWORKS.items(), (0, UPSET_EVERY)):
-        rig = BipolarNetworkRig(adder=adder, states=states, upset_every=every)
-        curves[name, every] = paper_accuracy(splits, rig, seed)
+    for name, (adder, states) in NETWORKS.items():
+        networks = paper_networks(splits, adder, states)
+        for every in (0, UPSET_EVERY):
+            curves[name, every] = paper_accuracy(splits, networks, every, seed)
     for every in (0, UPSET_EVERY):
         curves["ours", every] = our_accuracy(splits, every, seed)
     rows = [
@@ -157,7 +177,7 @@ def section(seed: int) -> Section:
             f"{len(splits)} networks of 4-4-2-3 neurons are each trained in float on 120 flowers, "
             f"with restarts judged on those alone, and tested on the other 30: {len(right)} tests "
             "a point. Each is then run as the paper's MUX network, read in two ways, as its APC "
-            "network, and as bitneuron compile builds it.",
+            "network, and as bitneuron compile builds it by default.",
             _picture(
                 "Figure 10. Test accuracy of the RTL against stream length. The dashed lines have "
                 f"every neuron's state overwritten at random once in {UPSET_EVERY} bits.",
@@ -170,8 +190,9 @@ def section(seed: int) -> Section:
                 rows,
             ),
             "The paper gives neither its scaling nor its ReLU's size. Here each bias is one more "
-            "input, each neuron's weights fill their range, and the next layer makes up for the "
-            "adder's gain. The readings and sizes were chosen among several, on these flowers.",
+            "input. bitneuron compile --neuron scales each neuron to its block's measured curve, "
+            "and the next layer makes up for that. The readings and sizes were chosen among "
+            "several, on these flowers.",
             "The MUX network chooses each product equally often, so its three layers divide the "
             f"scores by 75. Its ReLUs have {states_of['MUX']} states, for a corner that is sharper "
             f"than such small signals. {outcome['MUX']}",

@@ -14,8 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bitneuron.networks.backends.rate.compiler import compile_rate
 from bitneuron.networks.backends.rate.network import RateNetwork
-from bitneuron.networks.compiler import prepare
-from bitneuron.networks.data.features import Features
+from bitneuron.networks.compiler import CompileJob, prepare
 from bitneuron.networks.readers.model import read_model
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats, Integers
@@ -31,11 +30,12 @@ TRAINED = 0.96
 class Split:
     """A trained model, compiled, with the flowers that it has not seen and their classes.
 
-    `spanned` is the ranges of those that it was trained on, which the paper's networks fill.
+    `job` is for compiling it in other ways. Its ranges are just those of the training flowers, with
+    no headroom, since the paper's networks need all the signal that they can get.
     """
 
     network: RateNetwork
-    spanned: Features
+    job: CompileJob
     rows: Floats
     classes: Integers
 
@@ -50,13 +50,15 @@ def iris_splits(seed: int, repeats: int = 2, **training: Any) -> list[Split]:
     training = {"alpha": WEIGHT_DECAY, "learning_rate_init": 0.02, "max_iter": 300} | training
     splits = []
     for k, (train, test) in enumerate(folds.split(rows, classes)):
-        network = _trained(rows[train], classes[train], point_seed(seed, k), training)
-        spanned = replace(network.features, low=rows[train].min(0), high=rows[train].max(0))
-        splits.append(Split(network, spanned, rows[test], classes[test]))
+        job = _trained(rows[train], classes[train], point_seed(seed, k), training)
+        spanned = replace(job.features, low=rows[train].min(0), high=rows[train].max(0))
+        splits.append(
+            Split(compile_rate(job), replace(job, features=spanned), rows[test], classes[test])
+        )
     return splits
 
 
-def _trained(rows: Floats, classes: Integers, seed: int, training: dict[str, Any]) -> RateNetwork:
+def _trained(rows: Floats, classes: Integers, seed: int, training: dict[str, Any]) -> CompileJob:
     """The first restart that fits its training flowers, or else the best.
 
     In so narrow a network, training often ends with a whole layer of ReLUs at 0.
@@ -70,4 +72,4 @@ def _trained(rows: Floats, classes: Integers, seed: int, training: dict[str, Any
         if tried[-1][0] >= TRAINED:
             break
     best = max(tried, key=lambda each: each[0])[1]
-    return compile_rate(prepare(*read_model(best, rows), anyway=True))
+    return prepare(*read_model(best, rows), anyway=True)

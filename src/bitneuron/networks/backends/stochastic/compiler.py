@@ -34,7 +34,7 @@ from bitneuron.support.errors import BitneuronError, ParameterError
 MAX_LAYER_WEIGHTS = 65_536
 TYPICAL_BITS = 1024
 """The stream length that the scales are chosen for, unless a longer one is given."""
-_LONGEST_MEASUREMENT = 16_384
+_LONGEST_MEASUREMENT = 8192
 _TYPICAL_VALUES, _QUANTILES = 1 << 22, 1024
 
 
