@@ -12,6 +12,7 @@ from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.fast.runner import start_run
 from tests.circuits.measure import FORMULAS, compiled, median, outputs, rms, rows_for
 
+LONG_SUM = "sum(0.9**k * np.minimum(x, k / 9) - 0.8**k * np.maximum(y, k / 9) for k in range(1, 9))"
 ONLY_HERE = {"np.sqrt(x)": {}, "x ** 0.45": {}, "0.3 * x - 0.77 * y": {}, "0.5 + 0 * x": {}}
 
 
@@ -73,9 +74,11 @@ def test_exact_operations_keep_every_bit_and_only_their_results_have_registers(f
     assert baseline.rig().at_length(1).timing(1) == Timing(latency=2, interval=1)
 
 
-@pytest.mark.parametrize("text", ["x + y", "x * y * x"])
+@pytest.mark.parametrize(
+    "text", ["x + y", "x * y * x", f"np.maximum({LONG_SUM}, x)", f"y * {LONG_SUM}"]
+)
 def test_at_its_full_rate_a_baseline_gives_what_it_gives_row_by_row(text):
-    baseline, rows = compiled(text).twin(6), np.random.default_rng(0).random((9, 2))
+    baseline, rows = compiled(text).twin(9), np.random.default_rng(0).random((9, 2))
     rig = baseline.rig().at_length(1)
     timing, settings = rig.timing(1), baseline.encode(rows)
     clocks = np.arange(8 * timing.interval + timing.latency + 1)
@@ -85,6 +88,8 @@ def test_at_its_full_rate_a_baseline_gives_what_it_gives_row_by_row(text):
     seen = Machine(Kernel(rig, recorded=["done", "output_word"])).step(len(clocks), inputs)
     got = baseline.decode({"output_word": seen["output_word"][seen["done"] == 1]}, 1)
     np.testing.assert_equal(got, outputs(baseline, rows, 1)[0])
+    np.testing.assert_allclose(got, baseline.reference(rows), atol=baseline.gives[0].span / 100)
+    assert (timing.latency > 2) == (text != "x + y")
 
 
 def test_a_value_that_matters_little_gets_few_bits():

@@ -45,15 +45,21 @@ SMALL_TABLE_BITS = 6
 class _Lowering:
     """Makes a word of each node that a result needs."""
 
-    def __init__(self, formula: Formula, width: int, codes: list[Value]) -> None:
+    def __init__(
+        self, formula: Formula, width: int, codes: list[Value], *, pipelined: bool
+    ) -> None:
         self.ranges, self.curves = formula.ranges, find_curves(formula)
-        self.path, self.resolutions = Datapath(), find_resolutions(formula, width)
+        self.path, self.resolutions = (
+            Datapath(pipelined=pipelined),
+            find_resolutions(formula, width),
+        )
         self.exact: dict[Node, Word] = {
             x: Word(code, 0, 2**width - 1, (x.high - x.low) / 2**width, x.low)
             for x, code in zip(formula.inputs, codes, strict=True)
         }
         """The words that have lost no bit of the inputs."""
         self.word = cache(self._word)
+        self.results = [self.word(x.node).rising().unsigned() for x in formula.results]
 
     def _word(self, node: Node) -> Word:
         low, high = self.ranges[node]
@@ -129,21 +135,24 @@ class _Lowering:
 class BinaryCore(Block):
     """Hold the inputs' codes from a reset on, and the results are good after `latency` clocks.
 
-    A formula with no bit-serial operation has registers on its results alone. It needs no reset,
-    and its `interval` is 1: it takes a row on every clock.
+    A formula with no bit-serial operation needs no reset, and its `interval` is 1: it takes
+    a row on every clock.
     """
 
     def __init__(self, formula: Formula, width: int) -> None:
         require_range("width", width, MIN_WIDTH, MAX_WIDTH)
         self.takes = tuple(replace(x, top=2**width - 1) for x in ports.inputs_of(formula, 2**width))
         self._codes = [Signal(width, name="code") for _ in self.takes]
-        lowering = _Lowering(formula, width, self._codes)
-        self._words = [lowering.word(x.node).rising().unsigned() for x in formula.results]
-        self.interval = None if any(word.ready for word in self._words) else 1
-        if self.interval:
-            lowering.path.name = "result"
-            self._words = [lowering.path.registered(word) for word in self._words]
-        self._datapath, self.latency = lowering.path.m, max(word.ready for word in self._words)
+        lowering = _Lowering(formula, width, self._codes, pipelined=True)
+        self.interval = None if lowering.path.has_serial_unit else 1
+        if self.interval is None:
+            lowering = _Lowering(formula, width, self._codes, pipelined=False)
+        path = lowering.path
+        path.name = "result"
+        self._words = path.aligned(
+            *(x if x.ready else path.registered(x) for x in lowering.results)
+        )
+        self._datapath, self.latency = path.m, max(word.ready for word in self._words)
         self.gives = ports.quantities(
             [
                 (x.name, x.place, w.offset, w.offset + w.unit * max(w.most, 1), max(w.most, 1))

@@ -2,9 +2,9 @@
 
 A word has a scale and an offset of its own, so scaling and shifting are free, and so is rounding:
 bits are dropped, and their mean goes into the offset. Constants are multiplied by shifts and adds
-of their canonical signed digits. Adders, comparators and tables are combinational, and only
-multipliers, dividers and square roots have registers: they take a bit a clock. Both choices spend
-speed on size, since a stream takes far longer still.
+of their canonical signed digits. Comparators, tables and small sums are combinational, and
+multipliers, dividers and square roots take a bit a clock. Both choices spend speed on size, since a
+stream takes far longer still.
 """
 
 import heapq
@@ -20,6 +20,9 @@ from bitneuron.hdl.table import look_up
 from bitneuron.support.aliases import Floats
 
 MAX_TABLE_BITS = 10
+MAX_COMBINATIONAL_TERMS = 16
+"""A larger sum has a register on each adder. Those share the adders' logic cells, and without them
+the mapping of a network's deep trees to LUTs takes many minutes."""
 MAX_EXACT_WEIGHT = 16
 """A sum is exact if its weights are whole multiples of the least, and at most this many."""
 _TABLE_BITS_PER_LUT = 24
@@ -111,14 +114,18 @@ def whole_multiples(words: Sequence[Word]) -> bool:
 
 
 class Datapath:
-    """Adds arithmetic to the module `m`. Signals are named after `name`."""
+    """Adds arithmetic to the module `m`. Signals are named after `name`.
 
-    def __init__(self) -> None:
-        self.m, self.name = Module(), "word"
+    If it is `pipelined`, an operand that is early waits for the other, so inputs need not be held.
+    That is of no use once it `has_serial_unit`.
+    """
+
+    def __init__(self, *, pipelined: bool) -> None:
+        self.m, self.name, self.pipelined, self.has_serial_unit = Module(), "word", pipelined, False
         self.m._MustUse__silence = True  # Many are made only to read their results' scales.
         self._names: Counter[str] = Counter()
         self._after: dict[int, Value] = {0: Const(1)}
-        """For each clock on which some word becomes ready, whether it has come."""
+        """For some clocks since the reset, whether each has come."""
 
     def signal(self, shape: int | Shape, role: str = "", *, keep: bool = False) -> Signal:
         """A new signal, with a name of its own."""
@@ -139,19 +146,36 @@ class Datapath:
         self.m.d.sync += register.eq(word.n)
         return replace(word, n=register, ready=word.ready + 1)
 
-    def _add(self, words: Sequence[Word]) -> Word:
+    def aligned(self, *words: Word) -> list[Word]:
+        """`words`, which in a pipeline are delayed to be ready together."""
+        ready, found = max(word.ready for word in words), []
+        for word in words:
+            while self.pipelined and word.ready < ready and word.least < word.most:
+                word = self.registered(word)
+            found.append(word)
+        return found
+
+    def _has_come(self, clock: int) -> Value:
+        """Whether so many clocks have passed since the reset."""
+        if clock not in self._after:
+            self._after[clock] = self.signal(1, "_after")
+            self.m.d.sync += self._after[clock].eq(self._has_come(clock - 1))
+        return self._after[clock]
+
+    def _add(self, words: Sequence[Word], *, registered: bool = False) -> Word:
         """The sum of words whose units differ only in sign, the earliest and narrowest first.
 
         Each sign is summed by itself, since on an iCE40 a subtraction takes twice the LUTs.
         """
+        registered = registered or len(words) > MAX_COMBINATIONAL_TERMS
         signs = [w for w in words if w.unit > 0], [w for w in words if w.unit < 0]
         if len(words) > 2 and all(signs):
-            words = [self._add(some) for some in signs]
+            words = [self._add(some, registered=registered) for some in signs]
         heap = [(w.ready, w.most - w.least, k, w) for k, w in enumerate(words)]
         heapq.heapify(heap)
         while len(heap) > 1:
             (*_, k, a), (*_, b) = heapq.heappop(heap), heapq.heappop(heap)
-            a, b = (a, b) if a.unit > 0 else (b, a)
+            a, b = self.aligned(a, b) if a.unit > 0 else self.aligned(b, a)
             if a.unit * b.unit > 0:
                 ints = a.n + b.n, a.least + b.least, a.most + b.most
             else:
@@ -159,7 +183,7 @@ class Datapath:
             # Yosys would merge a tree of adders into full adders of two LUTs a bit. A carry chain
             # takes one, and a wire that is kept holds each adder apart.
             total = Word(*ints, a.unit, a.offset + b.offset, max(a.ready, b.ready))
-            w = self.wired(total, keep=True)
+            w = self.registered(total) if registered else self.wired(total, keep=True)
             heapq.heappush(heap, (w.ready, w.most - w.least, k, w))
         return heap[0][-1]
 
@@ -234,6 +258,7 @@ class Datapath:
     def extreme(self, a: Word, b: Word, resolution: float, *, larger: bool) -> Word:
         """The larger or the smaller: by one comparison, if the two have one scale."""
         if isclose(a.unit, b.unit) and abs(a.offset - b.offset) < abs(a.unit) / 2:
+            a, b = self.aligned(a, b)
             pick = max if larger == (a.unit > 0) else min
             n = Mux(a.n > b.n, a.n, b.n) if pick is max else Mux(a.n > b.n, b.n, a.n)
             ints = n, pick(a.least, b.least), pick(a.most, b.most)
@@ -243,10 +268,11 @@ class Datapath:
 
     def _steps(self, ready: int, count: int) -> tuple[Signal, Value]:
         """A counter of `count` steps from the clock `ready` on, and whether one is being taken."""
+        self.has_serial_unit = True
         step = self.signal(range(count + 1), "_step")
         # The count never passes its end, so the ones of that number are enough to recognise it.
         ended = step & count == count
-        running = self._after[ready] & ~ended
+        running = self._has_come(ready) & ~ended
         self._after.setdefault(ready + count, ended)
         self.m.d.sync += step.eq(step + running)
         return step, running
