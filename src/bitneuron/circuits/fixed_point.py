@@ -20,9 +20,9 @@ from bitneuron.hdl.table import look_up
 from bitneuron.support.aliases import Floats
 
 MAX_TABLE_BITS = 10
-MAX_COMBINATIONAL_TERMS = 16
-"""A larger sum has a register on each adder. Those share the adders' logic cells, and without them
-the mapping of a network's deep trees to LUTs takes many minutes."""
+MAX_COMBINATIONAL_TERMS, ADDERS_IN_A_STAGE = 16, 3
+"""A larger sum has a register after so many adders in a row. With none, the mapping of a network's
+deep trees to LUTs takes many minutes."""
 MAX_EXACT_WEIGHT = 16
 """A sum is exact if its weights are whole multiples of the least, and at most this many."""
 _TABLE_BITS_PER_LUT = 24
@@ -171,10 +171,11 @@ class Datapath:
         signs = [w for w in words if w.unit > 0], [w for w in words if w.unit < 0]
         if len(words) > 2 and all(signs):
             words = [self._add(some, registered=registered) for some in signs]
-        heap = [(w.ready, w.most - w.least, k, w) for k, w in enumerate(words)]
+        # Each word goes with the number of adders that it has passed since a register.
+        heap = [(w.ready, 0, w.most - w.least, k, w) for k, w in enumerate(words)]
         heapq.heapify(heap)
         while len(heap) > 1:
-            (*_, k, a), (*_, b) = heapq.heappop(heap), heapq.heappop(heap)
+            (*_, k, a), (_, depth, *_, b) = heapq.heappop(heap), heapq.heappop(heap)
             a, b = self.aligned(a, b) if a.unit > 0 else self.aligned(b, a)
             if a.unit * b.unit > 0:
                 ints = a.n + b.n, a.least + b.least, a.most + b.most
@@ -183,8 +184,11 @@ class Datapath:
             # Yosys would merge a tree of adders into full adders of two LUTs a bit. A carry chain
             # takes one, and a wire that is kept holds each adder apart.
             total = Word(*ints, a.unit, a.offset + b.offset, max(a.ready, b.ready))
-            w = self.registered(total) if registered else self.wired(total, keep=True)
-            heapq.heappush(heap, (w.ready, w.most - w.least, k, w))
+            if registered and (depth + 1 == ADDERS_IN_A_STAGE or not heap):
+                w, depth = self.registered(total), 0
+            else:
+                w, depth = self.wired(total, keep=True), depth + 1
+            heapq.heappush(heap, (w.ready, depth, w.most - w.least, k, w))
         return heap[0][-1]
 
     def sum(self, words: Sequence[Word], resolution: float) -> Word:
