@@ -1,6 +1,7 @@
 """Gateware as RTLIL for synthesis, and as Verilog for other people's tools."""
 
 import re
+from collections.abc import Collection
 
 from amaranth.back import rtlil
 from amaranth.lib import wiring
@@ -11,7 +12,8 @@ from bitneuron.support.tools import run_yosys
 
 # `proc` turns every process into multiplexers. Yosys would otherwise write `always @*` blocks
 # that start on a register's initial value, which is no event to a SystemVerilog simulator.
-_WRITE_VERILOG = "read_rtlil in.il; proc -norom; memory_collect; write_verilog -norename out.v"
+# Internal names are replaced, since Icarus takes a function named `$...` for a system function.
+_WRITE_VERILOG = "read_rtlil in.il; proc -norom; memory_collect; write_verilog out.v"
 _NEXT_MODULE = "\nmodule "
 _BRACKETS = str.maketrans("[]", "()")
 
@@ -42,7 +44,8 @@ def for_synthesis(text: str) -> str:
 
     Amaranth puts a signal's `keep` attribute on its wire. Yosys merges equal flip-flops unless
     the attribute is on their cells, and the equal top bits of one cell even then. So such a
-    register becomes a kept cell for each bit.
+    register becomes a kept cell for each bit. Its wire loses the attribute, with which Yosys can
+    give it two drivers if it starts at 1.
     """
     # RTLIL has one statement on each line, and an object's attributes stand just before it.
     modules = ([*map(_without_brackets, part.split("\n"))] for part in text.split(_NEXT_MODULE))
@@ -50,30 +53,32 @@ def for_synthesis(text: str) -> str:
 
 
 def _with_kept_cells(module: list[str]) -> list[str]:
-    """A module's lines, with new cells in place of each flip-flop that drives a kept wire."""
+    """A module's lines, with the `keep` of each register moved from its wire to new cells."""
     lines: list[str] = []
-    kept_wires: set[str] = set()
-    marked, cell_start = False, None
+    marks: dict[str, int] = {}  # For each kept wire, the line of its attribute.
+    mark = cell_start = None
     for line in module:
         lines.append(line)
         match line.split():
             case ["attribute", "\\keep", value]:
-                marked = value != "0"
+                mark = len(lines) - 1 if value != "0" else None
                 continue
             case ["attribute", *_]:
                 continue
-            case ["wire", *_, wire] if marked:
-                kept_wires.add(wire)
+            case ["wire", *_, wire] if mark is not None:
+                marks[wire] = mark
             case ["cell", "$dff" | "$adff", _]:
                 cell_start = len(lines) - 1
+            case ["connect", "\\Q", wire] if wire in marks and cell_start is not None:
+                lines[marks[wire]] = ""
             case ["end"] if cell_start is not None:
-                lines[cell_start:] = _kept_bits(lines[cell_start:], kept_wires)
+                lines[cell_start:] = _kept_bits(lines[cell_start:], marks)
                 cell_start = None
-        marked = False
+        mark = None
     return lines
 
 
-def _kept_bits(cell: list[str], kept_wires: set[str]) -> list[str]:
+def _kept_bits(cell: list[str], kept_wires: Collection[str]) -> list[str]:
     """A flip-flop's lines, or if its output is kept, those of a kept cell for each of its bits."""
     _, kind, name = cell[0].split()
     statements = [line.split(maxsplit=2) for line in cell[1:-1]]

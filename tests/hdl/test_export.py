@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 
 import pytest
 from amaranth import Module, Signal
@@ -99,6 +100,34 @@ class PartlyDriven(Block):
 
 def test_the_bits_of_one_kept_register_are_not_merged(tmp_path):
     assert flip_flops(synthesised(PartlyDriven(), tmp_path)) == 3
+
+
+class Chooser(Block):
+    """Yosys writes a case of three or more ways as a function."""
+
+    def __init__(self):
+        super().__init__({"way": In(2), "words": In(ArrayLayout(4, 4)), "o": Out(4)})
+
+    def elaborate(self, platform):
+        m = Module()
+        with m.Switch(self.way):
+            for way in range(4):
+                with m.Case(way):
+                    m.d.comb += self.o.eq(self.words[way] + way)
+        return m
+
+
+def test_icarus_runs_an_exported_case_statement(tmp_path):
+    text = to_verilog(Chooser(), "it")
+    assert "function" in text
+    bench = """module bench;
+      wire [3:0] o;
+      bitneuron_it it(.way(2'd2), .words(16'h0500), .o(o));
+      initial #1 $display("%0d", o);
+    endmodule"""
+    (tmp_path / "it.v").write_text(text + bench)
+    subprocess.run(["iverilog", "it.v"], cwd=tmp_path, check=True)
+    assert subprocess.check_output(["vvp", "a.out"], cwd=tmp_path).split() == [b"7"]
 
 
 def flip_flops(cells):
