@@ -78,12 +78,15 @@ class Requantiser(Block):
             self.end.eq(delayed(m, "end", lanes.last_of_layer, self.latency - 1)),
         ]
 
-        # Any sum that overflows wins its pool. One that underflows matters only if none beats it.
+        # Any sum that overflows wins its pool. One that underflows matters only if none beats it,
+        # or if there is a table, whose function may fall.
         overflows = ~is_negative & at_least(magnitude, 2**LEVEL_WIDTH + SATURATION_MARGIN)
         underflows = is_negative & at_least(~magnitude, SATURATION_MARGIN)
         overflows &= rom(m, "flags_overflow", [x.flags_overflow for x in layers], self.layer)
         underflows &= rom(m, "flags_underflow", [x.flags_underflow for x in layers], self.layer)
-        overflowed = delayed(m, "overflowed", overflows & delayed(m, "in_use", in_use, 2))
+        has_table = rom(m, "any_underflow", [x.table is not None for x in layers], self.layer)
+        may_win = overflows | underflows & has_table
+        overflowed = delayed(m, "overflowed", may_win & delayed(m, "in_use", in_use, 2))
         underflowed = delayed(m, "underflowed", underflows, 2, reset=False)
         m.d.sync += self.clipped.eq(overflowed | underflowed & is_highest & pooled_valid)
         return m

@@ -233,3 +233,31 @@ def test_classify_refuses_images_whose_axes_are_in_another_order(tmp_path):
 def test_malformed_ranges_get_one_line(ranges):
     with pytest.raises(BitneuronError, match="must"):
         job(UNNAMED, ROWS, ranges=ranges)
+
+
+def test_a_detector_on_normal_data_may_not_shift_its_threshold():
+    rows = RNG(0).normal(size=(200, 1))
+
+    def scores(rows):
+        return np.c_[0 * rows, rows - 9]
+
+    criteria = criteria_for(scores, rows, calibrate_ranges(rows, None))
+    assert criteria.evaluate(scores(criteria.test_points)).passes
+    assert not criteria.evaluate(scores(criteria.test_points - 3)).passes
+
+
+def test_labels_of_one_class_do_not_make_a_good_detector_a_guess():
+    rows = np.arange(200.0)[:, np.newaxis]
+    assert job(steps(197.5), rows, np.zeros(200, int), classes=[0, 1]).warning is None
+
+
+def test_one_sampled_row_of_a_large_table_may_change_among_many_classes():
+    rows = RNG(0).uniform(0, 100, (60_000, 1))
+
+    def scores(rows):
+        return -np.abs(rows - np.arange(100) - 0.5)
+
+    criteria = criteria_for(scores, rows, calibrate_ranges(rows, None))
+    outputs = scores(criteria.test_points)
+    outputs[0] = np.roll(outputs[0], 1)
+    assert criteria.evaluate(outputs).passes

@@ -124,6 +124,15 @@ def test_the_rtl_on_any_array_does_the_arithmetic(graph, precisions, taps, lanes
         assert (results["saturated"] == expected.saturated).all()
 
 
+def test_an_underflow_that_wins_its_pool_through_a_table_is_flagged():
+    mean = Conv(np.ones((1, 1, 1, 16)), np.zeros(1), Window((1, 16), (1, 16)))
+    layers = [mean, Activation(apply("abs", X)), MaxPool(Window((1, 2), (1, 2)))]
+    made, _ = quantised(Graph.chained((1, 1, 32), layers), [6])
+    codes = made.features.codes(np.repeat([[-2.0, 0], [0, 0]], 16, axis=1))
+    assert made.network(codes).saturated.tolist() == [True, False]
+    assert measured(made.network, ArraySize(4, 2), codes)["saturated"].tolist() == [1, 0]
+
+
 def test_a_start_abandons_a_run():
     network, run = small_network(), small_network().rig().clocks(0)
     codes = network.features.codes(IMAGES[:1])

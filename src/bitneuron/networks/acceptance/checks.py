@@ -66,8 +66,8 @@ def check_unknown_labels(
 ) -> str | None:
     """At most 10% of the rows may have a label that the model lacks, such as `example`.
 
-    None may if one of the model's classes never occurs, since the label is probably a misspelling
-    of that class. A table of under `MIN_ROWS` rows may lack a class by chance.
+    No row may have one if one of the model's classes never occurs, since the label is probably a
+    misspelling of that class. A table of under `MIN_ROWS` rows may lack a class by chance.
     """
     if example is None:
         return None
@@ -94,6 +94,8 @@ def _balanced_skill(confusion: Integers) -> float:
     A useful detector may trade either one away for the other. `confusion` has a row for each true
     class, and a column for each predicted one.
     """
+    if np.count_nonzero(confusion.sum(axis=1)) < 2:
+        return 1  # Labels of one class, such as normal data for a detector, show no balance.
     skills = []
     for totals in (confusion.sum(axis=1), confusion.sum(axis=0)):
         fractions = np.diag(confusion)[totals > 0] / totals[totals > 0]
@@ -202,7 +204,8 @@ def check_clipped_values(
 
 
 def _range_advice(features: Features, out_of_range: Integers) -> str:
-    names = listed(list(features.by_name(out_of_range)))
+    counts_by_name = features.by_name(out_of_range)  # Only those above 0, from the highest.
+    names = listed(list(counts_by_name))
     return f"{names}: {_CHECK_COLUMNS}, or compile with a wider --range"
 
 

@@ -87,6 +87,7 @@ def labels_imply_classifier(model: Model, samples: Samples) -> bool:
     # With over twice as many different labels as classes, they are a regressor's target values.
     if true_classes is None or not 2 <= len(labels) <= 2 * classes or classes > MAX_CLASSES:
         return False
+    # `classifier` is None if the model's file does not say, and False if it shows a regressor.
     if model.classifier is None and len(labels) == classes:
         return True
     predicted = predicted_classes(model.as_classifier().graph, samples.rows)

@@ -95,6 +95,7 @@ class Criteria(ABC):
 
         `budget` scales the tolerances. A back end that tests one source of error alone, such as
         the rounding of weights, passes less than 1 to leave the rest for the other sources.
+        Limits on the final result, such as the loss of accuracy, are not scaled.
         """
 
     @cached_property
@@ -113,6 +114,7 @@ class Criteria(ABC):
         features = self._features
         sample = features.clipped(self._data[self._sample_indices])
         mean = sample.mean(axis=0)
+        # The step of one input code is added, so that a nearly constant feature does not dominate.
         deviation = sample.std(axis=0) + features.resolution + _TINY
 
         def squared_distance(rows: Floats) -> Floats:
@@ -148,7 +150,8 @@ def criteria_for(
 ) -> Criteria:
     """The criteria that suit `model`. `true_classes` are the data's labels, if it has any.
 
-    `unrounded` is a quantised classifier without its rounding noise: see `ClassCriteria`.
+    An imported int8 model keeps its rounding steps, though it is evaluated in floating point.
+    `unrounded` is that model without them: see `ClassCriteria`.
     """
     if not classifier:
         return ValueCriteria(model, data, features)
@@ -223,6 +226,7 @@ class ClassCriteria(Criteria):
         # Importance weights: a sampled row stands for many rows, and an added one for itself.
         rows_per_sample = len(data) / len(self._sample_indices)
         self._row_weights = np.where(is_added[self.row_indices], 1, rows_per_sample)
+        self._weight_of_one_row = np.where(is_rare | (sizes == 0), 1, rows_per_sample)
         self._true_classes = None if true_classes is None else true_classes[self.row_indices]
 
         # The boundaries share one sample's worth of points, or up to four so that each has 128.
@@ -257,7 +261,8 @@ class ClassCriteria(Criteria):
         differs = predicted != self._expected
         on_rows, between_rows, on_boundaries = np.split(differs, [rows, rows + SAMPLE_SIZE])
 
-        # However small the budget, one row may change: it may lie exactly on a boundary.
+        # A row may lie exactly on a boundary, so a reduced budget allows one row more. The full
+        # tolerance is never exceeded, so in a table of under 100 rows none may change.
         row_tolerance = min(ROW_DISAGREEMENT * budget + 1 / rows, ROW_DISAGREEMENT)
         # Two points of each boundary may change besides, since a small count is noisy.
         boundary_changes = on_boundaries.reshape(-1, self._points_per_boundary).sum(axis=1)
@@ -279,7 +284,8 @@ class ClassCriteria(Criteria):
             "accuracy": accuracy,
             "float_accuracy": float_accuracy,
             "agreement": 1 - self._fraction_of_data(on_rows),
-            "blend_agreement": 1 - float(between_rows.mean()),  # On interpolations.
+            # The JSON's names: a blend is an interpolation, and a border a decision boundary.
+            "blend_agreement": 1 - float(between_rows.mean()),
             "border_agreement": 1 - int(boundary_changes.max()) / self._points_per_boundary,
         }
         return Evaluation(float(max(ratios)), metrics)
@@ -290,8 +296,8 @@ class ClassCriteria(Criteria):
         changed = self._row_weights * (predicted != expected)
         gained = np.bincount(predicted, changed, minlength=len(sizes))
         lost = np.bincount(expected, changed, minlength=len(sizes))
-        # One row may always change, unless it is its class's only row: half a row forbids that.
-        least_tolerance = np.where(sizes == 1, 0.5, 1)
+        # One tested row may change, unless it is its class's only row: half a row forbids that.
+        least_tolerance = np.where(sizes == 1, 0.5, self._weight_of_one_row)
         tolerance = CLASS_CHURN * self._class_tolerance * sizes * budget
         return float(((gained + lost) / np.maximum(tolerance, least_tolerance)).max())
 
@@ -363,8 +369,8 @@ class ScoreCriteria(ValueCriteria):
     """For a classifier that predicts one class for every row, such as a detector on normal data.
 
     No test point crosses a decision boundary, so even constant outputs would agree with the float
-    model. Its scores are therefore compared as values, after `_centred`. The relaxed criterion
-    asks only that the predictions agree.
+    model. Its scores are therefore compared as values, each less its row's mean. The relaxed
+    criterion asks only that the predictions agree.
     """
 
     def __init__(self, model: FloatModel, data: Floats, features: Features) -> None:
@@ -398,6 +404,5 @@ def _relative_errors(errors: Floats, deviation: Floats) -> tuple[float, float]:
 
 
 def _centred(scores: Floats | Integers) -> Floats:
-    """Scores less each row's mean, then less each class's mean: how they vary between rows."""
-    relative = scores - scores.mean(axis=1, keepdims=True)
-    return relative - relative.mean(axis=0)
+    """Scores less each row's mean, since only their differences decide a class."""
+    return scores - scores.mean(axis=1, keepdims=True)

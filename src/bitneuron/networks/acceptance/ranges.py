@@ -35,8 +35,9 @@ the first or last decile of the feature's distinct values."""
 _BOUND_FRACTION = 0.05
 """If this fraction of the rows have exactly a feature's minimum, that is a natural bound. The same
 goes for its maximum."""
-_EXPENDABLE_FRACTION = 0.02
-"""The fraction of a class's rows that may be lost as outliers, to keep a feature's resolution."""
+_EXPENDABLE_FRACTION = 0.01
+"""The fraction of a class's rows that may be lost as outliers, to keep a feature's resolution.
+It is no more than the acceptance criteria let a network lose."""
 
 
 class _Summary(NamedTuple):

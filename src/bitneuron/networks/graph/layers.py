@@ -149,7 +149,7 @@ class Window(msgspec.Struct, frozen=True):
         down, across = (travel // self.stride + 1).tolist()
         return down, across
 
-    def taps(self, x: Floats, fill: float) -> Iterator[Floats]:
+    def cells(self, x: Floats, fill: float) -> Iterator[Floats]:
         """What each cell of the window sees at every place, as (channels, down, across, rows).
 
         With the rows last, every copy is of long runs, which is several times faster.
@@ -173,7 +173,7 @@ class Conv(Layer, frozen=True):
     groups: Positive = 1
 
     def __call__(self, *tensors: Floats) -> Floats:
-        patches = np.stack(list(self.window.taps(tensors[0], 0.0)), axis=1)
+        patches = np.stack(list(self.window.cells(tensors[0], 0.0)), axis=1)
         weights = self.weights.reshape(self.groups, -1, self.weights[0].size)
         sums = weights @ patches.reshape(self.groups, weights.shape[2], -1)
         sums += self.biases.reshape(self.groups, -1, 1)
@@ -201,10 +201,10 @@ class MaxPool(Layer, frozen=True):
     window: Window
 
     def __call__(self, *tensors: Floats) -> Floats:
-        taps = self.window.taps(tensors[0], -np.inf)
-        highest = next(taps).copy()
-        for tap in taps:
-            np.maximum(highest, tap, out=highest)
+        cells = self.window.cells(tensors[0], -np.inf)
+        highest = next(cells).copy()
+        for cell in cells:
+            np.maximum(highest, cell, out=highest)
         return np.moveaxis(highest, -1, 0)
 
     def shape(self, *shapes: Shape) -> Shape:

@@ -25,7 +25,7 @@ from bitneuron.networks.backends.folded.quantiser import Quantiser
 from bitneuron.networks.backends.network import Scale
 from bitneuron.networks.compiler import CompileJob
 from bitneuron.networks.data.features import Features
-from bitneuron.networks.graph.functions import X
+from bitneuron.networks.graph.functions import X as IDENTITY
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Shape
 from bitneuron.support.aliases import Floats
@@ -56,6 +56,7 @@ def compile_folded(job: CompileJob) -> FoldedNetwork:
     """The job's model, quantised, on an array that suits the job's board."""
     options = {"bits": job.bits, "progress": job.progress, **job.network_fields}
     network = fold(job.graph, job.features, job.criteria, **options)
+    # `job.graph` may lack fine quantisers. The network is compared with the user's own model.
     return replace(network, model=job.model.graph).sized_for(job.board)
 
 
@@ -70,7 +71,8 @@ def fold(
 ) -> FoldedNetwork:
     """`model` with streams of `bits`, or else the shortest that meet `criteria`, or the longest."""
     classifier = bool(network_fields["labels"])
-    body, host_activation = (model, X) if classifier else model.split_last_activation()
+    # The host applies a regressor's last activation, such as a sigmoid, in floating point.
+    body, host_activation = (model, IDENTITY) if classifier else model.split_last_activation()
     quantiser = Quantiser(
         body, features, criteria.typical_points, criteria.extreme_points, classifier
     )

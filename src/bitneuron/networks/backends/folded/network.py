@@ -36,8 +36,9 @@ class FoldedNetwork(Network):
     """
 
     architecture = "folded"
-    fixed_length = True
+    fixed_length = True  # The stream lengths are built in, so `--bits` cannot change them.
 
+    # A user may set any field that is not marked `FIXED`.
     model: Graph = field(metadata=FIXED)
     quantised: QuantisedNetwork = field(metadata=FIXED)
     taps: int = DEFAULT_ARRAY.taps
@@ -58,6 +59,7 @@ class FoldedNetwork(Network):
         return FoldedRig(self.schedule.program(), bits=self.bits, signed=self.features.is_signed)
 
     def reference(self, rows: Floats) -> Floats:
+        """The float model's outputs. A classifier's scores are each less the first one."""
         return self.relative(self.model(rows))
 
     def saturates(self, rows: Floats) -> NDArray[np.bool_]:

@@ -152,9 +152,11 @@ class QuantisedLayer(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=T
         levels = np.clip(scaled, 0, 2**LEVEL_WIDTH - 1).astype(np.int16)
         if self.table is not None:
             levels = self.table[levels // (2**LEVEL_WIDTH // len(self.table))]
-        # Only the winner of each pool counts. The machine may also flag a sum that ties with it.
+        # Only the winner of each pool counts, though the machine may flag one that ties with it.
+        # A table's function may fall, so there any sum can win.
         winners = MaxPool(self.pool)(scaled)
-        underflows = winners.min(axis=(1, 2, 3)) < -SATURATION_MARGIN
+        lowest = winners if self.table is None else -MaxPool(self.pool)(-scaled)
+        underflows = lowest.min(axis=(1, 2, 3)) < -SATURATION_MARGIN
         overflows = winners.max(axis=(1, 2, 3)) >= 2**LEVEL_WIDTH + SATURATION_MARGIN
         saturated = (underflows & self.flags_underflow) | (overflows & self.flags_overflow)
         return Result(MaxPool(self.pool)(levels).astype(np.int16), saturated)

@@ -287,7 +287,7 @@ def _sample_patches(operation: Operation, batch: NDArray[Any], padding: float) -
     count = min(max(min(affordable, _MAX_PATCHES), _MIN_PATCHES), prod(positions))
     chosen = np.random.default_rng(0).choice(prod(positions), count, replace=False)
     y, x, row = np.unravel_index(chosen, positions)
-    cells = [cell[:, y, x, row] for cell in window.taps(batch, padding)]
+    cells = [cell[:, y, x, row] for cell in window.cells(batch, padding)]
     return np.stack(cells, axis=1).reshape(operation.conv.groups, -1, count)
 
 
@@ -315,7 +315,7 @@ def _tabulate(function: Function, sums: Grid, results: Grid) -> _Activation:
     def changes_beyond(end: float, direction: int) -> bool:
         """Whether the function moves by over 1/64 of its range, up to 8 tables' lengths further."""
         further = exact_codes(end + direction * (high - low) * np.linspace(0, 8, 65))
-        return bool(np.ptp(further) > 2**results.width / 64)
+        return bool(np.ptp(further) > max(2**results.width / 64, 1))
 
     ones = np.ones_like(sums.low)
     cropped = replace(sums, low=low * ones, high=high * ones)

@@ -192,7 +192,7 @@ class Schedule:
         strides = np.dot(pitches, [y_strides, x_strides, channel_strides])
         strides[Loop.KERNEL_Y] += second - first
 
-        # The weights and the constants step once a round, so one loop stands for the inner three.
+        # The weights and the biases step once a round, so one loop stands for the inner three.
         weight_strides = _by_loop(
             KERNEL_Y=0 if layer.is_average_pool else tiling.words_per_round,
             TILE=tiling.stored_rounds * tiling.words_per_round,

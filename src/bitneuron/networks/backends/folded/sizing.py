@@ -47,6 +47,7 @@ def estimate(schedule: Schedule, family: Family) -> Estimate:
     code_width, sum_width = network.code_width, network.sum_width
 
     table_entries = sum(len(layer.table) for layer in network.layers if layer.table is not None)
+    # Each lane of each tile has constants: a bias, a shift, and a bit that says it is used.
     constants = _Memory(
         sum_width + network.shift_width + 1, schedule.tiles << (lanes - 1).bit_length()
     )
@@ -63,6 +64,7 @@ def estimate(schedule: Schedule, family: Family) -> Estimate:
     # those that end up as bits of the lane's count.
     count_width = (3 * taps).bit_length()
     lane_luts = 6 * taps - 3 * count_width + 2 * sum_width
+    # Each tap has an encoder, which turns its code into a stream.
     encoder_luts = taps * (code_width + 2)
     shifter_luts = (sum_width + LEVEL_WIDTH) * (network.shift_width + 1) // 2
     requantiser_luts = sum_width + shifter_luts + 3 * code_width + LEVEL_WIDTH
@@ -78,7 +80,7 @@ def estimate(schedule: Schedule, family: Family) -> Estimate:
     lone_ffs += prod(network.shapes[-1]) * LEVEL_WIDTH
     if any(layer.pools for layer in layers):
         lone_ffs += lanes * code_width
-    cells = luts + lone_ffs * family.lone_ffs_take_cells
+    cells = luts + lone_ffs if family.lone_ffs_take_cells else luts
     return Estimate(luts, blocks * family.block_bits, 1 + schedule.clocks, cells)
 
 
@@ -86,8 +88,8 @@ def _counter_widths(schedule: Schedule) -> list[int]:
     """The bits of each loop counter and address generator."""
     network, layers = schedule.network, schedule.descriptors
     ranges = [max(layer.trip_counts[loop] for layer in layers) for loop in range(Loop.LAYER)]
-    # Two each: the round's phase and the stream's position, the weights' base and address, the
-    # activations' read and write addresses, and the y and x that detect padding.
+    # Two each: the clock within a round and the stream's position, the weights' base and address,
+    # the activations' read and write addresses, and the y and x that detect padding.
     padded_size = max((x.input_height + x.input_width for x in layers if x.pads), default=1)
     ranges += 2 * [2**network.code_width, schedule.words, network.activation_depth, padded_size]
     return [(each - 1).bit_length() for each in ranges if each > 1]
@@ -95,11 +97,13 @@ def _counter_widths(schedule: Schedule) -> list[int]:
 
 def best_array(network: QuantisedNetwork, board: Board) -> ArraySize | None:
     """The best array that fits `board`, if any. Twice the area must give 1.4 times the speed."""
+    # The link holds every rig's seed and stream length, used or not, and loads each row's features.
     link = board.link_size(
         held=SEED_WIDTH + LEVEL_WIDTH,
         loaded=prod(network.input) * network.feature_width,
         results=prod(network.shapes[-1]) * LEVEL_WIDTH + 1,
     )
+    # `fullest` is the highest utilisation of the logic cells that still routes.
     family, capacity, costs = board.family, board.capacity, {}
     for array in starmap(ArraySize, product(TAPS, LANES)):
         if array.multipliers > MAX_MULTIPLIERS:

@@ -46,7 +46,7 @@ class Step:
         A pool has a place for each channel at each position. Neurons read all channels at once.
         """
         indices = np.arange(prod(self.reads), dtype=float).reshape(1, *self.reads)
-        cells = np.stack(list(self.layer.window.taps(indices, -1)), axis=1).astype(np.int64)
+        cells = np.stack(list(self.layer.window.cells(indices, -1)), axis=1).astype(np.int64)
         by_position = cells.reshape(*cells.shape[:2], -1)  # [channels, cells, positions]
         if pooling:
             return by_position.transpose(0, 2, 1).reshape(-1, cells.shape[1])
