@@ -1,32 +1,40 @@
 """The fast runner beside Verilator, a core each, with counts compared.
 
 `python -m benchmarks.peer [CASE ...]` runs the cases whose names fit the patterns, or any design.
+Both sides get the best of three runs, without their compiling, and ours has its default thresholds.
+The last column counts the compiling: it is for a whole sweep from an empty cache, of a length that
+takes Verilator up to a minute. Verilator's share of that is its build, and its measured rate.
 """
 
 import argparse
 import fnmatch
+import os
 import re
+import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
+from pathlib import Path
 from statistics import geometric_mean
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks import ordinary
 from benchmarks.circuits import EXAMPLES
-from benchmarks.timing import cpu_timed
+from benchmarks.timing import cost, cpu_timed
 from benchmarks.verilator import VerilatorRunner, version
 from bitneuron.api.designs import BUILT_IN, load_design
 from bitneuron.api.networks import compile_network
 from bitneuron.hdl.rigs.rig import Rig
-from bitneuron.sim.fast import FastRunner, kernel
+from bitneuron.sim.fast import FastRunner
 from bitneuron.sim.runners.runner import Runner, Table
 from bitneuron.support.text import significant
 from tests.networks import trained
+from tests.sim.fast import ordinary
 
 WIDE = 1024
-SECONDS_A_RUN = 0.05
+SECONDS_A_RUN, SWEEP_SECONDS, REPEATS = 0.05, 60, 3
 LARGE = (
     "neuron inputs=16",
     "neuron source=sobol",
@@ -56,13 +64,16 @@ def _network(hidden: tuple[int, ...], epochs: int, architecture: str) -> Rig:
     return compile_network(model.onnx(), model.train, architecture=architecture).network.rig()
 
 
-STOCHASTIC: dict[str, Callable[[], Rig]] = {
-    **{case: partial(_design, case) for case in sorted([*BUILT_IN, *LARGE])},
-    **{name: partial(_design, path) for name, path in EXAMPLES.items()},
-    "digits 64-32-10": partial(_network, (32,), 300, "rate"),
-    "folded 64-256-128-10": partial(_network, (256, 128), 10, "folded"),
+GROUPS: dict[str, dict[str, Callable[[], Rig]]] = {
+    "blocks": {case: partial(_design, case) for case in sorted([*BUILT_IN, *LARGE])},
+    "circuits": {name: partial(_design, path) for name, path in EXAMPLES.items()},
+    "networks": {
+        "digits 64-32-10": partial(_network, (32,), 300, "rate"),
+        "folded 64-256-128-10": partial(_network, (256, 128), 10, "folded"),
+    },
+    "ordinary RTL": {"fifo": ordinary.FifoRig, "crc": ordinary.CrcRig, "cpu": ordinary.CpuRig},
 }
-CASES = STOCHASTIC | {"fifo": ordinary.FifoRig, "crc": ordinary.CrcRig, "cpu": ordinary.CpuRig}
+CASES = {name: make for group in GROUPS.values() for name, make in group.items()}
 
 
 def _settings(runner: Runner) -> Table:
@@ -76,27 +87,32 @@ def _settings(runner: Runner) -> Table:
 
 def rates(rig: Rig) -> list[float]:
     """Clocks a second: of Verilator, and of the fast runner on `WIDE` runs and on one."""
-    with VerilatorRunner(rig) as peer:
+    with VerilatorRunner(rig) as peer, tempfile.TemporaryDirectory() as empty_cache:
         settings = _settings(peer)
 
-        def run(runner: Runner, rows: int, bits: int, runs: int = 3) -> tuple[float, Table]:
+        def run(runner: Runner, rows: int, bits: int) -> tuple[float, Table]:
             """The seconds for each row, and the results."""
             table = {name: column[:rows] for name, column in settings.items()} | {"bits": bits}
-            seconds, results = cpu_timed(lambda: runner.run(table), runs)
+            seconds, results = cpu_timed(lambda: runner.run(table))
             return seconds / rows, results
 
         bits = 1
-        while (seconds := run(peer, 1, bits, 1)[0]) < SECONDS_A_RUN and bits < rig.max_bits:
+        while (seconds := run(peer, 1, bits)[0]) < SECONDS_A_RUN and bits < rig.max_bits:
             bits = min(4 * bits, rig.max_bits)
         sampled = min(WIDE, max(3, round(3 * SECONDS_A_RUN / seconds)))
 
-        def loaded(rows: int) -> tuple[float, Table]:
-            """On a new load of the code, as each of Verilator's runs is. Its place can matter."""
+        def ours(rows: int) -> tuple[float, Table]:
+            """On a new runner, so that the repeats do not add up to pass a threshold."""
             with FastRunner(rig, threads=1) as runner:
+                run(runner, 1, 1)  # This elaborates the rig.
                 return run(runner, rows, bits)
 
-        timings = [run(peer, sampled, bits)]
-        timings += [min(map(loaded, [rows] * 3), key=itemgetter(0)) for rows in (WIDE, 1)]
+        def best(timed: Callable[[], tuple[float, Table]]) -> tuple[float, Table]:
+            return min((timed() for _ in range(REPEATS)), key=itemgetter(0))
+
+        timings = [best(partial(run, peer, sampled, bits))]
+        with patch.dict(os.environ, BITNEURON_CACHE=empty_cache):
+            timings += [best(partial(ours, rows)) for rows in (WIDE, 1)]
     for _, results in timings[1:]:
         for name, column in results.items():
             np.testing.assert_array_equal(
@@ -105,25 +121,46 @@ def rates(rig: Rig) -> list[float]:
     return [rig.clocks(bits) / seconds for seconds, _ in timings]
 
 
+def whole_sweep(case: str, theirs: float) -> float:
+    """How many times Verilator's CPU time is ours, if it runs `theirs` clocks a second."""
+    name, *settings = re.split(r" (?=\w+=)", case)
+    design = load_design(name, **dict(setting.split("=") for setting in settings)).sweepable()
+    rig, points = design.rig(), sum(len(design.points(curve)) for curve in design.curves())
+    bits = min(int(SWEEP_SECONDS * theirs / points / rig.clocks_per_bit), rig.max_bits)
+    command = [sys.executable, "-m", "bitneuron", "sweep", name, "--bits", str(bits)]
+    command += [word for setting in settings for word in ("--set", setting)]
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as peers:
+        # An exit status of 1 is a verdict. The launcher's own time is counted against us.
+        seconds, _ = cpu_timed(partial(cost, command, cache=Path(ours), status=1))
+        with patch.dict(os.environ, BITNEURON_CACHE=peers):
+            building, _ = cpu_timed(lambda: VerilatorRunner(rig).close())
+    return (building + points * rig.clocks(bits) / theirs) / seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    patterns = parser.parse_args().patterns or ["*"]
+    parser.add_argument("--no-sweeps", action="store_true", help="leave out the last column")
+    args = parser.parse_args()
+    patterns = args.patterns or ["*"]
     names = [name for each in patterns for name in fnmatch.filter(CASES, each) or [each]]
-    # Both sides run their finished code, which ours otherwise makes only once it is worth it.
-    kernel.CLOCKS_WORTH_COMPILING = kernel.CLOCKS_WORTH_TUNING = 0
-    line = "{:<30}{:>12}{:>12}{:>10}{:>10}".format
+    line = "{:<30}{:>12}{:>12}{:>10}{:>10}{:>14}".format
     print(f"Million clocks a second of CPU time, and the ratio to Verilator {version()}")
-    print(line("case", "Verilator", f"{WIDE:,} runs", "ratio", "one run"))
-    ratios = []
+    print(line("case", "Verilator", f"{WIDE:,} runs", "ratio", "one run", "whole sweep"))
+    ratios = {}
     for name in names:
         theirs, wide, one = rates(CASES[name]() if name in CASES else _design(name))
-        figures = theirs / 1e6, wide / 1e6, wide / theirs, one / theirs
-        print(line(name, *map(significant, figures)), flush=True)
-        ratios += [figures[2:]] * (name in STOCHASTIC)
-    for summary in (min, geometric_mean, max) if len(ratios) > 1 else ():
-        figures = map(summary, zip(*ratios, strict=True))
-        print(line(f"stochastic, {summary.__name__}", "", "", *map(significant, figures)))
+        whole = None
+        if not args.no_sweeps and name in GROUPS["blocks"] | GROUPS["circuits"]:
+            whole = whole_sweep(str(EXAMPLES.get(name, name)), theirs)
+        ratios[name] = wide / theirs, one / theirs, whole
+        print(line(name, *map(significant, (theirs / 1e6, wide / 1e6, *ratios[name]))), flush=True)
+    for title, group in GROUPS.items():
+        rows = [ratios[name] for name in group if name in ratios]
+        for summary in (min, geometric_mean, max) if len(rows) > 1 else ():
+            known = ([x for x in column if x] for column in zip(*rows, strict=True))
+            figures = (summary(column) if column else None for column in known)
+            print(line(f"{title}, {summary.__name__}", "", "", *map(significant, figures)))
 
 
 if __name__ == "__main__":

@@ -4,13 +4,13 @@ import zlib
 
 import numpy as np
 
-from benchmarks.ordinary import crc32
 from benchmarks.timing import cpu_timed
 from bitneuron.api.networks import compile_network
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.fast.runner import start_run
 from bitneuron.support.text import TextTable
 from tests.networks import trained
+from tests.sim.fast.ordinary import crc32
 
 LANES, CLOCKS, PAIRS = 512, 1 << 16, 100
 

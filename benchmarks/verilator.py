@@ -23,6 +23,7 @@ OLDEST = 5.048
 _HARNESS = Path(__file__).with_name("harness.cpp").resolve()
 _FLAGS = (
     *("--cc", "--exe", "--build", "--prefix", "Vrig", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
+    *("--top-module", "bitneuron_rig"),
     *("-O3", "--x-assign", "fast", "--x-initial", "fast", "--noassert"),
     *("-CFLAGS", "-O3 -march=native", "-MAKEFLAGS", "OPT_FAST=-O3 OPT_GLOBAL=-O3"),
 )
@@ -66,9 +67,12 @@ def _build(files: dict[str, str]) -> bytes:
 
 
 class VerilatorRunner(Runner):
-    """Runs the rows one after another, in one process. Builds are cached."""
+    """Runs the rows one after another, in one process. Builds are cached.
 
-    def __init__(self, rig: Rig) -> None:
+    `verilog` replaces the rig's own: it must have a module `bitneuron_rig` with the same ports.
+    """
+
+    def __init__(self, rig: Rig, verilog: str | None = None) -> None:
         super().__init__(rig)
         self._loaded = {name: self.settings[name] for name in rig.loaded}
         self._held = {name: port for name, port in self.settings.items() if name not in rig.loaded}
@@ -78,7 +82,7 @@ class VerilatorRunner(Runner):
             "RESULTS": [f"X({n}, {_bytes(p)})" for n, p in self.results.items()],
         }
         files = {
-            "rig.v": to_verilog(rig, "rig"),
+            "rig.v": verilog or to_verilog(rig, "rig"),
             "ports.h": "".join(f"#define {k}(X) {' '.join(uses)}\n" for k, uses in macros.items()),
         }
         key = [version(), *_FLAGS, _HARNESS.read_bytes(), *files.values()]

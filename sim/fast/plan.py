@@ -5,8 +5,8 @@ which all give the same results:
 
 - The *interpreter* runs bytecode, with one lane in each bit of a SIMD register. It starts at once.
 - *SIMD* code is the same gates, compiled. It is several times quicker, but compiling takes time.
-  It may be *speculative*: it then has a fast path that assumes the usual values of the circuit's
-  enables and resets, and falls back to the general code when they differ.
+  It may be *speculative*: it then has a fast path that assumes something of the circuit's control
+  signals, such as enables and resets, and falls back to the general code where that is not so.
 - *Scalar* code is compiled for one lane, with each signal an ordinary integer. It runs the lanes
   one after another, and wins for a few lanes of wide arithmetic.
 
@@ -21,7 +21,7 @@ Compile time and run time both grow in proportion to the circuit, so one thresho
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from bitneuron.sim.fast.target import Target
@@ -91,14 +91,15 @@ class CircuitSize:
     def has_fast_path(self) -> bool:
         """Whether speculative code can help.
 
-        With memory ports, its fast path runs the control logic once for all lanes, at any size.
-        Without, it unrolls the loop over clocks, which only pays in a small circuit.
+        With memory ports, the fast path assumes that all lanes have the same control signals and
+        addresses, and works those out only once. That pays in a circuit of any size. Without, it
+        unrolls the loop over clocks, which pays only in a small circuit.
         """
         return self.memory_ports > 0 or self.bytecode_instructions <= MAX_UNROLLED_INSTRUCTIONS
 
     def simd_instructions(self, target: Target) -> float:
         """The machine instructions for one batch, whatever the number of lanes in it."""
-        # About half of the bytecode is gates, and the other half stores to registers.
+        # About half of the bytecode is gates, and the rest stores to the circuit's flip-flops.
         gates = stores = self.bytecode_instructions / 2
         instructions = gates * target.instructions_per_gate + stores
         if self.bytecode_instructions > MAX_UNROLLED_INSTRUCTIONS:
@@ -153,12 +154,15 @@ class Planner:
             self._work[plan] += work
         for plan in candidates:
             if plan in self._ready or self._make_ready_if_worthwhile(plan):
-                self._ready.add(plan)
+                # Speculative code comes with the general code that it falls back to.
+                self._ready |= {plan, replace(plan, speculative=False)}
                 return plan
-        # Code that was compiled for many lanes is not the best for few, but beats the interpreter.
-        full_width = Plan(Backend.SIMD, self._target.lanes)
-        if full_width in self._ready:
-            return full_width
+        # SIMD code that an earlier workload paid for is not the best, but beats the interpreter.
+        for batch_lanes in (SHORT_VECTOR_LANES, self._target.lanes):
+            fallback = Plan(Backend.SIMD, batch_lanes)
+            is_wide_enough = batch_lanes >= min(workload.lanes, self._target.lanes)
+            if fallback in self._ready and is_wide_enough:
+                return fallback
         return Plan(Backend.INTERPRETER, self._target.lanes)
 
     def announce(self, workload: Workload) -> None:

@@ -53,6 +53,7 @@ class Chaser(wiring.Component):
 @pytest.fixture(autouse=True)
 def many_checkpoints(monkeypatch):
     monkeypatch.setattr(simulator, "_OVERHEAD", 100)
+    monkeypatch.setattr(simulator, "_MIN_CLOCKS_TO_SKIP", 0)
 
 
 def both_ways(make, runs, monkeypatch):

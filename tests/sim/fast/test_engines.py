@@ -8,12 +8,12 @@ from amaranth.lib.wiring import In, Out
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from benchmarks.ordinary import CpuRig
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 from bitneuron.sim.fast.plan import Workload
 from bitneuron.sim.runners.reference import AmaranthRunner
 from tests.sim.fast.engines import ENGINES, running_on
+from tests.sim.fast.ordinary import CpuRig
 from tests.sim.fast.random_designs import Circuit, random_design
 
 

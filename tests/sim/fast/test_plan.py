@@ -29,6 +29,7 @@ def test_few_lanes_get_short_vectors_or_scalar_code():
     chooser.choose(Workload(512, 10**5))
     assert chooser.choose(Workload(100, 2000)) == SIMD
     assert chooser.choose(Workload(100, 10**5)) == SHORT
+    assert chooser.choose(Workload(5, 2000)) == SHORT
     assert chooser.choose(Workload(5, 10**5)) == SCALAR
     assert chooser.choose(Workload(5, 10**5, streaming=True, packed=True)) == SHORT
 

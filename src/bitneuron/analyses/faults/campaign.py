@@ -28,7 +28,7 @@ from bitneuron.analyses.faults.simulator import (
 from bitneuron.analyses.run import settings_for
 from bitneuron.designs.design import Design
 from bitneuron.designs.plain import RESETTING, PlainPorts, Stimulus
-from bitneuron.hdl.rigs.stimulus import starting
+from bitneuron.hdl.rigs.stimulus import Phase, starting
 from bitneuron.sim.fast import Kernel
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.aliases import Floats, Integers
@@ -325,7 +325,12 @@ class PortCampaign(Campaign):
             require_choice("output", options.detect, ports.outputs)
             probes[ALARM] = Cat(ports.signals[options.detect])
         kernel = ports.kernel(probes=probes, recorded=list(probes), **options.for_kernel())
-        bench = Testbench(kernel, RESETTING, stimulus.clocks, stimulus=stimulus.inputs)
+        # An input that never changes is set once, and not on every clock.
+        held = {
+            name: x[0] for name, x in stimulus.inputs.items() if x.ndim == 1 and (x == x[0]).all()
+        }
+        changing = {name: x for name, x in stimulus.inputs.items() if name not in held}
+        bench = Testbench(kernel, [*RESETTING, Phase(0, held)], stimulus.clocks, stimulus=changing)
         super().__init__(bench, kernel.state, options)
         if not self.targets:
             raise BitneuronError(f"{ports.title} has no state: name wires with --at")

@@ -33,8 +33,10 @@ from bitneuron.support.aliases import Integers
 OUTPUTS, ALARM = "$outputs", "$alarm"
 """The pins, if a kernel records them, that are compared with the golden run on every clock."""
 
-_OVERHEAD = 10_000_000
+_OVERHEAD = 2_000_000
 """Python's time to set up a machine or to take a checkpoint, as instructions of a kernel."""
+_MIN_CLOCKS_TO_SKIP = 100
+"""Restoring a run's state and comparing it a few times costs about as much as half of these."""
 _MAX_CHECKPOINTS = 128
 _CHECKPOINT_BYTES = 1 << 26
 _WORDS_PER_STEP = 1 << 18
@@ -99,14 +101,19 @@ class FaultSimulator:
         self._expected_runs = runs
         # More checkpoints cost their overhead, and fewer cost half a segment for each run.
         count = min(
-            math.isqrt(int(runs * self._run_cost / _OVERHEAD * 8)),
+            math.isqrt(int(runs * self._run_cost / _OVERHEAD * 2)),
             _CHECKPOINT_BYTES // (bench.rows * self.kernel.state.size),
             _MAX_CHECKPOINTS,
-            bench.clocks,
+            bench.clocks if bench.clocks >= _MIN_CLOCKS_TO_SKIP else 0,
         )
         self._times = np.linspace(0, bench.clocks, max(count, 1) + 1).astype(np.int64).tolist()
         self._checkpoints: list[Checkpoint] = []
+        # These two have a row for each clock, with eight wires to a byte.
         self._traces: dict[str, Bits] = {}
+        self._stimulus = {
+            name: np.packbits(self.kernel.ports[name].to_bits(values).T, axis=1)
+            for name, values in bench.stimulus.items()
+        }
         self._compile_if_worthwhile()
         self.golden = self._run_golden(tick)
         if self._checkpoints and self.kernel.ram_cells:
@@ -115,7 +122,7 @@ class FaultSimulator:
     @property
     def runs_per_job(self) -> int:
         """How many runs are a few seconds' work, in whole batches and in bounded memory."""
-        batches = int(1000 * _OVERHEAD / (self._run_cost * self._batch))
+        batches = int(5000 * _OVERHEAD / (self._run_cost * self._batch))
         outputs = sum(math.prod(column.shape[1:]) for column in self.golden.values())
         return max(8, min(batches, (1 << 21) // (self._batch * max(outputs, 8)))) * self._batch
 
@@ -145,7 +152,7 @@ class FaultSimulator:
 
     def _compile_if_worthwhile(self) -> None:
         batches = math.ceil((self._expected_runs + self.bench.rows) / self._batch)
-        share = 1 if len(self._times) == 2 else 4  # A guess at how much is not skipped.
+        share = 1 if len(self._times) == 2 else 2  # Runs start half way on average.
         self.kernel.expect(self._batch, batches * self.bench.clocks // share, packed=True)
 
     def _lanes_per_machine(self, runs: int) -> int:
@@ -161,6 +168,13 @@ class FaultSimulator:
     def _started(self, kernel: Kernel, rows: Integers) -> Machine:
         machine = Machine(kernel, len(rows))
         play(machine, self.bench.starting(rows))
+        return machine
+
+    def _restored(self, checkpoint: Checkpoint, sources: Integers, rows: Integers) -> Machine:
+        machine = Machine(self.kernel, len(rows))
+        for name, values in _last_inputs(self.bench.starting(rows)).items():
+            machine.set(name, values)
+        checkpoint.restore(machine, sources)
         return machine
 
     def _run_golden(self, tick: Tick) -> Table:
@@ -200,14 +214,14 @@ class FaultSimulator:
         self, machine: Machine, begin: int, end: int, tick: Tick
     ) -> Iterator[tuple[slice, dict[str, Values]]]:
         """Take the clocks from `begin` to `end` in steps, and yield each with its records."""
-        ports, stimulus = self.kernel.ports, self.bench.stimulus
-        wires = sum(ports[name].width for name in (*stimulus, *self.kernel.recorded))
-        size = max(1, _WORDS_PER_STEP * 64 // (wires * machine.lanes) if wires else end - begin)
+        ports, stimulus = self.kernel.ports, self._stimulus
+        width = sum(ports[name].width for name in (*stimulus, *self.kernel.recorded))
+        size = max(1, _WORDS_PER_STEP * 64 // (width * machine.lanes) if width else end - begin)
         for start in range(begin, end, size):
             clocks = slice(start, min(start + size, end))
             inputs = {
-                name: -ports[name].to_bits(values[clocks]).T[:, :, np.newaxis].astype(np.uint64)
-                for name, values in stimulus.items()
+                name: _in_all_lanes(wires[clocks], ports[name].width)
+                for name, wires in stimulus.items()
             }
             per_clock = _within(tick, start / self.bench.clocks, 1 / self.bench.clocks)
             yield clocks, machine.step(clocks.stop - start, inputs, per_clock, packed=True)
@@ -218,13 +232,18 @@ class FaultSimulator:
         """Take those clocks, and yield recorded pins with the lanes in which they differ."""
         for clocks, records in self._step(machine, begin, end, tick):
             for name, words in records.items():
-                golden = np.unpackbits(self._traces[name][clocks], axis=1, count=words.shape[1])
-                words ^= -golden[:, :, np.newaxis].astype(np.uint64)
+                words ^= _in_all_lanes(self._traces[name][clocks], words.shape[1])
                 changes = np.bitwise_or.reduce(np.bitwise_or.reduce(words))
                 yield name, unpack_lanes(changes, machine.lanes).astype(bool)
 
     def _finish(
-        self, machine: Machine, begin: int, runs: Integers, found: Observations, tick: Tick
+        self,
+        machine: Machine,
+        begin: int,
+        faults: Faults,
+        runs: Integers,
+        found: Observations,
+        tick: Tick,
     ) -> None:
         """Take a machine from the clock `begin` to the end, and note all that it shows."""
         bench = self.bench
@@ -233,10 +252,12 @@ class FaultSimulator:
         for name in bench.results:
             found.results[name][runs] = machine.get(name)[: len(runs)]
         if "done" in bench.results and not found.results["done"][runs].all():
-            late = np.flatnonzero(found.results["done"][runs] == 0)
+            sources = np.flatnonzero(found.results["done"][runs] == 0)
+            late, state = runs[sources], Checkpoint(machine, int(sources[-1]) + 1)
+            machine = self._restored(state, self._padded(sources), self._padded(faults.rows[late]))
             machine.step(bench.clocks, on_progress=_within(tick, 1, 0), packed=True)
             for name in bench.results:
-                found.results[name][runs[late]] = machine.get(name)[late]
+                found.results[name][late] = machine.get(name)[: len(late)]
 
     def _run_from_the_start(self, faults: Faults, found: Observations, tick: Tick) -> None:
         count, size = len(faults.rows), self.kernel.lanes_at_once(cores())
@@ -245,7 +266,9 @@ class FaultSimulator:
             machine = self._started(self.kernel, self._padded(faults.rows[runs]))
             own = slice(*np.searchsorted(faults.runs, [first, first + size]))
             machine.flip(faults.columns[own], faults.runs[own] - first, faults.clocks[own])
-            self._finish(machine, 0, runs, found, _within(tick, first / count, len(runs) / count))
+            self._finish(
+                machine, 0, faults, runs, found, _within(tick, first / count, len(runs) / count)
+            )
 
     def _run_from_a_checkpoint(
         self, faults: Faults, runs: Integers, found: Observations, may_stop: bool, tick: Tick
@@ -254,10 +277,7 @@ class FaultSimulator:
         times, clocks = self._times, faults.clocks[runs]
         rows = self._padded(faults.rows[runs])
         first = now = int(np.searchsorted(times, clocks[0], "right")) - 1
-        machine = Machine(self.kernel, len(rows))
-        for name, values in _last_inputs(self.bench.starting(rows)).items():
-            machine.set(name, values)
-        self._checkpoints[first].restore(machine, rows)
+        machine = self._restored(self._checkpoints[first], rows, rows)
         machine.flip(faults.columns[runs], np.arange(len(runs)), clocks - times[first])
 
         # An alarm outranks a wrong output, so where there is one, only it settles a run early.
@@ -274,8 +294,13 @@ class FaultSimulator:
             repeated, saved = share * (now - first), (1 - share) * (len(times) - 1 - now)
             if share == 0 or (may_stop and share <= 0.5 and repeated < saved):
                 return runs[undecided]
-        self._finish(machine, times[now], runs, found, tick)
+        self._finish(machine, times[now], faults, runs, found, tick)
         return runs[:0]
+
+
+def _in_all_lanes(wires: Bits, width: int) -> Values:
+    """Rows of `width` wires, eight to a byte, as a packed array that is the same in every lane."""
+    return -np.unpackbits(wires, axis=1, count=width)[:, :, np.newaxis].astype(np.uint64)
 
 
 def _within(tick: Tick, start: float, scale: float) -> Tick:
