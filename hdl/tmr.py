@@ -90,6 +90,7 @@ class _Selection:
     def __init__(self, patterns: Sequence[str]) -> None:
         self._patterns, self._unused = patterns, dict.fromkeys(patterns)
         self._names: list[str] = []
+        self.too_large: list[str] = []
 
     def mask(self, name: str, driven: int = -1) -> int:
         """The chosen bits, among those that are `driven`, of the register `name`."""
@@ -99,7 +100,7 @@ class _Selection:
             path, _, indices = pattern.partition("[")
             # Where two things have one name, Amaranth's netlist tells them apart by a suffix.
             if fnmatchcase(name, path) or fnmatchcase(name, re.sub(r"\$\d+", "", path)):
-                bit = re.match(r"(\d{1,9})\]", indices)
+                bit = re.fullmatch(r"(\d{1,9})\]", indices)
                 if bits := driven & (1 << int(bit[1]) if bit else 0 if indices else -1):
                     chosen |= bits
                     self._unused.pop(pattern, None)
@@ -107,6 +108,10 @@ class _Selection:
 
     def require_all_used(self) -> None:
         for pattern in self._unused:
+            if any(fnmatchcase(name, pattern.partition("[")[0]) for name in self.too_large):
+                raise BitneuronError(
+                    f"{pattern!r} is too large to harden: the limit is {MAX_MEMORY_BITS:,} bits"
+                )
             alike = [name for name in self._names if name.endswith(f".{pattern}")][:4]
             nearest = ", ".join(alike or get_close_matches(pattern, self._names, 4, 0)) or "none"
             raise BitneuronError(
@@ -125,17 +130,19 @@ def _harden(fragment: Fragment, prefix: str, selection: _Selection) -> None:
         if any(chosen for _, _, chosen in registers):
             _triplicate(fragment, domain, registers)
 
-    for index, (child, name, place) in enumerate(fragment.subfragments):
+    for index, (child, name, source_line) in enumerate(fragment.subfragments):
         path = prefix + (name or f"U${index}")
         if not isinstance(child, MemoryInstance):
             _harden(child, f"{path}.", selection)
         elif Shape.cast(child._data.shape).width * child._data.depth <= MAX_MEMORY_BITS:
             reads = sum(port._domain != "comb" for port in child._read_ports)
             names = [path] * bool(child._write_ports) + [f"{path}.read{k}" for k in range(reads)]
-            if sum(bool(selection.mask(each)) for each in names):
+            if sum(bool(selection.mask(each, (1 << child._data.depth) - 1)) for each in names):
                 child = Fragment.get(_as_flip_flops(child), None)
                 _harden(child, "", _Selection(["*"]))
-                fragment.subfragments[index] = child, name, place
+                fragment.subfragments[index] = child, name, source_line
+        else:
+            selection.too_large.append(path)
 
 
 def _triplicate(fragment: Fragment, domain: str, registers: list[tuple[Signal, int, int]]) -> None:
@@ -173,7 +180,7 @@ def _select(signal: Signal, bits: list[int]) -> Value:
 
 
 class _Assignments(_xfrm.StatementTransformer):
-    """Keeps only the assignments, and makes them assign to `targets`, by the signals' places."""
+    """Keeps only the assignments, and makes them assign to `targets`, in place of their signals."""
 
     def __init__(self, targets: Any) -> None:
         self._targets = targets

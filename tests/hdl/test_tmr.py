@@ -91,9 +91,17 @@ def test_the_copies_reach_cost_and_the_verilog(cli, tmp_path):
     assert (tmp_path / "t.v").read_text().count("keep") >= 9
 
 
-@pytest.mark.parametrize("pattern", ["register.q", f"{COUNTER}[4]", "block.i"])
+@pytest.mark.parametrize("pattern", ["register.q", f"{COUNTER}[4]", f"{COUNTER}[1][1]", "block.i"])
 def test_a_pattern_that_fits_no_register_is_refused(refused, pattern):
     assert f"nearest are {COUNTER}" in refused("sweep", "tanh", "--harden", pattern)
+
+
+def test_a_row_out_of_range_and_a_large_memory_are_refused(monkeypatch):
+    with pytest.raises(BitneuronError, match="no register"):
+        faults(Queue, harden="own.storage[9]", clocks=4)
+    monkeypatch.setattr("bitneuron.hdl.tmr.MAX_MEMORY_BITS", 4)
+    with pytest.raises(BitneuronError, match="the limit is 4 bits"):
+        faults(Queue, harden="own.storage", clocks=4)
 
 
 def test_patterns_must_be_text():
