@@ -1,10 +1,12 @@
-"""A new activation in a network for 8 by 8 digits, beside the 2021 paper's ReLU for APC."""
+"""A new activation in a network for the wine data, beside the 2021 paper's ReLU for APC."""
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_wine
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import bitneuron
 
@@ -24,11 +26,12 @@ class IntegrateAndFire(wiring.Component):
 
 
 if __name__ == "__main__":
-    x, y = load_digits(return_X_y=True)
-    model = MLPClassifier([12], alpha=1, max_iter=500, random_state=0).fit(x[:1400], y[:1400])
+    x, y = load_wine(return_X_y=True)
+    mlp = MLPClassifier([4], solver="lbfgs", alpha=5, random_state=0)
+    model = make_pipeline(StandardScaler(), mlp).fit(x[::2], y[::2])
     results = {}
     for name, neuron in {"ours": IntegrateAndFire, "the paper's": "relu-apc"}.items():
-        network = bitneuron.compile_network(model, x[:1400], neuron=neuron, bits=1024).network
-        results[name] = bitneuron.classify(network, x[1400:], y[1400:], seeds=3, anyway=True)
+        network = bitneuron.compile_network(model, x[::2], neuron=neuron, bits=1024).network
+        results[name] = bitneuron.classify(network, x[1::2], y[1::2], seeds=5, anyway=True)
         print(f"{name}: {results[name].study.mean[-1]:.1%}")
     bitneuron.plot_accuracy(results, "own_neuron.png")

@@ -45,13 +45,12 @@ def test_a_new_neuron_is_drawn_and_a_planted_fault_shows_in_its_curve(root, tmp_
     assert len(script.read_text().splitlines()) < 40
     names = runpy.run_path(str(script), run_name="__main__")
     assert (tmp_path / "own_neuron.png").is_file()
-    # Firing no longer takes anything off the level, so the neuron is a threshold.
-    (tmp_path / "faulty.py").write_text(
-        script.read_text().replace(" - 2 * self.o", " - self.o * 0")
-    )
+    # It counts every other input twice, and the rest not at all.
+    faulty = script.read_text().replace("sum(self.i)", "2 * sum(self.i[::2])")
+    (tmp_path / "faulty.py").write_text(faulty)
     x, y, sound = names["x"], names["y"], names["results"]["ours"].study
     made = bitneuron.compile_network(
-        names["model"], x[:1400], neuron="faulty.py:IntegrateAndFire", bits=1024
+        names["model"], x[::2], neuron="faulty.py:IntegrateAndFire", bits=1024
     )
-    faulty = bitneuron.classify(made.network, x[1400:], y[1400:], seeds=3, anyway=True).study
+    faulty = bitneuron.classify(made.network, x[1::2], y[1::2], seeds=5, anyway=True).study
     assert faulty.interval[1, -1] < sound.interval[0, -1]
