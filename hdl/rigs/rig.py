@@ -1,4 +1,4 @@
-"""The contract between gateware and runners."""
+"""The contract between gateware and runners: the simulators and board drivers that run it."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -44,10 +44,11 @@ class Rig(Block):
     Hold the settings (`seed`, `bits` and the rig's own inputs) and raise `start` for one clock.
     `done` is low from the next clock until `bits` output bits have been counted; then the
     results (the rig's own outputs) hold until the next `start`. They are a pure function of the
-    settings, whatever ran before, and every value of every port is safe.
+    settings, whatever ran before, and a run ends whatever the ports hold.
 
-    A subclass passes its own `ports`, asks `sources` for streams, and writes `datapath`. Once the
-    streams are good, `fill` more steps fill its pipeline before any is counted.
+    A subclass passes its own `ports`, asks `sources` for streams, and writes `datapath`. A *step*
+    is one bit of the streams, and takes `clocks_per_bit` clocks. Once the streams are valid, `fill`
+    more steps fill the pipeline before any is counted.
 
     A `loaded` setting is an array too wide to hold. Before each `start` its words come in order
     on the port of that name, on the clocks when `NAME_valid` is high, and never during a run.
@@ -97,7 +98,7 @@ class Rig(Block):
         self.max_bits = bits
 
     def at_length(self, bits: int) -> Rig:
-        """The gateware to build into a product, where every run has `bits`. Its results are these.
+        """The gateware to export if every run has `bits`. It gives the same results.
 
         It is this rig with narrower counters, unless a subclass has a pipelined one.
         """
@@ -164,7 +165,7 @@ class Rig(Block):
             return Fragment.get(m, platform)
 
     def add_harness(self, m: Module, name: str, block: Elaboratable, part: Part) -> None:
-        """Add a submodule that `cost` and `faults` are to count apart from the core."""
+        """Add a submodule that the commands `cost` and `faults` count apart from the core."""
         m.submodules[name] = block
         self._harness[name] = part
 

@@ -25,7 +25,7 @@ class Generators(Source):
     `numbers` has a list for each. Different requests are always independent. With LFSRs, so are the
     numbers of one request, since the noise of correlated streams would add up in their adder. The
     other kinds of source have few independent sequences, and give one to each request. That leaves
-    the mean of every product as it is. The numbers are good from the second step after `load`.
+    the mean of every product as it is. The numbers are valid from the second step after `load`.
     """
 
     def __init__(self, requests: Sequence[Request], mine: range, kind: str) -> None:
@@ -45,6 +45,7 @@ class Generators(Source):
     def elaborate(self, platform: object) -> Fragment:
         m = Module()
         self.add_source(m, "sources", self._sources)
+        # LFSRs are told apart by number. Each layer counts afresh, from a start of its own.
         with one_design():
             claim("lfsr", self._first * LFSRS_PER_REQUEST)
             return Fragment.get(m, platform)

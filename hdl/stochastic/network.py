@@ -31,7 +31,7 @@ from bitneuron.hdl.source import SEED_WIDTH, claim, one_design, scramble
 from bitneuron.hdl.stochastic.generators import LFSRS_PER_REQUEST, Generators
 from bitneuron.hdl.stochastic.layers import Encoder, Layer, Neurons, Place
 from bitneuron.hdl.upsets import Upsets
-from bitneuron.support.errors import BitneuronError
+from bitneuron.support.errors import BitneuronError, ParameterError
 
 MAX_WHOLE_INPUTS = 40_000
 """The most inputs of all neurons and pools together in a network that is elaborated whole."""
@@ -44,7 +44,7 @@ def place_seed(place: int) -> int:
 
 @dataclass(frozen=True)
 class _Control:
-    """A layer's strobes. Its generators start a step before the rest, to have good numbers."""
+    """A layer's strobes. Its generators start a step before the rest, to have valid numbers."""
 
     seed: Value
     load_generators: Value
@@ -84,13 +84,18 @@ class StochasticRig(Rig):
         repeats = any(len(layer.windows) > 1 for layer in layers)
         self.by_layer = repeats or self.size > MAX_WHOLE_INPUTS
         outputs = last.channels * len(last.windows)
+        neurons = [layer for layer in layers if isinstance(layer, Neurons)]
+        self.weight_setting = [x for n in neurons for row in (*n.weights, n.biases) for x in row]
+        """Each layer's weights, row by row, and then its biases."""
         ports = {
             "features": In(ArrayLayout(encoder.width, encoder.channels)),
             "counts": Out(ArrayLayout(LENGTH_WIDTH + last.output_width, outputs)),
         }
         if programmable:
-            width = max(x.precision for x in layers if isinstance(x, Neurons)) + 2
-            ports["weights"] = In(ArrayLayout(signed(width), len(self.weight_setting())))
+            if any(x.encoding != "bipolar" or x.wires > len(x.padding) + 1 for x in neurons):
+                raise ParameterError("programmable weights must be bipolar, with one bias input")
+            width = max(x.precision for x in neurons) + 2
+            ports["weights"] = In(ArrayLayout(signed(width), len(self.weight_setting)))
         super().__init__(ports, fill=1 + len(layers))
         if programmable:
             words = iter(self.weights)
@@ -99,11 +104,6 @@ class StochasticRig(Rig):
                     weights = [[next(words) for _ in row] for row in layer.weights]
                     biases = [next(words) for _ in layer.biases]
                     self.layers[k] = replace(layer, weights=weights, biases=biases)
-
-    def weight_setting(self) -> list[int]:
-        """Each layer's weights, row by row, and then its biases."""
-        neurons = (layer for layer in self.layers if isinstance(layer, Neurons))
-        return [x for layer in neurons for row in (*layer.weights, layer.biases) for x in row]
 
     def datapath(self, m: Module) -> None:
         if self.size > MAX_WHOLE_INPUTS:
@@ -193,6 +193,7 @@ def _add_layer(
 
     outputs, body, injectors = [], Module(), Module()
     for k, given in enumerate(places):
+        # One timer and one set of LFSRs strike all the blocks of a place.
         own, upsets = Module(), Upsets(every=rig.upset_every or 1, shared=True)
         upset = upsets.overwriting if rig.upset_every else lambda block: block
         made = circuit(Place(own, given.inputs, given.outside, upset))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from benchmarks.formulas import CONSTANTS, OPERATIONS, RANGES, errors
+from tests.circuits.random_formulas import CONSTANTS, OPERATIONS, RANGES, errors
 
 STEPS = st.lists(
     st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 11), st.sampled_from(CONSTANTS)),

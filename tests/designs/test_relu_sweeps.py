@@ -4,7 +4,6 @@ from dataclasses import dataclass
 import pytest
 from amaranth import Mux
 
-from benchmarks.false_alarms import false_alarms
 from bitneuron import load_design, sweep
 from bitneuron.hdl.fsm import Tanh
 from bitneuron.hdl.relu import ApcRelu, MuxRelu
@@ -13,6 +12,7 @@ from bitneuron.papers.report.measure import error, measured
 from bitneuron.papers.yoshioka.relu import fine_values
 from bitneuron.sim.area import area
 from bitneuron.support.defaults import DEFAULT_SEED
+from tests.designs.ideal_sweeps import false_alarms
 
 MACHINES = [
     "relu-mux",

@@ -36,7 +36,7 @@ def test_the_weighted_mux_gives_the_sum_without_dividing_it():
 def test_weights_that_are_settings_count_as_those_that_are_built_in(adder, tmp_path):
     fixed, settings = one_neuron(adder, [16, -8], 4), {"features": [[9, 50]], "bits": 99, "seed": 7}
     programmable = one_neuron(adder, [0, 0], 0, programmable=True)
-    results = FastRunner(programmable).run(settings | {"weights": [fixed.weight_setting()]})
+    results = FastRunner(programmable).run(settings | {"weights": [fixed.weight_setting]})
     np.testing.assert_equal(results, FastRunner(fixed).run(settings))
     assert_simulators_agree(programmable, tmp_path, (30, 1))
 

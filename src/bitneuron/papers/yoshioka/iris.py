@@ -67,7 +67,7 @@ def paper_accuracy(
     features, weights = [], []
     for split, network in zip(splits, networks, strict=True):
         features.append(network.features.codes(split.rows))
-        weights += [network.rig().weight_setting()] * len(split.rows)
+        weights += [network.rig().weight_setting] * len(split.rows)
     rig = StochasticRig(networks[0].layers, upset_every=upset_every, programmable=True)
     settings = {"features": np.concatenate(features), "weights": np.array(weights)}
     truth = np.concatenate([split.classes for split in splits])

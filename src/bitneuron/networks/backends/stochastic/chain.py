@@ -62,7 +62,7 @@ def chain_of(graph: Graph) -> list[Step]:
 
 
 class _ToSteps(Lowering[int]):
-    """A tensor is a count of the primitives so far, and only the latest may be read."""
+    """A tensor is known by how many operations came before it. Only the latest may be read."""
 
     def __init__(self, graph: Graph, features: Shape) -> None:
         self._graph, self._shape, self._latest = graph, features, 0

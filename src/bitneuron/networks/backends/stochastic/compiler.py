@@ -17,7 +17,7 @@ from bitneuron.networks.backends.network import Scale
 from bitneuron.networks.backends.stochastic import scaling
 from bitneuron.networks.backends.stochastic.chain import Step, chain_of
 from bitneuron.networks.backends.stochastic.network import (
-    Quantised,
+    CompiledStep,
     StochasticNetwork,
     Synapses,
     meaning_of,
@@ -26,6 +26,7 @@ from bitneuron.networks.backends.stochastic.neurons import Activation, measure
 from bitneuron.networks.backends.stochastic.options import NeuronChoice
 from bitneuron.networks.compiler import CompileJob
 from bitneuron.networks.data.features import Features
+from bitneuron.networks.graph.functions import X
 from bitneuron.networks.graph.graph import require_limit
 from bitneuron.networks.graph.layers import Conv, MaxPool
 from bitneuron.support.aliases import Floats
@@ -39,40 +40,48 @@ _TYPICAL_VALUES, _QUANTILES = 1 << 22, 1024
 
 
 def compile_stochastic(job: CompileJob, neuron: NeuronChoice) -> StochasticNetwork:
-    """The model with `neuron` in every hidden layer. Calibration then finds its length."""
+    """The model with `neuron` in every hidden layer. Calibration then finds the stream length."""
     graph, last_activation = job.graph.split_last_activation()
     steps = chain_of(graph)
     if not isinstance(steps[-1].layer, Conv):
         raise BitneuronError("stochastic neurons need a model whose last layer has weights")
     features = _channel_ranges(job, steps[0], neuron.style.precision + 1)
+    # The test points begin with rows of the data. Those that follow are interpolated.
     rows = job.criteria.test_points[: len(job.criteria.row_indices)]
     widest = max(prod(step.writes) for step in steps)
     tensor = features.clipped(rows[:: ceil(len(rows) * widest / _TYPICAL_VALUES)])
 
-    before = meaning_of(features, steps[0])
+    previous = meaning_of(features, steps[0])
     quantised = []
     for k, step in enumerate(steps):
         job.progress("scaling", k / len(steps))
         tensor = tensor.reshape(-1, *step.reads)
         last = step is steps[-1]
         if isinstance(step.layer, MaxPool):
-            if (before.scales < 0).any():
+            if (previous.scales < 0).any():
                 raise ParameterError(f"{step.title} is a max-pool of streams that are inverted")
-            before = Quantised(before.offsets, before.scales)
+            previous = CompiledStep(previous.offsets, previous.scales)
         elif step.averages and not last:
             total = step.layer.weights.sum(axis=(1, 2, 3))
-            before = Quantised(total * before.offsets + step.layer.biases, total * before.scales)
+            previous = CompiledStep(
+                total * previous.offsets + step.layer.biases, total * previous.scales
+            )
         else:
-            layer = _Layer.of(step, before, tensor, neuron, last and bool(job.labels))
-            before = layer.as_output(bool(job.labels)) if last else layer.as_hidden(job.bits)
+            # All of a classifier's scores may move together, unless something tells them apart.
+            centred = (
+                last and bool(job.labels) and last_activation == X and step.writes[1:] == (1, 1)
+            )
+            layer = _Layer.of(step, previous, tensor, neuron, centred)
+            previous = layer.as_output(bool(job.labels)) if last else layer.as_hidden(job.bits)
         tensor = step(tensor)
         if step.function:
+            # Each channel's range on the calibration data.
             seen = np.array([tensor.min(axis=(0, 2, 3)), tensor.max(axis=(0, 2, 3))])
-            before = msgspec.structs.replace(before, seen=seen)
-        quantised.append(before)
+            previous = msgspec.structs.replace(previous, seen=seen)
+        quantised.append(previous)
 
     places = prod(steps[-1].writes[1:])
-    scale = Scale(before.offsets.repeat(places), before.scales.repeat(places), last_activation)
+    scale = Scale(previous.offsets.repeat(places), previous.scales.repeat(places), last_activation)
     return StochasticNetwork(
         features=features,
         scale=scale,
@@ -113,7 +122,7 @@ class _Layer:
 
     @classmethod
     def of(
-        cls, step: Step, inputs: Quantised, tensor: Floats, choice: NeuronChoice, scores: bool
+        cls, step: Step, inputs: CompiledStep, tensor: Floats, choice: NeuronChoice, centred: bool
     ) -> _Layer:
         conv = step.layer
         assert isinstance(conv, Conv)
@@ -131,7 +140,7 @@ class _Layer:
         if choice.bipolar:
             offsets, scales, mean = offsets + scales / 2, scales / 2, 2 * mean - 1
         table = np.column_stack([weights * scales, conv.biases + weights @ offsets])
-        if scores:
+        if centred:
             # Only the differences between scores count, so the weights can be centred.
             table -= (table.max(axis=0) + table.min(axis=0)) / 2
         every = np.sort(np.moveaxis(conv(tensor), 1, -1).reshape(-1, len(weights)), axis=0)
@@ -192,17 +201,17 @@ class _Layer:
             weights.astype(np.int64), biases.astype(np.int64), padding, wires, activation
         )
 
-    def as_output(self, scores: bool) -> Quantised:
+    def as_output(self, is_classifier: bool) -> CompiledStep:
         """The last layer, whose adders are counted. Scores must all have one scale."""
         gains = self._largest_gains()
-        if scores:
+        if is_classifier:
             gains = np.full_like(gains, gains.min())
         wires = self._wires(gains)
         counted = wires if self.choice.style.adder == "apc" else 1
         scales = wires / counted / (gains * self._ones_per_unit)
-        return Quantised(-counted / 2 * scales, scales, self._synapses(gains, wires, None))
+        return CompiledStep(-counted / 2 * scales, scales, self._synapses(gains, wires, None))
 
-    def as_hidden(self, bits: int | None) -> Quantised:
+    def as_hidden(self, bits: int | None) -> CompiledStep:
         """A layer of neurons, with the size of block and the scales that fit best."""
         function, bits = self.step.function, max(bits or 0, TYPICAL_BITS)
         if function is None:
@@ -234,4 +243,4 @@ class _Layer:
             )
         block = min(fits, key=lambda each: fits[each].errors.sum())
         gains, offsets, scales, _ = fits[block]
-        return Quantised(offsets, scales, self._synapses(gains / per_gain, wires, block))
+        return CompiledStep(offsets, scales, self._synapses(gains / per_gain, wires, block))

@@ -56,7 +56,7 @@ class Synapses(msgspec.Struct, frozen=True, eq=False):
     activation: Activation | None
 
 
-class Quantised(msgspec.Struct, frozen=True, eq=False):
+class CompiledStep(msgspec.Struct, frozen=True, eq=False):
     """One step in hardware. In channel k, r ones a step stand for `offsets[k]` + `scales[k]` r.
 
     A pool has no `synapses`. For a layer of neurons, `seen` has two rows: each channel's lowest and
@@ -69,10 +69,10 @@ class Quantised(msgspec.Struct, frozen=True, eq=False):
     seen: Floats | None = None
 
 
-def meaning_of(features: Features, first: Step) -> Quantised:
+def meaning_of(features: Features, first: Step) -> CompiledStep:
     """What the streams of `features` stand for, in each channel of the step that reads them."""
     each = slice(0, None, prod(first.reads[1:]))
-    return Quantised(features.low[each], features.resolution[each] * 2**features.width)
+    return CompiledStep(features.low[each], features.resolution[each] * 2**features.width)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -88,7 +88,7 @@ class StochasticNetwork(Network):
     model: Graph = field(metadata=FIXED)
     graph: Graph = field(metadata=FIXED)
     style: Style = field(metadata=FIXED)
-    quantised: Sequence[Quantised] = field(metadata=FIXED)
+    quantised: Sequence[CompiledStep] = field(metadata=FIXED)
     upset_every: int = 0
 
     @cached_property
@@ -97,7 +97,7 @@ class StochasticNetwork(Network):
         return chain_of(self.graph.split_last_activation()[0])
 
     @property
-    def meanings(self) -> list[Quantised]:
+    def meanings(self) -> list[CompiledStep]:
         """What the streams of the features stand for, and then those of each step."""
         return [meaning_of(self.features, self.steps[0]), *self.quantised]
 
@@ -252,7 +252,7 @@ class StochasticNetwork(Network):
 
     class Stored(msgspec.Struct):
         style: Style
-        steps: list[Quantised]
+        steps: list[CompiledStep]
         model: Graph
         graph: Graph | None = None
 
@@ -267,6 +267,8 @@ class StochasticNetwork(Network):
         alike = (graph.input, graph.outputs) == (model.input, model.outputs)
         require(alike, "graph", "from the model's inputs to its outputs")
         network = cls(model=model, graph=graph, style=style, quantised=stored.steps, **shared)
+        is_signed_mux = style.adder == "weighted" and style.encoding != "bipolar"
+        require(not is_signed_mux, "style.encoding", "bipolar for the weighted adder")
         require(style.source in KINDS, "style.source", f"one of {', '.join(KINDS)}")
         sizes = len(network.features), network.scale and len(network.scale.gains)
         require((model.inputs, model.outputs) == sizes, "model", "from the features to the outputs")
@@ -276,7 +278,7 @@ class StochasticNetwork(Network):
         return network
 
 
-def _check(at: str, step: Step, quantised: Quantised, style: Style, *, last: bool) -> None:
+def _check(at: str, step: Step, quantised: CompiledStep, style: Style, *, last: bool) -> None:
     """Raise ValueError unless a stored step can be built."""
     channels, one = step.writes[0], 1 << style.precision
     require_array(at + "offsets and scales", [quantised.offsets, quantised.scales], (2, channels))

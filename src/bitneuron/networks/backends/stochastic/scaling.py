@@ -1,6 +1,6 @@
-"""Chooses each neuron's scale, from its block's measured curve, by least squares.
+"""Chooses each neuron's weight gain and output scale by least squares, from its block's curve.
 
-A neuron's weights are multiplied by a scale g, so that its float sum z becomes an excess of g z
+A neuron's weights are multiplied by a gain g, so that its float sum z becomes an excess of g z
 ones on the adder's wires. The block turns that into a rate r, which the next layer reads as the
 value offset + scale * r. A small g drowns the sum in the noise of the streams, and a large one
 saturates the block or takes a weight beyond 1. For each candidate g, the float activation is
