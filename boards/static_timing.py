@@ -4,8 +4,8 @@ nextpnr's own Fmax silently leaves out every path through a pin for which it has
 analysis is done again here. The pins are the nodes of a graph, whose arcs are the delays of wires
 and cells. Arrival times start at the outputs of registers, and are carried forward in topological
 order. The longest path is the one with the latest arrival, plus the setup time, at the input of a
-register. A pin that a path reaches, and that has no timing, takes its family's `DelayBound`. If
-there is none, the design is refused.
+register. A pin that a path reaches, and that has no timing, takes the `DelayBound` for its
+type of cell. If there is none, the design is refused.
 
 Every register is taken to be on the rising edge of one clock. Times are in picoseconds.
 """

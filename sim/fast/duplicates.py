@@ -27,6 +27,7 @@ from bitneuron.sim.fast.logic import (
 def find_duplicates(logic: Logic) -> dict[int, int]:
     """For each flip-flop that synthesis removes, the one that takes its place. Both are nets."""
     graph = GateGraph()
+    # A register that is `on_wire` is no flip-flop: it was added to inject faults into a wire.
     flip_flops = [
         net
         for index, cell in enumerate(logic.cells)
@@ -42,24 +43,30 @@ def find_duplicates(logic: Logic) -> dict[int, int]:
     for pin in logic.inputs.values():
         frame.literals.update((net, graph.variable()) for net in pin.nets)
     held = graph.variable()
-    inputs = {net: _data_input(frame, logic.next_of(net), net, held) for net in flip_flops}
+    # Each input in two forms: with the flip-flop's own value as `held`, and as it is wired.
+    inputs = {
+        net: (_data_input(frame, logic.next_of(net), net, held), frame.literal(logic.next_of(net)))
+        for net in flip_flops
+    }
     outputs = {net: frame.literal(net) for net in flip_flops}
 
     duplicates: dict[int, int] = {}
     while True:
         first_with: dict[tuple[int, int], int] = {}
         replacements: dict[int, int] = {}
-        for net, data in list(inputs.items()):
+        for net, forms in list(inputs.items()):
             init = logic.register(cell_of(net)).init >> bit_of(net) & 1
-            original = first_with.setdefault((init, data), net)
+            original = next((first_with[init, x] for x in forms if (init, x) in first_with), net)
+            for form in forms:
+                first_with.setdefault((init, form), original)
             if original != net:
                 duplicates[net] = original
                 replacements[outputs[net] >> 1] = outputs[original]
                 del inputs[net]
         if not replacements:
             break
-        substituted = graph.substitute(list(inputs.values()), replacements)
-        inputs = dict(zip(inputs, substituted, strict=True))
+        literals = graph.substitute([x for forms in inputs.values() for x in forms], replacements)
+        inputs = dict(zip(inputs, zip(literals[::2], literals[1::2], strict=True), strict=True))
 
     # An original may itself have been merged in a later round.
     for net in reversed(duplicates):

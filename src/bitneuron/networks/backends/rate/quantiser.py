@@ -4,8 +4,8 @@ Every activation is a *rate* from 0 to 1: the share of ones in its stream. Layer
 
 1. Calibration gives each hidden neuron its range. Rate 0 stands for its `floor`, and rate 1 for
    the floor plus its `scale`. The next layer's weights absorb both.
-2. A neuron's weights are divided by its `unit`, the worth of a 1 on its smallest wire, and
-   rounded.
+2. A neuron's weights are divided by its `unit`, the value of one pulse on the least significant
+   input of its adder, and rounded.
 3. The bias absorbs the mean error so far: bias correction.
 4. The neuron's accumulator is sized from the discrepancy of its input streams, which is how far
    their running sum strays from its mean.
@@ -51,7 +51,10 @@ _NEGLIGIBLE = 1 / 256
 
 @dataclass(frozen=True, eq=False)
 class Quantised:
-    """The `layers` of a rig. A rate r in hidden layer k stands for `floors[k]` + r `scales[k]`."""
+    """The whole numbers of the hardware's `layers`.
+
+    A rate r in hidden layer k stands for `floors[k]` + r `scales[k]`.
+    """
 
     features: Features
     precision: int
@@ -74,6 +77,7 @@ class Quantised:
 
     @cached_property
     def _output_offset(self) -> int:
+        """What the last layer adds to every sum, so that none is negative."""
         return self.layers[-1].synapses(self.precision).lift
 
     def mean_sums(self, rows: Floats) -> Floats:
@@ -88,6 +92,7 @@ class Quantised:
         rates = self.features.codes(rows) / 2**self.features.width
         saturated = np.zeros(len(rows), bool)
         for layer in self.layers:
+            # A weight is the sum of a fine part and, if it has one, a coarse power of two.
             weights = np.add(layer.weights, layer.coarse or 0)
             rates = (rates @ weights.T + layer.biases) / 2**self.precision
             if layer.thresholds:
@@ -193,6 +198,7 @@ class _LayerQuantiser:
         rounded = self._round(weights, sums, unit, int(thresholds.max()))
         products = self.rates @ rounded.wires.weights
         means = products + rounded.biases / 2**self.precision
+        # The weighted pulses that have arrived by each step, less their mean.
         discrepancy = rounded.wires.delivered(self.ones) - self.steps * products[self.traced]
         limits, offsets = self._size_accumulators(
             means[self.traced], discrepancy, thresholds, rounded.wires
@@ -234,7 +240,10 @@ class _LayerQuantiser:
     def _size_accumulators(
         self, means: Floats, discrepancy: Floats, thresholds: Integers, wires: Wires
     ) -> tuple[Integers, Integers]:
-        """Each neuron's limit and initial offset. `ones` moves on to the neurons' outputs."""
+        """Where each accumulator saturates, and how far below its threshold it starts.
+
+        It also sets `self.ones` to the counts of the neurons' outputs, for the next layer.
+        """
         # A pulse is never taken back, so the output follows the highest that the sum has been.
         peak = np.maximum.accumulate(self.steps * means + discrepancy)
         firing = means > 0
