@@ -16,6 +16,7 @@ import pytest
 
 from bitneuron.cli import COMMANDS, build_parser
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.rigs.rig import Rig
 from tests.block_table import listed
 
 ROOT = Path(__file__).parent.parent
@@ -98,4 +99,5 @@ def test_the_page_of_blocks_has_every_block_with_its_latency_and_ports():
         if isinstance(kind, type) and issubclass(kind, Block) and not label.startswith("_")
     }
     shown = {kind for _, block, _ in rows for kind in type(block).__mro__}
-    assert {kind.__name__ for kind in defined - shown} == {"Upsets"}
+    blocks = {kind for kind in defined if not issubclass(kind, Rig)}
+    assert {kind.__name__ for kind in blocks - shown} == {"Upsets"}

@@ -19,6 +19,10 @@ import bitneuron
 )
 def test_an_example_runs(script, says, root, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    # Placing and routing takes a minute, and tests/cocotb builds a folded network.
+    monkeypatch.setattr(
+        bitneuron, "build", lambda design, *_, **__: bitneuron.load_design(design).title
+    )
     runpy.run_path(str(root / "examples" / script), run_name="__main__")
     assert says in capsys.readouterr().out
 

@@ -37,5 +37,5 @@ def test_the_wheel_reproduces_both_papers_outside_the_checkout_with_no_compiler(
         assert (tmp_path / "out/report" / f"{caption.lower().replace(' ', '-')}.csv").is_file()
     assert "Table 1" in run.stdout
     assert re.search(r"lowpass +binary, \d+ bits", run.stdout.partition("== Beside binary")[2])
-    assert re.match(r"yes +1995, Figure 2", run.stdout.splitlines()[3])
+    assert re.match(r"yes +1995, Figure 2", run.stdout.splitlines()[2])
     assert page.count('src="') == page.count('src="data:') >= 5

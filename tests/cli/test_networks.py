@@ -69,11 +69,10 @@ def test_a_model_that_no_length_keeps_is_written_with_a_warning(cli, tmp_path):
     far = [line.replace(",", "e7,") for line in iris_lines()[1:]]
     data = write_iris(tmp_path / "mixed.csv", [*iris_lines(), *far])
     net = tmp_path / "net"
-    status, _, errors = cli(
-        "compile", MODEL, "--data", data, "--label", "species", "-o", net, "--anyway"
-    )
+    options = "--label", "species", "--bits", 1024, "--anyway"
+    status, _, errors = cli("compile", MODEL, "--data", data, "-o", net, *options)
     assert (status, net.exists()) == (1, True)
-    assert "WARNING: no stream length up to 65,536 bits" in errors
+    assert "WARNING: no stream length up to 1,024 bits" in errors
     assert "rounding the inputs of layer 1" in errors
 
 

@@ -29,7 +29,7 @@ def ideal_sweeps(
                 (rng.integers(0, POINTS, shape, np.uint8) < values).view(np.uint8) << k
                 for k in range(len(block.i))
             )
-            counts += machine.step(shape[0], {"i": inputs})["o"].sum(axis=0)
+            counts += machine.step(shape[0], {"i": inputs})["o"].sum(axis=0, dtype=np.int64)
         yield from counts.reshape(-1, POINTS)
 
 

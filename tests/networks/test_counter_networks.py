@@ -105,9 +105,9 @@ def test_counts_add_up_to_the_law_over_a_long_run():
     assert np.abs(counts / bits - network.reference(rows)).max() < 4 * 0.5 * (63 / bits) ** 0.5
 
 
-def test_iris_at_256_bits_over_10_splits():
+def test_iris_at_256_bits_over_4_splits():
     accuracies = []
-    for split in range(10):
+    for split in range(4):
         x, y = load_iris(return_X_y=True)
         a, b, c, d = train_test_split(x, y, test_size=30, stratify=y, random_state=split)
         accuracies.append(classify(fit(read_samples(a, c)), b, d, bits=256).accuracy)

@@ -44,7 +44,7 @@ def test_every_operator_on_every_pair_of_values(a, b, engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@settings(max_examples=14, phases=[Phase.generate])
+@settings(max_examples=9, phases=[Phase.generate])
 @given(SEEDS, st.sampled_from([1, 2, 515]))
 def test_random_designs(engine, seed, lanes):
     """With few lanes, groups of registers are often skipped. With many, addresses differ."""

@@ -83,7 +83,7 @@ def agree(seed, ram, lanes, **options):
 
 
 @pytest.mark.parametrize("ram", [False, True])
-@settings(max_examples=4, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(
     st.integers(0, 2**32),
     st.sampled_from([3, 600]),

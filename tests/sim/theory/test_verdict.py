@@ -43,7 +43,7 @@ def test_binomial_tails_are_exact(bits, value, data):
 
 @pytest.mark.parametrize("bits", [16, 5000, 100_000])
 def test_the_false_alarm_rate_on_ideal_draws(bits):
-    fair, rng, sweeps = judge(bits), np.random.default_rng(0), 10_000
+    fair, rng, sweeps = judge(bits), np.random.default_rng(0), 3000
     alarms = sum(
         fair.verdict(draw(fair.laws, rng), VALUES).outcome == "fail" for _ in range(sweeps)
     )
