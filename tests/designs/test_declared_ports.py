@@ -85,6 +85,14 @@ def test_a_mistake_in_the_file_gets_one_line_that_names_it(described, old, new, 
     assert str(caught.value).startswith(f"{described}: ") and cause in str(caught.value)
 
 
+def test_a_toml_file_may_state_its_version_and_a_later_one_is_refused(described):
+    described.write_text("version = 1\n" + DESCRIPTION)
+    assert len(load_design(described).takes) == 4
+    described.write_text("version = 2\nnew_key = 1\n" + DESCRIPTION)
+    with pytest.raises(BitneuronError, match="version must be 1, not 2"):
+        load_design(described)
+
+
 def test_a_wide_input_with_no_role_is_refused_with_a_file_to_start_from(tmp_path, cli):
     (path := tmp_path / "products.v").write_text(
         '(* ideal = "a * b" *) module products(input [1:0] a, b, output [1:0] y);'

@@ -16,6 +16,8 @@ from bitneuron.support.files import open_text
 from bitneuron.support.user_code import blaming, run_file
 
 MAX_TOML_BYTES = 1 << 20
+TOML_VERSION = 1
+"""Of the format. A file without the key `version` has version 1."""
 _SOURCE_KEYS = "verilog", "python", "module", "include", "defines", "parameters"
 
 
@@ -32,6 +34,10 @@ def from_toml(file: str) -> OwnDesign:
             table = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
             raise BitneuronError(f"this is not TOML: {error}") from None
+        if (version := table.pop("version", 1)) != TOML_VERSION:
+            raise BitneuronError(
+                f"version must be {TOML_VERSION}, not {version!r}: upgrade bitneuron"
+            )
         for key in table:
             if key not in (*_SOURCE_KEYS, *KEYS):
                 known = ", ".join((*_SOURCE_KEYS, *KEYS))
