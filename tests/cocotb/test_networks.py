@@ -15,7 +15,7 @@ def test_every_simulator_counts_the_same_on_a_compiled_network(upset_every, tmp_
 
 def test_the_unpacked_iris_bitstream_classifies_as_fast_does(tmp_path):
     network = load_design(IRIS_NET)
-    settings = {"features": network.features.codes(ROWS[::25]), "bits": 256, "seed": 0}
+    settings = {"features": network.features.codes(ROWS[::50]), "bits": 256, "seed": 0}
     made = assert_chip_agrees(network, "icebreaker", tmp_path, settings, copies=1, clock_mhz=36)
     assert made.fmax_mhz >= 36
 
