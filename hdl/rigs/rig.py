@@ -11,6 +11,7 @@ from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import Flow, In, Member, Out
 
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.image import MemoryImage
 from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
 from bitneuron.hdl.sequencer import Sequencer
 from bitneuron.hdl.source import SEED_WIDTH, one_design
@@ -53,6 +54,10 @@ class Rig(Block):
     A `loaded` setting is an array too wide to hold. Before each `start` its words come in order
     on the port of that name, on the clocks when `NAME_valid` is high, and never during a run.
 
+    A rig that is given a loadable `image` reads its constants from it. Simulators fill its memories
+    through the back door. A board or a core attaches an `ImageLoader`, which is outside the rig, so
+    neither `start` nor a reset of the rig disturbs what was loaded.
+
     In a `pipelined` rig a run may start before the last has ended, as `timing` says. Its settings
     are read on the `interval` clocks that follow `start`. `done` is high for one clock, and only
     then are the results valid. To stall it, wrap it in an `EnableInserter`.
@@ -71,7 +76,10 @@ class Rig(Block):
         length_width: int = LENGTH_WIDTH,
         sources: Sources | None = None,
         loaded: Mapping[str, ArrayLayout] | None = None,
+        image: MemoryImage | None = None,
     ) -> None:
+        self.image = image if image and image.loadable else None
+        """What must be loaded after configuration, if anything."""
         self.sources, self.loaded = sources or Sources(), dict(loaded or {})
         self._fill, self.clocks_per_bit = fill, clocks_per_bit
         self.max_bits = 2**length_width - 1
