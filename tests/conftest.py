@@ -39,6 +39,23 @@ def root():
 
 
 @pytest.fixture
+def dask(request):
+    """The executor of a Dask cluster with one worker: a thread, or with "process" a process."""
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(
+        n_workers=1,
+        processes=getattr(request, "param", "thread") == "process",
+        protocol="tcp",  # So jobs are pickled for a thread too.
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+    )
+    with cluster, Client(cluster) as client:
+        yield client.get_executor()
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs the command line in this process, and returns its status, output and errors."""
 

@@ -55,7 +55,7 @@ def cost(
     loaded = [load_design(each, harden=harden) for given in designs for each in _several(given)]
     if not loaded:
         raise BitneuronError("cost needs a design")
-    modules = [_module(load_design(each)) for each in _several(baseline)]
+    modules = [_module(each) for each in _several(baseline)]
     points = _points(parameters, {} if vary is None else vary, len(loaded) + len(modules))
     shown = points[0].keys()
     _require_parameters(shown, loaded, modules)
@@ -68,7 +68,7 @@ def cost(
     # Every point is checked before any is measured.
     streams = [_at(design, point) for design in loaded for point in points]
     rivals = [
-        (_module(load_design(module, **_among(point, module.keywords))), like)
+        (_module(module, **_among(point, module.keywords)), like)
         for module in modules
         for point, (like, _) in zip(points, streams, strict=False)
     ]
@@ -97,10 +97,8 @@ def _several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _module(design: Design) -> OwnBlock:
-    if not isinstance(design, OwnBlock):
-        raise BitneuronError(f"a baseline is an Amaranth or Verilog module, not {design.title}")
-    return design
+def _module(design: DesignLike, **parameters: Any) -> OwnBlock:
+    return load_design(design, **parameters).own_block("a baseline")
 
 
 def _points(

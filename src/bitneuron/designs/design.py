@@ -21,7 +21,9 @@ from bitneuron.support.errors import BitneuronError, ParameterError
 
 if TYPE_CHECKING:
     from bitneuron.boards.family import Family
+    from bitneuron.designs.own import OwnBlock
     from bitneuron.designs.stream import Curve, StreamDesign
+    from bitneuron.networks.backends.network import Network
     from bitneuron.support.tables import Data
 
 FIXED = {"fixed": True}
@@ -267,6 +269,14 @@ class Design(ABC):
     def sweepable(self) -> StreamDesign:
         """This design, refused unless it can be swept."""
         raise BitneuronError(f"{self.title} has no curve to sweep: use run or classify")
+
+    def classifier(self) -> Network:
+        """This design, refused unless it is a network that gives classes."""
+        raise BitneuronError(f"{self.title} is not a network, so it has no classes: use run")
+
+    def own_block(self, use: str) -> OwnBlock:
+        """This design, refused unless it is a user's block. `use` says what it is wanted as."""
+        raise BitneuronError(f"{use} is an Amaranth or Verilog module, not {self.title}")
 
     @property
     def results_are_counts(self) -> bool:

@@ -18,7 +18,7 @@ from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, printable
 
-_ROWS_AT_ONCE = 2048
+ROWS_AT_ONCE = 2048
 _MAX_WIDE_COUNTS = 1 << 22
 """A result with more counts than this keeps them in the narrowest type that holds them."""
 
@@ -225,6 +225,7 @@ def run_network(
     *,
     bits: int | None = None,
     seed: int = DEFAULT_SEED,
+    rows_at_once: int = ROWS_AT_ONCE,
     progress: Progress = quiet,
 ) -> Classification:
     """Classify `samples`, which may come in batches, on `runner`, which holds the network's rig."""
@@ -239,7 +240,7 @@ def run_network(
         tally.add_labels(batch)
         # A batch of wide rows is too short to fill the simulator's lanes on every core.
         waiting = np.concatenate([waiting, batch.rows])
-        ready, waiting = np.split(waiting, [len(waiting) // _ROWS_AT_ONCE * _ROWS_AT_ONCE])
+        ready, waiting = np.split(waiting, [len(waiting) // rows_at_once * rows_at_once])
         run(ready)
     run(waiting)
     return tally.result(bits)

@@ -171,8 +171,4 @@ def _prepare(scratch: str) -> None:
 
 
 def _run(key: object, function: str, *arguments: object) -> tuple[Any, Any]:
-    try:
-        return key, resolve_name(function)(*arguments)
-    except BitneuronError as error:
-        # Its subclasses take other arguments, and so cannot be unpickled.
-        raise BitneuronError(str(error)) from None
+    return key, resolve_name(function)(*arguments)

@@ -2,10 +2,19 @@
 
 import operator
 from collections.abc import Collection
+from typing import Any
 
 
 class BitneuronError(Exception):
     """Something the user must mend. The message is one line that names the cause."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker's error is unpickled without `__init__`, whose arguments differ by subclass."""
+        return _restored, (type(self), self.args), vars(self)
+
+
+def _restored(kind: type[BitneuronError], args: tuple[Any, ...]) -> BitneuronError:
+    return kind.__new__(kind, *args)
 
 
 class ParameterError(BitneuronError, ValueError):

@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -125,31 +124,25 @@ def test_a_search_in_one_command_and_again_with_no_synthesis(cli, tmp_path, monk
     assert cli(*arguments)[:2] == (0, text)
 
 
-def test_a_users_files_need_not_be_on_the_workers_of_a_dask_cluster(files):
+@pytest.mark.parametrize("dask", ["process"], indirect=True)
+def test_a_users_files_need_not_be_on_the_workers_of_a_dask_cluster(files, dask):
+    class Elsewhere(Executor):
+        """Holds the jobs back until the files are gone."""
+
+        def __init__(self):
+            self.held = []
+
+        def submit(self, run):
+            self.held.append((run, future := Future()))
+            if len(self.held) == 3:
+                for name in ("mix.py", "mult.v"):
+                    (files / name).unlink()
+                for job, waiting in self.held:
+                    waiting.set_result(dask.submit(job).result())
+            return future
+
     options = {"baseline": f"{files}/mult6.toml", "binary": True, "bits": 16, "route": False}
-    with (
-        LocalCluster(
-            n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-
-        class Elsewhere(Executor):
-            """Holds the jobs back until the files are gone."""
-
-            def __init__(self):
-                self.held = []
-
-            def submit(self, run):
-                self.held.append((run, future := Future()))
-                if len(self.held) == 3:
-                    for name in ("mix.py", "mult.v"):
-                        (files / name).unlink()
-                    for job, waiting in self.held:
-                        waiting.set_result(client.get_executor().submit(job).result())
-                return future
-
-        rows = bitneuron.cost(f"{files}/mix.py:product", executor=Elsewhere(), **options).rows
+    rows = bitneuron.cost(f"{files}/mix.py:product", executor=Elsewhere(), **options).rows
     assert [row.design for row in rows] == ["<lambda>", "binary", "mult"]
     assert all(row.luts and row.toggles and row.fmax_mhz is None for row in rows)
     assert [row.luts == row.parts["core"]["luts"] for row in rows] == [False, True, True]

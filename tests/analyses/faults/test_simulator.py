@@ -8,7 +8,6 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
-from distributed import Client, LocalCluster
 
 from bitneuron import faults, load_design
 from bitneuron.analyses.faults import simulator
@@ -110,16 +109,7 @@ def test_in_a_rig_with_its_harness(name, monkeypatch):
     assert both_ways(make, len(rows), monkeypatch)[0]
 
 
-def test_a_dask_cluster_gives_the_same_report():
-    cluster = LocalCluster(
-        n_workers=1,
-        processes=False,
-        protocol="tcp",
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-    )
-    with cluster, Client(cluster) as client:
-        for design, options in (Chaser, {"stimulus": STIMULUS}), ("tanh", {"rate": [0.01, 0.1]}):
-            report = faults(design, executor=client.get_executor(), runs=40, **options)
-            assert report.as_json() == faults(design, runs=40, **options).as_json()
+def test_a_dask_cluster_gives_the_same_report(dask):
+    for design, options in (Chaser, {"stimulus": STIMULUS}), ("tanh", {"rate": [0.01, 0.1]}):
+        report = faults(design, executor=dask, runs=40, **options)
+        assert report.as_json() == faults(design, runs=40, **options).as_json()

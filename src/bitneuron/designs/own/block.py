@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from amaranth import Const, Fragment, Shape
@@ -102,6 +102,9 @@ class OwnBlock(OwnDesign):
     def latency(self) -> int | None:
         """The clocks from its inputs to its outputs, if that is declared."""
         return self.declaration.latency
+
+    def own_block(self, use: str) -> Self:
+        return self
 
     def plain_block(self) -> PlainBlock:
         """A new instance behind plain ports, to run once from power-on. It needs no roles."""

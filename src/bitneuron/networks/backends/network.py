@@ -115,6 +115,14 @@ class Network(Design):
         """The settings nearest to rows of features. A value outside its range saturates."""
         return {"features": self.features.codes(rows) - self.features.port_offset}
 
+    def classifier(self) -> Self:
+        if not self.labels:
+            raise BitneuronError(
+                f"{self.title} gives values, not classes: use run. "
+                "If its model is a classifier, compile that with --label or --classes"
+            )
+        return self
+
     def read_rows(self, data: Data) -> Floats:
         from bitneuron.networks.classify import batches_for
 
