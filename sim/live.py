@@ -6,7 +6,7 @@ from bitneuron.analyses.sweep import run_sweep
 from bitneuron.analyses.trace import rms
 from bitneuron.designs.stream import POINTS, StreamDesign
 from bitneuron.sim.runners.runner import Runner
-from bitneuron.support.aliases import Floats
+from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED, LIVE_BITS
 from bitneuron.support.errors import require_choice, require_range
 from bitneuron.support.progress import Progress, quiet
@@ -31,14 +31,13 @@ class Live:
         self.design, self.runner, self.seed = design, runner, seed
         self.curves = design.curves()
         design.points(self.curves[0])  # Refuses a design without inputs.
-        first, *others = design.swept(self.curves[0])
-        self.values = np.unique(np.arange(POINTS) * first.levels // POINTS)
-        self.probabilities = self.values / first.full
+        swept, *others = design.swept(self.curves[0])
+        self.values = np.unique(np.arange(POINTS) * swept.levels // POINTS)
+        self.probabilities = self.values / swept.full
+        self._swept_name = swept.name
         self._held = {each.name: [each.levels // 2] for each in others}
-        self._name = first.name
-        self._full = np.array([[design.gives[curve.output].full] for curve in self.curves])
-        # Bit-reversed, so that a coarse outline comes first and the gaps then close evenly.
-        self._order = np.argsort([f"{k:08b}"[::-1] for k in range(len(self.values))])
+        self._outputs = [design.gives[curve.output] for curve in self.curves]
+        self._order = _bit_reversed_order(len(self.values))
         self.chosen: int | None = None
         self.restart(bits)
 
@@ -46,7 +45,8 @@ class Live:
         """Forget everything measured, and go on with streams of `bits`."""
         require_range("bits", bits, 1, self.runner.rig.max_bits)
         shape = len(self.curves), len(self.values)
-        self.bits, self.passes, self._position = bits, 0, 0
+        self.bits, self.passes = bits, 0
+        self._done_in_pass = 0
         self.ones, self.runs = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
         self._theory = np.full(shape, np.nan)
 
@@ -59,31 +59,40 @@ class Live:
 
     def measure(self, points: int, progress: Progress = quiet) -> None:
         """Measure up to `points` more values, stopping at the end of a pass."""
-        columns = self._order[self._position :][:points]
+        columns = self._order[self._done_in_pass : self._done_in_pass + points]
         rows = range(len(self.curves)) if self.chosen is None else [self.chosen]
         sweep = run_sweep(
             self.design,
             self.runner,
             bits=self.bits,
             seed=self.seed + self.passes,
-            values={self._name: self.values[columns].tolist(), **self._held},
+            values={self._swept_name: self.values[columns].tolist(), **self._held},
             curves=[self.curves[row] for row in rows],
             progress=progress,
         )
         for row, trace in zip(rows, sweep.traces, strict=True):
-            if not self.runs[row, columns].all() and trace.law:
+            is_new = not self.runs[row, columns].all()
+            if is_new and trace.law:  # A law is slow to work out, and no seed changes it.
                 self._theory[row, columns] = trace.law.mean / self.bits
             self.ones[row, columns] += trace.counts
             self.runs[row, columns] += 1
-        laps, self._position = divmod(self._position + len(columns), len(self.values))
-        self.passes += laps
+        self._done_in_pass += len(columns)
+        if self._done_in_pass == len(self.values):
+            self.passes += 1
+            self._done_in_pass = 0
 
     @property
     def rates(self) -> Floats:
         """The share of ones so far, or NaN where nothing has been measured."""
-        return self.ones / np.where(self.runs, self.runs * self.bits * self._full, np.nan)
+        most_in_a_run = self.bits * np.array([[output.full] for output in self._outputs])
+        return self.ones / np.where(self.runs, self.runs * most_in_a_run, np.nan)
 
     def distance_from_theory(self, row: int) -> float | None:
         """A curve's root-mean-square distance so far, in the design's units."""
-        span = self.design.gives[self.curves[row].output].span
-        return rms(span * (self.rates - self._theory)[row])
+        return rms(self._outputs[row].span * (self.rates[row] - self._theory[row]))
+
+
+def _bit_reversed_order(count: int) -> Integers:
+    """The numbers below `count`, so that a coarse outline comes first and its gaps close evenly."""
+    width = count.bit_length()
+    return np.argsort([f"{number:0{width}b}"[::-1] for number in range(count)])

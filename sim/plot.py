@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,24 @@ import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import LogLocator
 
 from bitneuron.analyses.faults.report import SHOWN, FaultReport
 from bitneuron.analyses.sweep import Sweep
 from bitneuron.analyses.trace import Trace
 from bitneuron.designs.design import Quantity
+from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import require_choice
 from bitneuron.support.files import PathLike, write_atomic
 
 COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#333333", "#56b4e9", "#999999")
+GREY = "#555555"
+"""The colour of an ideal."""
 MAX_SURFACES = 8
 FORMATS = (".png", ".svg", ".pdf")
+_PIXELS = 256
+_UNITS: dict[tuple[float, float], str] = {(0, 1): " (probability)", (-1, 1): " (bipolar)"}
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
@@ -56,71 +62,80 @@ def render(figure: Figure, suffix: str = ".svg") -> bytes:
     return image.getvalue()
 
 
-def _label(name: str, quantity: Quantity) -> str:
-    units = {(0, 1): " (probability)", (-1, 1): " (bipolar)"}
-    return name + units.get((quantity.low, quantity.high), "")  # type: ignore[arg-type]
+def _axis_label(name: str, quantity: Quantity) -> str:
+    return name + _UNITS.get((quantity.low, quantity.high), "")
 
 
-def draw_sweep(sweep: Sweep, curves: Axes, residuals: Axes, ideal: str = "") -> None:
+def _draw_curves(sweep: Sweep, curves: Axes, residuals: Axes, ideal_label: str = "") -> None:
     """Draw the counts over theory and the ideal, and below them their distance from theory.
 
     With several seeds, each point is their mean, and its residual has a confidence interval.
-    `ideal` is that line's label, in place of its formula.
+    The ideal is labelled with its formula, unless there is an `ideal_label`.
     """
-    for k, trace in enumerate(sweep.traces):
+    is_alone = len(sweep.traces) == 1
+    for trace, colour in zip(sweep.traces, cycle(COLOURS)):
         rates, margins = trace.pooled
-        colour, order = COLOURS[k % len(COLOURS)], np.argsort(trace.values[: len(rates)])
-        x, shown = trace.inputs[0].value(trace.probabilities[order]), trace.output.value
-        label = trace.name if len(sweep.traces) > 1 else "RTL"
-        curves.plot(x, shown(rates[order]), ".", color=colour, markersize=4, label=label)
+        order = np.argsort(trace.values[: len(rates)])
+        x = trace.inputs[0].value(trace.probabilities[order])
+        in_units = trace.output.value
+        label = "RTL" if is_alone else trace.name
+        curves.plot(x, in_units(rates[order]), ".", color=colour, markersize=4, label=label)
+
+        # The residuals are from theory, or without one from the ideal.
         reference = None
         if trace.curve.ideal and trace.ideal is not None:
             reference = trace.ideal[order]
-            label = ideal or trace.curve.ideal.name
-            curves.plot(x, shown(reference), "--", color="#555555", label=label)
+            label = ideal_label or trace.curve.ideal.name
+            curves.plot(x, in_units(reference), "--", color=GREY, label=label)
         if trace.law:
             reference = trace.law.mean[order] / sweep.bits
-            label = "theory" if len(sweep.traces) == 1 else "_"
-            curves.plot(x, shown(reference), color=colour, alpha=0.45, label=label)
+            label = "theory" if is_alone else "_nolegend_"
+            curves.plot(x, in_units(reference), color=colour, alpha=0.45, label=label)
         if reference is not None:
             errors = trace.scale * (rates[order] - reference)
             bars = trace.scale * margins[order] if trace.seeds > 1 else None
-            residuals.errorbar(x, errors, bars, fmt=".", color=colour, ms=3, elinewidth=0.5)
-    against = "theory" if trace.law else "ideal"
-    curves.set_ylabel(_label("output", trace.output))
-    residuals.set(xlabel=_label("input", trace.inputs[0]), ylabel=f"RTL - {against}")
-    residuals.axhline(0, color="#555555", linewidth=0.6)
+            residuals.errorbar(x, errors, bars, fmt=".", color=colour, markersize=3, elinewidth=0.5)
+
+    last = sweep.traces[-1]
+    curves.set_ylabel(_axis_label("output", last.output))
+    residuals.set_xlabel(_axis_label("input", last.inputs[0]))
+    residuals.set_ylabel("RTL - theory" if last.law else "RTL - ideal")
+    residuals.axhline(0, color=GREY, linewidth=0.6)
     residuals.locator_params(axis="x", nbins=6)
 
 
-def draw_surface(trace: Trace, output: Axes, error: Axes) -> None:
+def _draw_surface(trace: Trace, output_axes: Axes, error_axes: Axes) -> None:
     """Draw the output and its error over two inputs, or for more, against the wanted output."""
-    y = trace.output.value(trace.pooled[0])
-    errors = (
-        np.nan * y if trace.error is None else trace.error.reshape(trace.seeds, -1).mean(axis=0)
-    )
-    against = f"{trace.name} - {'theory' if trace.ideal is None else 'ideal'}"
-    if len(trace.inputs) > 2:
-        for axes, values, name in ((output, y, trace.name), (error, errors, against)):
-            axes.plot(y - errors, values, ".", ms=3)
-            axes.set(xlabel="wanted", ylabel=name)
+    rates, _ = trace.pooled
+    outputs = trace.output.value(rates)
+    errors = np.full(len(outputs), np.nan)
+    if trace.error is not None:
+        errors = trace.error.reshape(trace.seeds, -1).mean(axis=0)
+    error_name = f"{trace.name} - {'theory' if trace.ideal is None else 'ideal'}"
+    if len(trace.inputs) == 2:
+        _draw_heat_map(trace, output_axes, trace.name, outputs)
+        _draw_heat_map(trace, error_axes, error_name, errors, cmap="RdBu_r", norm=CenteredNorm())
         return
+    wanted = outputs - errors
+    output_axes.plot(wanted, outputs, ".", markersize=3)
+    output_axes.set(xlabel="wanted", ylabel=trace.name)
+    error_axes.plot(wanted, errors, ".", markersize=3)
+    error_axes.set(xlabel="wanted", ylabel=error_name)
+
+
+def _draw_heat_map(trace: Trace, axes: Axes, title: str, values: Floats, **colouring: Any) -> None:
+    """Each pixel has the value of the nearest point, so that nothing is made up between points."""
     from scipy.spatial import KDTree
 
-    a, b = map(Quantity.value, trace.inputs, trace.probabilities[: len(y)].T, strict=False)
-    # Each pixel shows the point that is nearest to it, so that nothing is made up between points.
-    pixels = np.stack(np.meshgrid(*[np.linspace(0, 1, 256)] * 2), axis=-1)
-    nearest = KDTree(trace.probabilities[: len(y)]).query(pixels)[1]
-    extent = tuple(end for each in trace.inputs for end in (each.low, each.high))
-    for axes, values, name, style in (
-        (output, y, trace.name, {}),
-        (error, errors, against, {"cmap": "RdBu_r", "norm": CenteredNorm()}),
-    ):
-        image = axes.imshow(values[nearest], origin="lower", extent=extent, aspect="auto", **style)  # type: ignore[arg-type]
-        axes.figure.colorbar(image, ax=axes)
-        axes.plot(a, b, ",", color="#333333")
-        axes.set(title=name, xlabel=trace.inputs[0].name, ylabel=trace.inputs[1].name)
-        axes.grid(False)
+    points, (across, up) = trace.probabilities[: len(values)], trace.inputs
+    grid = np.linspace(0, 1, _PIXELS)
+    _, nearest = KDTree(points).query(np.stack(np.meshgrid(grid, grid), axis=-1))
+    extent = across.low, across.high, up.low, up.high
+    image = axes.imshow(values[nearest], origin="lower", extent=extent, aspect="auto", **colouring)
+    axes.figure.colorbar(image, ax=axes)
+    axes.plot(across.value(points[:, 0]), up.value(points[:, 1]), ",", color="#333333")
+    axes.set(title=title, xlabel=across.name, ylabel=up.name)
+    axes.grid(False)
 
 
 def log_scales(axes: Axes) -> None:
@@ -138,14 +153,13 @@ def log_scales(axes: Axes) -> None:
         axis.set_major_formatter("{x:g}")
 
 
-def draw_lengths(sweep: Sweep, axes: Axes) -> None:
+def _draw_lengths(sweep: Sweep, axes: Axes) -> None:
     """Draw each curve's distance against the stream length."""
     for trace in sweep.traces:
         parts = sweep.by_length(trace.name)
         bits = [part.bits for part in parts]
-        (line,) = axes.plot(
-            bits, [part.distance or np.nan for part in parts], ".-", label=trace.name
-        )
+        distances = [part.distance or np.nan for part in parts]  # A logarithmic axis has no 0.
+        (line,) = axes.plot(bits, distances, ".-", label=trace.name)
         if trace.interval:
             low, high = np.transpose([part.interval for part in parts])
             axes.fill_between(bits, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
@@ -156,8 +170,9 @@ def draw_lengths(sweep: Sweep, axes: Axes) -> None:
 
 def _legend(axes: Axes) -> tuple[list[Any], list[str]]:
     """The handles and labels of a legend in which each label stands once."""
-    handles = dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
-    return list(handles.values()), list(handles)
+    handles, labels = axes.get_legend_handles_labels()
+    by_label = dict(zip(labels, handles, strict=True))
+    return list(by_label.values()), list(by_label)
 
 
 def sweeps_image(panels: Mapping[str, Sweep]) -> bytes:
@@ -167,7 +182,7 @@ def sweeps_image(panels: Mapping[str, Sweep]) -> bytes:
             2, len(panels), sharex=True, sharey="row", height_ratios=(3, 1), squeeze=False
         )
         for (title, sweep), (curves, residuals) in zip(panels.items(), axes.T, strict=True):
-            draw_sweep(sweep, curves, residuals, "ideal")
+            _draw_curves(sweep, curves, residuals, "ideal")
             curves.set_title(title)
             curves.label_outer()
             residuals.label_outer()
@@ -184,23 +199,24 @@ def plot_format(path: PathLike) -> str:
 
 def write_plot(sweep: Sweep, path: PathLike) -> None:
     """Plot a sweep to a PNG, SVG or PDF file. Surfaces are drawn for the first eight outputs."""
-    suffix, title = plot_format(path), f"{sweep.design.title}, {sweep.bits:,} bits"
+    suffix = plot_format(path)
     surfaces = [trace for trace in sweep.traces[:MAX_SURFACES] if len(trace.inputs) > 1]
     width, height = (9.6, 4.0 * len(surfaces)) if surfaces else (5.8, 5.0)
-    with styled(width + 4.2 * bool(sweep.shorter), height) as figure:
-        figure.suptitle(title)
-        main: Any = figure
+    side_width = 4.2 if sweep.shorter else 0
+    with styled(width + side_width, height) as figure:
+        figure.suptitle(f"{sweep.design.title}, {sweep.bits:,} bits")
+        main: FigureBase = figure
         if sweep.shorter:
-            main, side = figure.subfigures(1, 2, squeeze=False, width_ratios=(width, 4.2))[0]
-            draw_lengths(sweep, side.subplots())
+            widths = width, side_width
+            ((main, side),) = figure.subfigures(1, 2, squeeze=False, width_ratios=widths)
+            _draw_lengths(sweep, side.subplots())
         if surfaces:
-            for trace, row in zip(
-                surfaces, main.subplots(len(surfaces), 2, squeeze=False), strict=True
-            ):
-                draw_surface(trace, *row)
+            rows = main.subplots(len(surfaces), 2, squeeze=False)
+            for trace, (output_axes, error_axes) in zip(surfaces, rows, strict=True):
+                _draw_surface(trace, output_axes, error_axes)
         else:
             curves, residuals = main.subplots(2, sharex=True, height_ratios=(3, 1))
-            draw_sweep(sweep, curves, residuals)
+            _draw_curves(sweep, curves, residuals)
             curves.legend(*_legend(curves), loc="upper left", bbox_to_anchor=(1, 1), markerscale=2)
         write_atomic(path, render(figure, suffix))
 

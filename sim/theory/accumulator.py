@@ -11,6 +11,8 @@ tanh for x > 0, and alternation for x < 0. The law is that chain's, plus what th
   allowed to differ. So they are true bounds, but say nothing of a point that has not settled.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,28 +37,37 @@ class AccumulatorLaw(Law):
     """The count in `bits` steps, for a tanh of `states` after a counter with these `ways`."""
 
     def __init__(self, states: int, ways: Floats, p: Floats, bits: int) -> None:
-        self.states, self.ways, self.rising = states, ways, p >= 0.5
-        inputs = len(ways) - 1
-        self.sums = 2 * np.arange(inputs + 1) - inputs
-        self.tanh = fsm.apc_tanh(states, ways)
-        self.alternation = Chain.from_table([[1], [0]], [[0], [1]], 0)
-        self.plain = self.tanh.law(p, bits), self.alternation.law(p, bits)
-        self.settling = np.minimum(self._settling(p), bits)
-
-        # The tanh forgets its start, too, once the drift has crossed its states a few times.
-        crossing = states / np.maximum(inputs * np.abs(2 * p - 1), 1e-9)
-        steps = np.minimum(self.settling + 8 * crossing, bits)
-        zoom = np.sqrt(np.maximum(steps / HORIZON, 1))
-        horizons = np.minimum(2 ** np.ceil(np.log2(np.clip(steps, 1, HORIZON))), bits)
-        added = self._added(0.5 + (p - 0.5) * zoom, horizons)
-        if (scaled := zoom > 1).any():
-            # Fit a s + b to the mean and a s^2 + b s to the variance, at s = 1 and s = 1/2.
-            s, whole = zoom[scaled], added[:, scaled]
-            half = self._added(0.5 + (p[scaled] - 0.5) * 2 * s, horizons[scaled] / 4)
-            half[1] *= 2
-            added[:, scaled] = (whole + 2 * (s - 1) * (whole - half)) * [s**0, s]
-        self.mean, variance = _either(self.rising, *self.plain) + added
+        self._states, self._ways, self._inputs = states, ways, len(ways) - 1
+        self._sums = 2 * np.arange(self._inputs + 1) - self._inputs
+        """What each count of ones adds to the accumulator."""
+        self._tanh = fsm.apc_tanh(states, ways)
+        self._alternation = Chain.from_table(next_state=[[1], [0]], output=[[0], [1]], start=0)
+        self._rising = p >= 0.5
+        self._plain = self._tanh.law(p, bits), self._alternation.law(p, bits)
+        self._settling = np.minimum(self._settling_steps(p), bits)
+        self.mean, variance = _either(self._rising, *self._plain) + self._transient(p, bits)
         self.spread = spread_of(variance)
+
+    def _transient(self, p: Floats, bits: int) -> Floats:
+        """What the steps before settling add to the mean and to the variance, as two rows."""
+        # The tanh forgets its start, too, once the drift has crossed its states a few times.
+        drift = self._inputs * np.abs(2 * p - 1)
+        crossing = self._states / np.maximum(drift, 1e-9)
+        steps = np.minimum(self._settling + 8 * crossing, bits)
+        # Lengths are rounded up to powers of two, so that points share them.
+        horizons = np.minimum(2 ** np.ceil(np.log2(np.clip(steps, 1, HORIZON))), bits)
+        zoom = np.sqrt(np.maximum(steps / HORIZON, 1))
+        added = self._added(0.5 + (p - 0.5) * zoom, horizons)
+
+        # A walk that is s^2 times as long adds a s + b to the mean, and s (a s + b) to the
+        # variance. Each line a s + b is drawn through s = 1 and s = 1/2.
+        if (far := zoom > 1).any():
+            s, at_one = zoom[far], added[:, far]
+            at_half = self._added(0.5 + (p[far] - 0.5) * 2 * s, horizons[far] / 4)
+            at_half[1] *= 2
+            mean, variance_over_s = at_one + 2 * (s - 1) * (at_one - at_half)
+            added[:, far] = mean, s * variance_over_s
+        return added
 
     def _added(self, p: Floats, horizons: Floats) -> Floats:
         """How far the mean and variance exceed the plain chain's, each point at its own length."""
@@ -65,63 +76,70 @@ class AccumulatorLaw(Law):
             points = np.flatnonzero(horizons == steps)
             for batch in np.array_split(points, -(-len(points) // _POINTS_PER_BATCH)):
                 q = np.clip(p[batch], 0, 1)
-                plain = self.tanh.law(q, steps), self.alternation.law(q, steps)
-                added[:, batch] = self._joint(q, steps) - _either(q >= 0.5, *plain)
+                plain = self._tanh.law(q, steps), self._alternation.law(q, steps)
+                added[:, batch] = self._joint_moments(q, steps) - _either(q >= 0.5, *plain)
         return added
 
-    def _settling(self, p: Floats) -> Floats:
+    def _settling_steps(self, p: Floats) -> Floats:
         """The steps after which the sign has settled: at x = 0, more than any stream has.
 
         If r = E exp(-t step) is below 1, with t of the drift's sign, then exp(-t accumulator) is
         a supermartingale, and the sign is wrong at or after step w with a chance of at most r^w.
         """
-        tilts = np.geomspace(1e-5, 8 / self.sums[-1], 200)
+        tilts = np.geomspace(1e-5, 8 / self._sums[-1], 200)
         # Both kinds of counter are symmetric in 0 and 1, so one sign of drift stands for both.
-        chances = count_chances(np.maximum(p, 1 - p), self.ways)
-        rate = -np.log((chances @ np.exp(-np.outer(self.sums, tilts))).min(axis=1))
-        return np.ceil(-np.log(_UNSETTLED) / np.maximum(rate, 1e-30))
+        chances = count_chances(np.maximum(p, 1 - p), self._ways)
+        least_r = (chances @ np.exp(-np.outer(self._sums, tilts))).min(axis=1)
+        return np.ceil(-np.log(_UNSETTLED) / np.maximum(-np.log(least_r), 1e-30))
 
-    def _joint(self, p: Floats, steps: int) -> Floats:
-        """The count's mean and variance, by backward recursion over accumulator and tanh."""
+    def _joint_moments(self, p: Floats, steps: int) -> Floats:
+        """The count's mean and variance, by backward recursion over accumulator and tanh.
+
+        The chains of all the points are one block-diagonal matrix. Its states are the triples of a
+        point, a level of the accumulator, where `reach` stands for 0, and a state of the tanh.
+        """
         from scipy import sparse
 
-        chances, inputs = count_chances(p, self.ways), len(self.sums) - 1
-        strides = self.sums // np.gcd.reduce(self.sums)
+        chances, counts = count_chances(p, self._ways), range(self._inputs + 1)
+        strides = self._sums // np.gcd.reduce(self._sums)
         variance = chances @ strides**2 - (chances @ strides) ** 2
-        reach = int(_SPREADS * np.sqrt(steps * max(variance.max(), 0))) + 2 * strides[-1]
-        moves = np.array(
-            [
-                [fsm.apc_tanh_move(self.states, inputs, s, count) for count in range(inputs + 1)]
-                for s in range(self.states)
-            ]
-        )
-        shape = len(p), 2 * int(reach) + 1, self.states
-        point, level, state = np.indices(shape).reshape(3, -1, 1)
-        targets = np.ravel_multi_index(
-            (point, level + strides, moves[state[:, 0], :, 0]), shape, mode="clip"
-        )
-        rows = np.arange(0, targets.size + 1, inputs + 1)
+        reach = int(_SPREADS * np.sqrt(steps * max(variance.max(), 0))) + 2 * int(strides[-1])
+        move = partial(fsm.apc_tanh_move, self._states, self._inputs)
+        moves = np.array([[move(s, count) for count in counts] for s in range(self._states)])
+        tanh_next, tanh_output = moves[:, :, 0], moves[:, 0, 1]
+
+        shape = len(p), 2 * reach + 1, self._states
+        point, level, state = np.indices(shape).reshape(3, -1)
+        following = point[:, np.newaxis], level[:, np.newaxis] + strides, tanh_next[state]
+        columns = np.ravel_multi_index(following, shape, mode="clip").ravel()
+        row_starts = np.arange(0, len(columns) + 1, len(counts))
         matrix = sparse.csr_array(
-            (chances[point[:, 0]].ravel(), targets.ravel(), rows), shape=(len(point),) * 2
+            (chances[point].ravel(), columns, row_starts), shape=(len(point), len(point))
         )
+
         # Outputs are counted from 1/2, as -1/2 or 1/2, which keeps the moments small.
-        outputs = [np.where(level >= reach, moves[state, 0, 1], b).ravel() - 0.5 for b in (0, 1)]
+        outputs = [np.where(level >= reach, tanh_output[state], odd) - 0.5 for odd in (0, 1)]
+        # The moments of the outputs still to come, less the 1/4 that each adds to the second.
         first, second = np.zeros((2, len(point)))
         for step in reversed(range(steps)):
             output, first = outputs[step % 2], matrix @ first
             second = matrix @ second + 2 * output * first
             first += output
-        first, second = (m.reshape(shape)[:, reach, self.states // 2] for m in (first, second))
+        first, second = (m.reshape(shape)[:, reach, self._states // 2] for m in (first, second))
         return np.array([first + steps / 2, second + steps / 4 - first**2])
 
     def tail(self, counts: Integers) -> Floats:
-        centre = _either(self.rising, *self.plain)[0]
-        nearest = np.clip(centre, counts - self.settling, counts + self.settling)
-        rising, falling = (
-            law.tail(np.rint(np.where(side, nearest, law.mean)).astype(np.int64))
-            for side, law in zip((self.rising, ~self.rising), self.plain, strict=True)
-        )
-        return np.minimum(np.where(self.rising, rising, falling) + _UNSETTLED, 1)
+        """The plain chain's tail, after each unsettled step has moved the count to its mean."""
+        plain_mean, _ = _either(self._rising, *self._plain)
+        nearest = np.clip(plain_mean, counts - self._settling, counts + self._settling)
+
+        def tail_of(law: Law, applies: NDArray[np.bool_]) -> Floats:
+            # At its mean a tail takes no work, so that stands in where the other law applies.
+            return law.tail(np.rint(np.where(applies, nearest, law.mean)).astype(np.int64))
+
+        tanh, alternation = self._plain
+        rising, falling = tail_of(tanh, self._rising), tail_of(alternation, ~self._rising)
+        return np.minimum(np.where(self._rising, rising, falling) + _UNSETTLED, 1)
 
     def log_mgf(self, tilt: Floats) -> Floats:
         """No useful bound is known, so each point is judged by its tail alone."""
@@ -130,4 +148,4 @@ class AccumulatorLaw(Law):
 
 def _either(rising: NDArray[np.bool_], tanh: Law, alternation: Law) -> Floats:
     """The mean and variance of the plain chain that each point settles into."""
-    return np.where(rising, *([law.mean, law.spread**2] for law in (tanh, alternation)))
+    return np.where(rising, [tanh.mean, tanh.spread**2], [alternation.mean, alternation.spread**2])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,26 @@ from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.errors import ParameterError, require_range
 
 _SAMPLE = "sequencer.sample"
+"""The signal that is high on each clock whose output bit is counted."""
 _CLOCKS_AT_ONCE = 1 << 16
+
+
+class _Tap(NamedTuple):
+    """The signal at `path`, or one `bit` of it."""
+
+    path: str
+    bit: int | None = None
+
+    @classmethod
+    def of(cls, name: str) -> Self:
+        """From a name such as `block.o` or `block.i[2]`."""
+        indexed = re.fullmatch(r"(.+)\[(\d+)\]", name)
+        return cls(indexed[1], int(indexed[2])) if indexed else cls(name)
+
+    @property
+    def pin(self) -> str:
+        """The simulator's pin for the signal. With its space, it is the name of no port."""
+        return f"probe {self.path}"
 
 
 def record_run(
@@ -32,26 +52,24 @@ def record_run(
     if row.keys() != rig.settings.keys():
         needed = [name for name in rig.settings if name not in ("seed", "bits")]
         raise ParameterError(f"give the rig's settings, and no others: {', '.join(needed)}")
-    parts = {name: _split(name) for name in (_SAMPLE, *signals)}
-    probes = {f"probe {path}": path for path, _ in parts.values()}
+    sample, taps = _Tap.of(_SAMPLE), {name: _Tap.of(name) for name in signals}
+    probes = {tap.pin: tap.path for tap in (sample, *taps.values())}
     kernel = Kernel(rig, probes=probes, recorded=list(probes))
-    for name, (path, bit) in parts.items():
-        if (bit or 0) >= kernel.ports[f"probe {path}"].width:
+    for name, tap in taps.items():
+        if (tap.bit or 0) >= kernel.ports[tap.pin].width:
             raise ParameterError(f"there is no bit {name}")
 
     machine = Machine(kernel)
     start_run(machine, rig, row)
-    pieces: dict[str, list[Values]] = {name: [] for name in signals}
-    for left in range(rig.clocks(bits) - 1, 0, -_CLOCKS_AT_ONCE):
-        seen = machine.step(min(left, _CLOCKS_AT_ONCE))
-        kept = slice(None) if every_clock else seen[f"probe {_SAMPLE}"][:, 0] == 1
-        for name, piece in pieces.items():
-            path, bit = parts[name]
-            values = seen[f"probe {path}"][kept, 0].astype(kernel.ports[f"probe {path}"].dtype)
-            piece.append(values if bit is None else (values >> bit & 1).astype(np.int64))
+    clocks = rig.clocks(bits) - 1  # The start has taken one.
+    pieces: dict[str, list[Values]] = {name: [] for name in taps}
+    for done in range(0, clocks, _CLOCKS_AT_ONCE):
+        recorded = machine.step(min(clocks - done, _CLOCKS_AT_ONCE))
+        only_lane = {pin: values[:, 0] for pin, values in recorded.items()}
+        kept = slice(None) if every_clock else only_lane[sample.pin] == 1
+        for name, tap in taps.items():
+            values = only_lane[tap.pin][kept].astype(kernel.ports[tap.pin].dtype)
+            if tap.bit is not None:
+                values = (values >> tap.bit & 1).astype(np.int64)
+            pieces[name].append(values)
     return {name: np.concatenate(piece) for name, piece in pieces.items()}
-
-
-def _split(name: str) -> tuple[str, int | None]:
-    indexed = re.fullmatch(r"(.+)\[(\d+)\]", name)
-    return (indexed[1], int(indexed[2])) if indexed else (name, None)

@@ -9,6 +9,7 @@ from bitneuron.analyses.sweep import Sweep
 from bitneuron.api.designs import DesignLike
 from bitneuron.api.sweeps import sweep
 from bitneuron.sim.export import as_json
+from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import BitneuronError
 
 
@@ -58,13 +59,26 @@ def compare(design: DesignLike, /, *, on: str = "board", **options: Any) -> Comp
     if on == "fast":
         raise BitneuronError("compare holds a board against fast: choose board, virtual or a port")
     measured = sweep(design, on=on, **options)
-    same = {name: options[name] for name in ("bits", "seed", "seeds") if name in options}
-    first = measured.traces[0]
-    points = first.values.reshape(first.seeds, -1, len(first.inputs))[0]
-    simulated = sweep(measured.design, values=points, **same)
-    differences = (
-        Difference(ours.name, ours.values[k].tolist(), int(ours.counts[k]), int(theirs.counts[k]))
-        for ours, theirs in zip(measured.traces, simulated.traces, strict=True)
-        for k in np.flatnonzero(ours.counts != theirs.counts)
+    simulated = sweep(
+        measured.design,
+        values=_points_of(measured),
+        **{name: options[name] for name in ("bits", "seed", "seeds") if name in options},
     )
+    differences = []
+    for on_board, on_fast in zip(measured.traces, simulated.traces, strict=True):
+        for run in np.flatnonzero(on_board.counts != on_fast.counts):
+            difference = Difference(
+                curve=on_board.name,
+                value=on_board.values[run].tolist(),
+                count=int(on_board.counts[run]),
+                simulated=int(on_fast.counts[run]),
+            )
+            differences.append(difference)
     return Comparison(on, measured, tuple(differences))
+
+
+def _points_of(measured: Sweep) -> Integers:
+    """The codes that were swept, a row for each point. Every curve and seed has the same."""
+    trace = measured.traces[0]
+    by_seed = trace.values.reshape(trace.seeds, -1, len(trace.inputs))
+    return by_seed[0]
