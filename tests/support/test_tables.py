@@ -141,6 +141,7 @@ def test_an_ambiguous_number_is_refused_until_an_option_settles_it(read, text, p
         ("a,b\n1,2\nnan,2\n", "row 3, column 'a': 'nan' is not"),
         ("a,b\n1,2\n#N/A,2\n", "row 3, column 'a': '#N/A' is not"),
         ('a\n1\n""\n2\n', "row 3, column 'a': the whole row is empty"),
+        ('a\n""\n2\n', "row 2, column 'a': the whole row is empty"),
         ("id,a\nr7,1\nr8,2\n", "row 2, column 'id': .* --ignore"),
         ("a,b\n1,2\n1_0,2\n", "'1_0' is not"),
         ("a,b\n1,2\n3\n", "row 3: the header has 2 cells, and it has 1"),

@@ -85,12 +85,15 @@ class DelimitedTable(DataTable):
         self.separator, self._separators = _dialect(lines)
         if lines and (stated := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
             self.separator, lines[0] = stated[1], "\n"
-        self.head = _without_title({k: row for k, row in self.split(lines, 1).items() if any(row)})
+        every = self.split(lines, 1)
+        self.head = _without_title({k: row for k, row in every.items() if any(row)})
         if not self.head:
             raise BitneuronError(f"{path} is empty")
+        top = min(self.head)
         names = self._take_header(lines, header, expected)
         if not (rows := list(self.head.values())):
             raise BitneuronError(f"{path} has a header but no rows")
+        self._first_row = top if top in self.head else min(k for k in every if k > top)
         self.fewest_cells = _filled(names or rows[0])
         width = len(names) or min(max(map(_filled, rows)), len(rows[0]))
         super().__init__(str(path), tuple(names) or None, width)
@@ -140,7 +143,7 @@ class DelimitedTable(DataTable):
         return False
 
     def batches(self) -> Iterator[Chunk]:
-        text, first, gap = self._open(), min(self.head), None
+        text, first, gap = self._open(), self._first_row, None
         list(islice(text, first - 1))
         lines = _whole_rows(text, 2 * BATCH_CELLS)
         while lines:
