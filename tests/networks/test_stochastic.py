@@ -112,7 +112,7 @@ def test_a_neuron_of_another_shape_is_refused(activation, neuron):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"neuron": "and"}, "and is no neuron"),
+        ({"neuron": "and"}, "a neuron other than relu-.* module, not and"),
         (
             {"neuron": "relu-mux", "parameters": {"source": "sobol"}},
             "independent from step to step",

@@ -10,7 +10,7 @@ import numpy as np
 from bitneuron.circuits.formula import Call, Input, Node, Output
 from bitneuron.circuits.parts import ClockEnable, Parts, Wire
 from bitneuron.circuits.tracing import Stream, elementwise, node_of
-from bitneuron.designs.own import OwnBlock, own_design
+from bitneuron.designs.own import OwnBlock, as_design
 from bitneuron.hdl.correlation import Regenerator
 from bitneuron.hdl.even import RANDOM_UNEVENNESS
 from bitneuron.support.errors import BitneuronError
@@ -26,9 +26,7 @@ def call(block: Any, /, *inputs: Any, **keywords: Any) -> Any:
     `block` is a class, a function that makes a block, or what `load_design` made of one. `inputs`
     has a value for each input port, in the block's units, and `keywords` are its parameters.
     """
-    design = block if isinstance(block, OwnBlock) else own_design(block)
-    if not isinstance(design, OwnBlock):
-        raise BitneuronError("a circuit can call a block, but not a rig")
+    design = as_design(block).own_block("a block that a circuit calls")
     if not design.copyable:
         raise BitneuronError(f"a circuit may need copies of {design.title}: call its class instead")
     design = replace(design, arguments={**design.arguments, **keywords})

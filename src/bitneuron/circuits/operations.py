@@ -1,9 +1,8 @@
 """Builds a formula's graph, so that equal operations are one node and constants are folded."""
 
-import sys
+import traceback
 from collections.abc import Callable
 from math import inf, isfinite
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -27,12 +26,13 @@ MAX_MULTIPLIED = 16
 """The highest power that is made of products. A higher one is a function like any other."""
 
 
-def _users_line() -> tuple[str, int]:
-    frame: FrameType = sys._getframe()
-    ours = ("bitneuron.", "numpy.", "scipy.")
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
+def _source_line() -> tuple[str, int]:
+    """The file and line of the formula that is being traced, which `explain` and errors show."""
+    libraries = ("bitneuron.", "numpy.", "scipy.")
+    for frame, line in traceback.walk_stack(None):
+        if not frame.f_globals.get("__name__", "").startswith(libraries):
+            return frame.f_code.co_filename, line
+    return "", 0
 
 
 def number(node: Node) -> float | None:
@@ -53,7 +53,7 @@ class Operations:
         if key not in self._made:
             if len(self._made) == MAX_TRACED:
                 raise BitneuronError(f"a function may take at most {MAX_TRACED:,} steps to trace")
-            node = kind(operands, _users_line(), *details)
+            node = kind(operands, _source_line(), *details)
             if (
                 kind is not Call
                 and operands

@@ -75,11 +75,9 @@ def built_in_neuron(name: str, parameters: Mapping[str, Any]) -> NeuronChoice:
     return NeuronChoice(name, style, keywords, bias_inputs)
 
 
-def own_neuron(block: Design, parameters: Mapping[str, Any]) -> NeuronChoice:
+def own_neuron(design: Design, parameters: Mapping[str, Any]) -> NeuronChoice:
     """A user's block, which already has its own parameters. The `parameters` are `OPTIONS`."""
-    if not isinstance(block, OwnBlock):
-        choices = f"{', '.join(BUILT_IN)}, or a block of your own"
-        raise ParameterError(f"{block.title} is no neuron: choose from {choices}")
+    block = design.own_block(f"a neuron other than {', '.join(BUILT_IN)}")
     counts = bool(_inputs_parameter(block))
     style, bias_inputs = _options(block.title, parameters, counts=counts)
     return NeuronChoice(block.title, style, {}, bias_inputs, block)
