@@ -1,4 +1,4 @@
-"""The latency and size of each block that docs/blocks.md lists, or of the modules named."""
+"""The latency and size of each block in docs/reference/blocks.md, or of the modules named."""
 
 import sys
 import warnings

@@ -1,4 +1,4 @@
-"""Builds designs for every board, and prints the table in docs/boards.md."""
+"""Builds designs for every board, and prints the table in docs/models/boards.md."""
 
 import argparse
 import sys

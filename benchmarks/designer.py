@@ -1,4 +1,4 @@
-"""The figures in docs/designing.md: shaped activations, and networks of counter neurons."""
+"""The figures in docs/blocks/own-block.md: shaped activations, and networks of counter neurons."""
 
 import math
 from functools import partial

@@ -1,4 +1,4 @@
-"""The figures in docs/verilog.md: what a core costs, and how long an import takes."""
+"""The figures in docs/blocks/verilog.md: what a core costs, and how long an import takes."""
 
 import re
 import tempfile
@@ -35,7 +35,9 @@ def _cores() -> TextTable:
 
 
 def _import() -> str:
-    source = re.search(r"```verilog\n(.*?)```", (ROOT / "docs/verilog.md").read_text(), re.DOTALL)
+    source = re.search(
+        r"```verilog\n(.*?)```", (ROOT / "docs/blocks/verilog.md").read_text(), re.DOTALL
+    )
     with tempfile.TemporaryDirectory() as name:
         (path := Path(name, "divider.v")).write_text(source[1])
         command = [BITNEURON, "sweep", str(path), "--bits", "256"]

@@ -1,4 +1,4 @@
-"""The bytes on the wire, which docs/protocol.md describes. Gateware and host both read this."""
+"""The bytes on the wire, for both the gateware and the host. See docs/reference/protocol.md."""
 
 import struct
 import zlib

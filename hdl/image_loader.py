@@ -3,7 +3,7 @@
 Every section is cut into columns of 16 bits, so that no register is as wide as a memory. An image
 is a record for each column, in order, and then a checksum. A record is the highest address that it
 fills, and then its words from that address down to 0. The first record is the header, which goes
-into no memory. docs/protocol.md has the table.
+into no memory. docs/reference/protocol.md has the table.
 
 The checksum is a CRC-32 that starts from the hash of the gateware for which the image was made.
 So an image that is damaged, cut short or meant for another machine fails the same check.

@@ -22,7 +22,8 @@ MAX_SPREAD_CHANGE = 0.005
 def _spread_change(inputs: int, draws: int) -> float:
     """The largest share by which a walk with so many `draws` changes the spread of a count.
 
-    The `draws` % `inputs` left-over draws tie a threshold to the one before: see docs/neuron.md.
+    The `draws` % `inputs` left-over draws tie a threshold to the one before.
+    docs/papers/neuron.md works out the effect.
     """
     p, ones = np.linspace(0, 1, 65)[1:-1, np.newaxis], np.arange(inputs + 1)
     chances = [float(comb(inputs, k)) for k in range(inputs + 1)] * p**ones * (1 - p) ** ones[::-1]

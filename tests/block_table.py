@@ -1,4 +1,4 @@
-"""The blocks that docs/blocks.md lists, made from the first cell of each row."""
+"""The blocks that docs/reference/blocks.md lists, made from the first cell of each row."""
 
 import re
 from importlib import import_module
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bitneuron.hdl.sources import Sources
 
-PAGE = Path(__file__).parent.parent / "docs/blocks.md"
+PAGE = Path(__file__).parent.parent / "docs/reference/blocks.md"
 
 
 def listed():

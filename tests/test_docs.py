@@ -20,7 +20,7 @@ from bitneuron.hdl.rigs.rig import Rig
 from tests.block_table import listed
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, *languages):
@@ -81,8 +81,9 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page_and_the_reference_every_command():
-    readme, reference = (ROOT / "README.md").read_text(), (ROOT / "docs/reference.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    readme = (ROOT / "README.md").read_text()
+    reference = (ROOT / "docs/reference/commands.md").read_text()
+    assert [page for page in PAGES[1:] if page.relative_to(ROOT).as_posix() not in readme] == []
     assert [command for command in COMMANDS if f"bitneuron {command}" not in reference] == []
 
 

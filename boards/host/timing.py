@@ -18,7 +18,7 @@ _SPARE_BYTES = 4
 
 @dataclass(frozen=True)
 class RequestPace:
-    """How to send requests of one length, as docs/protocol.md derives it.
+    """How to send requests of one length, as docs/reference/protocol.md derives it.
 
     At most `window` are unanswered, with `idle` bytes between them on average. One is answered
     every `period` seconds. Alone, one takes `latency` from its first byte to its reply's last.

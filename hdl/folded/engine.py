@@ -1,4 +1,4 @@
-"""The folded machine, put together. docs/folded.md has its diagram."""
+"""The folded machine, put together. docs/models/folded.md has its diagram."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The NET file, which docs/formats.md describes."""
+"""The NET file, which docs/reference/formats.md describes."""
 
 from collections.abc import Mapping
 from pathlib import Path

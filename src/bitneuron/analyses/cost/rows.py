@@ -19,7 +19,7 @@ class Row:
     """One design at one point. `title` has the given parameters. A binary row has no `bits`.
 
     `clocks`, `cell_clocks`, `toggles` and `clock_edges` are for each result.
-    docs/cost.md defines every field.
+    docs/blocks/cost.md defines every field.
     """
 
     design: str

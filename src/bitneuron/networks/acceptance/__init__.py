@@ -14,5 +14,5 @@ whose highest output (its *score*) names the class, or a *regressor*, whose outp
 | `ranges` | Which range of values must each feature's fixed-point input cover? |
 | `criteria` | Are a network's outputs close enough to the float model's? |
 
-The thresholds are engineering choices, and docs/networks.md lists them for users.
+The thresholds are engineering choices, and docs/models/compile.md lists them for users.
 """

@@ -23,7 +23,7 @@ IRIS_LENGTHS = (16, 32, 64, 128, 256, 1024, 3000, 10_000, 30_000, 100_000, 300_0
 TABULATED = (16, 64, 256, 1024, 10_000, 300_000)
 UPSET_EVERY = 100
 NETWORKS = {"MUX": ("mux", 128), "weighted MUX": ("weighted", 32), "APC": ("apc", 32)}
-"""Each reading of the paper's networks: its adder, and its ReLUs' states. See docs/report.md."""
+"""Each reading of the paper's networks: its adder and ReLU states. See docs/papers/report.md."""
 _PRECISION, _TANH_STATES = 11, 4
 FLOWER = 1 / 30
 """One of the paper's test flowers, a difference that it calls "almost no change"."""

@@ -1,6 +1,6 @@
 """Reads users' tables: text files, NumPy files, data frames and arrays.
 
-docs/formats.md gives the rules.
+docs/reference/formats.md gives the rules.
 """
 
 import os

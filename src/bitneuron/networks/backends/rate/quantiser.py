@@ -10,7 +10,8 @@ Every activation is a *rate* from 0 to 1: the share of ones in its stream. Layer
 4. The neuron's accumulator is sized from the discrepancy of its input streams, which is how far
    their running sum strays from its mean.
 
-docs/quantiser.md derives the formulas. This only chooses numbers: every count comes from the RTL.
+docs/internals/unrolled.md derives the formulas.
+This only chooses numbers: every count comes from the RTL.
 """
 
 from dataclasses import dataclass, replace

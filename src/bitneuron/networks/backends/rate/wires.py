@@ -3,7 +3,8 @@
 A weight is a small floating-point number. A binary rate multiplier applies its mantissa, and its
 exponent is the column of the adder tree that the product enters. A power of two needs no
 multiplier and has no error, so a large weight may be split over two wires: a power of two, and
-the remainder. Here a weight is in units of a wire in column 0. docs/quantiser.md has the formulas.
+the remainder. Here a weight is in units of a wire in column 0.
+docs/internals/unrolled.md has the formulas.
 """
 
 from dataclasses import dataclass
