@@ -14,8 +14,10 @@ from bitneuron.boards.family import Family
 from bitneuron.boards.protocol import CLOCKS_MHZ, SHORTEST_QUEUE, queue_bytes
 from bitneuron.support.errors import require_choice
 
-_LOADER_LUTS = 25
+_WORD_COUNTER_LUTS = 25
 """What the link needs more for a rig whose inputs are loaded word by word."""
+_IMAGE_LOADER_LUTS, _LUTS_PER_COLUMN = 120, 1.5
+"""And for one that takes a memory image."""
 
 
 @dataclass(frozen=True)
@@ -72,15 +74,17 @@ class Board:
         """Whether the link's queue is in block RAM, for settings of this many bits."""
         return not self.family.queue_luts or loaded > 0 or queue_bytes(held) > SHORTEST_QUEUE
 
-    def link_size(self, *, held: int, loaded: int, results: int) -> Size:
+    def link_size(self, *, held: int, loaded: int, results: int, image_columns: int = 0) -> Size:
         """What the link takes beside rigs with this many bits of each kind of port.
 
-        `held` counts `seed` and `bits` too.
+        `held` counts `seed` and `bits` too. `image_columns` are those of an image that is loaded.
         """
         queue = queue_bytes(held + loaded)
         in_luts = not self.queue_in_block_ram(held=held, loaded=loaded)
         ports = results + held * self.family.lone_ffs_take_cells
-        ports += _LOADER_LUTS if loaded else 0
+        ports += _WORD_COUNTER_LUTS if loaded else 0
+        if image_columns:
+            ports += _IMAGE_LOADER_LUTS + round(_LUTS_PER_COLUMN * image_columns)
         return Size(
             self.family.link_luts + ports + in_luts * self.family.queue_luts,
             0 if in_luts else -(-8 * queue // self.family.block_bits),

@@ -1,7 +1,7 @@
 """The three families of chips. nextpnr does not check a PLL's limits, so they are kept here."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar
@@ -10,8 +10,9 @@ from amaranth import Const, Instance, Module, Signal
 from amaranth.lib import io
 
 from bitneuron.boards.family import Dsp, Family
+from bitneuron.boards.ice40_delays import SPRAM_DELAYS, mac16_delays
 from bitneuron.boards.netlist import ONE, ZERO, MappedCell, MappedNetlist
-from bitneuron.boards.static_timing import DelayBound
+from bitneuron.boards.static_timing import CellDelays, DelayBound
 
 _NO_WIDE_LUTS = "-nowidelut"
 """Wide LUTs, which Yosys builds of several, are slower, larger and harder to route."""
@@ -45,15 +46,16 @@ class Ice40(Family):
     ram_cells = ("SB_RAM40_4K",)
     block_bits = 4096
     block_widths = (2, 4, 8, 16)
+    spram_cell = "SB_SPRAM256KA"
     spram_bits = 16_384 * 16
-    dsp = Dsp("SB_MAC16", 16)
+    dsp = Dsp("SB_MAC16", 16, infer="-dsp")
 
     pad_cells = ("SB_IO",)
     # The cell that ends a carry chain has no delay from CIN. This is the UP5K's, the slowest.
     delay_bounds: ClassVar = {"ICESTORM_LC": DelayBound(through={"CIN": 278})}
 
-    link_luts = 330
-    link_ffs = 80
+    link_luts = 300
+    link_ffs = 55
 
     def logic_cells(self, netlist: MappedNetlist) -> int:
         """A logic cell has a carry too, which shares the inputs I1 and I2 of its LUT."""
@@ -72,6 +74,14 @@ class Ice40(Family):
             else:
                 unpaired += 1
         return len(luts) + self.lone_ffs(netlist) + unpaired + _ice40_chain_ends(netlist, carries)
+
+    def corrected_delays(self, cells: Mapping[str, MappedCell]) -> dict[str, CellDelays]:
+        return dict(
+            (f"{name}_DSP", mac16_delays(cell))
+            if cell.type == "SB_MAC16"
+            else (f"{name}_RAM", SPRAM_DELAYS)
+            for name, cell in cells.items()
+        )
 
     def dividers(self, input_mhz: float, output_mhz: int) -> dict[str, Any] | None:
         for divr, divq in product(range(16), range(1, 7)):

@@ -7,19 +7,20 @@ from typing import Any, ClassVar
 
 from amaranth import Module, Signal
 
-from bitneuron.boards.netlist import ZERO, Cells, MappedNetlist
-from bitneuron.boards.static_timing import DelayBound
+from bitneuron.boards.netlist import ZERO, Cells, MappedCell, MappedNetlist
+from bitneuron.boards.static_timing import CellDelays, DelayBound
 
 
 @dataclass(frozen=True)
 class Dsp:
     """A hard multiplier: Yosys's name for the `cell`, and the `width` of each operand.
 
-    `forbid` is the option that keeps synthesis from using it, if it does so unasked.
+    `infer` and `forbid` are the options that make synthesis use it or not, where it needs one.
     """
 
     cell: str
     width: int
+    infer: str = ""
     forbid: str = ""
 
 
@@ -65,10 +66,12 @@ class Family(ABC):
     """The bits in one block RAM."""
     block_widths: ClassVar[tuple[int, ...]]
     """The widths that its words can have."""
+    spram_cell: ClassVar[str | None] = None
+    """Yosys's name for a single-port RAM, of the kind that a bitstream cannot fill."""
     spram_bits: ClassVar[int] = 0
-    """The bits in one single-port RAM, of the kind that a bitstream cannot fill."""
+    """The bits in one of those."""
     dsp: ClassVar[Dsp | None] = None
-    """The hard multiplier, if the family has one that nextpnr can time."""
+    """The hard multiplier, if the family has one that can be timed."""
 
     # Timing.
     pad_cells: ClassVar[tuple[str, ...]]
@@ -87,12 +90,14 @@ class Family(ABC):
     """The logic cells of the shortest queue, or 0 if even that goes in block RAM."""
 
     def count(self, types: Iterable[str]) -> Cells:
-        """The LUTs, flip-flops and block RAM among cells of these types, after synthesis."""
+        """The LUTs, flip-flops and hard blocks among cells of these types, after synthesis."""
         types = list(types)
         return Cells(
             luts=sum(self.lut_cells.get(cell, 0) for cell in types),
             ffs=sum("FF" in cell for cell in types),
             ram_bits=sum(cell.startswith(self.ram_cells) for cell in types) * self.block_bits,
+            spram_blocks=sum(cell == self.spram_cell for cell in types),
+            dsp_blocks=types.count(self.dsp.cell) if self.dsp else 0,
         )
 
     def logic_cells(self, netlist: MappedNetlist) -> int:
@@ -115,6 +120,13 @@ class Family(ABC):
         inside = driven.difference(netlist.outputs)
         data = [cell.net("D") for cell in netlist.cells if "FF" in cell.type]
         return sum(net not in inside or len(netlist.readers[net]) > 1 for net in data)
+
+    def corrected_delays(self, cells: Mapping[str, MappedCell]) -> dict[str, CellDelays]:
+        """Delays for those of a netlist's SPRAMs and DSPs for which nextpnr has only stand-ins.
+
+        `cells` are by Yosys's names, and the result by nextpnr's.
+        """
+        return {}
 
     def nextpnr_options(self, cells: int) -> tuple[str, ...]:
         """More arguments for nextpnr, for a netlist of this size."""

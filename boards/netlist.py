@@ -23,6 +23,8 @@ class Cells:
     luts: int
     ffs: int
     ram_bits: int
+    spram_blocks: int = 0
+    dsp_blocks: int = 0
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bitneuron.hdl.image_loader import salt
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.ports import Bits, Port
 from bitneuron.sim.runners.runner import Table
@@ -22,7 +23,7 @@ MAX_COPIES = 255
 
 DATA_BITS = 7
 """A request's byte with its top bit clear carries this many bits. The others are commands."""
-RUN, IDENTIFY, IDLE, RESET = 0x80, 0x81, 0xFE, 0xFF
+RUN, IDENTIFY, LOAD, IDLE, RESET = 0x80, 0x81, 0x83, 0xFE, 0xFF
 CHECK_BYTES = 4
 
 MAGIC = b"BN"
@@ -37,14 +38,21 @@ def queue_bytes(settings_width: int) -> int:
     return max(SHORTEST_QUEUE, 1 << (settings_width // 8 - 1).bit_length())
 
 
-def salt(design_hash: bytes) -> int:
-    """Where every checksum starts, so that another design's replies never pass."""
-    return int.from_bytes(design_hash[:CHECK_BYTES], "little")
+def checksum(start: int, request: bytes, payload: bytes) -> bytes:
+    """What ends a reply: the CRC-32 of the request as the board read it, and of the payload.
+
+    It has its `start` from the design's hash, so that another design's replies never pass. On a
+    board that takes an image, every reply but the first after `RESET` starts from the checksum of
+    the image that it holds instead.
+    """
+    return zlib.crc32(request + payload, start).to_bytes(CHECK_BYTES, "little")
 
 
-def checksum(design_hash: bytes, request: bytes, payload: bytes) -> bytes:
-    """What ends a reply: the CRC-32 of the request as the board read it, and of the payload."""
-    return zlib.crc32(request + payload, salt(design_hash)).to_bytes(CHECK_BYTES, "little")
+def data_bytes(data: bytes) -> bytes:
+    """The bits of `data`, `DATA_BITS` to a byte, with zeros to fill the last."""
+    bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
+    groups = np.pad(bits, (0, -len(bits) % DATA_BITS)).reshape(-1, DATA_BITS)
+    return np.packbits(groups, axis=1, bitorder="little").tobytes()
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ class Identity:
         for length in range(SHORTEST_IDENTITY, min(len(received), LONGEST_IDENTITY) + 1):
             payload, check = received[-length:-CHECK_BYTES], received[-CHECK_BYTES:]
             magic, version, copies, clock_mhz, design_hash, _ = _HEADER.unpack_from(payload)
-            if magic == MAGIC and check == checksum(design_hash, request, payload):
+            if magic == MAGIC and check == checksum(salt(design_hash), request, payload):
                 name = payload[_HEADER.size :].decode("ascii", "replace")
                 printable = "".join(letter if letter.isprintable() else "?" for letter in name)
                 return cls(printable, design_hash, copies, clock_mhz, version)

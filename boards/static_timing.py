@@ -5,7 +5,8 @@ analysis is done again here. The pins are the nodes of a graph, whose arcs are t
 and cells. Arrival times start at the outputs of registers, and are carried forward in topological
 order. The longest path is the one with the latest arrival, plus the setup time, at the input of a
 register. A pin that a path reaches, and that has no timing, takes the `DelayBound` for its
-type of cell. If there is none, the design is refused.
+type of cell. If there is none, the design is refused. Where nextpnr's delays for a hard block are
+only stand-ins, `CellDelays` replace them.
 
 Every register is taken to be on the rising edge of one clock. Times are in picoseconds.
 """
@@ -38,6 +39,19 @@ class DelayBound:
     through: Mapping[str, int] = field(default_factory=dict)
     setup: int | None = None
     clock_to_output: int | None = None
+
+
+@dataclass(frozen=True)
+class CellDelays:
+    """All the timing of one hard block, by the names of its input buses.
+
+    `through` has the delay to any output, and `setups` the setup time. An output also comes
+    `clock_to_output` after the clock, unless that is None.
+    """
+
+    through: Mapping[str, int]
+    setups: Mapping[str, int]
+    clock_to_output: int | None
 
 
 class Pin(NamedTuple):
@@ -111,6 +125,27 @@ class TimingGraph:
                 for output in outputs - self._timed_outputs:
                     self.launches[output] = Clocked(self.clocks[cell], bound.clock_to_output)
                     self._timed_outputs.add(output)
+
+    def correct(self, delays: Mapping[str, CellDelays]) -> None:
+        """Replace all that nextpnr says of these cells."""
+        in_sdf = {cell.replace("\\", ""): cell for cell in self.cell_types}
+        if missing := delays.keys() - in_sdf.keys():
+            raise BitneuronError(
+                f"no clock can be shown to be safe: nextpnr has no timing for {min(missing)}"
+            )
+        by_cell = {in_sdf[name]: each for name, each in delays.items()}
+        for pin in [pin for pin in self.setups if pin.cell in by_cell]:
+            own, bus = by_cell[pin.cell], pin.port.partition("_")[0]
+            clock = self.setups.pop(pin).clock
+            if bus in own.setups:
+                self.setups[pin] = Clocked(clock, own.setups[bus])
+            if bus in own.through:
+                self.arcs[pin] += [(output, own.through[bus]) for output in self.outputs[pin.cell]]
+        for cell, own in by_cell.items():
+            for output in self.outputs[cell]:
+                clock = self.launches.pop(output).clock
+                if own.clock_to_output is not None:
+                    self.launches[output] = Clocked(clock, own.clock_to_output)
 
     def longest_path(self, pads: Collection[str]) -> float:
         """The shortest clock period. A path may end untimed only at a cell of a type in `pads`."""

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from amaranth.back import rtlil
 from amaranth.lib import wiring
 
+from bitneuron.hdl.image import SPRAM_STYLE
 from bitneuron.hdl.source import one_design
 from bitneuron.support.collector import without_collection
 from bitneuron.support.tools import run_yosys
@@ -15,6 +16,17 @@ from bitneuron.support.tools import run_yosys
 # Internal names are replaced, since Icarus takes a function named `$...` for a system function.
 _WRITE_VERILOG = "read_rtlil in.il; proc -norom; memory_collect; write_verilog out.v"
 _NEXT_MODULE = "\nmodule "
+_MEMORY = re.compile(r"\n((?:  attribute .*\n)+)  memory .* (\S+)\n")
+_SPRAM_IN_VERILOG = re.compile(
+    rf'\(\* ram_style = "{SPRAM_STYLE}" \*\)\s+reg \S+ (?P<name>\w+) \[(?P<last>\d+):0\];\n'
+)
+# To a simulator even zero times an unknown word is unknown, so there SPRAM starts at zero.
+_SPRAM_IN_SIMULATION = r"""\g<0>`ifndef SYNTHESIS
+  integer \g<name>_word;
+  initial for (\g<name>_word = 0; \g<name>_word <= \g<last>; \g<name>_word = \g<name>_word + 1)
+    \g<name>[\g<name>_word] = 0;
+`endif
+"""
 _BRACKETS = str.maketrans("[]", "()")
 
 
@@ -26,7 +38,8 @@ def module_name(design: str) -> str:
 def to_verilog(component: wiring.Component, design: str) -> str:
     """One self-contained file, with `component` as its top module and no source paths."""
     inputs = {"in.il": to_rtlil(component, module_name(design))}
-    return run_yosys(_WRITE_VERILOG, inputs, minimal=True).output("out.v").decode()
+    verilog = run_yosys(_WRITE_VERILOG, inputs, minimal=True).output("out.v").decode()
+    return _SPRAM_IN_VERILOG.sub(_SPRAM_IN_SIMULATION, verilog)
 
 
 @without_collection()
@@ -37,7 +50,7 @@ def to_rtlil(component: wiring.Component, top: str) -> str:
 
 
 def for_synthesis(text: str) -> str:
-    """The RTLIL that Amaranth wrote, with two changes that Yosys needs.
+    """The RTLIL that Amaranth wrote, with the changes that Yosys needs.
 
     Amaranth names the wire of an array's element `counts[1]`. Yosys 0.72 gives that name to a bit
     of `counts` too, and then stops. So the wire becomes `counts(1)`.
@@ -46,10 +59,28 @@ def for_synthesis(text: str) -> str:
     the attribute is on their cells, and the equal top bits of one cell even then. So such a
     register becomes a kept cell for each bit. Its wire loses the attribute, with which Yosys can
     give it two drivers if it starts at 1.
+
+    Amaranth gives every memory initial contents, which SPRAM cannot have. So those are dropped.
+
+    Amaranth has a read give the old word during a write to it, for which an iCE40 needs a LUT on
+    each bit. Yosys heeds a memory's `no_rw_check` attribute only in Verilog, so that is done here.
     """
     # RTLIL has one statement on each line, and an object's attributes stand just before it.
     modules = ([*map(_without_brackets, part.split("\n"))] for part in text.split(_NEXT_MODULE))
-    return _NEXT_MODULE.join("\n".join(_with_kept_cells(lines)) for lines in modules)
+    texts = ("\n".join(_with_kept_cells(lines)) for lines in modules)
+    return _NEXT_MODULE.join(map(_with_memories_as_marked, texts))
+
+
+def _with_memories_as_marked(module: str) -> str:
+    """A module's text, less the contents of SPRAM and the collision rule of unchecked memories."""
+    for attributes, memory in _MEMORY.findall(module):
+        owner = r"\S+\s+" + re.escape(f'parameter \\MEMID "\\{memory}"')
+        if f'\\ram_style "{SPRAM_STYLE}"' in attributes:
+            module = re.sub(rf"cell \$meminit_v2 {owner}(?s:.*?)\n *end\n", "\n", module)
+        if "\\no_rw_check 1" in attributes:
+            mask = rf"(cell \$memrd_v2 {owner}(?s:.*?)\\COLLISION_X_MASK \d+')(0*)"
+            module = re.sub(mask, lambda found: found[1] + "1" * len(found[2]), module)
+    return module
 
 
 def _with_kept_cells(module: list[str]) -> list[str]:

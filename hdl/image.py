@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
-from amaranth import Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 
 from bitneuron.support.errors import ParameterError, require_range
@@ -23,6 +23,8 @@ type Style = Literal["logic", "block", "spram"]
 """Where a memory goes. A loadable one in "logic" goes where synthesis finds it cheapest."""
 
 MAX_DEPTH = 2**16
+COLUMN_WIDTH = 16
+"""A loader writes a memory in columns of this many bits."""
 SPRAM_STYLE = "huge"
 """Yosys's `ram_style` for the iCE40 UltraPlus's single-port RAM."""
 
@@ -46,10 +48,15 @@ class Section:
             raise ParameterError(f"the words of {self.name} must be unsigned, in {self.width} bits")
         require_range(f"the number of words in {self.name}", len(self.words), 1, self.depth)
 
+    @property
+    def columns(self) -> int:
+        """How many times a loader goes through its addresses."""
+        return -(-self.width // COLUMN_WIDTH)
+
 
 @dataclass(frozen=True)
 class WritePort:
-    """How a loader writes one section. `enables` has a bit for each bit of `data`.
+    """How a loader writes one section. `enables` has a bit for each column of `data`.
 
     The loader has the memory to itself while `active` is high, as it is during every write.
     """
@@ -87,6 +94,11 @@ class MemoryImage:
                 )
             self.sections[section.name] = section
 
+    @property
+    def columns(self) -> int:
+        """Those of all its sections."""
+        return sum(section.columns for section in self.sections.values())
+
     def read(self, m: Module, name: str, address: Value) -> Value:
         """The word of a section at `address`, a clock later. Each call adds a memory to `m`."""
         section, ports = self.sections[name], _write_ports.get()
@@ -116,7 +128,7 @@ def _add_ram(m: Module, section: Section, address: Value, port: WritePort) -> Va
             address=Mux(port.active, port.address, address),
             data=port.data,
             write=port.active,
-            mask=port.enables,
+            columns=port.enables,
         )
     # Nothing that is read during a load is used, so no logic need settle a collision.
     attrs: dict[str, int | str] = {"no_rw_check": 1}
@@ -129,7 +141,7 @@ def _add_ram(m: Module, section: Section, address: Value, port: WritePort) -> Va
         read.addr.eq(address),
         write.addr.eq(port.address),
         write.data.eq(port.data),
-        write.en.eq(port.enables),
+        write.en.eq(_for_each_bit(port.enables)),
     ]
     return read.data
 
@@ -142,11 +154,11 @@ def single_port_ram(
     address: Value,
     data: Value,
     write: Value,
-    mask: Value | None = None,
+    columns: Value | None = None,
 ) -> Value:
     """A RAM that becomes SPRAM where a chip has it, and block RAM elsewhere.
 
-    A clock with `write` stores `data`, or the bits of it that `mask` has high. Any other reads
+    A clock with `write` stores `data`, or those of its `columns` that are high. Any other reads
     the word that is returned a clock later. On a chip it starts with arbitrary contents, and its
     output after a write is undefined.
     """
@@ -161,6 +173,14 @@ def single_port_ram(
         reader.en.eq(~write),
         writer.addr.eq(shared),
         writer.data.eq(data),
-        writer.en.eq(write.replicate(len(data)) & (-1 if mask is None else mask)),
     ]
+    if columns is None:
+        m.d.comb += writer.en.eq(write.replicate(len(data)))
+    else:
+        m.d.comb += writer.en.eq(_for_each_bit(Mux(write, columns, 0)))
     return reader.data
+
+
+def _for_each_bit(enables: Value) -> Value:
+    """A column's bits share one wire, by which Yosys knows that one RAM can hold them."""
+    return Cat(enable.replicate(COLUMN_WIDTH) for enable in enables)

@@ -18,11 +18,10 @@ from amaranth import Cat, Elaboratable, Fragment, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.image import MemoryImage, Section, WritePort, written_through
+from bitneuron.hdl.image import COLUMN_WIDTH, MemoryImage, WritePort, written_through
 
 FORMAT_VERSION = 1
 MAGIC = b"BNIM"
-COLUMN_WIDTH = 16
 CRC_WIDTH = 32
 _CRC_POLYNOMIAL = 0xEDB88320
 _HEADER = struct.Struct("<4sH8s")
@@ -40,10 +39,6 @@ def crc_after(crc: Signal, bit: Value) -> Value:
     return crc >> 1 ^ Mux(crc[0] ^ bit, _CRC_POLYNOMIAL, 0)
 
 
-def _columns(section: Section) -> int:
-    return -(-section.width // COLUMN_WIDTH)
-
-
 @dataclass(frozen=True)
 class ImageFile:
     """The `data` that loads an image, and the `checksum` that a loader then shows."""
@@ -57,7 +52,7 @@ class ImageFile:
         header = _HEADER.pack(MAGIC, FORMAT_VERSION, design_hash)
         records = [np.frombuffer(header, "<u2")]
         for section in image.sections.values():
-            size = _columns(section) * COLUMN_WIDTH // 8
+            size = section.columns * COLUMN_WIDTH // 8
             rows = b"".join(word.to_bytes(size, "little") for word in reversed(section.words))
             records += list(np.frombuffer(rows, "<u2").reshape(len(section.words), -1).T)
         body = b"".join(struct.pack("<H", len(words) - 1) + words.tobytes() for words in records)
@@ -85,19 +80,19 @@ class ImageLoader(Block):
         deepest = max([header_words, *(section.depth for section in sections)])
         self._address = Signal(range(deepest), name="address", reset_less=True)
         self._write = Signal(name="write")
-        self._records = 1 + sum(map(_columns, sections))
-        self._enables = Signal(self._records, name="enables")
+        self._records = 1 + image.columns
+        self._enables = Signal(self._records, name="enables", reset_less=True)
 
         self._ports: dict[str, WritePort] = {}
         first = 1
         for section in sections:
-            enables = self._enables[first : first + _columns(section)]
+            enables = self._enables[first : first + section.columns]
             first += len(enables)
             self._ports[section.name] = WritePort(
                 active=self._write,
                 address=self._address,
                 data=self._word.replicate(len(enables))[: section.width],
-                enables=Cat(each.replicate(COLUMN_WIDTH) for each in enables)[: section.width],
+                enables=enables,
             )
         inputs = dict.fromkeys(("begin", "bit", "valid"), In(1))
         super().__init__({**inputs, "loaded": Out(1), "checksum": Out(CRC_WIDTH)})
@@ -110,22 +105,24 @@ class ImageLoader(Block):
         m = Module()
         word, address, write = self._word, self._address, self._write
         record = Signal(range(self._records), reset_less=True)
-        m.d.comb += self._enables.eq(Cat(write & (record == k) for k in range(self._records)))
 
         # A word is in `word` for one clock at least, the one on which `whole` is high.
         place = Signal(range(COLUMN_WIDTH), reset_less=True)
-        word_ends = self.valid & (place == COLUMN_WIDTH - 1)
-        whole = Signal()
+        is_last_place, whole = Signal(), Signal()
+        word_ends = self.valid & is_last_place
         m.d.sync += whole.eq(word_ends)
         with m.If(self.valid):
             m.d.sync += [word.eq(Cat(word[1:], self.bit)), place.eq(place + 1)]
+            m.d.sync += is_last_place.eq(place == COLUMN_WIDTH - 2)
 
         # Words are 16 clocks apart, which leaves time to register these.
         record_ends, is_last_record = Signal(reset_less=True), Signal(reset_less=True)
         m.d.sync += [record_ends.eq(address == 0), is_last_record.eq(record == self._records - 1)]
 
         in_records, in_data, in_checksum, in_top_half = Signal(), Signal(), Signal(), Signal()
-        m.d.sync += write.eq(word_ends & in_data)
+        will_write = word_ends & in_data
+        chosen = Cat(will_write & (record == k) for k in range(self._records))
+        m.d.sync += [write.eq(will_write), self._enables.eq(chosen)]
         with m.If(whole & in_records & ~in_data):
             m.d.sync += [address.eq(word), in_data.eq(1)]
         with m.If(write):
@@ -148,8 +145,8 @@ class ImageLoader(Block):
         m.d.comb += [self.checksum.eq(~crc), self.loaded.eq(agrees & ~in_records & ~in_checksum)]
 
         with m.If(self.begin):
-            cleared = (record, place, whole, write, taken, in_data, in_checksum, in_top_half)
-            m.d.sync += [each.eq(0) for each in cleared]
+            m.d.sync += [each.eq(0) for each in (record, place, is_last_place, whole, write, taken)]
+            m.d.sync += [each.eq(0) for each in (in_data, in_checksum, in_top_half)]
             m.d.sync += [crc.eq(crc.init), in_records.eq(1), agrees.eq(1)]
         return m
 
@@ -161,3 +158,28 @@ class _Attached(Elaboratable):
     def elaborate(self, platform: object) -> Fragment:
         with written_through(self.ports):
             return Fragment.get(self.gateware, platform)
+
+
+class WithLoader(Block):
+    """`inner`, which reads `image`, with the ports of its loader as `image_begin` and so on.
+
+    If `inner` has a `done`, that stays low until the image is loaded.
+    """
+
+    def __init__(self, inner: Block, image: MemoryImage, design_hash: bytes) -> None:
+        self._inner, self._loader = inner, ImageLoader(image, design_hash)
+        loading = {f"image_{name}": port for name, port in self._loader.signature.members.items()}
+        super().__init__({**inner.signature.members, **loading})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.loader = loader = self._loader
+        m.submodules.inner = loader.attach(self._inner)
+        for prefix, block in (("", self._inner), ("image_", loader)):
+            for name, member in block.signature.members.items():
+                outside = Value.cast(getattr(self, prefix + name))
+                inside = Value.cast(getattr(block, name))
+                m.d.comb += inside.eq(outside) if member.flow == In else outside.eq(inside)
+        if "done" in self.signature.members:
+            m.d.comb += self.done.eq(self._inner.done & loader.loaded)
+        return m

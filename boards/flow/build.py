@@ -43,6 +43,8 @@ class Build:
     luts: int
     ffs: int
     ram_bits: int
+    spram_blocks: int
+    dsp_blocks: int
     cells: int
     capacity: int
     fmax_mhz: float
@@ -58,8 +60,8 @@ class Build:
 
     def as_json(self) -> dict[str, Any]:
         """The build in plain types, as `bitneuron build --json` prints it."""
-        sizes = ("luts", "ffs", "ram_bits", "cells", "capacity", "fmax_mhz")
-        rates = ("bits_per_second", "rows_per_second", "link_rows_per_second", "bits")
+        sizes = ("luts", "ffs", "ram_bits", "spram_blocks", "dsp_blocks", "cells", "capacity")
+        rates = ("fmax_mhz", "bits_per_second", "rows_per_second", "link_rows_per_second", "bits")
         return {
             "design": self.identity.name,
             "design_hash": self.identity.design_hash.hex(),
@@ -144,6 +146,8 @@ def build_bitstream(
         luts=report.luts,
         ffs=report.ffs,
         ram_bits=report.ram_bits,
+        spram_blocks=report.spram_blocks,
+        dsp_blocks=report.dsp_blocks,
         cells=cells,
         capacity=capacity,
         fmax_mhz=report.fmax_mhz,

@@ -51,7 +51,10 @@ def whole_chip(board: Board, design: Design, rig: Rig, copies: int = 1) -> Estim
     family, ports = board.family, RegisterMap(rig, copies)
     own = design.estimate(family) or Estimate(0, 0, rig.clocks(design.length))
     link = board.link_size(
-        held=ports.held_width, loaded=ports.loaded_width, results=ports.results_width
+        held=ports.held_width,
+        loaded=ports.loaded_width,
+        results=ports.results_width,
+        image_columns=rig.image.columns if rig.image else 0,
     )
     lone_ffs = family.link_ffs + ports.held_width * family.lone_ffs_take_cells
     return Estimate(
@@ -59,6 +62,8 @@ def whole_chip(board: Board, design: Design, rig: Rig, copies: int = 1) -> Estim
         copies * own.ram_bits + link.ram_blocks * family.block_bits,
         own.clocks_per_row,
         copies * max(own.cells, own.luts) + link.luts,
+        copies * own.spram_blocks,
+        copies * own.dsp_blocks,
     )
 
 
@@ -70,6 +75,8 @@ def require_room(board: Board, design: Design, rig: Rig, copies: int) -> None:
     for what, needed, there in (
         ("logic cells", whole.cells, capacity.luts),
         ("bits of RAM", whole.ram_bits, capacity.ram_blocks * board.family.block_bits),
+        ("SPRAM blocks", whole.spram_blocks, capacity.spram_blocks),
+        ("DSP blocks", whole.dsp_blocks, capacity.dsp_blocks),
     ):
         if needed > _ESTIMATE_ERROR * there:
             about = "about" if design.estimate(board.family) else "over"

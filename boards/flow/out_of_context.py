@@ -20,6 +20,7 @@ from amaranth.lib import io, wiring
 from bitneuron.boards.board import Board
 from bitneuron.boards.flow import toolchain
 from bitneuron.boards.netlist import ZERO, Cells, MappedCell, MappedNetlist, Net, nets_of
+from bitneuron.hdl.image import SPRAM_STYLE
 from bitneuron.support.cache import cached, source_digest, versions
 from bitneuron.support.progress import quiet
 
@@ -78,23 +79,37 @@ class _Harness(Elaboratable):
 
 @dataclass(frozen=True)
 class OutOfContext:
-    """A component with its synchronous reset, as the `files` from which `build`'s tools start.
-
-    Its multipliers are made of logic cells, so that no part of its size hides in a DSP block.
-    """
+    """A component with its synchronous reset, as the `files` from which `build`'s tools start."""
 
     board: Board
     files: toolchain.Files
     input_bits: int
 
     @classmethod
-    def of(cls, component: wiring.Component, board: Board, apart: Sequence[str] = ()) -> Self:
-        """Its submodules that fit a pattern in `apart` share no cell with the rest."""
+    def of(
+        cls,
+        component: wiring.Component,
+        board: Board,
+        apart: Sequence[str] = (),
+        *,
+        dsp: bool = False,
+        spram: bool = True,
+    ) -> Self:
+        """Its submodules that fit a pattern in `apart` share no cell with the rest.
+
+        Without `dsp` its multipliers are made of logic cells, so that those show its whole size.
+        """
         modules = " ".join(f"{_PART}.{x} {_PART}.{x}.* %d" for x in apart)
         first = f"setattr -mod -set keep_hierarchy 1 {_PART} {modules}"
-        files = toolchain.plan(board, _Harness(component), board.top_mhz, first=first, dsp=False)
+        top = _Harness(component)
+        files = toolchain.plan(board, top, board.top_mhz, first=first, dsp=dsp, spram=spram)
         files[_SCRIPT] = f"{files[_SCRIPT]!s}{_WRITE_FLAT}"
         return cls(board, files, len(_ports(component, wiring.In)))
+
+    @property
+    def has_spram(self) -> bool:
+        """Whether any of its memories is meant for SPRAM."""
+        return f'ram_style "{SPRAM_STYLE}"' in str(self.files[f"{toolchain.TOP}.il"])
 
     def utilisation(self, *, route: bool = True) -> Utilisation:
         """Synthesise it, and unless told not to, place and route it. The result is cached."""

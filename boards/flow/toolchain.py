@@ -5,16 +5,18 @@ import re
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from amaranth import Elaboratable
 
-from bitneuron.boards.board import Board
+from bitneuron.boards.board import Board, Size
 from bitneuron.boards.family import Family
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.gateware.top import Top
-from bitneuron.boards.netlist import Cells
+from bitneuron.boards.netlist import Cells, MappedCell
 from bitneuron.boards.static_timing import TimingGraph
 from bitneuron.hdl.export import for_synthesis
+from bitneuron.hdl.image import SPRAM_STYLE
 from bitneuron.hdl.source import one_design
 from bitneuron.support import cache
 from bitneuron.support.errors import BitneuronError
@@ -26,6 +28,9 @@ TOP = "top"
 _PLAN, _RTLIL, _LOG, _DELAYS = f"build_{TOP}.json", f"{TOP}.il", f"{TOP}.tim", f"{TOP}.sdf"
 _NO_ROOM = "(?i)unable to|failed to (expand|place|route|find)|routing design failed|did not finish"
 """What nextpnr says of a design that is too large or too congested."""
+_SPRAM_AS_BLOCK_RAM = f'setattr -set ram_style "block" a:ram_style={SPRAM_STYLE}'
+_CHECK_AFTER_DSP = "-run :map_ram; check -assert"
+"""Yosys 0.72 drops all of a register if it moves part of it into an iCE40's DSP. This stops it."""
 _SMALL_LUTS = 2000
 _PLACEMENTS = 4
 """Fmax varies by a tenth with placement, so a small design that just misses is placed again."""
@@ -52,6 +57,8 @@ class RoutingReport:
     fmax_mhz: float | None
     meets_hold: bool = True
     ram_bits: int = 0
+    spram_blocks: int = 0
+    dsp_blocks: int = 0
 
     @property
     def small(self) -> bool:
@@ -79,14 +86,29 @@ def _commands(folder: Path) -> list[list[str]]:
 
 
 def plan(
-    board: Board, top: Elaboratable, clock_mhz: int, *, first: str = "", dsp: bool = True
+    board: Board,
+    top: Elaboratable,
+    clock_mhz: int,
+    *,
+    first: str = "",
+    dsp: bool | None = None,
+    spram: bool = True,
 ) -> Files:
     """The files that build `top`. Yosys runs the commands `first` before it synthesises.
 
-    Without `dsp`, multipliers are made of logic cells.
+    `dsp` says whether multipliers go in DSP blocks, if the chip has any. None leaves it to Yosys.
+    Without `spram`, or on a chip that has none, the memories meant for it go in block RAM.
     """
-    family = board.family
-    no_dsp = family.dsp.forbid if family.dsp and not dsp else ""
+    family, capacity = board.family, board.capacity or Size(0, 0)
+    options, script = family.synthesis_options, [first]
+    if not (spram and capacity.spram_blocks):
+        script.append(_SPRAM_AS_BLOCK_RAM)
+    if family.dsp and dsp and capacity.dsp_blocks:
+        options += f" {family.dsp.infer}"
+        script.append(f"synth_{family.name} {options} -top {TOP} {_CHECK_AFTER_DSP}")
+        options += " -run map_ram:"
+    elif family.dsp and dsp is False:
+        options += f" {family.dsp.forbid}"
     # Without --freq, a clock that nextpnr cannot derive is checked at 12 MHz.
     target = f"--freq {clock_mhz * family.timing_margin:g}"
     with one_design():
@@ -94,8 +116,8 @@ def plan(
             top,
             TOP,
             emit_src=False,
-            script_after_read=first,
-            synth_opts=f"{family.synthesis_options} {no_dsp}",
+            script_after_read="\n".join(script),
+            synth_opts=options,
             script_after_synth=family.after_synthesis,
             nextpnr_opts=f"{target} --timing-allow-fail --sdf {_DELAYS}",
         )
@@ -108,14 +130,28 @@ def synthesise(files: Files, folder: Path, progress: Progress) -> CellTypes:
     prepare("yosys")
     for name, contents in files.items():
         write_atomic(folder / name, contents)
-    yosys, nextpnr, _ = _commands(folder)
-    if failure := run_tool(yosys, folder):
+    if failure := run_tool(_commands(folder)[0], folder):
         raise BitneuronError(failure)
+    modules = _synthesised(folder).items()
+    return {name: [cell["type"] for cell in cells.values()] for name, cells in modules}
+
+
+def _synthesised(folder: Path) -> dict[str, dict[str, Any]]:
+    """The cells of each of the design's modules, by name, from Yosys's JSON."""
+    nextpnr = _commands(folder)[1]
     netlist = json.loads((folder / nextpnr[nextpnr.index("--json") + 1]).read_bytes())
+    modules = netlist["modules"].items()
+    return {name: module["cells"] for name, module in modules if name.partition(".")[0] == TOP}
+
+
+def _hard_blocks(family: Family, folder: Path) -> dict[str, MappedCell]:
+    """The SPRAMs and DSPs, by their dotted names from the top."""
+    types = family.spram_cell, family.dsp and family.dsp.cell
     return {
-        name: [cell["type"] for cell in module["cells"].values()]
-        for name, module in netlist["modules"].items()
-        if name.partition(".")[0] == TOP
+        f"{module}.{name}".removeprefix(f"{TOP}."): MappedCell.from_json(cell)
+        for module, cells in _synthesised(folder).items()
+        for name, cell in cells.items()
+        if cell["type"] in types
     }
 
 
@@ -132,21 +168,25 @@ def place_and_route(
     report = _read_log(folder / _LOG, family, family.count(cells), failure)
     if report.fmax_mhz is None:
         return report
-    return replace(report, fmax_mhz=safe_fmax(family, folder, report.fmax_mhz))
+    return replace(report, fmax_mhz=_safe_fmax(family, folder, report))
 
 
-def safe_fmax(family: Family, folder: Path, reported_mhz: float) -> float:
+def _safe_fmax(family: Family, folder: Path, report: RoutingReport) -> float:
     """The Fmax that nextpnr reported, lowered for the paths that it left out and by the margin."""
     graph = TimingGraph((folder / _DELAYS).read_text(errors="replace"))
+    if report.spram_blocks or report.dsp_blocks:
+        graph.correct(family.corrected_delays(_hard_blocks(family, folder)))
     graph.apply(family.delay_bounds)
-    picoseconds = max(graph.longest_path(family.pad_cells), 1e6 / reported_mhz)
+    assert report.fmax_mhz is not None
+    picoseconds = max(graph.longest_path(family.pad_cells), 1e6 / report.fmax_mhz)
     return round(1e6 / (picoseconds * family.timing_margin), 2)
 
 
 def route_chip(board: Board, gateware: Gateware, folder: Path, progress: Progress) -> RoutingReport:
     """Synthesise, place and route a whole chip in `folder`. This makes no bitstream."""
     clock_mhz = gateware.identity.clock_mhz
-    modules = synthesise(plan(board, Top(board, gateware), clock_mhz), folder, progress)
+    dsp = True if gateware.rigs[0].uses_dsp else None
+    modules = synthesise(plan(board, Top(board, gateware), clock_mhz, dsp=dsp), folder, progress)
     for placement in range(1, _PLACEMENTS + 1):
         report = place_and_route(board, modules, folder, progress, "--seed", str(placement))
         used, total = report.usage[board.family.logic_resource]
@@ -176,7 +216,8 @@ def _read_log(path: Path, family: Family, cells: Cells, failure: str | None) -> 
         return RoutingReport(luts, cells.ffs, usage, None)
     meets_hold = "Hold/min time violation" not in log.rpartition("Routing complete")[2]
     fmax_mhz = min(map(float, clocks.values()))
-    return RoutingReport(luts, cells.ffs, usage, fmax_mhz, meets_hold, cells.ram_bits)
+    blocks = cells.ram_bits, cells.spram_blocks, cells.dsp_blocks
+    return RoutingReport(luts, cells.ffs, usage, fmax_mhz, meets_hold, *blocks)
 
 
 def pack(board: Board, folder: Path) -> bytes:

@@ -1,19 +1,12 @@
 """The board's end of the protocol. It works a bit at a time, to leave the chip to the rigs."""
 
-from amaranth import Cat, Module, Mux, ResetInserter, Signal, Value
+from amaranth import Cat, Module, Mux, ResetInserter, Signal
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.boards import protocol
 from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.hdl.block import Block
-
-_CRC32_POLYNOMIAL = 0xEDB88320
-_CRC_WIDTH = 8 * protocol.CHECK_BYTES
-
-
-def _absorbed(crc: Signal, bit: Value) -> Value:
-    return crc >> 1 ^ Mux(crc[0] ^ bit, _CRC32_POLYNOMIAL, 0)
+from bitneuron.hdl.image_loader import CRC_WIDTH, ImageLoader, crc_after, salt
 
 
 class Queue(Block):
@@ -29,7 +22,7 @@ class Queue(Block):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        style = {"ram_style": "block" if self.block_ram else "distributed"}
+        style = {"ram_style": "block" if self.block_ram else "distributed", "no_rw_check": 1}
         m.submodules.ring = ring = Memory(shape=8, depth=self.depth, init=[], attrs=style)
         write, read = ring.write_port(), ring.read_port()
         # Never reading during a write saves the logic that would settle a collision.
@@ -74,10 +67,14 @@ class Dispatcher(Block):
     port k's are there while `words_valid[k]` is high. `done` may lag the rigs by up to four clocks.
     Once they are done and the replier is `free`, `finish` is high for a clock, with the request's
     `crc` and whether it was to `identify`.
+
+    A `loader` gets every data bit, and ignores them but for the image that follows `LOAD`.
     """
 
-    def __init__(self, registers: RegisterMap, design_hash: bytes) -> None:
-        self.salt = protocol.salt(design_hash)
+    def __init__(
+        self, registers: RegisterMap, design_hash: bytes, loader: ImageLoader | None = None
+    ) -> None:
+        self.salt, self.loader = salt(design_hash), loader
         self.counters = [
             WordCounter(width=registers.copies * port.element_width, words=port.axes[0])
             for port in registers.loaded.values()
@@ -88,7 +85,7 @@ class Dispatcher(Block):
                 "byte": In(8),
                 "settings": Out(width),
                 "words_valid": Out(len(self.counters)),
-                "crc": Out(_CRC_WIDTH),
+                "crc": Out(CRC_WIDTH),
                 **dict.fromkeys(("ready", "done", "free"), In(1)),
                 **dict.fromkeys(("pop", "start", "running", "finish", "identify"), Out(1)),
             }
@@ -102,11 +99,18 @@ class Dispatcher(Block):
             m.d.sync += strobe.eq(0)
         wire = Signal(reset_less=True)
 
-        crc = Signal(_CRC_WIDTH, reset_less=True)
+        crc = Signal(CRC_WIDTH, reset_less=True)
         with m.If(renew):
             m.d.sync += crc.eq(~self.salt)
         with m.Elif(absorb):
-            m.d.sync += crc.eq(_absorbed(crc, wire))
+            m.d.sync += crc.eq(crc_after(crc, wire))
+
+        load = Signal(reset_less=True)
+        if loader := self.loader:
+            m.d.comb += [loader.bit.eq(wire), loader.valid.eq(shift)]
+            m.d.sync += loader.begin.eq(self.finish & load)
+            with m.If(self.finish):
+                m.d.sync += crc.eq(~loader.checksum)
 
         settings = Signal(len(self.settings), reset_less=True)
         m.d.comb += [self.settings.eq(settings), self.crc.eq(crc)]
@@ -127,6 +131,7 @@ class Dispatcher(Block):
             with m.State("fetch"):  # waits for a byte
                 m.d.sync += [byte.eq(self.byte), phase.eq(0), eighth.eq(0)]
                 m.d.sync += [command.eq(self.byte[7]), self.identify.eq(self.byte[0])]
+                m.d.sync += load.eq(self.byte[1])
                 with m.If(self.ready):
                     m.d.sync += self.pop.eq(1)
                     m.next = "absorb"
@@ -162,7 +167,7 @@ class Replier(Block):
         super().__init__(
             {
                 "results": In(registers.results_width),
-                "crc": In(_CRC_WIDTH),
+                "crc": In(CRC_WIDTH),
                 **dict.fromkeys(("begin", "identify", "taken"), In(1)),
                 **dict.fromkeys(("free", "bit", "valid"), Out(1)),
             }
@@ -171,12 +176,12 @@ class Replier(Block):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         advance, identify, last = Signal(), Signal(), Signal()
-        wire, crc = Signal(reset_less=True), Signal(_CRC_WIDTH, reset_less=True)
+        wire, crc = Signal(reset_less=True), Signal(CRC_WIDTH, reset_less=True)
         results = Signal(max(1, len(self.results)), reset_less=True)
         with m.If(self.begin):
             m.d.sync += [results.eq(self.results), crc.eq(self.crc), identify.eq(self.identify)]
         with m.Elif(advance):
-            m.d.sync += [results.eq(results >> 1), crc.eq(_absorbed(crc, wire))]
+            m.d.sync += [results.eq(results >> 1), crc.eq(crc_after(crc, wire))]
 
         card_bits = 8 * len(self.card)
         sent, card_bit = Signal(range(max(card_bits, self.payload_bits))), Signal()

@@ -19,6 +19,7 @@ from bitneuron.boards.gateware.bridge import Dispatcher, Queue, Replier
 from bitneuron.boards.gateware.uart import Receiver, Transmitter
 from bitneuron.boards.protocol import BAUD_MHZ, CLOCKS_MHZ, Identity, RegisterMap
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.image_loader import ImageLoader
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -55,7 +56,11 @@ class Gateware(Block):
         m.submodules.receiver = receiver = Receiver(divisor=self.divisor)
         m.submodules.transmitter = transmitter = Transmitter(divisor=self.divisor)
         queue = Queue(depth=registers.queue_bytes, block_ram=self.block_ram)
-        dispatcher = Dispatcher(registers, self.identity.design_hash)
+        image, design_hash = self.rigs[0].image, self.identity.design_hash
+        loader = None
+        if image:
+            m.submodules.loader = loader = ImageLoader(image, design_hash)
+        dispatcher = Dispatcher(registers, design_hash, loader)
         replier = Replier(registers, self.identity)
         # IDLE and RESET differ in their lowest bit alone. Neither joins the queue, so that a host
         # need not wait for a run that nobody wants.
@@ -113,7 +118,8 @@ class Gateware(Block):
         held = dispatcher.settings[-registers.held_width :]
         length = held[: registers.length.width]
         for k, rig in enumerate(self.rigs):
-            m.submodules[f"rig{k}"] = DomainRenamer("rigs")(rig)
+            attached = dispatcher.loader.attach(rig) if dispatcher.loader else rig
+            m.submodules[f"rig{k}"] = DomainRenamer("rigs")(attached)
             m.d.comb += [rig.start.eq(dispatcher.start), rig.bits.eq(length)]
         m.d.comb += self._ports(registers.held).eq(held[len(length) :])
         for name, valid in zip(registers.loaded, dispatcher.words_valid, strict=True):

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from typing import Protocol
@@ -10,18 +10,23 @@ from typing import Protocol
 import numpy as np
 
 from bitneuron.boards import protocol
-from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.boards.host.fingerprint import design_hash, image_file
 from bitneuron.boards.host.timing import RequestPace, pace
 from bitneuron.boards.protocol import BYTE_SECONDS, CHECK_BYTES, Identity, RegisterMap
+from bitneuron.hdl.image_loader import salt
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.errors import BitneuronError
-from bitneuron.support.progress import Progress
+from bitneuron.support.progress import Progress, quiet
 
 GREETINGS = 6
 RETRIES = 10
 """How many times in a row one request may fail."""
+LOADS = 4
+"""How many times in a row loading an image may fail."""
 _ALL_THAT_CAME = 1 << 16
+_WRITE_BYTES = 1 << 15
+"""An image is written in pieces of this size, which outlast one wait of `Line.read`."""
 
 
 class Line(Protocol):
@@ -44,25 +49,32 @@ class Line(Protocol):
         """Let go of the line."""
 
 
+def _challenge() -> bytes:
+    """`IDENTIFY` after random bytes. Its checksum covers them, so no earlier reply can pass."""
+    return bytes([*(secrets.randbits(protocol.DATA_BITS) for _ in range(4)), protocol.IDENTIFY])
+
+
 class BoardRunner(Runner):
     """Runs `rig` on the board at the far end of `line`, which it closes when it is done.
 
     `title` names the rig in messages.
     `identity` is what the board said of itself, and `retries` counts the replies that were lost.
+    A board that does not hold the rig's image is given it before any row, and `loads` counts that.
     """
 
     def __init__(self, rig: Rig, line: Line, title: str | None = None) -> None:
         super().__init__(rig)
         self.title = title or type(rig).__name__
-        self.line, self.retries = line, 0
+        self.line, self.retries, self.loads = line, 0, 0
         self._all_sent, self._idle_owed = line.now(), 0.0
         try:
-            self._hash = design_hash(rig)
+            self._hash, self._image = design_hash(rig), image_file(rig)
             self.identity = self._greet()
         except BaseException:
             line.close()
             raise
         self.registers = RegisterMap(rig, self.identity.copies)
+        self._salt = self._image.checksum if self._image else salt(self._hash)
         self._synchronised = True
 
     def close(self) -> None:
@@ -79,9 +91,9 @@ class BoardRunner(Runner):
     def _greet(self) -> Identity:
         """Synchronise both ends, whatever state they are in, and check the board's design."""
         line, heard = self.line, b""
+        self._image_is_in_doubt = self._image is not None
         for _ in range(GREETINGS):
-            # The checksum covers these random bytes, so no earlier reply can pass for this one.
-            request = bytes([*(secrets.randbits(7) for _ in range(4)), protocol.IDENTIFY])
+            request = _challenge()
             # The first RESET may be lost on a receiver that is in the middle of a byte.
             self._send(bytes([protocol.RESET] * 2) + request)
             deadline = self._all_sent + line.patience + protocol.LONGEST_IDENTITY * BYTE_SECONDS
@@ -108,14 +120,53 @@ class BoardRunner(Runner):
         return found
 
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
-        finished, rows = 0, len(settings["bits"])
-        for answer in self.exchange(settings):
-            if answer:
-                finished += len(set(answer[0].tolist()))
-                yield answer
-            progress("measuring", finished / rows)
+        return filter(None, self.exchange(settings, progress))
 
-    def exchange(self, settings: Table) -> Iterator[tuple[RowNumbers, Table] | None]:
+    def _greet_again(self) -> None:
+        if self._greet() != self.identity:
+            raise BitneuronError(f"{self.line.name} was loaded with another build in mid-run")
+
+    def _provide_image(self, progress: Progress) -> Iterator[None]:
+        """After a greeting, load the image unless the board shows that it holds it."""
+        assert self._image is not None
+        load = bytes([protocol.LOAD, *protocol.data_bytes(self._image.data), protocol.IDENTIFY])
+        is_held = yield from self._holds_image(b"", quiet)
+        for attempt in range(LOADS):
+            if is_held:
+                break
+            if attempt:
+                self._greet_again()
+            self.loads += 1
+            is_held = yield from self._holds_image(load, progress)
+        if not is_held:
+            raise BitneuronError(
+                f"the memory image arrived damaged at {self.line.name} {LOADS} times in a row: "
+                "check the cable"
+            )
+        self._image_is_in_doubt = False
+
+    def _holds_image(self, load: bytes, progress: Progress) -> Generator[None, None, bool]:
+        """Send `load`, if any. Then ask for a reply that only the right image can sign."""
+        line, request, payload = self.line, _challenge(), self.identity.payload()
+        unsent, heard = load + request, b""
+        total, replies = len(unsent), 3 if load else 1
+        while len(heard) < replies * (len(payload) + CHECK_BYTES):
+            in_flight = max(0.0, self._all_sent - line.now()) / BYTE_SECONDS
+            progress("loading the memory image", max(0.0, 1 - (len(unsent) + in_flight) / total))
+            if unsent and in_flight < _WRITE_BYTES:
+                self._send(unsent[:_WRITE_BYTES])
+                unsent = unsent[_WRITE_BYTES:]
+                continue
+            late = line.now() > self._all_sent + line.patience
+            heard += (part := line.read(_ALL_THAT_CAME))
+            yield
+            if late and not part:
+                break
+        return heard.endswith(payload + protocol.checksum(self._salt, request, payload))
+
+    def exchange(
+        self, settings: Table, progress: Progress
+    ) -> Iterator[tuple[RowNumbers, Table] | None]:
         """Run a checked table. After each read, yield the rows that it answered, or None."""
         batches = self._batches(settings["bits"])
         lengths = settings["bits"][batches[:, 0]].tolist()
@@ -128,9 +179,11 @@ class BoardRunner(Runner):
         widest, deadline = len(batches), None
 
         while answered < len(batches):
-            if not unanswered and not self._synchronised and self._greet() != self.identity:
-                raise BitneuronError(f"{self.line.name} was loaded with another build in mid-run")
+            if not unanswered and not self._synchronised:
+                self._greet_again()
             self._synchronised = False
+            if self._image_is_in_doubt:
+                yield from self._provide_image(progress)
             first = end = answered + len(unanswered)
             while end < len(batches) and end - answered < min(paces[end].window, widest):
                 end += 1
@@ -153,6 +206,7 @@ class BoardRunner(Runner):
                 yield rows, self.registers.rows(b"".join(payloads))
             else:
                 yield None
+            progress("measuring", answered / len(batches))
 
             if len(received) >= self.registers.reply_bytes or (late and not part):
                 self.retries += 1
@@ -180,7 +234,7 @@ class BoardRunner(Runner):
         payloads, size = [], self.registers.reply_bytes
         while len(received) >= size:
             payload, check = bytes(received[: size - CHECK_BYTES]), received[:size][-CHECK_BYTES:]
-            if check != protocol.checksum(self._hash, unanswered[0], payload):
+            if check != protocol.checksum(self._salt, unanswered[0], payload):
                 break
             payloads.append(payload)
             unanswered.popleft()

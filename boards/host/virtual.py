@@ -15,7 +15,7 @@ from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.runners.ports import Bits
 from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
-from bitneuron.support.progress import Progress
+from bitneuron.support.progress import Progress, quiet
 
 _CLOCKS_PER_WAIT = 1 << 13
 
@@ -133,17 +133,15 @@ class VirtualRunner(Runner):
         # Boards in lockstep share their memories' addresses, which simulates far faster. So shares
         # are alike in length, and the last are filled with a repeated row.
         shares = np.append(order, order[-1:].repeat(-len(order) % count)).reshape(-1, count).T
-        jobs = [
-            BoardRunner(self.rig, board).exchange({n: c[rows] for n, c in settings.items()})
-            for board, rows in zip(Rack(self._kernel, self._mhz, count).boards, shares, strict=True)
-        ]
-        finished = 0
+        jobs: list[Iterator[tuple[RowNumbers, Table] | None]] = []
+        for board, rows in zip(Rack(self._kernel, self._mhz, count).boards, shares, strict=True):
+            table = {name: column[rows] for name, column in settings.items()}
+            # The first board's progress stands for that of all.
+            jobs.append(BoardRunner(self.rig, board).exchange(table, quiet if jobs else progress))
         for turn in zip_longest(*jobs):
             for share, answer in zip(shares, turn, strict=True):
                 if answer:
-                    finished += len(answer[0])
                     yield share[answer[0]], answer[1]
-            progress("measuring", finished / shares.size)
 
     def _boards_for(self, lengths: np.ndarray) -> int:
         """How many boards are quickest: they are greeted in turn, and then run side by side."""

@@ -64,6 +64,8 @@ class Rig(Block):
     """
 
     pipelined = False
+    uses_dsp = False
+    """Whether its multipliers are meant for DSP blocks, on a chip that has them."""
     by_layer = False
     """Whether it is a network that the fast simulator is to run layer by layer."""
 

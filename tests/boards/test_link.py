@@ -19,6 +19,7 @@ from bitneuron.boards.host.driver import BoardRunner
 from bitneuron.boards.host.fingerprint import design_hash
 from bitneuron.boards.host.virtual import Rack, kernel_of
 from bitneuron.boards.protocol import Identity, RegisterMap
+from bitneuron.hdl.image_loader import salt
 from bitneuron.hdl.rigs.neuron import NeuronRig
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 from tests.agreement import any_settings
@@ -176,9 +177,9 @@ def test_the_bytes_are_those_of_the_documented_example():
     board.rack.run(20_000)
     identity = b"BN\x02\x01\x12" + fingerprint + b"\x06neuron"
     payload = int(FastRunner(NeuronRig()).run(rows)["count"][0]).to_bytes(3, "little")
-    salt = int.from_bytes(fingerprint[:4], "little")
+    start = int.from_bytes(fingerprint[:4], "little")
     assert board.read(99) == b"".join(
-        reply + zlib.crc32(asked + reply, salt).to_bytes(4, "little")
+        reply + zlib.crc32(asked + reply, start).to_bytes(4, "little")
         for asked, reply in ((b"\x81", identity), (request, payload))
     )
 
@@ -186,7 +187,7 @@ def test_the_bytes_are_those_of_the_documented_example():
 @given(st.binary(max_size=50), st.text(max_size=100), st.binary(min_size=8, max_size=8))
 def test_an_identity_is_found_after_any_noise_and_is_safe_to_print(noise, name, fingerprint):
     payload = Identity(name, fingerprint, 3, 54).payload()
-    reply = noise + payload + protocol.checksum(fingerprint, b"asked", payload)
+    reply = noise + payload + protocol.checksum(salt(fingerprint), b"asked", payload)
     found = Identity.ending(reply, b"asked")
     assert (found.design_hash, found.copies, found.clock_mhz) == (fingerprint, 3, 54)
     assert found.name.isprintable()

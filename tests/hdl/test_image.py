@@ -1,12 +1,8 @@
 import numpy as np
 import pytest
-from amaranth import Module
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
-from bitneuron.hdl.block import Block
 from bitneuron.hdl.image import MemoryImage, Section
-from bitneuron.hdl.image_loader import ImageFile, ImageLoader
+from bitneuron.hdl.image_loader import ImageFile, ImageLoader, WithLoader
 from bitneuron.sim.fast import FastRunner, Kernel, Machine
 from bitneuron.support.errors import ParameterError
 from tests.hdl.image_rig import WORDS, ImageRig, random_image, rows_of
@@ -14,25 +10,10 @@ from tests.hdl.image_rig import WORDS, ImageRig, random_image, rows_of
 HASH = bytes(range(1, 9))
 
 
-class Loaded(Block):
-    def __init__(self):
-        self.rig = ImageRig()
-        self.loader = ImageLoader(self.rig.image, HASH)
-        super().__init__({**self.loader.signature.members, "address": In(3), "row": Out(58)})
-
-    def elaborate(self, platform):
-        m = Module()
-        m.submodules += [self.loader, self.loader.attach(self.rig)]
-        for name, member in self.signature.members.items():
-            inner = getattr(self.rig if name in ("address", "row") else self.loader, name)
-            outer = getattr(self, name)
-            m.d.comb += inner.eq(outer) if member.flow == wiring.In else outer.eq(inner)
-        return m
-
-
 @pytest.fixture(scope="module")
 def kernel():
-    return Kernel(Loaded(), streamed=["bit", "valid"])
+    rig = ImageRig()
+    return Kernel(WithLoader(rig, rig.image, HASH), streamed=["image_bit", "image_valid"])
 
 
 def bits_of(data):
@@ -41,13 +22,13 @@ def bits_of(data):
 
 def load(machine, bits, valid=1):
     """`bits` are by clock and lane."""
-    machine.step(1, {"begin": 1, "valid": 0, "bit": 0})
-    machine.step(len(bits), {"begin": 0, "bit": bits, "valid": valid})
-    machine.step(ImageLoader.latency - 1, {"valid": 0, "bit": 0})
+    machine.step(1, {"image_begin": 1, "image_valid": 0, "image_bit": 0})
+    machine.step(len(bits), {"image_begin": 0, "image_bit": bits, "image_valid": valid})
+    machine.step(ImageLoader.latency - 1, {"image_valid": 0, "image_bit": 0})
 
 
 def read_back(machine):
-    machine.step(2, {"address": np.arange(WORDS), "valid": 0, "bit": 0})
+    machine.step(2, {"address": np.arange(WORDS), "image_valid": 0, "image_bit": 0})
     return machine.get("row").tolist()
 
 
@@ -59,15 +40,15 @@ def test_the_back_door_gives_the_words():
 
 def test_one_machine_takes_one_image_after_another_at_any_pace(kernel):
     machine = Machine(kernel, WORDS)
-    assert not machine.get("loaded").any()
+    assert not machine.get("image_loaded").any()
     for seed, gaps in ((1, 1), (2, 4)):
         file = ImageFile.of(image := random_image(seed), HASH)
         bits = bits_of(file.data + b"ignored")
         waits = np.random.default_rng(seed).integers(gaps, size=len(bits)) + 1
         valid = np.isin(np.arange(waits.sum()), waits.cumsum() - 1)
         load(machine, np.where(valid, bits.repeat(waits), 1)[:, None], valid[:, None])
-        assert machine.get("loaded").all()
-        assert set(machine.get("checksum").tolist()) == {file.checksum}
+        assert machine.get("image_loaded").all()
+        assert set(machine.get("image_checksum").tolist()) == {file.checksum}
         assert read_back(machine) == rows_of(image)
 
 
@@ -78,13 +59,13 @@ def test_every_flipped_bit_and_every_interruption_is_caught(kernel):
     machine = Machine(kernel, len(bits) + 1)
     only_the_last = [0] * len(bits) + [1]
     load(machine, bits[:, None] ^ (clocks == lanes))
-    assert machine.get("loaded").tolist() == only_the_last
+    assert machine.get("image_loaded").tolist() == only_the_last
     load(machine, bits[:, None], clocks < lanes)
-    assert machine.get("loaded").tolist() == only_the_last
+    assert machine.get("image_loaded").tolist() == only_the_last
     load(machine, bits[:, None])
-    assert machine.get("loaded").all()
+    assert machine.get("image_loaded").all()
     load(machine, bits_of(ImageFile.of(random_image(1), bytes(8)).data)[:, None])
-    assert not machine.get("loaded").any()
+    assert not machine.get("image_loaded").any()
 
 
 def test_an_image_of_version_1_loads_and_is_what_is_written(kernel, root):
@@ -93,7 +74,7 @@ def test_an_image_of_version_1_loads_and_is_what_is_written(kernel, root):
     assert ImageFile.of(random_image(7), HASH).data == stored
     machine = Machine(kernel, WORDS)
     load(machine, bits_of(stored)[:, None])
-    assert machine.get("loaded").all()
+    assert machine.get("image_loaded").all()
     assert read_back(machine) == rows_of(random_image(7))
 
 

@@ -153,6 +153,8 @@ class Estimate:
     ram_bits: int
     clocks_per_row: int
     cells: int = 0
+    spram_blocks: int = 0
+    dsp_blocks: int = 0
 
 
 @dataclass(frozen=True)

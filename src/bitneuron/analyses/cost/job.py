@@ -19,6 +19,8 @@ from bitneuron.analyses.cost.rows import PART_NAMES
 from bitneuron.boards.board import Board, find_board
 from bitneuron.boards.families import Ice40
 from bitneuron.boards.flow.out_of_context import OutOfContext
+from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.hdl.image_loader import WithLoader
 from bitneuron.support.cache import cached, source_digest
 
 ICE40_BOARD = "icebreaker"
@@ -26,7 +28,10 @@ ICE40_BOARD = "icebreaker"
 
 @dataclass(frozen=True)
 class CostJob:
-    """Toggles are counted on an iCE40's cells: those of `ice40`, if the board has another."""
+    """Toggles are counted on an iCE40's logic cells and block RAM, with any image already loaded.
+
+    They are the cells of `ice40`, unless `synthesis` has no others.
+    """
 
     synthesis: OutOfContext
     ice40: OutOfContext | None
@@ -37,11 +42,16 @@ class CostJob:
     @classmethod
     def of(cls, component: Tied, stimulus: Stimulus, board: Board, *, route: bool) -> Self:
         """Elaborate a component for `board`."""
-        harness = {f"{INSIDE}.{name}": part for name, part in component.rig.harness.items()}
+        rig = component.rig
+        whole = WithLoader(component, rig.image, design_hash(rig)) if rig.image else component
+        inside = f"inner.{INSIDE}" if rig.image else INSIDE
+        harness = {f"{inside}.{name}": part for name, part in rig.harness.items()}
         apart = [re.sub(r"[^\w.]", "?", name) for name in harness]  # These go in a script.
-        other = not isinstance(board.family, Ice40)
-        ice40 = OutOfContext.of(component, find_board(ICE40_BOARD), apart) if other else None
-        return cls(OutOfContext.of(component, board, apart), ice40, route, stimulus, harness)
+        synthesis = OutOfContext.of(whole, board, apart, dsp=rig.uses_dsp)
+        ice40 = None
+        if rig.image or rig.uses_dsp or synthesis.has_spram or not isinstance(board.family, Ice40):
+            ice40 = OutOfContext.of(component, find_board(ICE40_BOARD), apart, spram=False)
+        return cls(synthesis, ice40, route, stimulus, harness)
 
     def run(self) -> dict[str, Any]:
         """The fields of a `Row` that describe the hardware."""
@@ -49,7 +59,8 @@ class CostJob:
         netlist = (self.ice40.utilisation(route=False) if self.ice40 else found).netlist
         parts = {part: Counter[str](luts=0, ffs=0, ram_bits=0) for part in PART_NAMES}
         for path, cells in found.modules.items():
-            parts[self.harness.get(path, "core")].update(asdict(cells))
+            part = parts[self.harness.get(path, "core")]
+            part.update({name: getattr(cells, name) for name in part})
         key = (
             source_digest(switching.__file__),
             msgspec.json.encode([netlist, stimulus], enc_hook=plain),

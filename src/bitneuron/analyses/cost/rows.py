@@ -33,6 +33,8 @@ class Row:
     luts: int
     ffs: int
     ram_bits: int
+    spram_blocks: int = 0
+    dsp_blocks: int = 0
     parts: Mapping[str, Mapping[str, int]]
     fmax_mhz: float | None
     clocks: int
@@ -81,6 +83,8 @@ class Costs:
                 "FFs": _whole(row.ffs),
                 "FF split": "/".join(str(row.parts[part]["ffs"]) for part in PART_NAMES),
                 "RAM bits": _whole(row.ram_bits),
+                "SPRAMs": _whole(row.spram_blocks),
+                "DSPs": _whole(row.dsp_blocks),
                 "MHz": significant(row.fmax_mhz),
                 "clocks": _whole(row.clocks),
                 "cells x clocks": _whole(row.cell_clocks),
