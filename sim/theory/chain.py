@@ -9,8 +9,7 @@ a large machine on a short stream, it is quicker to take the steps one by one, w
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import combinations_with_replacement
-from math import comb, prod
+from math import prod
 from typing import Self, TypeVar
 
 import numpy as np
@@ -20,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 from bitneuron.sim.theory.arithmetic import count_chances
 from bitneuron.sim.theory.chernoff import ChernoffLaw, Indices
 from bitneuron.sim.theory.law import Law
-from bitneuron.sim.theory.sparse_power import FLOOR, first_row_of_power
+from bitneuron.sim.theory.sparse_power import FLOOR, PowerIteration, in_lanes
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.errors import ParameterError, require_range
 
@@ -34,6 +33,7 @@ _FEWEST_SPARSE_STATES = 64
 """A smaller machine is done before the sparse loop is compiled."""
 _SPARSE_COST = 4
 """About how many multiplications of a dense product take as long as one of a sparse product."""
+_STEPS_BETWEEN_CENTRING = 64
 _libraries = cache(ThreadpoolController)
 
 
@@ -220,32 +220,43 @@ class _SparseLaw(_DenseLaw):
         return np.column_stack([states.ravel(), self.chain.next_state.ravel(), kinds.ravel()])
 
     def _log_total(self, chances: Floats, weights: Floats) -> Floats:
-        by_kind, states = np.hstack([*weights[..., np.newaxis] * chances]), self.chain.states
-        return first_row_of_power(self._moves(), by_kind, self.bits, size=states, summed=states)[1]
+        states, moves = self.chain.states, self._moves()
+
+        def log_total(by_kind: Floats) -> Floats:
+            return PowerIteration(moves, by_kind, size=states, summed=states).advance(self.bits)
+
+        return in_lanes(log_total, np.hstack([*weights[..., np.newaxis] * chances]))
 
     def _mean_and_variance(self) -> Floats:
-        # The second pass counts from the mean, so that the variance is no difference of huge terms.
-        rough = self._moments_about(np.zeros(len(self.chances)), 1)[1]
-        _, first, second = self._moments_about(rough / self.bits, 2)
-        return np.array([rough + first, second - first**2])
+        """The row holds E c^0, E c^1 and E c^2 within each state, where c counts the ones.
 
-    def _moments_about(self, rates: Floats, order: int) -> Floats:
-        """E c^k for k up to `order`, where each step adds its output less the point's rate to c.
-
-        The row holds E c^k within each state, for each k in turn. A move that adds d takes c^j to
-        its share of (c + d)^k, by the binomial theorem.
+        A move that emits a 1 takes c to c + 1, and c^2 to c^2 + 2c + 1. Every few steps the mean
+        is taken out of c, so that the variance is no difference of huge terms.
         """
-        states, kinds = self.chain.states, 2 * self.chances.shape[1]
-        gains = np.array([-rates, 1 - rates])[..., np.newaxis]
-        entries, weights = [], list[Floats]()
-        for j, k in combinations_with_replacement(range(order + 1), 2):
-            entries.append(self._moves() + np.array([j * states, k * states, len(weights) * kinds]))
-            weights.append(np.hstack([*comb(k, j) * gains ** (k - j) * self.chances]))
-        size = (order + 1) * states
-        rows, _ = first_row_of_power(
-            np.vstack(entries), np.hstack(weights), self.bits, size=size, summed=states
+        states, moves, symbols = self.chain.states, self._moves(), self.chances.shape[1]
+        ones = moves[moves[:, 2] >= symbols]
+        entries = np.vstack(
+            [
+                *(moves + np.array([k * states, k * states, 0]) for k in range(3)),
+                ones + np.array([0, states, 0]),
+                ones + np.array([0, 2 * states, 0]),
+                ones + np.array([states, 2 * states, symbols]),  # The kinds of twice the weight.
+            ]
         )
-        return rows.reshape(len(rows), order + 1, states).sum(axis=2).T
+
+        def moments(by_kind: Floats) -> Floats:
+            iteration = PowerIteration(entries, by_kind, size=3 * states, summed=states)
+            mean = np.zeros(len(by_kind))
+            for done in range(0, self.bits, _STEPS_BETWEEN_CENTRING):
+                iteration.advance(min(self.bits - done, _STEPS_BETWEEN_CENTRING))
+                chance, first, second = iteration.row.reshape(3, states, -1)
+                shift = first.sum(axis=0)
+                second += shift * (shift * chance - 2 * first)
+                first -= shift * chance
+                mean += shift
+            return np.array([mean, second.sum(axis=0)])
+
+        return in_lanes(moments, np.hstack([self.chances, self.chances, 2 * self.chances]))
 
 
 def _moments(matrices: Floats, bits: int) -> tuple[Floats, Floats]:

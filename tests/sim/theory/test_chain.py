@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from bitneuron.sim.theory import fsm
-from bitneuron.sim.theory.chain import Chain
+from bitneuron.sim.theory.chain import Chain, _DenseLaw, _SparseLaw
 from bitneuron.sim.theory.law import Binomial
 from bitneuron.support.errors import ParameterError
 
@@ -80,6 +80,16 @@ def test_a_large_machine_on_a_short_stream_has_the_same_law(p):
     exact = [logsumexp(tilt * (counts - mean), b=chances) for tilt in (-1.5, 0.01, 2)]
     assert law.log_mgf(np.array([[-1.5], [0.01], [2]])).ravel() == pytest.approx(exact, abs=1e-9)
     assert_bounds_the_tails(law, chances)
+
+
+@pytest.mark.parametrize("p", [0.1, 0.5, 0.8])
+def test_stepping_and_squaring_agree_on_a_long_stream(p):
+    machine, tilts = fsm.mux_relu(64), np.array([[-0.3], [0.01], [0.1]])
+    stepped, squared = (
+        kind(machine, machine.symbol_chances([p]), 1501) for kind in (_SparseLaw, _DenseLaw)
+    )
+    np.testing.assert_allclose([stepped.mean, stepped.spread], [squared.mean, squared.spread])
+    np.testing.assert_allclose(stepped.log_mgf(tilts), squared.log_mgf(tilts), atol=1e-8)
 
 
 def test_a_wire_is_binomial_at_a_million_bits():
