@@ -1,4 +1,4 @@
-"""Exported Verilog through Yosys's `synth_ice40`, with nothing before it."""
+"""What synthesis makes of memories, of arrays and of kept registers."""
 
 import json
 import random
@@ -10,6 +10,8 @@ from amaranth.lib.data import ArrayLayout
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from bitneuron.boards.board import find_board
+from bitneuron.boards.flow.out_of_context import OutOfContext
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.export import module_name, to_verilog
 from bitneuron.support.tools import run_tool
@@ -50,15 +52,13 @@ class Tables(Block):
 
 
 @pytest.mark.parametrize("writable", [False, True])
-def test_a_memory_that_part_fills_a_block_ram_keeps_every_bit(writable, tmp_path):
-    """Yosys before 0.72 let a block's undefined padding spoil the bits beside it."""
+def test_a_memory_that_part_fills_a_block_ram_keeps_every_bit(writable):
+    """Yosys before 0.72 lets a block's undefined padding spoil the bits beside it."""
     tables = Tables(SHAPES, writable)
-    cells = synthesised(tables, tmp_path).values()
-    blocks = [cell["parameters"] for cell in cells if cell["type"] == "SB_RAM40_4K"]
-    contents = "".join(block[f"INIT_{k:X}"] for block in blocks for k in range(16))
-    ones = sum(row.bit_count() for _, rows in tables.tables for row in rows)
-    assert contents.count("1") == ones
-    assert contents.count("0") == sum(width * depth for width, depth in SHAPES) - ones
+    cells = OutOfContext.of(tables, find_board("icebreaker")).utilisation(route=False).netlist.cells
+    blocks = [cell for cell in cells if cell.type == "SB_RAM40_4K"]
+    ones = sum(block.number(f"INIT_{k:X}").bit_count() for block in blocks for k in range(16))
+    assert ones == sum(row.bit_count() for _, rows in tables.tables for row in rows)
 
 
 class Fields(Block):

@@ -3,7 +3,6 @@
 import os
 import signal
 import tempfile
-import threading
 from pathlib import Path
 
 import pytest
@@ -58,18 +57,6 @@ def test_jobs_run_in_workers_and_leave_no_temporary_file(run):
 def test_a_worker_that_fails_gives_one_line(run, function, cause):
     with pytest.raises(BitneuronError, match=cause):
         run(function)
-
-
-def test_jobs_that_need_no_synthesis_do_not_wait_for_yosys_to_prepare_itself(monkeypatch):
-    simulated, prepared = threading.Event(), []
-    monkeypatch.setattr(reproduce, "is_prepared", lambda tool: bool(prepared))
-    monkeypatch.setattr(reproduce, "prepare", lambda tool: prepared.append(simulated.wait(10)))
-    jobs = {"sweep": 1, "area": 2}
-    batches = reproduce._around_preparing_yosys(jobs, ["area"])
-    assert (next(batches), prepared) == ({"sweep": 1}, [])
-    simulated.set()
-    assert (next(batches), prepared) == ({"area": 2}, [True])
-    assert list(reproduce._around_preparing_yosys(jobs, ["area"])) == [jobs]
 
 
 def test_ctrl_c_does_not_reach_a_worker_that_is_still_starting(run, monkeypatch, capfd):

@@ -7,7 +7,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from itertools import product
@@ -24,7 +24,6 @@ from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable
-from bitneuron.support.tools import SYNTHESISING, is_prepared, prepare
 
 SECTIONS = {
     "the 1995 neuron": "bitneuron.papers.van_daalen.neuron:section",
@@ -37,16 +36,12 @@ SECTIONS = {
     "a convolutional network": "bitneuron.papers.yoshioka.convolutional:section",
 }
 """For each stage, the function of a seed that measures its `Section`."""
-_SYNTHESISING_SECTIONS = (
-    "upsets and area",
-    "hardening",
-)
 BESIDE_BINARY = "bitneuron.papers.binary.section:section"
 CONTESTS = ("digits", "roberts", "gamma", "lowpass")
 """The last stage's function, and the designs whose measurements it takes."""
 HIDDEN = 10
 """The hidden neurons for the digits. Synthesis of the baseline takes about a second for each."""
-_STAGE = f"measuring and {SYNTHESISING}"
+_STAGE = "measuring and synthesising"
 _MOST_WORKERS = 4
 """More would only wait for the digits' baseline, which is over a quarter of the work."""
 
@@ -114,28 +109,12 @@ def _measure(seed: int, progress: Progress) -> dict[str, Section]:
         options = {"initializer": _prepare, "initargs": (scratch,), "idle_worker_timeout": 10}
         parallel = Parallel(workers, batch_size=1, return_as="generator_unordered", **options)
         progress(_STAGE, 0)
-        for batch in _around_preparing_yosys(jobs, [*sides, *_SYNTHESISING_SECTIONS]):
-            for key, result in _started(parallel, batch):
-                done[key] = result
-                progress(_STAGE, len(done) / len(jobs))
+        for key, result in _started(parallel, jobs):
+            done[key] = result
+            progress(_STAGE, len(done) / len(jobs))
         pairs = [(done[name, False], done[name, True]) for name in CONTESTS]
         last = _started(parallel, {"beside binary": (BESIDE_BINARY, pairs)})
         return {stage: done[stage] for stage in SECTIONS} | dict(last)
-
-
-def _around_preparing_yosys(
-    jobs: dict[Any, Any], synthesising: Sequence[Any]
-) -> Iterator[dict[Any, Any]]:
-    """`jobs` in batches. While Yosys first compiles itself, those that do not need it run."""
-    later = {key: job for key, job in jobs.items() if key in synthesising}
-    if not later or is_prepared("yosys"):
-        yield jobs
-        return
-    preparing = threading.Thread(target=prepare, args=["yosys"], daemon=True)
-    preparing.start()
-    yield {key: job for key, job in jobs.items() if key not in later}
-    preparing.join()
-    yield later
 
 
 def _started(parallel: Parallel, jobs: dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
