@@ -2,10 +2,12 @@
 
 import argparse
 import time
+from functools import partial
 
 import numpy as np
 
 from benchmarks import numpy_neurons
+from benchmarks.timing import cpu_timed
 from bitneuron import classify, load_network
 from bitneuron.networks.backends.stochastic.compiler import compile_stochastic
 from bitneuron.networks.backends.stochastic.options import built_in_neuron
@@ -41,13 +43,15 @@ def accuracy(args: argparse.Namespace) -> None:
 def speed(args: argparse.Namespace) -> None:
     """A stored signed network of feedback ReLUs: all of `classify`, and the NumPy model's steps."""
     test, network = np.load(args.test), load_network(args.network)
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = classify(network, test["x"], test["y"], bits=args.bits)
-    wall, ours = time.perf_counter() - wall, time.process_time() - cpu
-    rows, cpu = test["x"][:NUMPY_ROWS].reshape(NUMPY_ROWS, -1), time.process_time()
-    counts = numpy_neurons.counts(network, rows, args.bits, seed=0)
-    theirs = (time.process_time() - cpu) * len(result.counts) / NUMPY_ROWS
-    right = np.mean(counts.argmax(axis=1) == test["y"][:NUMPY_ROWS])
+    rows = test["x"][:NUMPY_ROWS].reshape(NUMPY_ROWS, -1)
+    halves = [partial(numpy_neurons.counts, network, x, args.bits, 0) for x in np.split(rows, 2)]
+    before = cpu_timed(halves[0])  # Half before and half after, in case the machine's load drifts.
+    wall = time.perf_counter()
+    ours, result = cpu_timed(lambda: classify(network, test["x"], test["y"], bits=args.bits))
+    wall = time.perf_counter() - wall
+    seconds, counts = zip(before, cpu_timed(halves[1]), strict=True)
+    theirs = sum(seconds) * len(result.counts) / NUMPY_ROWS
+    right = np.mean(np.vstack(counts).argmax(axis=1) == test["y"][:NUMPY_ROWS])
     print(f"RTL: {wall:.0f} s, {ours:.0f} s of CPU, accuracy {result.accuracy:.2%}")
     print(f"NumPy: {theirs:.0f} s of CPU, {theirs / ours:.1f} times as much, accuracy {right:.2%}")
 

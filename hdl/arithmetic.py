@@ -1,6 +1,6 @@
 """Stochastic multipliers and adders. All are combinational."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from math import gcd
 
@@ -94,16 +94,20 @@ def tree(join: Callable[[Value, Value], Value], terms: Sequence[Value]) -> Value
     return join(tree(join, terms[:half]), tree(join, terms[half:])) if half else terms[0]
 
 
-def count_ones(wires: Value) -> Value:
+def count_ones(wires: Iterable[Value]) -> Value:
     """The number of ones, by a tree of ripple-carry adders that takes a wire into each carry.
 
     That makes it about one full adder for each wire, which is the fewest there can be.
     """
-    if len(wires) < 2:
-        return wires
-    half = 2 ** (len(wires).bit_length() - 1) - 1  # A count of so many fills its bits.
-    carry, left, right = wires[0], count_ones(wires[1 : 1 + half]), count_ones(wires[1 + half :])
-    return (Cat(carry, left) + Cat(carry, right))[1 : 1 + len(wires).bit_length()]
+
+    def count(bits: Sequence[Value]) -> Value:  # A list, since slices of slices are slow to emit.
+        if len(bits) < 2:
+            return Cat(bits)
+        half = 2 ** (len(bits).bit_length() - 1) - 1  # A count of so many fills its bits.
+        carry, left, right = bits[0], count(bits[1 : 1 + half]), count(bits[1 + half :])
+        return (Cat(carry, left) + Cat(carry, right))[1 : 1 + len(bits).bit_length()]
+
+    return count(list(wires))
 
 
 class ParallelCounter(Block):
@@ -122,10 +126,10 @@ class ParallelCounter(Block):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         grouped = self.inputs // 4 * 4 if self.approximate else 0
-        terms = [count_ones(self.i[grouped:])]
+        terms = [count_ones(list(self.i)[grouped:])]
         if grouped:
             pairs = [self.i[k : k + 2] for k in range(0, grouped, 2)]
             gates = [pair.any() if k % 2 else pair.all() for k, pair in enumerate(pairs)]
-            terms.append(count_ones(Cat(gates)) << 1)
+            terms.append(count_ones(gates) << 1)
         m.d.comb += self.count.eq(sum(terms[1:], terms[0]))
         return m

@@ -32,17 +32,15 @@ class Place:
     """Where one copy of a layer's circuit goes, and what it reads.
 
     A bit of `outside` is 1 where the window lies in the padding, and that bit of `inputs` is then
-    0. Each activation block is passed through `upset` before it is added to `m`.
+    0. `shared` are the layer's `shared_signals`. Each activation block is passed through `upset`
+    before it is added to `m`.
     """
 
     m: Module
     inputs: Value
     outside: Value
+    shared: Sequence[Signal]
     upset: Callable[[Elaboratable], Elaboratable]
-
-
-type Circuit = Callable[[Place], list[Value]]
-"""Adds a layer's logic at one place, and returns the output of each channel."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,9 +67,17 @@ class Layer(ABC):
         """The random numbers that it needs."""
         return []
 
+    def shared_signals(self) -> list[Signal]:
+        """New signals for the random bits that all places share."""
+        return []
+
+    def generate(self, m: Module, numbers: Numbers) -> list[Value]:
+        """The value of each of `shared_signals`. Any logic for them is added to `m`."""
+        return []
+
     @abstractmethod
-    def share(self, m: Module, numbers: Numbers) -> Circuit:
-        """Add to `m` what all places share, and return what adds each place."""
+    def add_place(self, place: Place) -> list[Value]:
+        """Add the logic of one place, and return the output of each channel."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,45 +99,42 @@ class Encoder(Layer):
     def requests(self) -> list[Request]:
         return [Request(max(self.groups) + 1, self.width)]
 
-    def share(self, m: Module, numbers: Numbers) -> Circuit:
-        def circuit(place: Place) -> list[Value]:
-            codes = (place.inputs.word_select(k, self.width) for k in range(self.channels))
-            return [numbers[0][k] < code for k, code in zip(self.groups, codes, strict=True)]
+    def shared_signals(self) -> list[Signal]:
+        return [Signal(self.width, name="number") for _ in range(max(self.groups) + 1)]
 
-        return circuit
+    def generate(self, m: Module, numbers: Numbers) -> list[Value]:
+        return list(numbers[0])
+
+    def add_place(self, place: Place) -> list[Value]:
+        codes = (place.inputs.word_select(k, self.width) for k in range(self.channels))
+        return [place.shared[k] < code for k, code in zip(self.groups, codes, strict=True)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MaxPool(Layer):
     """A tree of `Maximum` blocks: the output has as many ones as the input that has most."""
 
-    def share(self, m: Module, numbers: Numbers) -> Circuit:
-        def circuit(place: Place) -> list[Value]:
-            def larger(x: Value, y: Value) -> Value:
-                place.m.submodules += (maximum := Maximum())
-                place.m.d.comb += [maximum.x.eq(x), maximum.y.eq(y)]
-                return maximum.o
+    def add_place(self, place: Place) -> list[Value]:
+        def larger(x: Value, y: Value) -> Value:
+            place.m.submodules += (maximum := Maximum())
+            place.m.d.comb += [maximum.x.eq(x), maximum.y.eq(y)]
+            return maximum.o
 
-            return [tree(larger, list(place.inputs))]
-
-        return circuit
+        return [tree(larger, list(place.inputs))]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AveragePool(Layer):
     """A counter modulo the window's size n: it gives a 1 for every n ones that come in."""
 
-    def share(self, m: Module, numbers: Numbers) -> Circuit:
-        def circuit(place: Place) -> list[Value]:
-            size = len(place.inputs)
-            place.m.submodules.adder = adder = ParallelCounter(inputs=size)
-            remainder = Signal(range(size), init=size // 2)
-            total = remainder + adder.count
-            place.m.d.comb += adder.i.eq(place.inputs)
-            place.m.d.sync += remainder.eq(Mux(total >= size, total - size, total))
-            return [total >= size]
-
-        return circuit
+    def add_place(self, place: Place) -> list[Value]:
+        size = len(place.inputs)
+        place.m.submodules.adder = adder = ParallelCounter(inputs=size)
+        remainder = Signal(range(size), init=size // 2)
+        total = remainder + adder.count
+        place.m.d.comb += adder.i.eq(place.inputs)
+        place.m.d.sync += remainder.eq(Mux(total >= size, total - size, total))
+        return [total >= size]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -183,61 +186,68 @@ class Neurons(Layer):
             Request(int(self.adder != "apc"), select),
         ]
 
-    def share(self, m: Module, numbers: Numbers) -> Circuit:
+    def shared_signals(self) -> list[Signal]:
+        """The padding's streams, the MUX's random number, and the streams of each channel."""
+        _, for_padding, for_mux = self.requests
+        return [
+            Signal(for_padding.numbers * len(self.padding), name="padding"),
+            Signal(for_mux.numbers * for_mux.width, name="select"),
+            *(Signal(len(self._used(row)) + 1, name="weights") for row in self.weights),
+        ]
+
+    def generate(self, m: Module, numbers: Numbers) -> list[Value]:
         for_weights, for_padding, for_mux = numbers
-        zeros = Signal(len(self.padding), name="padding")
-        if for_padding:
-            m.d.comb += zeros.eq(Cat(for_padding[0] < chance for chance in self.padding))
-        if self.adder == "weighted":
-            rows = zip(self.weights, self.biases, strict=True)
-            synapses = [_weighted_mux(m, [*row, bias], for_mux[0]) for row, bias in rows]
-        else:
-            synapses = self._gates(m, for_weights)
+        zeros = Cat(number < chance for number in for_padding for chance in self.padding)
+        one = 1 << self.precision
+        compare = cache(lambda k, code: for_weights[k] < code)  # Equal weights share a comparator.
 
-        def circuit(place: Place) -> list[Value]:
-            inputs = Signal(len(place.inputs))
-            place.m.d.comb += inputs.eq(place.inputs | place.outside & zeros)
-            neurons = enumerate(synapses)
-            return [self._neuron(place, k, wires(inputs), for_mux) for k, wires in neurons]
-
-        return circuit
-
-    def _gates(self, m: Module, numbers: Sequence[Value]) -> list[Callable[[Value], Value]]:
-        """For each channel, the function from the inputs to its adder's wires."""
-        one, bipolar = 1 << self.precision, self.encoding == "bipolar"
-        compare = cache(lambda k, code: numbers[k] < code)  # Equal weights share a comparator.
-
-        def channel(weights: Sequence[int | Value], bias: int | Value) -> Callable[[Value], Value]:
-            if bipolar:
-                used, inverted = list(range(len(weights))), 0
-                streams = [numbers[k] < weight + one for k, weight in enumerate(weights)]
+        def channel(weights: Sequence[int | Value], bias: int | Value) -> Value:
+            """A stream for each weight that has a wire, and one for the bias."""
+            if self.adder == "weighted":
+                return _one_hot_choice(m, [*weights, bias], for_mux[0][1:])
+            if self.encoding == "bipolar":
+                streams = [for_weights[k] < weight + one for k, weight in enumerate(weights)]
             else:
-                used = [k for k, weight in enumerate(weights) if weight]
-                inverted = sum((weights[k] < 0) << place for place, k in enumerate(used))
-                streams = [compare(k, abs(weights[k])) for k in used]
-            factors = Signal(len(used), name="weights")
-            constant = Signal(self.wires - len(used), name="bias")
-            # Whole ones of the bias are wires that are always 1. One more wire has the fraction.
-            whole, fraction = divmod(bias, one) if isinstance(bias, int) else (0, bias)
-            rest = numbers[-1][-self.precision :] < fraction
-            m.d.comb += factors.eq(Cat(streams))
-            m.d.comb += constant.eq(Cat(Const(2**whole - 1, whole), rest))
+                streams = [compare(k, abs(weights[k])) for k in self._used(weights)]
+            fraction = bias % one if isinstance(bias, int) else bias
+            return Cat(*streams, for_weights[-1][-self.precision :] < fraction)
 
-            def wires(inputs: Value) -> Value:
-                if bipolar:
-                    return Cat(~(inputs ^ factors), constant)
-                products = Cat(inputs[k] for k in used) & factors
-                return Cat(products ^ Const(inverted, len(used)), constant)
+        return [zeros, Cat(for_mux), *map(channel, self.weights, self.biases, strict=True)]
 
-            return wires
+    def add_place(self, place: Place) -> list[Value]:
+        zeros, select, *streams = place.shared
+        inputs = Signal(len(place.inputs))
+        place.m.d.comb += inputs.eq(place.inputs | place.outside & zeros)
+        return [
+            self._neuron(place, k, self._adder_inputs(k, inputs, streams[k], select), select)
+            for k in range(self.channels)
+        ]
 
-        return list(map(channel, self.weights, self.biases, strict=True))
+    def _used(self, weights: Sequence[int | Value]) -> list[int]:
+        """The inputs that have a wire in a channel with these `weights`."""
+        return [k for k, weight in enumerate(weights) if self.encoding == "bipolar" or weight]
 
-    def _neuron(self, place: Place, k: int, wires: Value, for_mux: Sequence[Value]) -> Value:
+    def _adder_inputs(self, channel: int, inputs: Value, streams: Value, select: Value) -> Value:
+        weights, bias = self.weights[channel], self.biases[channel]
+        if self.adder == "weighted":
+            # Where no weight is chosen, the output is a fair bit, which is a bipolar 0.
+            negative = Cat(Value.cast(weight) < 0 for weight in (*weights, bias))
+            return (streams & (Cat(inputs, 1) ^ negative)).any() | ~streams.any() & select[0]
+        if self.encoding == "bipolar":
+            products = ~(inputs ^ streams[:-1])
+        else:
+            used = self._used(weights)
+            negative = Const(sum((weights[k] < 0) << j for j, k in enumerate(used)), len(used))
+            products = Cat(inputs[k] for k in used) & streams[:-1] ^ negative
+        # Whole ones of the bias are wires that are always 1. One more wire has the fraction.
+        whole = bias >> self.precision if isinstance(bias, int) else 0
+        return Cat(products, Const(2**whole - 1, whole), streams[-1])
+
+    def _neuron(self, place: Place, k: int, wires: Value, select: Value) -> Value:
         m = place.m
         if self.adder == "mux":
             m.submodules[f"mux{k}"] = mux = MuxAdder(inputs=self.wires)
-            m.d.comb += [mux.i.eq(wires), mux.random.eq(for_mux[0])]
+            m.d.comb += [mux.i.eq(wires), mux.random.eq(select)]
             wires = mux.o
         if self.activation:
             block = self.activation()
@@ -251,20 +261,13 @@ class Neurons(Layer):
         return wires
 
 
-def _weighted_mux(
-    m: Module, weights: Sequence[int | Value], random: Value
-) -> Callable[[Value], Value]:
-    """The function from bipolar inputs to the stream of their weighted sum, the bias last.
-
-    Each weight has its share of the values of `random`. The rest give a fair bit, a bipolar 0.
-    """
-    select, fair = random[1:], random[0]
+def _one_hot_choice(m: Module, weights: Sequence[int | Value], random: Value) -> Value:
+    """A wire for each weight, which is 1 for its share of the values of `random`."""
     chosen = Signal(len(weights))
     below: Value = Const(0)
     for k, weight in enumerate(weights):
-        edge = Signal(len(select) + 1)
+        edge = Signal(len(random) + 1)
         m.d.comb += edge.eq(below + abs(weight))
-        m.d.comb += chosen[k].eq((select >= below) & (select < edge))
+        m.d.comb += chosen[k].eq((random >= below) & (random < edge))
         below = edge
-    negative = Cat(Value.cast(weight) < 0 for weight in weights)
-    return lambda inputs: (chosen & (Cat(inputs, 1) ^ negative)).any() | ~chosen.any() & fair
+    return chosen

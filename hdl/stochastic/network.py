@@ -1,13 +1,13 @@
-"""A network of stochastic neurons as a rig, and one place of one layer as a block.
+"""A network of stochastic neurons as a rig, and the same hardware in parts.
 
-Both are made by `_add_layer`, so they are the same hardware. Every layer has registered outputs,
-and takes its first step one step after the layer before it. So each layer's n-th step reads the
-n-th output of the one before, and a simulator can run the layers one after another.
+The parts are the generators of all layers, and one place of each layer. The rig and the parts are
+both made by `_generators` and `_places`. Every layer has registered outputs, and takes its first
+step one step after the layer before it. So each layer's n-th step reads the n-th output of the one
+before, and a simulator can run the layers one after another.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 from amaranth import (
     Cat,
@@ -26,7 +26,7 @@ from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.integrator import LENGTH_WIDTH, Integrator
-from bitneuron.hdl.rigs.rig import Part, Rig
+from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.source import SEED_WIDTH, claim, one_design, scramble
 from bitneuron.hdl.stochastic.generators import LFSRS_PER_REQUEST, Generators
 from bitneuron.hdl.stochastic.layers import Encoder, Layer, Neurons, Place
@@ -44,11 +44,9 @@ def place_seed(place: int) -> int:
 
 @dataclass(frozen=True)
 class _Control:
-    """A layer's strobes. Its generators start a step before the rest, to have valid numbers."""
+    """A seed, the strobe that restarts a part of a layer, and the one that steps it."""
 
     seed: Value
-    load_generators: Value
-    step_generators: Value
     reset: Value
     step: Value
 
@@ -127,26 +125,54 @@ class StochasticRig(Rig):
                 outside = Cat(Const(wire < 0, 1) for wire in window)
                 places.append(_PlaceInputs(inputs, outside, place_seed(k)))
             warming_up, running = step & ~begun[0], step & begun[index]
-            control = _Control(self.seed, restart, warming_up | running, restart, running)
-            wires = _add_layer(m, self, index, control, places, self.add_harness)
+            # The generators start a step before the rest, to have valid numbers.
+            early = _Control(self.seed, restart, warming_up | running)
+            generators, shared = _generators(self, index, early)
+            control = _Control(self.seed, restart, running)
+            body, injectors, wires = _places(self, index, control, shared, places)
+            self.add_harness(m, f"generators{index}", generators, "generators")
+            self.add_harness(m, f"layer{index}", body, "core" if index else "generators")
+            self.add_harness(m, f"upsets{index}", injectors, "generators")
         for k, output in enumerate(wires):
             self.add_integrator(m, f"integrator{k}", output, self.counts[k])
 
 
-class OnePlace(Block):
-    """Layer `index` of `rig` at a single place, with the generators that all its places share.
+class AllGenerators(Block):
+    """The random bits that the places of each layer of `rig` share, as the output `shared{index}`.
 
-    Hold `seed`, `outside` and `place_seed`. Raise `reset` for two clocks, and `load` on the first
-    of them. Each clock after that is a step. `o` is what the registers of its outputs will take on
-    this step. The last layer has `counts` too, which add that up.
+    Hold `seed`, and raise `load` for a clock. The clock after that warms up, and each further one
+    is a step of every layer.
+    """
+
+    def __init__(self, rig: StochasticRig) -> None:
+        self._rig = rig
+        widths = (len(Cat(layer.shared_signals())) for layer in rig.layers)
+        outputs = {f"shared{index}": Out(width) for index, width in enumerate(widths)}
+        super().__init__({"seed": In(SEED_WIDTH), "load": In(1), **outputs})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        for index in range(len(self._rig.layers)):
+            control = _Control(self.seed, self.load, Const(1))
+            m.submodules[f"generators{index}"], shared = _generators(self._rig, index, control)
+            m.d.comb += getattr(self, f"shared{index}").eq(Cat(shared))
+        return m
+
+
+class OnePlace(Block):
+    """Layer `index` of `rig` at a single place. `shared` takes its output of `AllGenerators`.
+
+    Hold `seed`, `outside` and `place_seed`, and raise `reset` for a clock. Each clock after that is
+    a step. `o` is what the registers of its outputs will take on this step. The last layer has
+    `counts` too, which add that up.
     """
 
     def __init__(self, rig: StochasticRig, index: int) -> None:
         self._rig, self._index, layer = rig, index, rig.layers[index]
-        size = layer.windows.shape[1]
-        ports = dict.fromkeys(("load", "reset"), In(1))
-        ports |= dict.fromkeys(("seed", "place_seed"), In(SEED_WIDTH))
+        self._shared, size = layer.shared_signals(), layer.windows.shape[1]
+        ports = {"reset": In(1), "seed": In(SEED_WIDTH), "place_seed": In(SEED_WIDTH)}
         ports |= {"i": In(size), "outside": In(ArrayLayout(1, size))}
+        ports["shared"] = In(len(Cat(self._shared)))
         ports["o"] = Out(layer.channels * layer.output_width)
         if index == len(rig.layers) - 1:
             ports["counts"] = Out(ArrayLayout(len(rig.counts[0]), layer.channels))
@@ -154,14 +180,12 @@ class OnePlace(Block):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-
-        def add(m: Module, name: str, block: Elaboratable, part: Part) -> None:
-            m.submodules[name] = block
-
-        control = _Control(self.seed, self.load, Const(1), self.reset, Const(1))
+        control = _Control(self.seed, self.reset, Const(1))
         place = _PlaceInputs(self.i, self.outside.as_value(), self.place_seed)
-        outputs = _add_layer(m, self._rig, self._index, control, [place], add, registered=False)
-        m.d.comb += self.o.eq(Cat(outputs))
+        m.submodules.body, m.submodules.injectors, outputs = _places(
+            self._rig, self._index, control, self._shared, [place], registered=False
+        )
+        m.d.comb += [Cat(self._shared).eq(self.shared), self.o.eq(Cat(outputs))]
         for output, count in zip(outputs, getattr(self, "counts", ()), strict=False):
             integrator = Integrator(width=len(count), input_width=len(output))
             m.submodules += ResetInserter(self.reset)(integrator)
@@ -169,34 +193,38 @@ class OnePlace(Block):
         return m
 
 
-def _add_layer(
-    m: Module,
+def _generators(rig: StochasticRig, index: int, control: _Control) -> tuple[Module, list[Signal]]:
+    """The generators of a layer, and the signals that they give to all its places."""
+    layer = rig.layers[index]
+    requests = [request for each in rig.layers for request in each.requests]
+    first = sum(len(each.requests) for each in rig.layers[:index])
+    m, shared = Module(), layer.shared_signals()
+    m.submodules.numbers = numbers = Generators(
+        requests, range(first, first + len(layer.requests)), rig.source
+    )
+    m.d.comb += numbers.driven_by(seed=control.seed, load=control.reset, en=control.step)
+    values = layer.generate(m, numbers.numbers)
+    m.d.comb += [signal.eq(value) for signal, value in zip(shared, values, strict=True)]
+    return m, shared
+
+
+def _places(
     rig: StochasticRig,
     index: int,
     control: _Control,
+    shared: Sequence[Signal],
     places: Sequence[_PlaceInputs],
-    add_harness: Callable[[Module, str, Elaboratable, Part], None],
     *,
     registered: bool = True,
-) -> list[Value]:
-    """Add a layer to `m`, and return its outputs channel by channel."""
-    layer = rig.layers[index]
-    requests = [request for each in rig.layers for request in each.requests]
-    starts = list(accumulate((len(each.requests) for each in rig.layers), initial=0))
-    generators = Generators(requests, range(starts[index], starts[index + 1]), rig.source)
-    shared = Module()
-    shared.submodules.numbers = generators
-    seeding = {"seed": control.seed, "load": control.load_generators}
-    shared.d.comb += generators.driven_by(**seeding, en=control.step_generators)
-    circuit = layer.share(shared, generators.numbers)
-    add_harness(m, f"generators{index}", shared, "generators")
-
+) -> tuple[Elaboratable, Module, list[Value]]:
+    """A layer's logic at `places`, its upsets' injectors, and its outputs channel by channel."""
+    requests = sum(len(each.requests) for each in rig.layers)
     outputs, body, injectors = [], Module(), Module()
     for k, given in enumerate(places):
         # One timer and one set of LFSRs strike all the blocks of a place.
         own, upsets = Module(), Upsets(every=rig.upset_every or 1, shared=True)
         upset = upsets.overwriting if rig.upset_every else lambda block: block
-        made = circuit(Place(own, given.inputs, given.outside, upset))
+        made = rig.layers[index].add_place(Place(own, given.inputs, given.outside, shared, upset))
         outputs.append([Signal(len(value), name=f"output{j}") for j, value in enumerate(made)])
         domain = own.d.sync if registered else own.d.comb
         domain += [output.eq(value) for output, value in zip(outputs[-1], made, strict=True)]
@@ -205,9 +233,8 @@ def _add_layer(
             seeding = {"seed": control.seed ^ given.seed, "load": control.reset}
             injectors.d.comb += upsets.driven_by(**seeding, en=control.step)
             with one_design():
-                claim("lfsr", (len(requests) + index) * LFSRS_PER_REQUEST)
+                claim("lfsr", (requests + index) * LFSRS_PER_REQUEST)
                 injectors.submodules[f"place{k}"] = Fragment.get(upsets, None)
     stepped = ResetInserter(control.reset)(EnableInserter(control.step)(body))
-    add_harness(m, f"layer{index}", stepped, "core" if index else "generators")
-    add_harness(m, f"upsets{index}", injectors, "generators")
-    return [output for channel in zip(*outputs, strict=True) for output in channel]
+    by_channel = [output for channel in zip(*outputs, strict=True) for output in channel]
+    return stepped, injectors, by_channel

@@ -24,6 +24,6 @@ from bitneuron.sim.fast.kernel import Kernel
 from bitneuron.sim.fast.logic import Unsupported
 from bitneuron.sim.fast.machine import Machine
 from bitneuron.sim.fast.runner import FastRunner
-from bitneuron.sim.fast.transfers import pack_lanes, unpack_lanes
+from bitneuron.sim.fast.transfers import Gather, pack_lanes, unpack_lanes
 
-__all__ = ["FastRunner", "Kernel", "Machine", "Unsupported", "pack_lanes", "unpack_lanes"]
+__all__ = ["FastRunner", "Gather", "Kernel", "Machine", "Unsupported", "pack_lanes", "unpack_lanes"]

@@ -8,12 +8,13 @@ gets the fast path of `uniform`, and any other that of `unrolling`.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from bitneuron.sim.fast.emit import Emitter, run_stages
 from bitneuron.sim.fast.ir import Routine, module
-from bitneuron.sim.fast.layout import TILE, ObjectCode
+from bitneuron.sim.fast.layout import TILE, ObjectCode, Streams
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
 from bitneuron.sim.fast.runtime import stage_function
@@ -31,17 +32,27 @@ _LONGEST_BACKOFF = 1024
 
 
 def compile_general(
-    logic: Logic, recorded: Sequence[str], target: Target, progress: Progress
+    logic: Logic, streams: Streams, target: Target, progress: Progress
 ) -> ObjectCode:
     """The stages of a clock."""
-    lowered = Lowering(logic, recorded, target.lanes, fast_paths=True)
-    emitter = Emitter(lowered.circuit, "stage", target)
+    lowered = Lowering(logic, streams.recorded, target.lanes, fast_paths=True)
+    streamed = {name: lowered.pins[name] for name in streams.streamed}
+    broadcast = {name: lowered.pins[name] for name in streams.broadcast}
+    words = {slot: word for word, slot in enumerate(chain(*broadcast.values()))}
+    pins = [*chain(*streamed.values(), *lowered.records.values())]
+    emitter = Emitter(lowered.circuit, "stage", target, words, pins)
+
+    def offsets(slots_of: dict[str, range]) -> dict[str, int]:
+        return {k: emitter.offset_in_buffer(slots[0]) for k, slots in slots_of.items() if slots}
+
     return ObjectCode(
         _compile(emitter.functions, target, progress),
         emitter.names,
         stage_of_column=_stage_of_each_column(lowered, emitter.partition.stages),
         buffer_stride=emitter.buffer_stride,
-        buffer_size=TILE * emitter.buffer_stride,
+        buffer_size=TILE * emitter.buffer_stride + target.lanes,  # Pins are read in eights.
+        inputs_in_buffer=offsets(streamed | broadcast),
+        records_in_buffer=offsets(lowered.records),
         spill_size=emitter.spill_size,
     )
 

@@ -5,7 +5,7 @@ instructions. LLVM's time grows faster than the size of a function, so a long st
 several. A value that must outlive a function, or a block that may be skipped, is spilled to memory.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -47,24 +47,37 @@ def run_stages(f: Routine, names: Iterable[str], clocks: Value) -> Value:
 class Emitter:
     """The `functions` of a circuit, of which those in `names` are the stages, in their order.
 
-    A slot in `uniform` has the same value in all lanes. It is not loaded from the batch, but from
-    the 64-bit word of that number at the start of the clock's buffer.
+    Some slots do not lie in the batch, but in a buffer of which each clock has its own. First come
+    64-bit words, each of which stands for all the words of a slot: `uniform` has their numbers.
+    Then come the slots of the streamed `pins`, and those that the stages pass on.
     """
 
     def __init__(
-        self, circuit: GateCircuit, name: str, target: Target, uniform: Mapping[int, int] = {}
+        self,
+        circuit: GateCircuit,
+        name: str,
+        target: Target,
+        uniform: Mapping[int, int] = {},
+        pins: Sequence[int] = (),
     ) -> None:
         self.circuit, self.target, self.uniform = circuit, target, uniform
         self.partition = Partition(circuit, target)
         uniform_words = max(uniform.values(), default=-1) + 1
         self.uniform_size = -(-uniform_words // 8) * 64  # Whole cache lines.
-        self.buffer_stride = self.uniform_size + len(self.partition.buffer) * target.lanes // 8
+        self.buffered = {slot: k for k, slot in enumerate((*pins, *self.partition.buffer))}
+        self.buffer_stride = self.uniform_size + len(self.buffered) * target.lanes // 8
         self.longest_tile = max(TILE, _BUFFER_BUDGET // max(1, self.buffer_stride))
         self.spill_size = 0
         self.functions: list[Routine] = []
         self.names = [f"{name}{number}" for number in range(len(self.partition.stages))]
         for each, stage in zip(self.names, self.partition.stages, strict=True):
             self._add_stage(each, schedule(circuit, stage, compiled=True), stage.guard)
+
+    def offset_in_buffer(self, slot: int) -> int:
+        """Where a slot lies in a clock's buffer, in bytes."""
+        if slot in self.uniform:
+            return 8 * self.uniform[slot]
+        return self.uniform_size + self.buffered[slot] * self.target.lanes // 8
 
     def _add_stage(self, name: str, blocks: list[BasicBlock], guard: int | None) -> None:
         parts = [blocks] if guard else list(_split_into_functions(blocks))
@@ -161,9 +174,10 @@ class _BlockWriter:
             if slot := self._emitter.circuit.slots.get(node) or self._stored_in.get(node):
                 pointer = self._pointer(slot)
                 is_uniform = slot in self._emitter.uniform
-                self._block_values[node] = pointer.load().splat() if is_uniform else pointer[0]
+                value = pointer.load().splat() if is_uniform else pointer.reload()
+                self._block_values[node] = value
             elif node in self._spills:
-                self._block_values[node] = self._arguments.spill[self._spills[node]]
+                self._block_values[node] = self._arguments.spill.slot(self._spills[node]).reload()
         self._last_used[node] = self._time
         return self._block_values.get(node) or self._function_values[node]
 
@@ -171,8 +185,7 @@ class _BlockWriter:
         emitter, arguments, size = self._emitter, self._arguments, self._f.target.lanes // 8
         if slot in emitter.uniform:
             return self._near_pointer(arguments.buffer, 0, emitter.uniform[slot], 8)
-        if slot in emitter.partition.buffer:
-            index = slot - emitter.partition.buffer.start
+        if (index := emitter.buffered.get(slot)) is not None:
             return self._near_pointer(arguments.buffer, emitter.uniform_size, index, size)
         return self._near_pointer(arguments.batch, 0, slot, size)
 

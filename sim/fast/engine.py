@@ -3,7 +3,7 @@
 import ctypes
 import pickle
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 from bitneuron.sim.fast import runtime
 from bitneuron.sim.fast.ir import module
-from bitneuron.sim.fast.layout import ACTIVE_LANES, BatchLayout, ObjectCode, Program
+from bitneuron.sim.fast.layout import ACTIVE_LANES, BatchLayout, ObjectCode, Program, Streams
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.plan import Backend, Plan
 from bitneuron.sim.fast.program import make_program
@@ -116,16 +116,17 @@ class Engine:
 
 
 class Engines:
-    """The engines of one design, by plan. `key` is a hash of `logic` and `recorded`."""
+    """The engines of one design, by plan. `key` is a hash of `logic` and `streams`."""
 
     def __init__(
-        self, logic: Logic, recorded: Sequence[str], key: bytes, target: Target, progress: Progress
+        self, logic: Logic, streams: Streams, key: bytes, target: Target, progress: Progress
     ) -> None:
-        self._logic, self._recorded, self._key, self._target = logic, recorded, key, target
+        self._logic, self._streams, self._key, self._target = logic, streams, key, target
         self.progress = progress
 
         def lower() -> tuple[Program, dict[int, Integers], float]:
-            return *make_program(logic, recorded, target.lanes), instructions_per_clock(logic)
+            program, state_bits = make_program(logic, streams.recorded, target.lanes)
+            return program, state_bits, instructions_per_clock(logic)
 
         entry = cache_entry("program", target, key)
         program, self.state_bits, self.scalar_instructions = cached_object(entry, lower)
@@ -164,7 +165,7 @@ class Engines:
     def _build(self, plan: Plan, target: Target, general: Engine | None) -> Build:
         from bitneuron.sim.fast.compiler import compile_general, compile_speculative
 
-        logic, recorded, progress = self._logic, self._recorded, self.progress
+        logic, recorded, progress = self._logic, self._streams.recorded, self.progress
         progress("compiling", 0)
         if plan.backend is Backend.SCALAR:
             scalar = ScalarCode(logic, self.state_bits, recorded, target)
@@ -176,4 +177,4 @@ class Engines:
         program = None
         if target != self._target:
             program, _ = make_program(logic, recorded, target.lanes)
-        return Build(compile_general(logic, recorded, target, progress), program)
+        return Build(compile_general(logic, self._streams, target, progress), program)

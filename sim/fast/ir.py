@@ -119,6 +119,10 @@ class Value:
         """Load a vector from an array of them."""
         return self.f.value(self.f.vector, f"load {self.f.vector}, {self.slot(index)}")
 
+    def reload(self) -> Value:
+        """Load a vector here and now. LLVM would keep an earlier load's value, and spill that."""
+        return self.f.value(self.f.vector, f"load volatile {self.f.vector}, {self}")
+
     def __setitem__(self, index: Value | int, value: Value | int) -> None:
         self.f.lines.append(f"store {self.f.of(value, self.f.vector)}, {self.slot(index)}")
 

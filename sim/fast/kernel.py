@@ -15,7 +15,7 @@ from amaranth import Elaboratable
 from bitneuron.sim.fast import target
 from bitneuron.sim.fast.duplicates import find_duplicates, without_duplicates
 from bitneuron.sim.fast.engine import Engine, Engines, cache_entry, cached_object
-from bitneuron.sim.fast.layout import MEMORY_OPS
+from bitneuron.sim.fast.layout import MEMORY_OPS, Streams
 from bitneuron.sim.fast.logic import CombinationalLoop, Logic, Memory
 from bitneuron.sim.fast.names import StateNames
 from bitneuron.sim.fast.netlist import Netlist, Ports, Probe
@@ -35,7 +35,8 @@ class Kernel:
     Its pins are its `ports`, the `probes`, and with `reset`, the synchronous reset as an input of
     that name, or `rst` for True. The ports default to a component's signature (nested names joined
     by `__`), or else to the signals that are public attributes. Inputs named in `streamed` must get
-    a value for every clock, and pins named in `recorded` are saved on every clock.
+    a value for every clock, and pins named in `recorded` are saved on every clock. Inputs named in
+    `broadcast` are streamed too, but repeat every 64 lanes, and so are not copied for each batch.
 
     `state` names what `Machine.flip` can strike: registers, RAM, and the wires and ROMs whose
     names fit a pattern in `flippable`. With `stuck_at`, 0 or 1, striking a bit holds it at that
@@ -48,6 +49,7 @@ class Kernel:
         *,
         ports: Ports | None = None,
         streamed: Sequence[str] = (),
+        broadcast: Sequence[str] = (),
         recorded: Sequence[str] = (),
         probes: Mapping[str, Probe] | None = None,
         flippable: Sequence[str] = (),
@@ -56,17 +58,17 @@ class Kernel:
         reset: bool | str = False,
         progress: Progress = quiet,
     ) -> None:
-        streamed, recorded = _as_tuple(streamed), _as_tuple(recorded)
+        streams = Streams(*map(_as_tuple, (streamed, broadcast, recorded)))
         if stuck_at is not None:
             require_range("stuck_at", stuck_at, 0, 1)
         with without_collection():
             netlist = Netlist(component, probes or {}, reset=reset, ports=ports)
             logic = netlist.logic(_as_tuple(flippable), stuck_at)
-        for name in streamed:
+        for name in streams.streamed + streams.broadcast:
             require_choice("input", name, logic.inputs)
-        for name in recorded:
+        for name in streams.recorded:
             require_choice("pin", name, logic.pins)
-        key = _hash(logic, recorded, stuck_at, merge_duplicates)
+        key = _hash(logic, streams, stuck_at, merge_duplicates)
         try:
             if merge_duplicates:
                 entry = cache_entry("duplicates", target.chosen(), key)
@@ -74,37 +76,32 @@ class Kernel:
                 logic = without_duplicates(logic, duplicates)
             if stuck_at is not None:
                 logic = with_stuck_state(logic, stuck_at)
-            self._load(logic, streamed, recorded, key, progress)
+            self._load(logic, streams, key, progress)
         except CombinationalLoop as loop:
             raise netlist.refusal(loop) from None
 
     @classmethod
     def of_logic(cls, logic: Logic, recorded: Sequence[str]) -> Self:
         """The kernel of logic that has been elaborated already."""
-        kernel = cls.__new__(cls)
-        kernel._load(logic, (), tuple(recorded), _hash(logic, recorded))
+        kernel, streams = cls.__new__(cls), Streams(recorded=tuple(recorded))
+        kernel._load(logic, streams, _hash(logic, streams))
         return kernel
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A kernel is pickled as its logic, and compiled for the CPU that unpickles it."""
-        return self.logic, self.streamed, self.recorded, self._key
+        return self.logic, self._streams, self._key
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._load(*state)
 
-    def _load(
-        self,
-        logic: Logic,
-        streamed: tuple[str, ...],
-        recorded: tuple[str, ...],
-        key: bytes,
-        progress: Progress = quiet,
-    ) -> None:
-        self.logic, self.streamed, self.recorded, self._key = logic, streamed, recorded, key
+    def _load(self, logic: Logic, streams: Streams, key: bytes, progress: Progress = quiet) -> None:
+        self.logic, self._streams, self._key = logic, streams, key
+        self.streamed, self.broadcast, self.recorded = streams
+        self.has_streams = any(streams)
         self.ports = {name: pin.port for name, pin in logic.pins.items()}
         self.inputs = list(logic.inputs)
         self.target = target.chosen()
-        self.engines = Engines(logic, recorded, key, self.target, progress)
+        self.engines = Engines(logic, streams, key, self.target, progress)
         self.state = StateNames(logic, self.engines.state_bits)
         bytecode = self.engines.interpreter.program.clock
         size = CircuitSize(
@@ -131,8 +128,7 @@ class Kernel:
         The code that the whole job pays for is compiled now, and not part of the way through. Many
         machines of few lanes are announced as one, with the sum of their clocks.
         """
-        streaming = packed or bool(self.streamed or self.recorded)
-        self._planner.announce(Workload(lanes, clocks, streaming, packed))
+        self._planner.announce(Workload(lanes, clocks, packed or self.has_streams, packed))
 
     def lanes_at_once(self, threads: int) -> int:
         """How many lanes to give a machine: whole vectors for each thread, in a few megabytes."""

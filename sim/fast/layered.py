@@ -2,7 +2,9 @@
 
 The layers are feed-forward, and each repeats one circuit at every place. So each layer has one
 kernel, with a lane for every pair of a place and a row. Streams pass between the layers still
-packed, a bit for each row, a few steps at a time. The counts are those of the whole rig.
+packed, a bit for each row, a few steps at a time. The generators do not depend on the place, nor
+on the row but for its seed. So they are one more kernel, of 64 lanes, whose outputs are broadcast.
+The counts are those of the whole rig.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,47 +17,52 @@ from numpy.typing import ArrayLike
 
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.hdl.stochastic.layers import Layer
-from bitneuron.hdl.stochastic.network import OnePlace, StochasticRig, place_seed
+from bitneuron.hdl.stochastic.network import AllGenerators, OnePlace, StochasticRig, place_seed
 from bitneuron.sim.fast.kernel import Kernel
+from bitneuron.sim.fast.layout import TILE
 from bitneuron.sim.fast.machine import Machine, cores
-from bitneuron.sim.fast.transfers import Packed, pack_lanes, unpack_lanes
+from bitneuron.sim.fast.transfers import Gather, Packed, pack_lanes, unpack_lanes
 from bitneuron.sim.runners.runner import RowNumbers, Runner, Table
 from bitneuron.support.aliases import Integers
+from bitneuron.support.errors import ParameterError
 from bitneuron.support.progress import Progress, quiet
 
 _WORD = 64
-_ROWS_AT_ONCE, _MOST_STEPS_AT_ONCE = 256, 256
+_ROWS_AT_ONCE, _MOST_STEPS_AT_ONCE = 1024, 256
+_FEW_PLACES = 16
+"""A network with fewer places than this takes more rows at once, to make up for them."""
 _BYTES_AT_ONCE = 1 << 23
-"""The most that one layer's inputs take, which sets how many steps are passed on at a time."""
+"""About what one layer's streams take, which sets how many steps are passed on at a time."""
 
 
 class _LayerMachine:
     """One layer at all its places, for `rows` rows: a whole number of words."""
 
     def __init__(self, kernel: Kernel, layer: Layer, rows: int) -> None:
-        self.rows, self._channels, self._windows = rows, layer.channels, layer.windows.T.copy()
+        self.rows, self._channels = rows, layer.channels
+        outside = layer.windows < 0
+        self._is_padded = bool(outside.any())
+        # The padding is a stream of zeros, which is put before the others.
+        self._wiring = np.ascontiguousarray(layer.windows + self._is_padded, np.int64)
         places = range(len(layer.windows))
         self._machine = machine = Machine(kernel, len(places) * rows, threads=1)
-        machine.set("outside", (layer.windows < 0).astype(np.uint8).repeat(rows, axis=0))
+        machine.set("outside", outside.astype(np.uint8).repeat(rows, axis=0))
         machine.set("place_seed", np.repeat([place_seed(place) for place in places], rows))
 
     def restart(self, seeds: Integers) -> None:
-        machine = self._machine
-        idle = np.zeros((1, len(self._windows), machine.lanes // _WORD), np.uint64)
+        machine, zero = self._machine, np.uint64(0)
         machine.set("seed", np.resize(seeds, machine.lanes))
         machine.set("reset", 1)
-        for load in (1, 0):
-            machine.set("load", load)
-            machine.step(1, {"i": idle}, packed=True)
+        machine.step(1, {"i": zero, "shared": zero}, packed=True)
         machine.set("reset", 0)
 
-    def step(self, streams: Packed) -> Packed:
+    def step(self, streams: Packed, shared: Packed) -> Packed:
         """From the previous layer's streams to this one's, both as [steps, wires, words]."""
         steps, _, words = streams.shape
-        inputs = streams.take(self._windows, axis=1, mode="clip")
-        inputs[:, self._windows < 0] = 0
-        packed = {"i": inputs.reshape(steps, len(self._windows), -1)}
-        return self._machine.step(steps, packed, packed=True)["o"].reshape(steps, -1, words)
+        if self._is_padded:
+            streams = np.pad(streams, [(0, 0), (1, 0), (0, 0)])
+        inputs: dict[str, Gather | Packed] = {"i": Gather(streams, self._wiring), "shared": shared}
+        return self._machine.step(steps, inputs, packed=True)["o"].reshape(steps, -1, words)
 
     def counts(self) -> Integers:
         """The last layer's, with a row for each run."""
@@ -71,11 +78,17 @@ class LayeredRunner(Runner):
     def __init__(self, rig: Rig, *, threads: int | None = None) -> None:
         super().__init__(rig)
         self.threads = threads or cores()
+        self._spare: list[list[_LayerMachine]] = []  # Their memory is slow to allocate again.
 
     @cached_property
     def _kernels(self) -> list[Kernel]:
         blocks = (OnePlace(self.rig, index) for index in range(len(self.rig.layers)))
-        return [Kernel(block, streamed=["i"], recorded=["o"]) for block in blocks]
+        return [Kernel(x, streamed="i", broadcast="shared", recorded="o") for x in blocks]
+
+    @cached_property
+    def _generators(self) -> Kernel:
+        outputs = [f"shared{index}" for index in range(len(self.rig.layers))]
+        return Kernel(AllGenerators(self.rig), recorded=outputs)
 
     def _measure(self, settings: Table, progress: Progress) -> Iterator[tuple[RowNumbers, Table]]:
         lengths, length_of_row = np.unique(settings["bits"], return_inverse=True)
@@ -93,6 +106,8 @@ class LayeredRunner(Runner):
         """For each layer, the sum of each of its outputs, with a row for each run."""
         table = self._table(settings)
         rows = len(table["bits"])
+        if np.ptp(table["seed"]):
+            raise ParameterError("the layers' sums are for rows that have one seed")
         totals: dict[int, Integers] = {}
 
         def count(index: int, streams: Packed) -> None:
@@ -100,19 +115,22 @@ class LayeredRunner(Runner):
             totals[index] = totals.get(index, 0) + ones.T.astype(np.int64)
 
         bits = int(table["bits"].max())
-        self._expect(rows, bits, progress)
+        self._expect(rows, bits, 1, progress)
         (last,) = self._run(self._machines(rows), table, [bits], count)
         return [*(totals[index] for index in range(len(self.rig.layers) - 1)), last]
 
     def _counts(self, settings: Table, lengths: Sequence[int], progress: Progress) -> Integers:
         """The counts after each of the rising `lengths`, as [lengths, rows, outputs]."""
         rows = len(settings["bits"])
-        self._expect(rows, lengths[-1], progress)
         most_places = max(len(layer.windows) for layer in self.rig.layers)
-        size = min(_ROWS_AT_ONCE * max(1, _WORD // most_places), -(-rows // self.threads))
+        size = min(_ROWS_AT_ONCE * max(1, _FEW_PLACES // most_places), -(-rows // self.threads))
         size += -size % _WORD
+        if np.ptp(settings["seed"]):
+            size = _WORD  # Each row needs a lane of the generators.
         starts = range(0, rows, size)
-        spare = [self._machines(size) for _ in range(min(self.threads, len(starts)))]
+        self._expect(rows, lengths[-1], len(starts), progress)
+        spare = self._spare = [each for each in self._spare if each[0].rows == size]
+        spare += [self._machines(size) for _ in range(len(spare), min(self.threads, len(starts)))]
 
         def batch(start: int) -> Integers:
             machines, part = spare.pop(), slice(start, start + size)
@@ -130,11 +148,12 @@ class LayeredRunner(Runner):
             pool.shutdown(wait=False, cancel_futures=True)
         return np.concatenate(parts, axis=1)
 
-    def _expect(self, rows: int, bits: int, progress: Progress) -> None:
+    def _expect(self, rows: int, bits: int, batches: int, progress: Progress) -> None:
         """Have each kernel compiled now, if the whole job pays for that."""
         for index, (kernel, layer) in enumerate(zip(self._kernels, self.rig.layers, strict=True)):
             progress("compiling", index / len(self._kernels))
             kernel.expect(rows * len(layer.windows), bits, packed=True)
+        self._generators.expect(_WORD, bits * batches, packed=True)
 
     def _machines(self, rows: int) -> list[_LayerMachine]:
         pairs = zip(self._kernels, self.rig.layers, strict=True)
@@ -152,17 +171,25 @@ class LayeredRunner(Runner):
         filled = np.arange(machines[0].rows) % rows
         for machine in machines:
             machine.restart(settings["seed"][filled])
+        generators = Machine(self._generators, _WORD, threads=1)
+        generators.set("seed", settings["seed"][filled[:_WORD]])
+        for load in (1, 0):
+            generators.set("load", load)
+            generators.step(1, packed=True)
         shifts = np.arange(self.settings["features"].element_width)
         wires = settings["features"][filled, :, np.newaxis] >> shifts & 1
         codes = pack_lanes(wires.reshape(len(filled), -1).T.astype(np.uint8))
-        widest = max(layer.windows.size for layer in self.rig.layers)
-        at_once = min(max(_BYTES_AT_ONCE * 8 // (widest * len(filled)), 1), _MOST_STEPS_AT_ONCE)
+        widest = max(len(layer.windows) * layer.channels for layer in self.rig.layers)
+        tiles = -(-_BYTES_AT_ONCE * 8 // (widest * len(filled) * TILE))
+        at_once = min(tiles * TILE, _MOST_STEPS_AT_ONCE)
         counts = []
         for done, length in pairwise([0, *lengths]):
             for start in range(done, length, at_once):
-                streams = np.tile(codes, (min(at_once, length - start), 1, 1))
+                steps = min(at_once, length - start)
+                shared = generators.step(steps, packed=True)
+                streams = np.broadcast_to(codes, (steps, *codes.shape))
                 for index, machine in enumerate(machines):
-                    streams = machine.step(streams)
+                    streams = machine.step(streams, shared[f"shared{index}"])
                     if watch:
                         watch(index, streams)
             counts.append(machines[-1].counts()[:rows])

@@ -6,7 +6,7 @@ register's worth of bits, and holds one wire: lane k has bit k. The scalar back 
 a single lane, whose signals are ordinary integers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -82,6 +82,14 @@ def limbs(port: Port) -> list[Limb]:
     ]
 
 
+class Streams(NamedTuple):
+    """The pins that are moved on every clock, as `Kernel` describes them."""
+
+    streamed: tuple[str, ...] = ()
+    broadcast: tuple[str, ...] = ()
+    recorded: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class BatchLayout:
     """Where everything lies in a batch of `lanes`, which takes `size` bytes."""
@@ -141,9 +149,13 @@ class ObjectCode:
     stage_of_column: Integers | None = None
     """Which stage updates each column of the state, if there are several."""
     buffer_stride: int = 0
-    """The bytes that the stages pass on to each other in one clock."""
+    """The bytes of one clock's buffer: its pins, and what the stages pass on to each other."""
     buffer_size: int = 0
     """The bytes that they need for a whole tile of clocks."""
+    inputs_in_buffer: dict[str, int] = field(default_factory=dict)
+    """Where in a clock's buffer the code reads each streamed or broadcast input."""
+    records_in_buffer: dict[str, int] = field(default_factory=dict)
+    """Where it writes each recorded pin."""
     spill_size: int = 0
     """The bytes in which a stage keeps values that outlive a function or a branch."""
     speculative: bool = False

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,15 @@ from bitneuron.sim.fast.kernel import Kernel
 from bitneuron.sim.fast.layout import TILE
 from bitneuron.sim.fast.plan import Workload
 from bitneuron.sim.fast.runtime import Job
-from bitneuron.sim.fast.transfers import Packed, Transfers, aligned, pack_lanes, unpack_lanes
+from bitneuron.sim.fast.transfers import (
+    Gather,
+    Packed,
+    Transfers,
+    aligned,
+    checked_words,
+    pack_lanes,
+    unpack_lanes,
+)
 from bitneuron.sim.runners.ports import Bits, Values
 from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import ParameterError, require_choice, require_range
@@ -60,12 +68,15 @@ class Machine:
         require_range("lanes", lanes, 1, 1 << 24)
         self.kernel, self.lanes, self._threads = kernel, int(lanes), threads or cores()
         self._flips = _FlipQueue()
-        idle = Workload(self.lanes, clocks=0, streaming=bool(kernel.recorded))
+        self._last_broadcast: dict[str, Packed] = {}
+        """The broadcast inputs of the latest clock, which `get` loads only if it must."""
+        idle = Workload(self.lanes, clocks=0, streaming=kernel.has_streams)
         self._power_on(kernel.engine_for(idle))
 
     def set(self, name: str, values: ArrayLike) -> None:
         """Hold an input at `values` from now on."""
         require_choice("input", name, self.kernel.inputs)
+        self._last_broadcast.pop(name, None)
         inputs = Transfers(self.lanes)
         inputs.add_input(self.kernel.ports[name], self._engine.layout.pins[name], values)
         self._drive(self._job(inputs, Transfers(self.lanes)))
@@ -76,7 +87,11 @@ class Machine:
         require_choice("pin", name, self.kernel.ports)
         engine, port, outputs = self._engine, self.kernel.ports[name], Transfers(self.lanes)
         values = outputs.add_output(port, engine.layout.pins[name], port.dtype)
-        job = self._job(Transfers(self.lanes), outputs)
+        inputs = Transfers(self.lanes)
+        while self._last_broadcast:
+            each, words = self._last_broadcast.popitem()
+            inputs.add_packed_input(self.kernel.ports[each], engine.layout.pins[each], words)
+        job = self._job(inputs, outputs)
         if not self._settled:
             job.stages, job.stage_count = engine.settle_stage.ctypes.data, 1
             job.spill = engine.program.settle.ctypes.data
@@ -87,7 +102,7 @@ class Machine:
     def step(
         self,
         clocks: int = 1,
-        inputs: Mapping[str, ArrayLike] | None = None,
+        inputs: Mapping[str, ArrayLike | Gather] | None = None,
         on_progress: Callable[[int], None] | None = None,
         *,
         packed: bool = False,
@@ -98,43 +113,45 @@ class Machine:
         clock, and in it one per lane. A record has the narrowest type that holds its pin.
 
         With `packed`, both are instead `uint64` arrays of [clocks, wires, words], with a bit for
-        each lane as `pack_lanes` gives. That takes no work for each lane.
+        each lane as `pack_lanes` gives. That takes no work for each lane. A broadcast input has
+        one word, and any other may be a `Gather`.
 
         `on_progress` is told the clocks done, many times a second.
         """
         kernel, inputs = self.kernel, inputs or {}
         require_range("clocks", clocks, 0, 1 << 62)
-        if not inputs.keys() >= set(kernel.streamed):
-            raise ParameterError(f"step needs the streamed inputs: {', '.join(kernel.streamed)}")
+        if not inputs.keys() >= set(needed := kernel.streamed + kernel.broadcast):
+            raise ParameterError(f"step needs the streamed inputs: {', '.join(needed)}")
+        if kernel.broadcast and not packed:
+            raise ParameterError("a kernel with broadcast inputs needs packed=True")
         clocks, streaming = int(clocks), bool(inputs or kernel.recorded)
         self._switch_to(kernel.engine_for(Workload(self.lanes, clocks, streaming, packed)))
-
-        layout = self._engine.layout
-        loads, stores = Transfers(self.lanes, clocks), Transfers(self.lanes, clocks)
-        for name, values in inputs.items():
-            require_choice("input", name, kernel.inputs)
-            add_input = loads.add_packed_input if packed else loads.add_input
-            add_input(kernel.ports[name], layout.pins[name], values)
-        records = {}
-        for name, offsets in layout.records.items():
-            port = kernel.ports[name]
-            if packed:
-                records[name] = stores.add_packed_output(port, offsets)
-            else:
-                records[name] = stores.add_output(port, offsets, port.narrowest_dtype)
+        loads, broadcast = self._loads(inputs, clocks, packed)
+        stores, records = self._stores(clocks, packed)
 
         batches, transfers = len(self._batches), len(loads) + len(stores)
         cost = self._engine.clock_cost(self.lanes)
         cost += _INSTRUCTIONS_PER_TRANSFER * transfers * min(self.lanes, 64) // 64
         threads = min(self._threads, batches)
         clocks_per_call = max(1, _INSTRUCTIONS_PER_CALL * threads // (cost * batches))
+        tile = TILE if loads.all_in_buffer and stores.all_in_buffer else 1
+        if broadcast:  # They are put in the buffer once, for all batches, so a call is one tile.
+            clocks_per_call = tile
         job = self._job(loads, stores)
         for start in range(0, clocks, clocks_per_call):
             job.first_clock, job.clocks = start, min(clocks_per_call, clocks - start)
+            is_tiled = transfers or broadcast or len(self._engine.clock_stages) > 1
+            job.tile = min(tile, job.clocks) if is_tiled else job.clocks
             worth_threads = cost * batches * job.clocks > _INSTRUCTIONS_WORTH_A_THREAD
-            self._clock(job, threads if worth_threads else 1)
+            self._clock(job, broadcast, threads if worth_threads else 1)
             if on_progress:
                 on_progress(start + job.clocks)
+        if clocks and self._engine.code.inputs_in_buffer:
+            # Inputs keep their last values. A job without a buffer loads them into the batches.
+            job = self._job(loads, Transfers(self.lanes))
+            job.first_clock = clocks - 1
+            self._drive(job)
+            self._last_broadcast = {name: words[-1:].copy() for name, words in broadcast.items()}
         return {name: values() for name, values in records.items()}
 
     @property
@@ -248,6 +265,37 @@ class Machine:
         np.bitwise_xor.at(self._memory, offsets >> 3, (1 << (offsets & 7)).astype(np.uint8))
         self._settled = False
 
+    def _loads(
+        self, inputs: Mapping[str, Any], clocks: int, packed: bool
+    ) -> tuple[Transfers, dict[str, Packed]]:
+        """The transfers of `inputs`, and the broadcast inputs that the code reads as words."""
+        kernel, in_buffer = self.kernel, self._engine.code.inputs_in_buffer
+        loads, broadcast = Transfers(self.lanes, clocks, in_buffer), {}
+        add_input = loads.add_packed_input if packed else loads.add_input
+        for name, values in inputs.items():
+            require_choice("input", name, kernel.inputs)
+            port = kernel.ports[name]
+            if name in kernel.broadcast:
+                values = checked_words(port, values, (clocks, port.width, 1))
+                if name in in_buffer:
+                    broadcast[name] = values
+                    continue
+            add_input(port, self._engine.layout.pins[name], values)
+        return loads, broadcast
+
+    def _stores(
+        self, clocks: int, packed: bool
+    ) -> tuple[Transfers, dict[str, Callable[[], Values]]]:
+        """The transfers of the recorded pins, and the functions that then give their values."""
+        stores, records = Transfers(self.lanes, clocks, self._engine.code.records_in_buffer), {}
+        for name, offsets in self._engine.layout.records.items():
+            port = self.kernel.ports[name]
+            if packed:
+                records[name] = stores.add_packed_output(port, offsets)
+            else:
+                records[name] = stores.add_output(port, offsets, port.narrowest_dtype)
+        return stores, records
+
     def _job(self, inputs: Transfers, outputs: Transfers) -> Job:
         """A job that moves pins once, in every batch. It has no stages yet."""
         layout = self._engine.layout
@@ -270,11 +318,10 @@ class Machine:
     def _drive(self, job: Job) -> None:
         self._engine.drive(ctypes.byref(job))
 
-    def _clock(self, job: Job, threads: int) -> None:
+    def _clock(self, job: Job, broadcast: Mapping[str, Packed], threads: int) -> None:
         """Run the clocks of `job`, with the flips that fall due in them."""
         engine, code, stages = self._engine, self._engine.code, self._engine.clock_stages
-        moves_pins = job.input_count or job.output_count
-        job.tile = 1 if moves_pins else min(TILE, job.clocks) if len(stages) > 1 else job.clocks
+        moves_pins = job.input_count or job.output_count or broadcast
         ticks_per_batch = -(-job.clocks // job.tile) * len(stages) * job.tile
         flips = self._due_flips(job, ticks_per_batch) if self._flips else _END_OF_FLIPS
         if engine.speculative_stage is not None and len(flips) == 1 and not moves_pins:
@@ -290,6 +337,10 @@ class Machine:
             part.flips = flips[np.searchsorted(flips[:-1, 0], part.first_tick) :].ctypes.data
             scratch = aligned(code.buffer_size + code.spill_size)
             part.buffer = scratch.ctypes.data
+            for name, words in broadcast.items():
+                buffers = scratch[: job.clocks * code.buffer_stride].reshape(job.clocks, -1)
+                place = buffers[:, code.inputs_in_buffer[name] :][:, : 8 * words.shape[1]]
+                place.view(np.uint64)[:] = words[job.first_clock :][: job.clocks, :, 0]
             spill = engine.program.clock if engine.is_interpreter else scratch[code.buffer_size :]
             part.spill = spill.ctypes.data
             self._drive(part)

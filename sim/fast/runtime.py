@@ -43,7 +43,7 @@ class Job(ctypes.Structure):
     """The argument of `drive`: advance some batches of a machine by some clocks.
 
     For each batch and each tile of clocks, it loads the inputs, runs the stages in turn, and stores
-    the outputs. With any inputs or outputs, a tile must be one clock.
+    the outputs. A tile must be one clock, unless all of those lie in the `buffer`.
 
     Bit flips are scheduled in *ticks*, which count the clocks of stages in the order in which they
     run: from batch 0 on, and every tile as a whole one. `flips` has rows of a tick and the offset
@@ -99,19 +99,21 @@ def _drive(target: Target) -> Routine:
         batch, first_lane = job.memory + number * job.batch_size, number * job.batch_lanes
         lanes = job.batch_lanes.least(job.lanes - first_lane)
 
-        def move_pins(mover: str, table: Value, count: Value, clock: Value) -> None:
-            with f.loop(0, count) as k:
+        def move_pins(mover: str, table: Value, count: Value, start: Value, clocks: Value) -> None:
+            with f.loop(0, count) as k, f.loop(0, clocks) as clock:
                 transfer = table + k * ctypes.sizeof(Transfer)
-                f.call(mover, transfer, batch, is_scalar, first_lane, lanes, clock)
+                buffer = job.buffer + clock * job.buffer_stride
+                row = job.first_clock + start + clock
+                f.call(mover, transfer, batch, buffer, is_scalar, first_lane, lanes, row)
 
         with f.loop(0, job.clocks, job.tile) as start:
-            move_pins("load_pin", job.inputs, job.input_count, job.first_clock + start)
             clocks = job.tile.least(job.clocks - start)
+            move_pins("load_pin", job.inputs, job.input_count, start, clocks)
             with f.loop(0, job.stage_count) as k:
                 stage = (job.stages + k * 8).load("ptr")
                 _run_tile(job, stage, batch, clocks, next_flip, tick.load())
                 tick.store(tick.load() + job.tile)
-            move_pins("store_pin", job.outputs, job.output_count, job.first_clock + start)
+            move_pins("store_pin", job.outputs, job.output_count, start, clocks)
     return f
 
 

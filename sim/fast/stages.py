@@ -26,6 +26,8 @@ MIN_SIZE_OVER_LOOP = 4
 """A circuit is left whole unless it has this many times the size of its largest feedback loop."""
 _GATES_TO_RECOMPUTE = 4
 """A value that takes fewer gates than this is worked out again, not passed through the buffer."""
+_MOST_STAGES_TO_RECOMPUTE = 2
+"""That pays only if so few stages read it, since each saves no more than a share of one store."""
 
 
 @dataclass
@@ -112,9 +114,13 @@ class Partition:
 
         ranks = self._rank_nodes()
         self.largest_loop = max(Counter(ranks.values()).values(), default=1)
-        self._stage_of = self._cut(ranks, unrolled_size(target) if circuit.guard else STAGE_SIZE)
+        self._stage_of = self._cut(ranks, unrolled_size(target))
         self.stages = [Stage() for _ in range(max(self._stage_of.values(), default=0) + 1)]
 
+        self._reading_stages: dict[int, set[int]] = defaultdict(set)
+        for node, number in self._stage_of.items():
+            for operand in self._operands(node):
+                self._reading_stages[operand].add(number)
         self._recomputed: dict[tuple[int, int], int] = {}
         self._buffer_loads: dict[int, int] = {}
         self._last_reader: dict[int, int] = {}
@@ -201,7 +207,8 @@ class Partition:
             return node
         if (stage, node) in self._recomputed:
             return self._recomputed[stage, node]
-        if node not in self._tested and self._cheap(node):
+        is_seldom_read = len(self._reading_stages[node]) <= _MOST_STAGES_TO_RECOMPUTE
+        if node not in self._tested and is_seldom_read and self._cheap(node):
             fanins = tuple(self._seen_from(stage, fanin) for fanin in self._fanins[node])
             self._recomputed[stage, node] = self._graph.add(self._graph.tables[node], fanins)
             return self._recomputed[stage, node]

@@ -43,7 +43,7 @@ class Target:
         return target.create_target_machine(features=features, opt=1, jit=True)
 
     def compile(self, text: str, *, simplify: bool = False) -> bytes:
-        """The object file of a module. With `simplify`, LLVM's instcombine runs first."""
+        """The object file of a module. Only with `simplify` does LLVM combine instructions."""
         machine, module = self.machine(), llvm.parse_assembly(text)
         module.triple, module.data_layout = self.triple, str(machine.target_data)
         passes = llvm.create_new_module_pass_manager()
@@ -51,12 +51,15 @@ class Target:
         if simplify:
             passes.add_instruction_combine_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        # LLVM's own scheduler takes two thirds of its time, and is no better. The option is global.
-        llvm.set_option("", "-enable-misched=false")
+        # LLVM's scheduler would take two thirds of its time, and is no better than ours. Its DAG
+        # combiner would take two thirds of the rest, and finds nothing among gates.
+        llvm.set_option("", "-enable-misched=0")
+        llvm.set_option("", f"-combiner-disabled={int(not simplify)}")
         try:
             return bytes(machine.emit_object(module))
-        finally:
-            llvm.set_option("", "-enable-misched=true")
+        finally:  # The options are global.
+            llvm.set_option("", "-enable-misched=1")
+            llvm.set_option("", "-combiner-disabled=0")
 
 
 class Library:

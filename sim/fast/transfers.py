@@ -7,8 +7,9 @@ transposed to or from slots, or is *packed*: it has a bit for each lane, as the 
 
 import ctypes
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import c_int64, c_void_p
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +18,7 @@ from bitneuron.sim.fast.ir import Routine, Value
 from bitneuron.sim.fast.layout import ACTIVE_LANES, LIMB, limbs
 from bitneuron.sim.fast.target import Target
 from bitneuron.sim.runners.ports import Bits, Port, Values
+from bitneuron.support.aliases import Integers
 from bitneuron.support.errors import ParameterError
 
 Packed = NDArray[np.uint64]
@@ -43,15 +45,28 @@ def aligned(size: int) -> Bits:
     return memory[-memory.ctypes.data % 64 :][:size]
 
 
+class Gather(NamedTuple):
+    """A packed input whose lanes are in equal groups, each wired to some of the same `sources`.
+
+    `sources` has [clocks, sources, words of one group]. Wire w of group g is `wiring[g, w]`.
+    """
+
+    sources: Packed
+    wiring: Integers
+
+
 class Transfer(ctypes.Structure):
     """`width` wires at `offset` in a batch, and the `array` of their values. Strides are in bytes.
 
-    An array of numbers has items of `item_size` bytes, and `sign_bit` is the weight of a signed
-    number's top bit. A packed array has an `item_size` of 0, and a `wire_stride`.
+    The wires are at `buffer_offset` in the clock's buffer instead, if there is a buffer and that is
+    not -1. An array of numbers has items of `item_size` bytes, and `sign_bit` is the weight of a
+    signed number's top bit. A packed array has an `item_size` of 0, and a `wire_stride`. A packed
+    input is a `Gather`, whose `wiring` has rows that are `group_stride` apart.
     """
 
     _fields_ = (
         ("offset", c_int64),
+        ("buffer_offset", c_int64),
         ("width", c_int64),
         ("array", c_void_p),
         ("clock_stride", c_int64),
@@ -59,16 +74,23 @@ class Transfer(ctypes.Structure):
         ("lane_stride", c_int64),
         ("sign_bit", c_int64),
         ("wire_stride", c_int64),
+        ("wiring", c_void_p),
+        ("group_stride", c_int64),
+        ("group_words", c_int64),
     )
 
 
 class Transfers:
     """The transfers of one call, for `lanes`: once, or else on each of `clocks`.
 
-    In its methods, `offsets` are those of the port's limbs in a batch.
+    In its methods, `offsets` are those of the port's limbs in a batch. `in_buffer` has the offsets
+    of any ports that the code keeps in the clock's buffer.
     """
 
-    def __init__(self, lanes: int, clocks: int | None = None) -> None:
+    def __init__(
+        self, lanes: int, clocks: int | None = None, in_buffer: Mapping[str, int] = {}
+    ) -> None:
+        self._in_buffer = in_buffer
         self._leading_axes = (lanes,) if clocks is None else (clocks, lanes)
         self._clocks, self._lanes = 1 if clocks is None else clocks, lanes
         self._transfers: list[Transfer] = []
@@ -76,6 +98,11 @@ class Transfers:
 
     def __len__(self) -> int:
         return len(self._transfers)
+
+    @property
+    def all_in_buffer(self) -> bool:
+        """Whether several clocks of these can be moved at a time."""
+        return all(transfer.buffer_offset >= 0 for transfer in self._transfers)
 
     def address(self) -> int:
         """Where the transfers lie as a C array, for as long as this object lives."""
@@ -109,48 +136,67 @@ class Transfers:
 
         return values
 
-    def add_packed_input(self, port: Port, offsets: list[int], words: ArrayLike) -> None:
-        """Read a pin from an array of [clocks, wires, words of lanes]."""
-        array = np.asarray(words)
-        if array.dtype != np.uint64:
-            raise ParameterError(f"{port.name} must be packed as uint64, not {array.dtype}")
-        array = _broadcast(port, array, self._packed_shape(port))
-        if array.strides[-1] != array.itemsize and array.shape[-1] > 1:
-            array = np.ascontiguousarray(array)
-        self._add_packed(offsets, array)
+    def add_packed_input(self, port: Port, offsets: list[int], words: ArrayLike | Gather) -> None:
+        """Read a pin from an array of [clocks, wires, words of lanes], or from a `Gather`."""
+        count = -(-self._lanes // 64)
+        if not isinstance(words, Gather):
+            array = checked_words(port, words, (self._clocks, port.width, count))
+            groups = count if array.strides[-1] == 0 else 1  # One word may stand for all.
+            every_wire = np.broadcast_to(np.arange(port.width), (groups, port.width))
+            words = Gather(array[..., : count // groups], every_wire)
+        sources, wiring = words
+        sources = checked_words(port, sources, (self._clocks, *np.shape(sources)[-2:]))
+        if wiring.shape[1:] != (port.width,) or len(wiring) * sources.shape[2] != count:
+            raise ParameterError(f"the wiring of {port.name} must cover its wires and the lanes")
+        if not wiring.size:
+            return
+        if wiring.dtype != np.int64 or wiring.strides[1] != wiring.itemsize:
+            wiring = np.ascontiguousarray(wiring, np.int64)
+        if wiring.view(np.uint64).max() >= sources.shape[1]:
+            raise ParameterError(f"the wiring of {port.name} names a source that is not there")
+        if sources.strides[2] != sources.itemsize and sources.shape[2] > 1:
+            sources = np.ascontiguousarray(sources)
+        self._arrays.append(wiring)
+        transfer = self._add_packed(port, offsets, sources)
+        transfer.wiring, transfer.group_stride = wiring.ctypes.data, wiring.strides[0]
+        transfer.group_words = sources.shape[2]
 
     def add_packed_output(self, port: Port, offsets: list[int]) -> Callable[[], Values]:
-        """Write a pin as such an array. Return a function that gives it."""
-        array = _empty(self._packed_shape(port), np.dtype(np.uint64))
-        self._add_packed(offsets, array)
+        """Write a pin as an array of [clocks, wires, words]. Return a function that gives it."""
+        array = _empty((self._clocks, port.width, -(-self._lanes // 64)), np.dtype(np.uint64))
+        self._add_packed(port, offsets, array)
         return lambda: array
 
-    def _packed_shape(self, port: Port) -> tuple[int, ...]:
-        return self._clocks, port.width, -(-self._lanes // 64)
-
-    def _add_packed(self, offsets: list[int], array: Values) -> None:
+    def _add_packed(self, port: Port, offsets: list[int], array: Values) -> Transfer:
         self._arrays.append(array)
-        clock_stride, wire_stride, _ = array.strides
-        if array.size:
-            transfer = Transfer(offset=offsets[0], width=array.shape[1], array=array.ctypes.data)
-            transfer.clock_stride, transfer.wire_stride = clock_stride, wire_stride
-            self._transfers.append(transfer)
+        transfer = self._add(port, offsets, 0, port.width, array.ctypes.data)
+        transfer.clock_stride, transfer.wire_stride, _ = array.strides
+        return transfer
 
     def _add_numbers(self, port: Port, offsets: list[int], by_limb: Values) -> None:
         self._arrays.append(by_limb)
         address = by_limb.ctypes.data
         limb_stride, clock_stride, lane_stride = by_limb.strides
-        for k, (offset, limb) in enumerate(zip(offsets, limbs(port), strict=True)):
-            transfer = Transfer(
-                offset=offset,
-                width=limb.width,
-                array=address + k * limb_stride,
-                clock_stride=clock_stride,
-                item_size=by_limb.itemsize,
-                lane_stride=lane_stride,
-                sign_bit=1 << limb.width - 1 if limb.signed else 0,
-            )
-            self._transfers.append(transfer)
+        for k, limb in enumerate(limbs(port)):
+            transfer = self._add(port, offsets, k, limb.width, address + k * limb_stride)
+            transfer.clock_stride, transfer.lane_stride = clock_stride, lane_stride
+            transfer.item_size = by_limb.itemsize
+            transfer.sign_bit = 1 << limb.width - 1 if limb.signed else 0
+
+    def _add(self, port: Port, offsets: list[int], limb: int, width: int, array: int) -> Transfer:
+        offset, buffer_offset = offsets[limb] if offsets else 0, -1
+        if port.name in self._in_buffer:
+            buffer_offset = self._in_buffer[port.name] + offset - offsets[0]
+        self._transfers.append(Transfer(offset, buffer_offset, width, array))
+        return self._transfers[-1]
+
+
+def checked_words(port: Port, words: ArrayLike, shape: tuple[int, ...]) -> Packed:
+    """A port's packed `words`, broadcast to `shape`."""
+    array = np.asarray(words)
+    if array.dtype != np.uint64:
+        raise ParameterError(f"{port.name} must be packed as uint64, not {array.dtype}")
+    return _broadcast(port, array, shape)
 
 
 def _empty(shape: Sequence[int], dtype: np.dtype) -> Values:
@@ -171,7 +217,7 @@ def routines(target: Target) -> Iterator[Routine]:
 
 
 class _Mover:
-    """A function of `transfer, batch, is_scalar, first_lane, lanes, clock`.
+    """A function of `transfer, batch, buffer, is_scalar, first_lane, lanes, clock`.
 
     The batch has `lanes` in use, from `first_lane` of the machine on. Each special case returns
     when it is done, and the general case comes last.
@@ -180,13 +226,14 @@ class _Mover:
     ITEM_SIZES = (1, 2, 4, 8)
 
     def __init__(self, target: Target, name: str) -> None:
-        self.f = f = Routine(target, name, "ptr", "ptr", "i1", "i64", "i64", "i64")
-        pointer, self.batch, self.is_scalar, first_lane, self.lanes, clock = f.parameters
+        self.f = f = Routine(target, name, "ptr", "ptr", "ptr", "i1", "i64", "i64", "i64")
+        pointer, self.batch, buffer, self.is_scalar, first_lane, self.lanes, clock = f.parameters
         self.transfer = transfer = pointer.fields(Transfer)
-        self.slots = self.batch + transfer.offset
-        this_clock = transfer.array + clock * transfer.clock_stride
-        self.numbers = this_clock + first_lane * transfer.lane_stride
-        self.words = this_clock + (first_lane >> 3)
+        in_buffer = transfer.buffer_offset.differs(-1) & buffer.differs(Value(f, "ptr", "null"))
+        self.slots = in_buffer.choose(buffer + transfer.buffer_offset, self.batch + transfer.offset)
+        self.this_clock = transfer.array + clock * transfer.clock_stride
+        self.numbers = self.this_clock + first_lane * transfer.lane_stride
+        self.first_word = first_lane >> 6
         self.is_packed = transfer.item_size.equals(0)
         # Bytes are turned into masks and back by single instructions, and need no transposition.
         is_bytes = transfer.lane_stride.equals(1) & transfer.item_size.equals(1)
@@ -195,10 +242,17 @@ class _Mover:
     def load(self) -> Routine:
         f, transfer, lanes, slots = self.f, self.transfer, self.lanes, self.slots
         with f.when(self.is_packed, then="ret void"):
-            for type, offset in self._packed_pieces():
+            group_words = transfer.group_words
+            in_one_group = ~(
+                group_words < self.first_word.apply("urem", group_words) + f.target.words
+            )
+            for type, offset in self._packed_pieces(in_one_group):
+                word = self.first_word + (offset >> 3)
+                wiring = transfer.wiring + word.apply("udiv", group_words) * transfer.group_stride
+                sources = self.this_clock + word.apply("urem", group_words) * 8
                 with f.loop(0, transfer.width) as wire:
-                    piece = (self.words + wire * transfer.wire_stride + offset).load(type)
-                    (slots.slot(wire) + offset).store(piece)
+                    source = sources + (wiring + wire * 8).load() * transfer.wire_stride
+                    (slots.slot(wire) + offset).store(source.load(type))
 
         with f.when(self.is_whole_bytes, then="ret void"), f.loop(0, lanes, 64) as lane:
             numbers = f.variable((self.numbers + lane).load("<64 x i8>"))
@@ -230,11 +284,12 @@ class _Mover:
     def store(self) -> Routine:
         f, transfer, lanes, slots = self.f, self.transfer, self.lanes, self.slots
         with f.when(self.is_packed, then="ret void"):
-            for type, offset in self._packed_pieces():
+            array = self.this_clock + self.first_word * 8
+            for type, offset in self._packed_pieces(f.of(1, "i1")):
                 active = (self.batch.slot(ACTIVE_LANES) + offset).load(type)
                 with f.loop(0, transfer.width) as wire:
                     piece = (slots.slot(wire) + offset).load(type) & active
-                    (self.words + wire * transfer.wire_stride + offset).store(piece)
+                    (array + wire * transfer.wire_stride + offset).store(piece)
 
         is_unsigned = transfer.sign_bit.equals(0)
         with f.when(self.is_whole_bytes & is_unsigned, then="ret void"):
@@ -269,10 +324,10 @@ class _Mover:
                     (self.numbers + k * size).store(number.sized(8 * size))
         return f
 
-    def _packed_pieces(self) -> Iterator[tuple[str, Value]]:
+    def _packed_pieces(self, is_contiguous: Value) -> Iterator[tuple[str, Value]]:
         """The type and the offset of each piece of a slot: all of it, or the words in use."""
         f = self.f
-        is_full = self.lanes.equals(f.target.lanes)
+        is_full = self.lanes.equals(f.target.lanes) & is_contiguous
         with f.when(is_full):
             yield f.vector, f.of(0)
         with f.when(~is_full), f.loop(0, self.lanes, 64) as lane:

@@ -76,7 +76,7 @@ def classify(
             progress=progress,
         )
     if studied:
-        errors = found.layer_errors(first.rows, bits, seed, progress)
+        errors = found.layer_errors(first.rows, bits, seed, progress, runner)
         result = replace(result, study=studied.study(result.expected, result.truth, errors))
     checks.raise_unless_forced(result.doubt, anyway=anyway)
     return result

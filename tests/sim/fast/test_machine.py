@@ -17,9 +17,10 @@ from amaranth.lib import data, memory
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.rigs.neuron import NeuronRig
-from bitneuron.sim.fast import Kernel, Machine, Unsupported, pack_lanes, runtime, target
+from bitneuron.sim.fast import Gather, Kernel, Machine, Unsupported, pack_lanes, runtime, target
 from bitneuron.sim.fast.compiler import compile_general, compile_speculative
 from bitneuron.sim.fast.ir import module
+from bitneuron.sim.fast.layout import Streams
 from bitneuron.sim.fast.netlist import Netlist
 from bitneuron.sim.fast.program import make_program
 from bitneuron.sim.fast.scalar import ScalarCode
@@ -182,17 +183,21 @@ def test_what_cannot_be_simulated_is_refused_by_name(describe, name):
         Kernel(Circuit({"i": In(1), "o": Out(2)}, describe))
 
 
-def test_kernels_compile_for_neon():
-    (neon,) = (each for each in target.TARGETS if each.name == "neon")
-    neon = replace(neon, triple="aarch64-linux-gnu")
+@pytest.mark.parametrize(
+    ("name", "triple", "elf_machine"),
+    [("neon", "aarch64-linux-gnu", 183), ("avx512", "x86_64-linux-gnu", 62)],
+)
+def test_kernels_compile_for_other_cpus(name, triple, elf_machine):
+    (cpu,) = (replace(each, triple=triple) for each in target.TARGETS if each.name == name)
     logic = Netlist(random_design(5), {}, reset=True).logic()
-    words = ScalarCode(logic, make_program(logic, [], neon.lanes)[1], ["o"], neon)
-    objects = [neon.compile(runtime.text(neon)), neon.compile(module([words.settle, words.clock]))]
+    words = ScalarCode(logic, make_program(logic, [], cpu.lanes)[1], ["o"], cpu)
+    texts = runtime.text(cpu), module([words.settle, words.clock])
+    objects = [cpu.compile(text, simplify=True) for text in texts]
+    objects += compile_general(logic, Streams(("i0",), ("i1",), ("o",)), cpu, quiet).objects
     for each in logic, Netlist(NeuronRig(), {}, reset=False).logic():
-        objects += compile_speculative(
-            each, compile_general(each, [], neon, quiet), neon, quiet
-        ).objects
-    assert {code[18] for code in objects} == {183}  # ELF's number for AArch64
+        general = compile_general(each, Streams(), cpu, quiet)
+        objects += compile_speculative(each, general, cpu, quiet).objects
+    assert {code[18] for code in objects} == {elf_machine}
 
 
 @pytest.mark.parametrize("lanes", [1, 64, 300, 640])
@@ -232,3 +237,31 @@ def test_packed_streams_are_the_same_as_numbers(engine, lanes):
     assert (seen == pack_lanes(kernel.ports["o"].to_bits(expected)).transpose(1, 0, 2)).all()
     with pytest.raises(ParameterError, match="packed as uint64"):
         machine.step(5, {"i": numbers[4:]}, packed=True)
+
+
+@pytest.mark.parametrize("engine", ["interpreter", "simd"])
+@pytest.mark.parametrize("words", [1, 8])
+def test_gathered_and_broadcast_inputs_are_the_same_as_their_copies(engine, words):
+    def describe(self, m):
+        total = Signal(8)
+        m.d.sync += total.eq(total + self.i * self.shared)
+        m.d.comb += self.o.eq(total ^ self.i ^ self.shared)
+
+    block = Circuit({"i": In(3), "shared": In(2), "o": Out(8)}, describe)
+    rng, wiring = np.random.default_rng(0), np.array([[4, 0, 0], [1, 2, 3], [3, 4, 1]])
+    sources, shared = (rng.integers(0, 2**64, n, np.uint64) for n in [(11, 5, words), (11, 2, 1)])
+    copies = {
+        "i": np.concatenate([sources[:, row] for row in wiring], axis=2),
+        "shared": shared.repeat(3 * words, axis=2),
+    }
+    with running_on("interpreter"):
+        plain = Machine(Kernel(block, recorded="o"), 3 * 64 * words)
+        expected = plain.step(11, copies, packed=True)
+    with running_on(engine):
+        kernel = Kernel(block, streamed="i", broadcast="shared", recorded="o")
+        machine = Machine(kernel, plain.lanes)
+        seen = machine.step(11, {"i": Gather(sources, wiring), "shared": shared}, packed=True)
+        np.testing.assert_equal(seen, expected)
+        np.testing.assert_equal(machine.get("o"), plain.get("o"))  # The last inputs are held.
+        with pytest.raises(ParameterError, match="a source that is not there"):
+            machine.step(11, {"i": Gather(sources, wiring + 1), "shared": shared}, packed=True)

@@ -17,7 +17,7 @@ from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Features, in_chunks, predicted_classes
 from bitneuron.networks.data.samples import Data, Label
 from bitneuron.networks.graph.functions import Function, X
-from bitneuron.sim.runners.runner import Table, point_seed
+from bitneuron.sim.runners.runner import Runner, Table, point_seed
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import RUN_BITS
 from bitneuron.support.errors import BitneuronError, ParameterError, require_range
@@ -211,7 +211,7 @@ class Network(Design):
         return None
 
     def layer_errors(
-        self, rows: Floats, bits: int, seed: int, progress: Progress
+        self, rows: Floats, bits: int, seed: int, progress: Progress, runner: Runner | None = None
     ) -> dict[str, float]:
         """The RMS error that each layer adds to the outputs, over their standard deviation."""
         return {}

@@ -25,6 +25,7 @@ from bitneuron.networks.data.features import Features
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import MaxPool
 from bitneuron.sim.fast.layered import LayeredRunner
+from bitneuron.sim.runners.runner import Runner
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
 from bitneuron.support.errors import require_range
@@ -220,11 +221,15 @@ class StochasticNetwork(Network):
         return (np.abs(exact - clipped) > VALUE_ERROR * np.abs(exact).max(axis=0)).any(axis=1)
 
     def layer_errors(
-        self, rows: Floats, bits: int, seed: int, progress: Progress
+        self, rows: Floats, bits: int, seed: int, progress: Progress, runner: Runner | None = None
     ) -> dict[str, float]:
-        """The float model goes on from each layer's streams in turn, on a sample of `rows`."""
+        """The float model goes on from each layer's streams in turn, on a sample of `rows`.
+
+        A `runner` of this network is used again if it goes layer by layer, to save elaborating.
+        """
         rows = rows[:: -(-len(rows) // _TRACED_ROWS)]
-        runner = LayeredRunner(self.rig())
+        if not isinstance(runner, LayeredRunner):
+            runner = LayeredRunner(self.rig())
         every = runner.ones(self.settings(rows, bits, seed), progress)
         shapes = [self.steps[0].reads, *(step.writes for step in self.steps)]
         wires = [np.arange(len(self.features)), *self._wiring[1]]
