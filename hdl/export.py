@@ -27,6 +27,15 @@ _SPRAM_IN_SIMULATION = r"""\g<0>`ifndef SYNTHESIS
     \g<name>[\g<name>_word] = 0;
 `endif
 """
+_WAIVERS = {
+    "WIDTH": "Operands are extended by the language's own rules.",
+    "LITENDIAN": "A wire of no bits is declared as [-1:0].",
+    "CASEOVERLAP": "A multiplexer with one-hot selects is a casez.",
+    "UNSIGNED": "A comparison with a constant may be left for synthesis to fold.",
+    "CMPCONST": "The same.",
+    "UNOPTFLAT": "One bit of a vector may depend on another.",
+    "TIMESCALEMOD": "There are no delays, so any timescale will do.",
+}
 _BRACKETS = str.maketrans("[]", "()")
 
 
@@ -39,7 +48,14 @@ def to_verilog(component: wiring.Component, design: str) -> str:
     """One self-contained file, with `component` as its top module and no source paths."""
     inputs = {"in.il": to_rtlil(component, module_name(design))}
     verilog = run_yosys(_WRITE_VERILOG, inputs, minimal=True).output("out.v").decode()
-    return _SPRAM_IN_VERILOG.sub(_SPRAM_IN_SIMULATION, verilog)
+    return _waived(_SPRAM_IN_VERILOG.sub(_SPRAM_IN_SIMULATION, verilog))
+
+
+def _waived(verilog: str) -> str:
+    """Yosys's Verilog, with Verilator's warnings about its style turned off for it alone."""
+    waivers = [f"/* verilator lint_off {code} */ // {why}" for code, why in _WAIVERS.items()]
+    lines = ["/* verilator lint_save */", *waivers, "", verilog, "/* verilator lint_restore */\n"]
+    return "\n".join(lines)
 
 
 @without_collection()

@@ -22,6 +22,7 @@ from bitneuron.hdl.image import COLUMN_WIDTH, MemoryImage, WritePort, written_th
 
 FORMAT_VERSION = 1
 MAGIC = b"BNIM"
+SUFFIX = ".image"
 CRC_WIDTH = 32
 _CRC_POLYNOMIAL = 0xEDB88320
 _HEADER = struct.Struct("<4sH8s")
@@ -41,8 +42,9 @@ def crc_after(crc: Signal, bit: Value) -> Value:
 
 @dataclass(frozen=True)
 class ImageFile:
-    """The `data` that loads an image, and the `checksum` that a loader then shows."""
+    """The `data` that loads an image into one design, and the `checksum` that it then shows."""
 
+    design_hash: bytes
     data: bytes
     checksum: int
 
@@ -58,7 +60,7 @@ class ImageFile:
         body = b"".join(struct.pack("<H", len(words) - 1) + words.tobytes() for words in records)
         checksum = zlib.crc32(body, salt(design_hash))
         data = body + struct.pack("<I", checksum)
-        return cls(data + bytes(-len(data) % _ALIGNMENT), checksum)
+        return cls(design_hash, data + bytes(-len(data) % _ALIGNMENT), checksum)
 
 
 class ImageLoader(Block):

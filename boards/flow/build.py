@@ -16,10 +16,11 @@ from bitneuron.boards.flow.configuration import (
     whole_chip,
 )
 from bitneuron.boards.gateware.chip import Gateware
-from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.boards.host.fingerprint import design_hash, image_file
 from bitneuron.boards.host.timing import pace
 from bitneuron.boards.protocol import Identity, RegisterMap
 from bitneuron.designs.design import Design
+from bitneuron.hdl.image_loader import SUFFIX
 from bitneuron.support.cache import source_digest
 from bitneuron.support.files import PathLike, make_folder, require_writable, write_atomic
 from bitneuron.support.progress import Progress
@@ -32,7 +33,8 @@ class Build:
     No other build writes there. `latest` is a copy, which the design's next build replaces.
     `cells` of the chip's `capacity` logic cells are used, and `fmax_mhz` is after routing.
     `rows_per_second` is what the rigs can do with streams of `bits`, and `link_rows_per_second`
-    what a host gets of it.
+    what a host gets of it. `image` is the design's memory image, if it has one. The driver loads
+    that by itself, so the file is for other hosts.
     """
 
     board: Board
@@ -52,6 +54,7 @@ class Build:
     rows_per_second: float
     link_rows_per_second: float
     bits: int
+    image: Path | None = None
 
     @property
     def configuration(self) -> BuildConfiguration:
@@ -68,6 +71,7 @@ class Build:
             "board": self.board.name,
             "bitstream": str(self.bitstream),
             "latest": str(self.latest),
+            "image": str(self.image) if self.image else None,
             "copies": self.identity.copies,
             "clock_mhz": self.identity.clock_mhz,
             **{name: getattr(self, name) for name in (*sizes, *rates)},
@@ -82,6 +86,7 @@ class Build:
             f"{self.luts:,} LUTs and {self.ffs:,} flip-flops, in {self.cells / self.capacity:.0%} "
             f"of the logic cells; post-route Fmax {self.fmax_mhz:.1f} MHz\n"
             f"Wrote {self.bitstream}, and a copy as {self.latest}"
+            + (f"\nIts memory image, {self.image}, is loaded when it is run" if self.image else "")
         )
 
 
@@ -134,6 +139,9 @@ def build_bitstream(
     work.rmdir()
     for path in (folder / latest.name, latest):
         write_atomic(path, packed)
+    image = None
+    if file := image_file(rig):
+        write_atomic(image := latest.with_suffix(SUFFIX), file.data)
     cells, capacity = report.usage[board.family.logic_resource]
     clocks_per_second = config.copies * config.clock_mhz * 1_000_000
     link = pace(rig, RegisterMap(rig, config.copies), config.clock_mhz, bits)
@@ -155,4 +163,5 @@ def build_bitstream(
         rows_per_second=clocks_per_second / rig.clocks(bits),
         link_rows_per_second=config.copies / link.period,
         bits=bits,
+        image=image,
     )

@@ -17,8 +17,7 @@ async def send(dut, packets, gaps, rng):
             while rng.random() < gaps:
                 await RisingEdge(dut.aclk)
             dut.s_axis_tdata.value, dut.s_axis_tvalid.value = beat, 1
-            if hasattr(dut, "s_axis_tlast"):
-                dut.s_axis_tlast.value = k == len(packet) - 1
+            dut.s_axis_tlast.value = k == len(packet) - 1
             await RisingEdge(dut.aclk)
             while not dut.s_axis_tready.value:
                 await RisingEdge(dut.aclk)
@@ -43,8 +42,7 @@ async def monitor(dut, packets, ends):
         await RisingEdge(dut.aclk)
         clock, beat = clock + 1, None
         if dut.m_axis_tvalid.value:
-            last = not hasattr(dut, "m_axis_tlast") or bool(dut.m_axis_tlast.value)
-            beat = int(dut.m_axis_tdata.value), last
+            beat = int(dut.m_axis_tdata.value), bool(dut.m_axis_tlast.value)
         assert offered in (None, beat)
         offered = None if dut.m_axis_tready.value else beat
         if beat and not offered:

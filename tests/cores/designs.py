@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from amaranth import Cat, Module, Signal, signed
+from amaranth import Cat, Module, Signal, signed, unsigned
 from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.designs.design import Design, Quantity
 from bitneuron.hdl.rigs.rig import Rig, Timing
+from tests.hdl.image_rig import WORDS, ImageRig
 
 
 class OffsetRig(Rig):
@@ -120,3 +121,23 @@ class SignedProduct(Rig):
 
     def datapath(self, m):
         self.add_integrator(m, "integrator", self.product, self.count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lookup(Design):
+    """Reads a row of a memory image, whose contents follow from `contents`."""
+
+    name = "lookup"
+    results_are_counts = False
+    contents: int = 1
+
+    def rig(self):
+        return ImageRig(self.contents)
+
+    @property
+    def takes(self):
+        return (Quantity("address", "address", high=WORDS - 1, full=WORDS - 1),)
+
+    @property
+    def gives(self):
+        return (Quantity("row", "row").as_word(unsigned(58)),)

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 
@@ -6,10 +7,21 @@ import pytest
 from amaranth.sim import Simulator
 from sklearn.preprocessing import StandardScaler
 
-from bitneuron import BitneuronError, circuit, classify, compile_network, core, export_core
+from bitneuron import (
+    BitneuronError,
+    circuit,
+    classify,
+    compile_network,
+    core,
+    export_core,
+    export_verilog,
+)
+from bitneuron.cores import bench
 from bitneuron.cores.bench import answers
 from bitneuron.designs.verilog.module import Verilog
-from tests.cores.designs import Offsets, SignedProduct, Sums
+from bitneuron.hdl.image_loader import ImageFile
+from tests.cores.designs import Lookup, Offsets, SignedProduct, Sums
+from tests.hdl.image_rig import rows_of
 from tests.networks.iris import IRIS_NET, ROWS, fitted
 
 
@@ -21,6 +33,29 @@ def verdict(path, *options):
     return run.returncode, re.findall("^(PASS|FAIL)", run.stdout, re.MULTILINE)
 
 
+def lint_warnings(path):
+    """Verilator's, for a design that includes the core and then makes one mistake of its own."""
+    described = json.loads(path.with_suffix(".json").read_text())
+    streams = {"s_axis": described["row"]["beat_bits"], "m_axis": described["answer"]["beat_bits"]}
+    assert set(streams.values()) <= {8, 16, 32, 64, 128, 256, 512, 1024}
+    ports = {"aclk": 1, "aresetn": 1}
+    if described["image"]:
+        streams["s_axis_image"] = 32
+        ports |= {"image_loaded": 1, "image_checksum": 32}
+    for name, width in streams.items():
+        ports |= {f"{name}_tdata": width} | {f"{name}_t{x}": 1 for x in ("valid", "ready", "last")}
+    (path.parent / "user.v").write_text(
+        f'`include "{path.name}"\n`timescale 1ns / 1ps\nmodule user(input [3:0] a, output b);\n'
+        + "".join(f"wire [{width - 1}:0] {name};\n" for name, width in ports.items())
+        + f"{described['module']} core({', '.join(f'.{x}({x})' for x in ports)});\n"
+        + "assign b = a;\nendmodule\n"
+    )
+    command = ["verilator", "--lint-only", "-Wno-fatal", "--top-module", "user", "user.v"]
+    run = subprocess.run(command, cwd=path.parent, capture_output=True, text=True, check=True)
+    found = re.findall(r"^%Warning-(WIDTH|\w+)\w*: (.*?):", run.stderr, re.MULTILINE)
+    return [f"{code} in {file}" for code, file in found]
+
+
 @pytest.mark.parametrize(
     ("design", "bits"),
     [
@@ -29,11 +64,13 @@ def verdict(path, *options):
         (Offsets(), 1),
         (SignedProduct, 40),
         (Sums(labels=("a", "b", "c")), 1),
+        (Lookup(), 1),
     ],
 )
-def test_a_core_passes_its_bench(design, bits, tmp_path):
-    export_core(design, tmp_path / "a core.v", bits=bits)
-    assert verdict(tmp_path / "a core.v", "-g2012") == (0, ["PASS"])
+def test_a_core_passes_its_bench_and_lint(design, bits, tmp_path):
+    export_core(design, path := tmp_path / "a core.v", bits=bits)
+    assert verdict(path, "-g2012") == (0, ["PASS"])
+    assert lint_warnings(path) == ["WIDTH in user.v"]
 
 
 def test_a_folded_network_takes_a_beat_for_each_feature(tmp_path):
@@ -41,6 +78,7 @@ def test_a_folded_network_takes_a_beat_for_each_feature(tmp_path):
     export_core(network, path := tmp_path / "folded.v")
     assert "a row is 4 beats" in path.read_text()
     assert verdict(path) == (0, ["PASS"])
+    assert lint_warnings(path) == ["WIDTH in user.v"]
     with pytest.raises(BitneuronError, match="built in"):
         core(network, bits=network.bits + 1)
 
@@ -75,7 +113,7 @@ def test_by_its_header_alone_a_core_classifies_as_classify_does(tmp_path):
     scores = re.findall(r'\[(\d+):(\d+)\] +\d: "(.*)"', header)
     expected, made, rows = classify(IRIS_NET, ROWS[::50], bits=32), core(IRIS_NET, bits=32), []
 
-    async def bench(ctx):
+    async def drive(ctx):
         ctx.set(made.o.ready, 1)
         for row in ROWS[::50]:
             beat = 0
@@ -89,7 +127,7 @@ def test_by_its_header_alone_a_core_classifies_as_classify_does(tmp_path):
 
     simulator = Simulator(made)
     simulator.add_clock(1e-6)
-    simulator.add_testbench(bench)
+    simulator.add_testbench(drive)
     simulator.run()
     counts = [[row % 2 ** (int(top) + 1) >> int(at) for top, at, _ in scores] for row in rows]
     assert counts == expected.counts.tolist()
@@ -138,4 +176,62 @@ def test_bad_requests_get_one_line(refused, tmp_path):
     assert "bits must be from 1" in refused("verilog", "and", "--core", "--bits", 0, "-o", path)
     (tmp_path / "core_tb.v").write_text("module mine; endmodule")
     assert "did not write" in refused("verilog", "and", "--core", "-o", path)
+    (tmp_path / "core_tb.v").unlink()
+    (tmp_path / "core.json").write_text('{"format": "mine"}')
+    assert "core.json: it is a file" in refused("verilog", "and", "--core", "-o", path)
     assert not path.exists()
+
+
+def test_a_bench_is_cut_down_to_its_time_or_says_how_long_it_needs(cli, monkeypatch, tmp_path):
+    arguments = "verilog", "and", "--core", "--bits", 16, "-o", tmp_path / "it.v"
+    assert "minutes" not in cli(*arguments)[1]
+    monkeypatch.setattr(bench, "_SECONDS_PER_STATEMENT", 1)
+    warning = re.search(r"The test bench runs for about \d+ clocks.* minutes", cli(*arguments)[1])
+    assert verdict(tmp_path / "it.v") == (0, ["PASS"])
+    said = subprocess.check_output(["vvp", "a.out"], cwd=tmp_path, text=True)
+    assert said.startswith(warning[0])
+    assert "PASS: 1 rows" in said
+
+
+def test_a_core_answers_only_while_it_holds_a_whole_image_of_its_own():
+    made, retrained = core(Lookup(), bits=1), core(Lookup(contents=2), bits=1)
+    first, second = made.image_file.data, retrained.image_file.data
+    foreign = ImageFile.of(Lookup().rig().image, bytes(8)).data
+    flipped = second[:30] + bytes([second[30] ^ 1]) + second[31:]
+    seen = []
+
+    async def send(ctx, port, beats):
+        for k, beat in enumerate(beats):
+            ctx.set(port.payload, {"data": beat, "last": k == len(beats) - 1})
+            ctx.set(port.valid, 1)
+            await ctx.tick().until(port.ready)
+            ctx.set(port.valid, 0)
+
+    async def run(ctx):
+        ctx.set(made.o.ready, 1)
+        for image in (b"", first, second[:-8], flipped, foreign, second):
+            await send(ctx, made.image, np.frombuffer(image, "<u4").tolist())
+            await ctx.tick().repeat(9)
+            assert ctx.get(made.i.ready) == ctx.get(made.image_loaded)
+            if ctx.get(made.i.ready):
+                await send(ctx, made.i, [3])
+                (row,) = await ctx.tick().sample(made.o.payload.data).until(made.o.valid)
+                seen.append((row, ctx.get(made.image_checksum)))
+
+    simulator = Simulator(made)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(run)
+    simulator.run()
+    assert seen == [
+        (rows_of(each.design.rig().image)[3], each.image_file.checksum)
+        for each in (made, retrained)
+    ]
+
+
+def test_a_bare_rig_is_written_with_its_loader_and_its_image(tmp_path):
+    module = export_verilog(Lookup(), path := tmp_path / "bare.v")
+    ports = re.search(rf"module {module}\((.*)\);", path.read_text())[1].split(", ")
+    assert {"image_begin", "image_bit", "image_valid", "image_loaded"} <= {*ports}
+    assert (tmp_path / "bare.image").read_bytes() == core(Lookup(), bits=1).image_file.data
+    export_verilog(Lookup(contents=2), other := tmp_path / "retrained.v")
+    assert other.read_text() == path.read_text()

@@ -1,14 +1,14 @@
 """Exporting a design as Verilog: its rig, or a core to build into other hardware."""
 
-from pathlib import Path
 from typing import Any
 
 from bitneuron.api.designs import DesignLike, load_design
-from bitneuron.cores.core import AxiCore, Core
+from bitneuron.boards.host.fingerprint import image_file
+from bitneuron.cores.core import Core
 from bitneuron.hdl.export import module_name, to_verilog
+from bitneuron.hdl.image_loader import WithLoader
 from bitneuron.sim.runners.runner import point_seed
 from bitneuron.support.defaults import DEFAULT_SEED
-from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import PathLike, require_writable, write_atomic
 from bitneuron.support.progress import Progress, quiet
 
@@ -16,10 +16,22 @@ _TRIED_ROWS = 256
 
 
 def export_verilog(design: DesignLike, path: PathLike, /, **parameters: Any) -> str:
-    """Write a design's rig as one Verilog file, and return the name of its top module."""
+    """Write a design's rig as one Verilog file, and return the name of its top module.
+
+    A rig that has a memory image gets its loader's ports, and `NAME.image` goes beside `NAME.v`.
+    """
     found = load_design(design, **parameters)
-    require_writable(path, inputs=getattr(found, "files", ()))
-    write_atomic(path, to_verilog(found.rig(), found.title))
+    rig, inputs = found.rig(), getattr(found, "files", ())
+    require_writable(path, inputs=inputs)
+    if rig.image and (file := image_file(rig)):
+        from bitneuron.cores.export import CoreFiles, require_ours
+
+        require_writable(path, beside := CoreFiles.at(path).image, inputs=inputs)
+        require_ours(beside)
+        write_atomic(path, to_verilog(WithLoader(rig, rig.image, file.design_hash), found.title))
+        write_atomic(beside, file.data)
+    else:
+        write_atomic(path, to_verilog(rig, found.title))
     return module_name(found.title)
 
 
@@ -48,25 +60,11 @@ def core(
 def export_core(
     design: DesignLike, path: PathLike, /, *, progress: Progress = quiet, **options: Any
 ) -> str:
-    """Write `core(design, **options)` as Verilog, and its test bench at `bench_path(path)`.
+    """Write `core(design, **options)` as Verilog, and return the name of its top module.
 
-    Returns the name of the top module, which follows the file's.
+    That follows the file's name. Beside `NAME.v` go the test bench `NAME_tb.v`, `NAME.h`,
+    `NAME.json`, and `NAME.image` if the design has a memory image.
     """
-    from bitneuron.cores.bench import bench, is_bench
-    from bitneuron.cores.header import header
+    from bitneuron.cores.export import write_core
 
-    made, name = core(design, **options), Path(path).stem
-    require_writable(path, beside := bench_path(path), inputs=getattr(made.design, "files", ()))
-    if beside.exists() and not is_bench(beside):
-        raise BitneuronError(f"cannot write {beside}: it is a file that bitneuron did not write")
-    module = module_name(name)
-    checks = bench(made, module, progress)
-    progress("writing Verilog", 0)
-    write_atomic(path, header(made, module) + to_verilog(AxiCore(made), name))
-    write_atomic(beside, checks)
-    return module
-
-
-def bench_path(path: PathLike) -> Path:
-    """`NAME_tb.v`, beside `NAME.v`."""
-    return Path(path).parent / f"{Path(path).stem}_tb{Path(path).suffix}"
+    return write_core(core(design, **options), path, progress).module

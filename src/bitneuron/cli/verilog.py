@@ -3,6 +3,7 @@
 import argparse
 
 from bitneuron.cli import options
+from bitneuron.cli.bars import progress_bar
 from bitneuron.support.errors import BitneuronError
 
 
@@ -13,14 +14,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--core",
         action="store_true",
         help="write a core with AXI4-Stream ports and with --bits and --seed built in, "
-        "and its test bench NAME_tb.v beside NAME.v",
+        "and beside NAME.v its test bench NAME_tb.v, NAME.h, NAME.json and any NAME.image",
     )
     options.add_bits(parser)
     options.add(parser, "--seed")
 
 
 def run(args: argparse.Namespace) -> int:
-    from bitneuron.api.verilog import bench_path, export_core, export_verilog
+    from bitneuron.api.verilog import core, export_verilog
+    from bitneuron.cores.export import CoreFiles, write_core
 
     built_in = options.keywords(args, "output", "core")
     if not args.core:
@@ -30,7 +32,12 @@ def run(args: argparse.Namespace) -> int:
         top = export_verilog(options.design(args), args.output)
         print(f"Wrote {args.output}, with the top module {top}")
         return 0
-    options.require_outputs(args, bench := str(bench_path(args.output)))
-    top = options.call(export_core, args, options.design(args), args.output, but=["output", "core"])
-    print(f"Wrote {args.output}, with the top module {top}, and its test bench {bench}")
+    files = CoreFiles.at(args.output)
+    options.require_outputs(args, *map(str, (files.bench, files.c_header, files.json, files.image)))
+    with progress_bar() as progress:
+        made = write_core(core(options.design(args), **built_in), args.output, progress)
+    beside = ", ".join(map(str, made.paths))
+    print(f"Wrote {args.output}, with the top module {made.module}, and beside it {beside}")
+    if made.bench.warning:
+        print(made.bench.warning)
     return 0

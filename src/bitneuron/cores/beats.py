@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.image_loader import ImageLoader
 
 MAX_BEAT_BITS = 1024
 
@@ -17,7 +18,8 @@ MAX_BEAT_BITS = 1024
 class Frame:
     """A row of `count` numbers, each in a lane of 8, 16, 32 or more bits, as in a C array.
 
-    A `serial` row takes a beat for each number. Any other is one beat, the first number lowest.
+    A `serial` row takes a beat for each number. Any other is one beat, the first number lowest,
+    which is filled up with zeros to a power of two, as a DMA engine needs.
     """
 
     count: int
@@ -38,7 +40,7 @@ class Frame:
     @property
     def width(self) -> int:
         """The bits of one beat."""
-        return self.count * self.lane // self.beats
+        return self.lane if self.serial else self.lane << ceil_log2(self.count)
 
     @property
     def signature(self) -> stream.Signature:
@@ -84,6 +86,37 @@ class Intake(Block):
         return m
 
 
+class ImageIntake(Block):
+    """Passes each packet on `i` to `loader`, a bit a clock. A packet begins only while `free`.
+
+    `loaded` is high while the last packet was a right image, and no other is arriving.
+    """
+
+    frame = Frame(count=1, lane=32, serial=True)
+
+    def __init__(self, loader: ImageLoader) -> None:
+        self.loader = loader
+        super().__init__({"i": In(self.frame.signature), "free": In(1), "loaded": Out(1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.loader = loader = self.loader
+        in_packet, place = Signal(), Signal(range(self.frame.width))
+        taking = in_packet & self.i.valid
+        m.d.comb += self.i.ready.eq(in_packet & (place == self.frame.width - 1))
+        m.d.sync += [
+            loader.begin.eq(0),
+            loader.valid.eq(taking),
+            loader.bit.eq(self.i.payload.data.bit_select(place, 1)),
+        ]
+        with m.If(taking):
+            m.d.sync += [place.eq(place + 1), in_packet.eq(~(self.i.ready & self.i.payload.last))]
+        with m.Elif(self.i.valid & self.free):
+            m.d.sync += [in_packet.eq(1), loader.begin.eq(1)]
+        m.d.comb += self.loaded.eq(loader.loaded & ~in_packet)
+        return m
+
+
 class Outlet(Block):
     """Sends `numbers`, which hold while `full`. `taken` is high as the row's last beat leaves.
 
@@ -116,8 +149,8 @@ class Outlet(Block):
                 with m.If(index == self.latency):
                     m.d.sync += [index.eq(0), choosing.eq(0)]
 
-        lanes = [Signal(frame.lane, name="lane") for _ in range(frame.width // frame.lane)]
         shown = [current] if frame.serial else row
+        lanes = [Signal(frame.lane, name="lane") for _ in shown]
         m.d.comb += [lane.eq(number) for lane, number in zip(lanes, shown, strict=True)]
         m.d.comb += [
             self.o.valid.eq(self.full & ~choosing),

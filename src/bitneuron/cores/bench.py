@@ -1,20 +1,23 @@
 """A self-checking Verilog test bench for a core."""
 
-from importlib.resources import files
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 
 from bitneuron.cores.core import Core
+from bitneuron.cores.templates import render
 from bitneuron.designs.design import on_ports
 from bitneuron.sim.fast import FastRunner
 from bitneuron.support.aliases import Integers
 from bitneuron.support.progress import Progress, quiet
 
-_FEWEST_ROWS, _MOST_ROWS = 3, 24
-_CLOCKS = 50_000
-"""A bench has as many rows as fit in this many clocks, from `_FEWEST_ROWS` to `_MOST_ROWS`."""
+_MOST_ROWS = 24
+_BUDGET_SECONDS = 10
+"""A bench has as many rows as Icarus should run in this time, and at least one."""
+_SECONDS_PER_STATEMENT = 2e-7
+"""What Icarus takes on each clock, for each statement of a core. The slowest seen took 3/4."""
+_LONGEST_WATCH = 10_000
+"""After its last answer, a bench looks out for one too many for at most this many clocks."""
 
 
 def answers(core: Core, codes: Integers, progress: Progress = quiet) -> list[list[int]]:
@@ -28,27 +31,57 @@ def answers(core: Core, codes: Integers, progress: Progress = quiet) -> list[lis
     return [[*a, *b, *c] for a, b, c in zip(winners, counts, flags, strict=True)]
 
 
-def bench(core: Core, module: str, progress: Progress = quiet) -> str:
-    """The module `<module>_tb`, with random rows and then the lowest and the highest."""
-    count = min(max(_CLOCKS // core.interval, _FEWEST_ROWS), _MOST_ROWS)
-    levels = np.array([each.levels for each in core.takes])
-    codes = np.random.default_rng(core.seed).integers(levels, size=(count, len(levels)))
-    codes[-2:] = 0 * levels, levels - 1
-    sent = (codes - [each.offset for each in core.takes]).tolist()
-    source = files(__package__).joinpath("bench.v.jinja").read_text("utf-8")
-    environment = Environment(
-        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
-    )
-    return environment.from_string(source).render(
-        module=module,
-        core=core,
-        rows=count,
-        sent=[beat for row in sent for beat in core.inputs.pack(row)],
-        wanted=[beat for row in answers(core, codes, progress) for beat in core.outputs.pack(row)],
-    )
+@dataclass(frozen=True)
+class Bench:
+    """A test of `core` with some `rows`, which takes about so many `clocks`.
 
+    `seconds` is a generous estimate of its time under Icarus Verilog.
+    """
 
-def is_bench(path: Path) -> bool:
-    """Whether a file is one that `bench` wrote, and so may be replaced."""
-    with path.open("rb") as file:
-        return b"written by bitneuron" in file.readline(1000)
+    core: Core
+    rows: int
+    clocks: int
+    seconds: float
+
+    @classmethod
+    def of(cls, core: Core, verilog: str) -> Bench:
+        """The bench that suits a core whose text is `verilog`."""
+        clock_seconds = _SECONDS_PER_STATEMENT * (verilog.count("assign ") + verilog.count("<= "))
+        loading = 8 * len(core.image_file.data) if core.image_file else 0
+        fixed = loading + core.latency - core.interval + min(core.latency, _LONGEST_WATCH)
+        # Gaps double the time of the beats that go in, and back-pressure stretches the others more.
+        row = core.interval + core.inputs.beats + 8 * core.outputs.beats
+        rows = int((_BUDGET_SECONDS / clock_seconds - fixed) / row)
+        rows = min(max(rows, 1), _MOST_ROWS)
+        clocks = fixed + rows * row
+        return cls(core, rows, clocks, clocks * clock_seconds)
+
+    @property
+    def warning(self) -> str | None:
+        """How long it needs, if that may be over a minute."""
+        if self.seconds <= 60:
+            return None
+        return (
+            f"The test bench runs for about {self.clocks:,} clocks, which may take Icarus "
+            f"{-int(-self.seconds // 60):,} minutes. Verilator is far faster."
+        )
+
+    def text(self, module: str, progress: Progress = quiet) -> str:
+        """The module `<module>_tb`. Its rows are random, and then the lowest and the highest."""
+        core = self.core
+        levels = np.array([each.levels for each in core.takes])
+        codes = np.random.default_rng(core.seed).integers(levels, size=(self.rows, len(levels)))
+        if self.rows > 2:
+            codes[-2:] = 0 * levels, levels - 1
+        sent = (codes - [each.offset for each in core.takes]).tolist()
+        wanted = answers(core, codes, progress)
+        return render(
+            "bench.v",
+            module=module,
+            core=core,
+            bench=self,
+            watch=min(core.latency, _LONGEST_WATCH),
+            image=np.frombuffer(core.image_file.data, "<u4") if core.image_file else [],
+            sent=[beat for row in sent for beat in core.inputs.pack(row)],
+            wanted=[beat for row in wanted for beat in core.outputs.pack(row)],
+        )

@@ -6,9 +6,11 @@ from amaranth import Cat, ClockDomain, EnableInserter, Module, Shape, Signal, Va
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.cores.beats import Frame, Intake, Outlet
+from bitneuron.boards.host.fingerprint import image_file
+from bitneuron.cores.beats import Frame, ImageIntake, Intake, Outlet
 from bitneuron.designs.design import Design
 from bitneuron.hdl.block import Block
+from bitneuron.hdl.image_loader import CRC_WIDTH, ImageLoader
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.runners.ports import Port
 from bitneuron.support.errors import BitneuronError, require_range
@@ -24,6 +26,10 @@ class Core(Block):
 
     A row is latched, so `i` may change once it is taken. `latency` is the clocks from its last beat
     to the first of its answer, and `interval` those from row to row, if neither side waits.
+
+    If there is an `image_file`, its data must come as one packet on `image` after each reset, and
+    another may come between rows. No row is taken unless `image_loaded` is high, and then
+    `image_checksum` says which image it was.
     """
 
     def __init__(self, design: Design, *, bits: int, seed: int) -> None:
@@ -34,6 +40,7 @@ class Core(Block):
         design.require_length(bits)
         require_range("bits", bits, 1, rig.max_bits)
         self.bits = bits = int(bits)
+        self.image_file = image_file(rig)
         # A user's rig keeps its widths, since its results need not be counts of at most `bits`.
         ours = design.results_are_counts
         self._loaded, self._engine = rig.loaded, rig.at_length(bits) if ours else rig
@@ -63,7 +70,13 @@ class Core(Block):
             self.interval = max(self.inputs.beats - 1 + timing.interval, 1 + sending)
         else:
             self.interval = self.inputs.beats + timing.interval + sending
-        super().__init__({"i": In(self.inputs.signature), "o": Out(self.outputs.signature)})
+        members = {"i": In(self.inputs.signature), "o": Out(self.outputs.signature)}
+        if self.image_file:
+            if self._engine.pipelined:
+                raise BitneuronError(f"{design.title} cannot both overlap rows and load an image")
+            members["image"] = In(ImageIntake.frame.signature)
+            members |= {"image_loaded": Out(1), "image_checksum": Out(CRC_WIDTH)}
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -84,13 +97,26 @@ class Core(Block):
 
     def _in_turn(self, m: Module, rig: Rig, results: list[object]) -> None:
         """One row at a time. The rig holds its results until the next start."""
-        m.submodules.rig = rig
         intake, outlet, start, busy = self._intake, self._outlet, Signal(), Signal()
+        free = ~busy
+        if rig.image and self.image_file:
+            loader = ImageLoader(rig.image, self.image_file.design_hash)
+            m.submodules.rig = loader.attach(rig)
+            m.submodules.image = image = ImageIntake(loader)
+            wiring.connect(m, wiring.flipped(self.image), image.i)
+            m.d.comb += [
+                image.free.eq(~busy),
+                self.image_loaded.eq(image.loaded),
+                self.image_checksum.eq(loader.checksum),
+            ]
+            free &= image.loaded & ~self.image.valid  # An image goes before any waiting row.
+        else:
+            m.submodules.rig = rig
         m.d.sync += [start.eq(intake.complete), busy.eq(intake.complete | busy & ~outlet.taken)]
         m.d.comb += [
             *results,
             rig.start.eq(start),
-            intake.free.eq(~busy),
+            intake.free.eq(free),
             outlet.full.eq(busy & ~start & rig.done),
         ]
 
@@ -139,39 +165,36 @@ class Core(Block):
 
 
 class AxiCore(Block):
-    """`core` with AXI4-Stream's names, on `aclk`. `aresetn` is synchronous and active low.
-
-    A stream has TLAST only if its rows take several beats.
-    """
+    """`core` with AXI4-Stream's names, on `aclk`. `aresetn` is synchronous and active low."""
 
     def __init__(self, core: Core) -> None:
         self.core = core
-        members = {"aclk": In(1), "aresetn": In(1)}
-        for side, frame, flow in (("s", core.inputs, In), ("m", core.outputs, Out)):
-            members[f"{side}_axis_tdata"] = flow(frame.width)
-            members[f"{side}_axis_tvalid"] = flow(1)
-            members[f"{side}_axis_tready"] = flow(1).flip()
-            if frame.beats > 1:
-                members[f"{side}_axis_tlast"] = flow(1)
-        super().__init__(members)
+        streams = {"s_axis": core.i, "m_axis": core.o}
+        self._wires: dict[str, tuple[wiring.Flow, Value]] = {}
+        if core.image_file:
+            streams["s_axis_image"] = core.image
+            self._wires["image_loaded"] = Out, core.image_loaded
+            self._wires["image_checksum"] = Out, core.image_checksum
+        for name, port in streams.items():
+            flow = Out if port is core.o else In
+            self._wires[f"{name}_tdata"] = flow, port.payload.data
+            self._wires[f"{name}_tlast"] = flow, port.payload.last
+            self._wires[f"{name}_tvalid"] = flow, port.valid
+            self._wires[f"{name}_tready"] = flow.flip(), port.ready
+        members = {name: flow(len(wire)) for name, (flow, wire) in self._wires.items()}
+        super().__init__({"aclk": In(1), "aresetn": In(1), **members})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.domains.sync = sync = ClockDomain(local=True)
-        m.submodules.core = core = self.core
+        m.submodules.core = self.core
         m.d.comb += [sync.clk.eq(self.aclk), sync.rst.eq(~self.aresetn)]
-        wires = {
-            "s_axis_tdata": core.i.payload.data,
-            "s_axis_tlast": core.i.payload.last,
-            "s_axis_tvalid": core.i.valid,
-            "s_axis_tready": core.i.ready & self.aresetn,
-            "m_axis_tdata": core.o.payload.data,
-            "m_axis_tlast": core.o.payload.last,
-            "m_axis_tvalid": core.o.valid & self.aresetn,
-            "m_axis_tready": core.o.ready,
-        }
-        for name, wire in wires.items():
-            if name in self.signature.members:
-                port, flow = getattr(self, name), self.signature.members[name].flow
-                m.d.comb += wire.eq(port) if flow == In else port.eq(wire)
+        for name, (flow, wire) in self._wires.items():
+            port = getattr(self, name)
+            if flow == In:
+                m.d.comb += wire.eq(port)
+            elif name.endswith(("_tvalid", "_tready")):
+                m.d.comb += port.eq(wire & self.aresetn)  # No transfer happens during a reset.
+            else:
+                m.d.comb += port.eq(wire)
         return m

@@ -3,74 +3,88 @@
 import json
 from collections.abc import Iterator
 
-from amaranth.utils import ceil_log2
-
-from bitneuron.cores.beats import Frame
-from bitneuron.cores.core import Core
+from bitneuron.cores.description import Description, Layout, Number
 from bitneuron.support.text import TextTable
 
 
-def header(core: Core, module: str) -> str:
+def header(core: Description) -> str:
     """Line comments. A user's names are quoted and escaped, as in JSON."""
-    lines = "\n".join(_paragraphs(core, module)).splitlines()
+    paragraphs = [*_overview(core), *_inputs(core), *_outputs(core)]
+    lines = "\n".join(paragraphs).splitlines()
     return "".join(f"// {line}".rstrip() + "\n" for line in lines) + "\n"
 
 
-def _paragraphs(core: Core, module: str) -> Iterator[str]:
-    yield f"{module}: {_quoted(core.design.full_title)}, with streams of {core.bits} bits."
-    yield "Written by bitneuron. Both ports are AXI4-Stream, on the rising edge of aclk."
+def _overview(core: Description) -> Iterator[str]:
+    yield f"{core.module}: {_quoted(core.design)}, with streams of {core.bits} bits."
+    yield "Written by bitneuron. Its ports are AXI4-Stream, on the rising edge of aclk."
     yield "aresetn is synchronous and active low. Rows are latched, and are answered in order.\n"
     yield f"Latency: {core.latency} clocks from a row's last beat to the first of its answer."
     yield f"Rate: a row every {core.interval} clocks, if neither side waits.\n"
+    if image := core.image:
+        yield f"s_axis_image: after each reset, send {_quoted(image.file)} ({image.size} bytes)"
+        yield "as one packet, lowest byte first. No row is taken unless image_loaded is high, which"
+        yield f"only a whole image for this core makes it. image_checksum is {image.checksum:#010x}"
+        yield "for this one.\n"
 
-    yield f"s_axis: {_framing(core.inputs)}"
-    if core.inputs.beats > 1:
+
+def _inputs(core: Description) -> Iterator[str]:
+    yield f"s_axis: {_framing(core.row)}"
+    if core.row.beats > 1:
         yield "A row also ends when it is full. One that TLAST ends early is filled with zeros."
+    else:
+        yield "Its TLAST is ignored."
+    caption = "code = round((value - low) / (high - low) * full), held from 0 to top"
+    if any(each.high == each.low for each in core.inputs):
+        caption += ". It is 0 if high = low."
+    caption += "\n"
+    if any(each.signed for each in core.inputs):
+        caption += "A signed input is code - (top + 1) / 2.\n"
+    if all(each.is_unscaled for each in core.inputs):
+        caption += "So here each input is its value, just as it is.\n"
     rows = [
         [
-            _place(core.inputs, k, width) + " signed" * bool(each.offset),
+            _place(core.row, each),
             _quoted(each.name),
-            *map(_number, (each.low, each.high, each.full, each.levels - 1)),
+            *map(_number, (each.low, each.high, each.full, each.top)),
         ]
-        for k, (each, width) in enumerate(zip(core.takes, core.input_widths, strict=True))
+        for each in core.inputs
     ]
-    caption = "code = round((value - low) / (high - low) * full), held from 0 to top"
-    caption += ". It is 0 if high = low." * any(not each.span for each in core.takes) + "\n"
-    caption += "A signed input is code - (top + 1) / 2.\n" * any(x.offset for x in core.takes)
     yield f"{TextTable(caption, ['bits', 'input', 'low', 'high', 'full', 'top'], rows, 2)}\n"
 
-    yield f"m_axis: {_framing(core.outputs)}"
-    if core.labels:
-        place = _place(core.outputs, 0, max(1, ceil_log2(len(core.labels))))
+
+def _outputs(core: Description) -> Iterator[str]:
+    yield f"m_axis: {_framing(core.answer)}"
+    if core.winner:
+        place = _place(core.answer, core.winner)
         yield f"{place} is the class: the one with the highest count, and the first of equals."
-    numbers = enumerate(zip(core.gives, core.output_shapes, strict=True))
     rows = [
         [
-            _place(core.outputs, k + bool(core.labels), shape.width) + " signed" * shape.signed,
-            f"{k}: {_quoted(core.labels[k])}" if core.labels else _quoted(each.name),
-            _number(each.low),
-            _number(each.span / (each.full * core.bits)),
+            _place(core.answer, each),
+            f"{k}: {_quoted(each.name)}" if core.winner else _quoted(each.name),
+            _number(each.offset),
+            _number(each.scale),
         ]
-        for k, (each, shape) in numbers
+        for k, each in enumerate(core.outputs)
     ]
-    note = core.design.output_note
-    kind, meaning = ("class", "score") if core.labels else ("output", "value")
-    caption = f"{meaning} = offset + count * scale{'. ' * bool(note)}{note}\n"
+    kind, meaning = ("class", "score") if core.winner else ("output", "value")
+    caption = f"{meaning} = offset + count * scale{'. ' * bool(core.note)}{core.note}\n"
     yield str(TextTable(caption, ["bits", kind, "offset", "scale"], rows, 2))
-    for k, name in enumerate(core.flags, bool(core.labels) + len(core.gives)):
-        yield f"\n{_place(core.outputs, k, 1)} is {name}: if it is 1, the answer may be wrong."
+    for flag in core.flags:
+        yield f"\n{_place(core.answer, flag)} is {flag.name}: if it is 1, the answer may be wrong."
 
 
-def _framing(frame: Frame) -> str:
-    if frame.beats == 1:
-        return f"a row is one beat of {frame.width} bits."
-    return f"a row is {frame.beats} beats of {frame.width} bits, with TLAST on the last."
+def _framing(layout: Layout) -> str:
+    if layout.beats == 1:
+        return f"a row is one beat of {layout.beat_bits} bits."
+    return f"a row is {layout.beats} beats of {layout.beat_bits} bits, with TLAST on the last."
 
 
-def _place(frame: Frame, index: int, width: int) -> str:
-    if frame.beats > 1:
-        return f"beat {index} [{width - 1}:0]"
-    return f"[{index * frame.lane + width - 1}:{index * frame.lane}]"
+def _place(layout: Layout, number: Number) -> str:
+    sign = " signed" if number.signed else ""
+    if layout.beats > 1:
+        return f"beat {number.lane} [{number.width - 1}:0]{sign}"
+    lowest = number.lane * layout.lane_bits
+    return f"[{lowest + number.width - 1}:{lowest}]{sign}"
 
 
 def _number(number: float) -> str:
