@@ -1,212 +1,185 @@
 """The folded machine, put together. docs/models/folded.md has its diagram."""
 
-from collections.abc import Sequence
-
-from amaranth import Const, Module, Mux, Signal, Value
-from amaranth.lib.memory import Memory
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.folded.loops import LOOP_WIDTH, AddressGenerator, LoopNest
-from bitneuron.hdl.folded.program import (
-    LEVEL_WIDTH,
-    AccessPattern,
-    ArraySize,
-    LayerDescriptor,
-    Loop,
-    Program,
-    delayed,
-    rom,
-)
+from bitneuron.hdl.folded.array import Accumulators, delayed
+from bitneuron.hdl.folded.loops import LOOP_WIDTH, AddressGenerators, LoopNest, time_round
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH, Loop
+from bitneuron.hdl.folded.memories import Activations, Descriptors, Weights
+from bitneuron.hdl.folded.program import Outline
 from bitneuron.hdl.folded.requantiser import Requantiser
-from bitneuron.hdl.folded.stream_array import StreamMacArray, ThermometerEncoder, WeightStreams
-
-_DESCRIPTOR_CLOCKS = 2
-"""From a new layer's number to its `begin`, while its descriptor is read."""
-_ROUND_START_CLOCKS = 2
-"""From a round's `last_fetch` to position 0 of its streams."""
-_SUMS_AFTER_BEGIN = 2
-"""The requantiser's `begin` comes this long before its first sum."""
+from bitneuron.hdl.image import MemoryImage
 
 
-def run_clocks(array: ArraySize, layers: Sequence[LayerDescriptor]) -> int:
+def run_clocks(outline: Outline) -> int:
     """Clock edges from the one that takes `go` to the one that raises `done`, inclusive."""
-    first_fetch = _DESCRIPTOR_CLOCKS + 1 + array.taps
-    filling = first_fetch + _ROUND_START_CLOCKS + WeightStreams.latency
-    last_sums = StreamMacArray.latency_of(array) - _SUMS_AFTER_BEGIN
-    emptying = last_sums + Requantiser.latency + array.lanes - 1
-    return 1 + sum(filling + layer.clocks(array) + emptying for layer in layers)
+    machine, array = outline.machine, outline.machine.array
+    clocks = 1
+    for layer in outline.layers:
+        filling = Descriptors.clocks(outline) + 1 + (layer.fetches + 1) * array.prefetches
+        emptying = array.latency - 1 + Requantiser.latency + layer.lanes - 1
+        clocks += filling + machine.layer_clocks(layer) + emptying
+    return clocks
 
 
 class Engine(Block):
-    """Runs `program` once, from `go` after a reset, and then holds `done`.
+    """Runs the program in `image` once, from `go` after a reset, and then holds `done`.
 
     Before that, `feature` loads the first activations in order, when `feature_valid` is high. The
     last layer's levels come out on `output`, when `output_valid` is. With `done`, `saturated` says
     whether any layer clipped an activation.
 
-    Three things overlap. While one round is multiplied, the next one's activations are fetched,
-    and the sums that the one before completed are requantised. Layers do not overlap.
+    Fetching, multiplying and requantising overlap, each on its own round. Layers do not overlap.
     """
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        inputs = {"go": In(1), "feature": In(program.feature_width), "feature_valid": In(1)}
+    def __init__(self, outline: Outline, image: MemoryImage) -> None:
+        self.outline, self.image = outline, image
+        inputs = {"go": In(1), "feature": In(outline.feature_width), "feature_valid": In(1)}
         strobes = dict.fromkeys(("output_valid", "done", "saturated"), Out(1))
         super().__init__({**inputs, "output": Out(LEVEL_WIDTH), **strobes})
 
     def elaborate(self, platform: object) -> Module:
-        m, program = Module(), self.program
-        layers, width = program.layers, program.code_width
-        m.submodules.loops = loops = LoopNest(program)
-        m.submodules.encoder = encoder = ThermometerEncoder(taps=program.array.taps, width=width)
-        m.submodules.requantiser = requantiser = Requantiser(program)
-        m.submodules.activations = activations = Memory(
-            shape=width,
-            depth=max(2, program.activation_depth),
-            init=[],
-            attrs={"ram_style": "block"},
-        )
+        m, outline, image = Module(), self.outline, self.image
+        m.submodules.descriptors = descriptors = Descriptors(outline, image)
+        m.submodules.loops = loops = LoopNest(outline)
+        m.submodules.activations = activations = Activations(outline)
+        m.submodules.requantiser = requantiser = Requantiser(outline, image)
 
-        layer = Signal(range(len(layers)))
-        is_last_layer = rom(m, "last_layer", [each is layers[-1] for each in layers], layer)
-        with m.If(requantiser.end & is_last_layer):
+        layer, begin = descriptors.layer, descriptors.ready
+        with m.If(requantiser.end & layer.is_last):
             m.d.sync += self.done.eq(1)
         with m.Elif(requantiser.end):
-            m.d.sync += layer.eq(layer + 1)
+            m.d.sync += descriptors.number.eq(descriptors.number + 1)
         with m.If(requantiser.clipped):
             m.d.sync += self.saturated.eq(1)
-        next_layer = self.go | requantiser.end & ~is_last_layer
+
+        # The last layer writes nothing, and leaves the pointer where the next features go.
+        feature = self.feature.shift_left(len(activations.data) - len(self.feature))
+        has_one_port = outline.machine.activation_memory == "spram"
         m.d.comb += [
+            descriptors.read.eq(self.go | requantiser.end & ~layer.is_last),
             loops.layer.eq(layer),
-            loops.begin.eq(delayed(m, "begin", next_layer, _DESCRIPTOR_CLOCKS)),
+            loops.begin.eq(begin),
+            # A level is written two clocks later, which is when this clock's fetch would read.
+            loops.blocked.eq(requantiser.level_valid & has_one_port),
             requantiser.layer.eq(layer),
+            activations.jump.eq(begin),
+            activations.target.eq(layer.output_address),
+            activations.data.eq(Mux(self.feature_valid, feature, requantiser.code)),
+            activations.write.eq(self.feature_valid | requantiser.code_valid & ~layer.is_last),
             self.output.eq(requantiser.level),
-            self.output_valid.eq(requantiser.level_valid & is_last_layer),
+            self.output_valid.eq(requantiser.level_valid & layer.is_last),
         ]
-        self._fetch(m, loops, activations, encoder)
-        self._multiply(m, loops, encoder, requantiser)
-        self._write(
-            m, loops, activations, requantiser.code, requantiser.code_valid & ~is_last_layer
-        )
+        generators = AddressGenerators(image, descriptors.number, begin)
+        self._fetch(m, layer, generators, loops, activations)
+        self._multiply(m, layer, generators, loops, activations, requantiser)
         return m
 
     def _fetch(
-        self, m: Module, loops: LoopNest, activations: Memory, encoder: ThermometerEncoder
+        self,
+        m: Module,
+        layer: data.View,
+        generators: AddressGenerators,
+        loops: LoopNest,
+        activations: Activations,
     ) -> None:
-        """Read an activation, or the padding, for each `fetch`."""
-        layers, read = self.program.layers, activations.read_port()
-        trip_counts = [layer.trip_counts for layer in layers]
-
-        def follow(name: str, patterns: list[AccessPattern], width: int) -> Value:
-            generator = AddressGenerator(patterns, trip_counts, width)
-            return generator.add_to(m, name, loops.layer, loops.loop, loops.advanced)
-
-        def is_outside(name: str, patterns: list[AccessPattern], sizes: list[int]) -> Value:
-            # A coordinate below 0 wraps round to one that is beyond the size.
-            wrapped = max(sizes) - min(pattern.origin for pattern in patterns)
-            furthest = max(map(AccessPattern.last, patterns, trip_counts, strict=True))
-            coordinate = follow(name, patterns, max(wrapped, furthest).bit_length())
-            return coordinate >= rom(m, f"{name}_sizes", sizes, loops.layer)
-
-        outside: Value = Const(0)
-        if any(layer.pads for layer in layers):
-            rows = is_outside("y", [x.input_y for x in layers], [x.input_height for x in layers])
-            columns = is_outside("x", [x.input_x for x in layers], [x.input_width for x in layers])
-            outside = rows | columns
-        pad_codes = [layer.pad_level >> LEVEL_WIDTH - len(read.data) for layer in layers]
-        pad_code = rom(m, "pad_codes", pad_codes, loops.layer)
-        read_latency = AddressGenerator.latency + 1
-        m.d.comb += [
-            read.addr.eq(follow("address", [x.input_address for x in layers], len(read.addr))),
-            encoder.code.eq(Mux(delayed(m, "outside", outside, reset=False), pad_code, read.data)),
-            encoder.shift.eq(delayed(m, "shift", loops.fetch, read_latency)),
-            encoder.load.eq(delayed(m, "load", loops.last_fetch, read_latency + 1)),
-        ]
-
-    def _multiply(
-        self, m: Module, loops: LoopNest, encoder: ThermometerEncoder, requantiser: Requantiser
-    ) -> None:
-        """Stream what each round has fetched through the array, and pass on the finished sums."""
-        program, layers, width = self.program, self.program.layers, self.program.code_width
-        m.submodules.weights = weights = WeightStreams(program)
-        m.submodules.array = array = StreamMacArray(program.array, sum_width=program.sum_width)
-
-        # A round is multiplied one round after it is fetched, so its loop is kept until then.
-        busy = Signal()
-        loop_after_this_round = Signal(LOOP_WIDTH)
-        loop_after_last_round = Signal(LOOP_WIDTH)
-        next_round = delayed(m, "next_round", loops.last_fetch)
-        round_ends = next_round & busy
-        is_last_round = busy & (loop_after_this_round == Loop.LAYER)
-        with m.If(next_round):
-            m.d.sync += [
-                busy.eq(~is_last_round),
-                loop_after_this_round.eq(loops.loop),
-                loop_after_last_round.eq(loop_after_this_round),
+        """Read an activation, or the padding, for each fetch."""
+        stepped = delayed(m, "stepped", loops.step)
+        m.d.comb += activations.address.eq(generators.add(m, "input_address", loops.loop, stepped))
+        if self.outline.pads:
+            y, x = (generators.add(m, name, loops.loop, stepped) for name in ("input_y", "input_x"))
+            m.d.comb += [
+                activations.outside.eq((y >= layer.input_height) | (x >= layer.input_width)),
+                activations.padding.eq(layer.pad_code),
             ]
 
-        # A layer with shorter streams takes longer strides through the positions.
-        skipped_bits = [width - layer.precision for layer in layers]
-        stride = rom(m, "strides", [1 << bits for bits in skipped_bits], loops.layer)
-        position = Signal(width, reset_less=True)
-        streaming = Signal()
-        with m.If(next_round):
-            m.d.sync += [position.eq(0), streaming.eq(~is_last_round)]
-        with m.Elif(streaming):
-            m.d.sync += [position.eq(position + stride), streaming.eq(~position[-1])]
-
-        patterns = [
-            AccessPattern(layer.weight_address.origin - bits, layer.weight_address.strides)
-            for layer, bits in zip(layers, skipped_bits, strict=True)
-        ]
-        trip_counts = [layer.round_trip_counts(program.array) for layer in layers]
-        generator = AddressGenerator(patterns, trip_counts, len(weights.base))
-        base = generator.add_to(m, "weight_address", loops.layer, loop_after_this_round, round_ends)
-
-        signs = delayed(m, "signs", next_round, 1 + weights.latency)
-        sum_ends = round_ends & (loop_after_this_round >= Loop.POOL_X)
-        sums_ready = delayed(m, "sums_ready", sum_ends, 1 + weights.latency)
-        encoder_delay = weights.latency - encoder.latency
-        requantiser_delay = array.latency - _SUMS_AFTER_BEGIN
-        m.d.comb += [
-            loops.stop.eq(next_round & is_last_round),
-            weights.position.eq(position),
-            weights.base.eq(base),
-            weights.skipped_bits.eq(rom(m, "skipped_bits", skipped_bits, loops.layer)),
-            encoder.position.eq(delayed(m, "position", position, encoder_delay, reset=False)),
-            array.one.eq(encoder.one),
-            array.two.eq(encoder.two),
-            array.weights.eq(weights.o),
-            array.signs.eq(signs),
-            array.count.eq(delayed(m, "streaming", streaming, weights.latency) & ~signs),
-            # A run that was abandoned may have left sums behind.
-            array.capture.eq(sums_ready | loops.begin),
-            requantiser.i.eq(array.o),
-            requantiser.begin.eq(delayed(m, "requantise", sums_ready, requantiser_delay)),
-            requantiser.loop.eq(loop_after_last_round),
-        ]
-
-    def _write(
-        self, m: Module, loops: LoopNest, activations: Memory, code: Value, code_valid: Value
+    def _multiply(
+        self,
+        m: Module,
+        layer: data.View,
+        generators: AddressGenerators,
+        loops: LoopNest,
+        activations: Activations,
+        requantiser: Requantiser,
     ) -> None:
-        """Write features and codes at one pointer, which jumps to each layer's output address.
+        """Run the rounds through the array, and pass on the finished sums."""
+        outline, array = self.outline, self.outline.machine.array
+        multipliers = array.multipliers(max(each.words for each in outline.layers))
+        accumulators = Accumulators(multipliers.terms.shape(), outline.sum_width)
+        weights = Weights(outline, self.image)
+        m.submodules.multipliers, m.submodules.accumulators = multipliers, accumulators
+        m.submodules.weights = weights
 
-        The last layer's address is 0 and it writes nothing, so the next row's features go there.
-        """
-        layers, write = self.program.layers, activations.write_port()
-        previous_ends = [0, *(each.output_address + each.outputs for each in layers[:-1])]
-        jumps = [
-            (layer.output_address - end) % 2 ** len(write.addr)
-            for layer, end in zip(layers, previous_ends, strict=True)
-        ]
-        jump = rom(m, "jumps", jumps, loops.layer)
-        pointer = Signal(len(write.addr))
-        feature = self.feature.shift_left(len(code) - len(self.feature))
+        started, ended, loop = self._sequence_rounds(m, layer, generators.begin, loops, weights)
         m.d.comb += [
-            write.addr.eq(pointer),
-            write.data.eq(Mux(self.feature_valid, feature, code)),
-            write.en.eq(self.feature_valid | code_valid),
+            weights.layer.eq(layer),
+            weights.base.eq(generators.add(m, "weight_address", loop, ended)),
+            weights.word.eq(multipliers.word),
+            multipliers.start.eq(started),
+            multipliers.fetch.eq(loops.fetch),
+            multipliers.needed.eq(loops.step),
+            multipliers.depthwise.eq(layer.depthwise),
+            multipliers.last_word.eq(layer.last_word),
+            multipliers.code.eq(activations.code),
+            multipliers.codes.eq(activations.codes),
+            multipliers.weights.eq(weights.o),
+            accumulators.terms.eq(multipliers.terms),
+            accumulators.valid.eq(multipliers.terms_valid),
         ]
-        with m.If(loops.begin | write.en):
-            m.d.sync += pointer.eq(pointer + Mux(loops.begin, jump, 1))
+        if outline.machine.weight_memory == "spram":
+            m.d.comb += weights.spram_address.eq(generators.add(m, "spram_address", loop, ended))
+
+        sum_ended = ended & (loop >= Loop.POOL_X)
+        loop_after_sum = Signal(LOOP_WIDTH, reset_less=True)
+        with m.If(ended):
+            m.d.sync += loop_after_sum.eq(loop)
+        drain = delayed(m, "drain", sum_ended, array.latency - 2)
+        m.d.comb += [
+            accumulators.capture.eq(delayed(m, "capture", drain)),
+            requantiser.begin.eq(drain),
+            requantiser.loop.eq(loop_after_sum),
+            requantiser.first_row.eq(generators.add(m, "constants_address", loop_after_sum, drain)),
+            requantiser.i.eq(accumulators.o),
+        ]
+
+    def _sequence_rounds(
+        self, m: Module, layer: data.View, begin: Value, loops: LoopNest, weights: Weights
+    ) -> tuple[Value, Value, Value]:
+        """Start each round when the last ends, or after its weights are copied.
+
+        Returns a strobe for a round's first clock, one for the clock after its last, and with that
+        one, the loop that has advanced.
+        """
+        machine = self.outline.machine
+        start, layer_ended = Signal(), Signal()
+        ends = time_round(m, layer, start, stop=layer_ended)
+        ended, started = delayed(m, "ended", ends), delayed(m, "started", start)
+
+        request_first, loop = delayed(m, "begun", begin), loops.loop
+        m.d.comb += loops.start.eq(start)
+        if machine.array.prefetches:
+            # The loops run a round ahead, so the first round waits for a fetch of its own.
+            m.d.comb += loops.start.eq(start | request_first)
+            filling = Signal()
+            m.d.sync += filling.eq(request_first | filling & ~loops.last_fetch)
+            request_first = delayed(m, "filled", filling & loops.last_fetch)
+            loop = Signal(LOOP_WIDTH, name="round_loop", reset_less=True)
+            with m.If(started):
+                m.d.sync += loop.eq(loops.loop)
+
+        copies = Signal()
+        if machine.weight_memory == "spram":
+            position_ended = ended & (loop >= Loop.X)
+            m.d.sync += copies.eq(begin | copies & ~(position_ended & layer.weights_stay.any()))
+        request = request_first | ends
+        m.d.comb += [
+            weights.copy.eq(request & copies),
+            start.eq(request & ~copies | weights.copied),
+            # That a round was the last is known only when one more has been asked for.
+            layer_ended.eq(ended & (loop >= Loop.LAYER)),
+            weights.stop.eq(layer_ended),
+        ]
+        return started & ~layer_ended, ended, loop

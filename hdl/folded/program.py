@@ -1,200 +1,228 @@
-"""What the folded machine runs: a descriptor for each layer, and the contents of its ROMs."""
+"""A whole network for one machine, and the memory image that holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
-from math import ceil, prod
+from functools import cached_property
+from math import ceil
 
 import numpy as np
-from amaranth import Const, Module, Shape, Signal, Value
-from amaranth.lib.memory import Memory
-from amaranth.utils import bits_for
+from amaranth.lib.data import StructLayout
 from numpy.typing import NDArray
 
-LEVEL_WIDTH = 14
-"""The bits of an output, and the most that an activation or a weight's magnitude may have."""
-MIN_PRECISION = 5
-"""A round must outlast the array's pipeline, and this makes it 17 clocks long."""
+from bitneuron.hdl.folded.array import SLICE_WIDTH
+from bitneuron.hdl.folded.machine import (
+    LEVEL_WIDTH,
+    WEIGHT_BUFFER_DEPTH,
+    LayerDescriptor,
+    Loop,
+    Machine,
+)
+from bitneuron.hdl.image import MemoryImage, Section
+from bitneuron.support.aliases import Integers
+
 MAX_LOGIC_ROM_DEPTH = 64
 """A ROM of more rows than this goes in block RAM."""
-SATURATION_MARGIN = 2**LEVEL_WIDTH // 64
-"""A sum counts as saturated only this far outside the levels. Rounding noise may take it nearer."""
+DESCRIPTOR_WORD_WIDTH = 16
+"""A descriptor that was loaded is read in words of this many bits."""
 
 
-class Loop(IntEnum):
-    """The loops of every layer, from the innermost. The first three make one sum.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Outline:
+    """All of a program but its weights, biases, shifts and tables: enough for area and time.
 
-    A tile is the set of outputs that the lanes compute together. `LAYER` stands for the step to the
-    next layer, when all the loops have ended.
+    The gateware of a loadable machine depends on nothing else.
     """
 
-    CHANNEL = 0
-    KERNEL_X = 1
-    KERNEL_Y = 2
-    POOL_X = 3
-    POOL_Y = 4
-    TILE = 5
-    X = 6
-    Y = 7
-    LAYER = 8
-
-
-@dataclass(frozen=True)
-class ArraySize:
-    """`taps` inputs, each multiplied for `lanes` outputs at once."""
-
-    taps: int
-    lanes: int
-
-    @property
-    def multipliers(self) -> int:
-        """One for each tap in each lane."""
-        return self.taps * self.lanes
-
-    def rounds(self, products: int) -> int:
-        """How many rounds a sum of so many `products` takes."""
-        return ceil(products / self.taps)
-
-    def round_clocks(self, products: int, precision: int) -> int:
-        """The clocks of one round: those of the slowest of three jobs that overlap."""
-        multiplying = 1 + 2 ** (precision - 1)  # The signs, and then two stream bits a clock.
-        fetching = self.taps
-        requantising = ceil(self.lanes / self.rounds(products))
-        return max(multiplying, fetching, requantising)
-
-
-DEFAULT_ARRAY = ArraySize(16, 16)
-
-
-@dataclass(frozen=True)
-class AccessPattern:
-    """An affine function of the loop indices: `origin`, plus each index times its stride."""
-
-    origin: int
-    strides: tuple[int, ...]
-
-    def last(self, trip_counts: Sequence[int]) -> int:
-        """Its value in the last iteration of loops that run `trip_counts` times."""
-        return self.origin + int(np.dot(self.strides, np.subtract(trip_counts, 1)))
-
-    def increments(self, trip_counts: Sequence[int], next_origin: int) -> list[int]:
-        """What it gains when each loop advances and the inner ones restart.
-
-        One more entry follows, for the step from its last value to `next_origin`.
-        """
-        increments, inner_travel = [], 0
-        for stride, count in zip(self.strides, trip_counts, strict=True):
-            increments.append(stride - inner_travel if count > 1 else 0)
-            inner_travel += stride * (count - 1)
-        return [*increments, next_origin - self.last(trip_counts)]
-
-
-@dataclass(frozen=True)
-class LayerDescriptor:
-    """How the machine runs one layer."""
-
-    trip_counts: tuple[int, ...]
-    """How often each `Loop` runs."""
-    precision: int
-    input_address: AccessPattern
-    """The activation that each iteration reads."""
-    input_y: AccessPattern
-    input_x: AccessPattern
-    input_height: int
-    input_width: int
-    pad_level: int
-    """Is read in place of an activation whose y or x lies outside the height or width."""
-    weight_address: AccessPattern
-    """The first word of each round's weights. Its loops are those of `round_trip_counts`."""
-    tile: AccessPattern
-    """The row of biases and shifts for each sum, with the same loops."""
-    table: int | None
-    """Which activation table its levels go through, if any."""
-    output_address: int
-    """Where its `outputs` activations are written, one after another."""
-    outputs: int
-    flags_underflow: bool
-    """Whether clipping a sum at the lowest level is an error. For a ReLU it is not."""
-    flags_overflow: bool
-    """The same at the highest level. It is no error where the activation function is flat."""
-
-    @property
-    def products(self) -> int:
-        """The products in one sum."""
-        return prod(self.trip_counts[: Loop.POOL_X])
-
-    @property
-    def pads(self) -> bool:
-        """Whether it ever reads outside its input."""
-        axes = (self.input_y, self.input_height), (self.input_x, self.input_width)
-        return any(axis.origin < 0 or axis.last(self.trip_counts) >= size for axis, size in axes)
-
-    @property
-    def pools(self) -> bool:
-        """Whether it takes the maximum of several sums."""
-        return prod(self.trip_counts[Loop.POOL_X : Loop.TILE]) > 1
-
-    def round_trip_counts(self, array: ArraySize) -> tuple[int, ...]:
-        """`trip_counts`, with one loop over rounds in place of the three that make a sum."""
-        return (array.rounds(self.products), *self.trip_counts[Loop.POOL_X :])
-
-    def clocks(self, array: ArraySize) -> int:
-        """The clocks in which the array works on it."""
-        rounds = prod(self.round_trip_counts(array))
-        return rounds * array.round_clocks(self.products, self.precision)
-
-
-@dataclass(frozen=True, eq=False)
-class Program:
-    """A whole network, for one size of array."""
-
-    array: ArraySize
+    machine: Machine
     layers: tuple[LayerDescriptor, ...]
-    weights: NDArray[np.bool_]
-    """Bit planes, by [word, lane, tap]. A round has a word of signs, and then a word for each bit
-    of the magnitudes, from the highest."""
-    biases: NDArray[np.int64]
-    """By [tile, lane]. A sum and its bias add up modulo 2^`sum_width` to a signed number."""
-    shifts: NDArray[np.int64]
-    """By [tile, lane]: how far left that number is shifted to make a level. It may be negative."""
-    lane_used: NDArray[np.bool_]
-    """By [tile, lane]."""
     sum_width: int
-    tables: NDArray[np.int64]
-    """Levels, by [table, top bits of a level]."""
+    shift_range: range
+    """A sum with its bias is shifted left by one of these to make a level. It may be negative."""
+    weight_words: int
+    """How many words of weights there are. A depthwise layer's come after all the others."""
+    depthwise_words: int
+    constants_rows: int
+    table_shape: tuple[int, int]
+    """How many activation tables there are, and the entries in each."""
     activation_depth: int
-    """The words of the activation RAM."""
     features: int
-    """How many activations are loaded before a run, from address 0, as codes of `feature_width`."""
+    """How many activations are loaded before a run, at the last layer's `output_address`."""
     feature_width: int
-    output_order: tuple[int, ...]
-    """Entry k says how many of the network's outputs are made before its output k."""
+    output_shape: tuple[int, int, int]
+    """The channels, height and width of the last layer's result."""
+
+    @cached_property
+    def registers(self) -> dict[str, list[int]]:
+        """The descriptors as the control logic takes them: a field's value in each layer."""
+        rows = [self._registers_of(layer) for layer in self.layers]
+        return {name: [int(row[name]) for row in rows] for name in rows[0]}
+
+    def _registers_of(self, layer: LayerDescriptor) -> dict[str, int]:
+        array = self.machine.array
+        fields = {
+            "is_last": layer is self.layers[-1],
+            "last_fetch": layer.fetches - 1,
+            "last_clock_but_one": self.machine.round_clocks(layer) - 2,
+            "last_word": layer.words - 1,
+            "last_lane": layer.lanes - 1,
+            "depthwise": layer.depthwise,
+            "weights_stay": layer.weights_stay,
+            "input_height": layer.input_height * self.pads,
+            "input_width": layer.input_width * self.pads,
+            "pad_code": (layer.pad_level >> LEVEL_WIDTH - array.code_width) * self.pads,
+            "has_table": layer.table is not None,
+            "table": layer.table or 0,
+            "output_address": layer.output_address,
+            "flags_underflow": layer.flags_underflow,
+            "flags_overflow": layer.flags_overflow,
+        }
+        for loop, count in zip(Loop, layer.trip_counts, strict=False):
+            fields[f"{loop.name}_runs_once"] = count == 1
+            fields[f"{loop.name}_last_but_one"] = max(count - 2, 0)
+        return fields
+
+    @cached_property
+    def descriptor(self) -> StructLayout:
+        """The fields of `registers`. Those that training changes are wide enough for any value."""
+        widths = {name: max(values).bit_length() for name, values in self.registers.items()}
+        widths |= {"flags_underflow": 1, "flags_overflow": 1}
+        return StructLayout(widths | {"pad_code": self.machine.array.code_width * self.pads})
 
     @property
-    def code_width(self) -> int:
-        """The bits of an activation in RAM: the highest precision."""
-        return max(layer.precision for layer in self.layers)
+    def descriptor_words(self) -> int:
+        """How many words a descriptor takes in a loadable image."""
+        return ceil(self.descriptor.size / DESCRIPTOR_WORD_WIDTH)
+
+    @cached_property
+    def pads(self) -> bool:
+        """Whether any layer reads outside its input."""
+        return any(layer.pads for layer in self.layers)
+
+    @cached_property
+    def address_widths(self) -> dict[str, int]:
+        """The bits of each address generator, by the name of its pattern in a descriptor."""
+        ranges = {
+            "input_address": max(self.activation_depth, 2 * self.machine.array.banks),
+            "weight_address": self.weight_words,
+            "constants_address": self.constants_rows,
+        }
+        if self.machine.weight_memory == "spram":
+            ranges |= {"weight_address": WEIGHT_BUFFER_DEPTH, "spram_address": self.weight_slices}
+        for name, size in (("input_y", "input_height"), ("input_x", "input_width")) * self.pads:
+            # A coordinate below 0 must wrap round to one that is beyond the size.
+            patterns = [getattr(layer, name) for layer in self.layers]
+            wrapped = max(self.registers[size]) - min(pattern.origin for pattern in patterns)
+            furthest = (getattr(layer, name).last(layer.trip_counts) for layer in self.layers)
+            ranges[name] = 1 + max(wrapped, *furthest)
+        return {name: max((size - 1).bit_length(), 1) for name, size in ranges.items()}
+
+    @property
+    def weight_slices(self) -> int:
+        """What the weights take of SPRAM."""
+        array, full_words = self.machine.array, self.weight_words - self.depthwise_words
+        narrow = self.depthwise_words * array.slices(depthwise=True)
+        return full_words * array.slices(depthwise=False) + narrow
+
+    @property
+    def weight_columns(self) -> list[tuple[range, int]]:
+        """The bits of a word that each memory of weights in block RAM holds, and its depth."""
+        array, full_words = self.machine.array, self.weight_words - self.depthwise_words
+        split = min(array.slices(depthwise=True) * SLICE_WIDTH, array.word_width)
+        split *= bool(self.depthwise_words)
+        columns = [(range(split), self.weight_words), (range(split, array.word_width), full_words)]
+        return [(bits, depth) for bits, depth in columns if bits and depth]
+
+    @property
+    def constants(self) -> StructLayout:
+        """What is stored for each lane of each tile. The shifter only goes right."""
+        shift_width = (len(self.shift_range) - 1).bit_length()
+        return StructLayout({"bias": self.sum_width, "used": 1, "right_shift": shift_width})
 
 
-def rom(m: Module, name: str, rows: Sequence[int], index: Value, *, style: str = "") -> Value:
-    """`rows[index]`, a clock later, from a ROM in "logic" or "block" RAM, as suits its size."""
-    if len(set(rows)) == 1:
-        return Const(rows[0])
-    signed = min(rows) < 0
-    shape = Shape(max(bits_for(end, signed) for end in (min(rows), max(rows))), signed)
-    style = style or ("block" if len(rows) > MAX_LOGIC_ROM_DEPTH else "logic")
-    m.submodules[name] = memory = Memory(
-        shape=shape, depth=len(rows), init=rows, attrs={"ram_style": style}
-    )
-    port = memory.read_port()
-    m.d.comb += port.addr.eq(index)
-    return port.data
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Program:
+    """An outline, and the numbers that training decides."""
+
+    outline: Outline
+    weights: NDArray[np.bool_]
+    """By [word, bit]."""
+    biases: Integers
+    """By the row of constants. A sum and its bias add up modulo 2^`sum_width`."""
+    shifts: Integers
+    lane_used: NDArray[np.bool_]
+    tables: Integers
+    """Levels, by [table, top bits of a level]."""
+
+    def image(self) -> MemoryImage:
+        """The contents of every memory but the activations'."""
+        sections = [*self._descriptors(), *self._increments(), *self._weights(), *self._constants()]
+        return MemoryImage(sections, loadable=self.outline.machine.is_loadable)
+
+    def _descriptors(self) -> Iterator[Section]:
+        outline = self.outline
+        if not outline.machine.is_loadable:
+            # With a ROM for each field, one that never changes is a constant.
+            for name, field in outline.descriptor:
+                if field.width:
+                    yield _section(name, field.width, outline.registers[name], in_logic=True)
+            return
+        words = []
+        rows_per_layer = 1 << (outline.descriptor_words - 1).bit_length()
+        for k in range(len(outline.layers)):
+            packed = sum(outline.registers[name][k] << at.offset for name, at in outline.descriptor)
+            words += [packed >> DESCRIPTOR_WORD_WIDTH * row for row in range(rows_per_layer)]
+        yield _section("descriptors", DESCRIPTOR_WORD_WIDTH, words)
+
+    def _increments(self) -> Iterator[Section]:
+        """For each address generator and layer, an increment for each loop, and the origin."""
+        for name, width in self.outline.address_widths.items():
+            rows = []
+            for layer in self.outline.layers:
+                pattern = getattr(layer, name)
+                if name.startswith("input"):
+                    rows += pattern.increments(layer.trip_counts)
+                else:
+                    # Whichever inner loop a round ends in, it is followed by the sum's next round.
+                    increments = pattern.increments(layer.round_trip_counts)[Loop.KERNEL_Y :]
+                    rows += [increments[0]] * Loop.KERNEL_Y + increments
+                rows += [pattern.origin] * Loop.LAYER
+            yield _section(f"{name}_increments", width, rows, in_logic=True)
+
+    def _weights(self) -> Iterator[Section]:
+        outline, array = self.outline, self.outline.machine.array
+        if outline.machine.weight_memory != "spram":
+            for k, (bits, depth) in enumerate(outline.weight_columns):
+                words = _numbers(self.weights[:depth, bits.start : bits.stop])
+                yield Section(f"weights{k}", len(bits), depth, words, "block")
+            return
+        padded = np.pad(self.weights, [(0, 0), (0, -array.word_width % SLICE_WIDTH)])
+        full, narrow = np.split(padded, [outline.weight_words - outline.depthwise_words])
+        narrow = narrow[:, : array.slices(depthwise=True) * SLICE_WIDTH]
+        slices = _numbers(np.concatenate([full.ravel(), narrow.ravel()]).reshape(-1, SLICE_WIDTH))
+        yield Section("weights", SLICE_WIDTH, len(slices), slices, "spram")
+
+    def _constants(self) -> Iterator[Section]:
+        outline, layout = self.outline, self.outline.constants
+        fields = {
+            "bias": self.biases % 2**outline.sum_width,
+            "used": self.lane_used.astype(np.int64),
+            "right_shift": outline.shift_range[-1] - self.shifts,
+        }
+        words = sum(values << layout[name].offset for name, values in fields.items())
+        yield _section("constants", layout.size, np.ravel(words).tolist())
+        if self.tables.size:
+            width = outline.machine.array.code_width
+            yield _section("tables", width, (self.tables.ravel() >> LEVEL_WIDTH - width).tolist())
 
 
-def delayed(m: Module, name: str, value: Value, clocks: int = 1, *, reset: bool = True) -> Value:
-    """`value` as it was `clocks` ago. Data, unlike control, needs no `reset`."""
-    for k in range(1, clocks + 1):
-        register = Signal(value.shape(), name=f"{name}_{k}", reset_less=not reset)
-        m.d.sync += register.eq(value)
-        value = register
-    return value
+def _section(name: str, width: int, words: Sequence[int], *, in_logic: bool = False) -> Section:
+    """`words` modulo 2^`width`, in LUTs if they are few, or if they repeat as control words do."""
+    is_small = in_logic or len(words) <= MAX_LOGIC_ROM_DEPTH
+    wrapped = [word % 2**width for word in words]
+    return Section(name, width, len(words), wrapped, "logic" if is_small else "block")
+
+
+def _numbers(bits: NDArray[np.bool_]) -> list[int]:
+    """Each row of `bits` as a number, with its first bit lowest."""
+    packed = np.packbits(bits, axis=1, bitorder="little")
+    return [int.from_bytes(row.tobytes(), "little") for row in packed]

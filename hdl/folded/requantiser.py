@@ -5,14 +5,16 @@ Its pipeline adds the bias, shifts, saturates, looks up the activation table, an
 
 from typing import NamedTuple
 
-import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.folded.loops import LOOP_WIDTH, AddressGenerator
-from bitneuron.hdl.folded.program import LEVEL_WIDTH, SATURATION_MARGIN, Loop, Program, delayed, rom
+from bitneuron.hdl.folded.array import delayed
+from bitneuron.hdl.folded.loops import LOOP_WIDTH
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH, SATURATION_MARGIN, Loop
+from bitneuron.hdl.folded.memories import dual_port_ram
+from bitneuron.hdl.folded.program import Outline
+from bitneuron.hdl.image import MemoryImage
 from bitneuron.hdl.saturating import at_least
 
 
@@ -29,33 +31,37 @@ class _Lanes(NamedTuple):
 class Requantiser(Block):
     """Takes a sum from each lane on `i`, one a clock, starting two clocks after `begin`.
 
-    With `begin` comes `loop`, the loop that advanced after those sums. `level` is (sum + bias) *
-    2^shift, rounded down and saturated. `code` is its top bits, or the layer's table at those, and
-    the highest such over the pool's loops. Each has a valid, which is high for the lanes that are
-    used, in the pool's last iteration. `end` comes with the layer's last code. `clipped` is high
-    for a clock, no later than `end`, when saturation has changed a code.
+    With `begin` come the `first_row` of their constants, and `loop`, the loop that advanced after
+    them. `level` is (sum + bias) * 2^shift, rounded down and saturated. `code` is its top bits, or
+    the layer's table at those, and the highest such over the pool's loops. Each has a valid, which
+    is high for the lanes that are used, in the pool's last iteration. `end` comes with the layer's
+    last code. `clipped` is high for a clock, no later than `end`, if saturation has changed a code.
     """
 
     latency = 7
     """From `begin` to the first lane's code."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        inputs = {"layer": In(range(len(program.layers))), "begin": In(1), "loop": In(LOOP_WIDTH)}
-        numbers = {"level": Out(LEVEL_WIDTH), "code": Out(program.code_width)}
+    def __init__(self, outline: Outline, image: MemoryImage) -> None:
+        self.outline, self.image = outline, image
+        control = {"layer": In(outline.descriptor), "begin": In(1), "loop": In(LOOP_WIDTH)}
+        inputs = {
+            "first_row": In(outline.address_widths["constants_address"]),
+            "i": In(outline.sum_width),
+        }
+        numbers = {"level": Out(LEVEL_WIDTH), "code": Out(outline.machine.array.code_width)}
         strobes = dict.fromkeys(("level_valid", "code_valid", "end", "clipped"), Out(1))
-        super().__init__({**inputs, "i": In(program.sum_width), **numbers, **strobes})
+        super().__init__({**control, **inputs, **numbers, **strobes})
 
     def elaborate(self, platform: object) -> Module:
-        m, layers = Module(), self.program.layers
+        m, outline, layer = Module(), self.outline, self.layer
         lanes = self._step_through_lanes(m)
-        constants = self._look_up_constants(m, lanes.constants_row)
+        constants = outline.constants(self.image.read(m, "constants", lanes.constants_row))
 
         # The shifter only goes right, so every sum first goes left by the largest shift.
         biased = (self.i + constants.bias)[: len(self.i)].as_signed()
         biased = delayed(m, "biased", biased, reset=False)
         right_shift = delayed(m, "right_shift", constants.right_shift, reset=False)
-        scaled = biased.shift_left(int(self.program.shifts.max())) >> right_shift
+        scaled = biased.shift_left(outline.shift_range[-1]) >> right_shift
         scaled = delayed(m, "scaled", scaled, reset=False)
         is_negative, magnitude = scaled[-1], scaled[:-1]
         capped = Mux(magnitude[LEVEL_WIDTH:].any(), 2**LEVEL_WIDTH - 1, magnitude[:LEVEL_WIDTH])
@@ -63,7 +69,7 @@ class Requantiser(Block):
 
         code = self._activate(m, level)
         is_highest: Value = Const(1)
-        if any(layer.pools for layer in layers):
+        if any(each.pools for each in outline.layers):
             flags = delayed(m, "pool_flags", Cat(lanes.busy, lanes.first_of_pool), 5, reset=False)
             code, is_highest = self._max_pool(m, code, valid=flags[0], first=flags[1])
 
@@ -82,84 +88,62 @@ class Requantiser(Block):
         # or if there is a table, whose function may fall.
         overflows = ~is_negative & at_least(magnitude, 2**LEVEL_WIDTH + SATURATION_MARGIN)
         underflows = is_negative & at_least(~magnitude, SATURATION_MARGIN)
-        overflows &= rom(m, "flags_overflow", [x.flags_overflow for x in layers], self.layer)
-        underflows &= rom(m, "flags_underflow", [x.flags_underflow for x in layers], self.layer)
-        has_table = rom(m, "any_underflow", [x.table is not None for x in layers], self.layer)
-        may_win = overflows | underflows & has_table
+        overflows &= layer.flags_overflow
+        underflows &= layer.flags_underflow
+        may_win = overflows | underflows & layer.has_table.any()
         overflowed = delayed(m, "overflowed", may_win & delayed(m, "in_use", in_use, 2))
         underflowed = delayed(m, "underflowed", underflows, 2, reset=False)
         m.d.sync += self.clipped.eq(overflowed | underflowed & is_highest & pooled_valid)
         return m
 
     def _step_through_lanes(self, m: Module) -> _Lanes:
-        layers, (tiles, lanes) = self.program.layers, self.program.biases.shape
-        trip_counts = [layer.round_trip_counts(self.program.array) for layer in layers]
-        generator = AddressGenerator(
-            [x.tile for x in layers], trip_counts, (tiles - 1).bit_length()
-        )
-        next_tile = generator.add_to(m, "tiles", self.layer, self.loop, self.begin)
-        lane = Signal(range(lanes), reset_less=True)
-        tile = Signal(range(tiles), reset_less=True)
+        lane = Signal.like(self.layer.last_lane, name="lane", reset_less=True)
+        row = Signal.like(self.first_row, name="row", reset_less=True)
         busy = Signal()
         last_tile = Signal()
         first_of_pool = Signal(init=1)
         last_of_pool = Signal(init=1)
-        last_lane = lane == lanes - 1
+        last_lane = lane == self.layer.last_lane
         with m.If(self.begin):
             m.d.sync += [
                 busy.eq(1),
                 lane.eq(0),
-                tile.eq(next_tile),
+                row.eq(self.first_row),
                 first_of_pool.eq(last_of_pool),
                 last_of_pool.eq(self.loop >= Loop.TILE),
                 last_tile.eq(self.loop == Loop.LAYER),
             ]
         with m.Elif(busy):
-            m.d.sync += [busy.eq(~last_lane), lane.eq(lane + 1)]
+            m.d.sync += [busy.eq(~last_lane), lane.eq(lane + 1), row.eq(row + 1)]
         last_of_layer = busy & last_lane & last_tile
-        return _Lanes(busy, first_of_pool, last_of_pool, last_of_layer, Cat(lane, tile))
-
-    def _look_up_constants(self, m: Module, row: Value) -> data.View:
-        """A lane's `bias`, `used` and `right_shift`, a clock later."""
-        program, lanes = self.program, self.program.array.lanes
-        right_shifts = program.shifts.max() - program.shifts
-        widths = {
-            "bias": len(self.i),
-            "used": 1,
-            "right_shift": int(right_shifts.max()).bit_length(),
-        }
-        words = program.biases | (program.lane_used | right_shifts << 1) << len(self.i)
-        # Each tile takes a power of two of rows, so that its address needs no adder.
-        words = np.pad(words, [(0, 0), (0, 2 ** (lanes - 1).bit_length() - lanes)])
-        constants = Signal(data.StructLayout(widths))
-        m.d.comb += constants.as_value().eq(rom(m, "constants", words.ravel().tolist(), row))
-        return constants
+        return _Lanes(busy, first_of_pool, last_of_pool, last_of_layer, row)
 
     def _activate(self, m: Module, level: Value) -> Value:
         """The code for `level`, a clock later."""
-        layers, tables, width = self.program.layers, self.program.tables, len(self.code)
-        top_bits = delayed(m, "top_bits", level[-width:], reset=False)
-        if not len(tables):
+        top_bits = delayed(m, "top_bits", level[-len(self.code) :], reset=False)
+        tables, entries = self.outline.table_shape
+        if not tables:
             return top_bits
-        table = rom(m, "table", [layer.table or 0 for layer in layers], self.layer)
-        has_table = rom(m, "has_table", [layer.table is not None for layer in layers], self.layer)
-        index_width = (tables.shape[1] - 1).bit_length()
-        codes = (tables.ravel() >> LEVEL_WIDTH - width).tolist()
-        return Mux(has_table, rom(m, "tables", codes, Cat(level[-index_width:], table)), top_bits)
+        row = Cat(level[-(entries - 1).bit_length() :], self.layer.table)
+        return Mux(self.layer.has_table, self.image.read(m, "tables", row), top_bits)
 
     def _max_pool(self, m: Module, code: Value, valid: Value, first: Value) -> tuple[Value, Value]:
         """The highest of a lane's codes since its `first`, and whether `code` is that one.
 
-        The lanes take turns, so their running maxima circulate in one shift register.
+        The lanes take turns, so their running maxima are kept in a small RAM.
         """
-        width = len(self.code)
-        maxima = Signal(width * self.program.array.lanes, reset_less=True)
+        lanes = self.outline.machine.array.lanes
+        lane = Signal(range(lanes), name="pool_lane", reset_less=True)
+        m.d.sync += lane.eq(Mux(delayed(m, "pool_begins", self.begin, 4), 0, lane + 1))
+        so_far = dual_port_ram(
+            m,
+            "maxima",
+            depth=lanes,
+            read_at=lane,
+            write_at=delayed(m, "pooled_lane", lane, 2, reset=False),
+            data=self.code,
+            write=delayed(m, "pooled", valid),
+        )
         is_highest = Signal()
-        highest = Signal(width)
-        m.d.comb += [
-            is_highest.eq(first | (code >= maxima[:width])),
-            highest.eq(Mux(is_highest, code, maxima[:width])),
-        ]
-        with m.If(valid):
-            m.d.sync += maxima.eq(Cat(maxima[width:], highest))
-        return highest, is_highest
+        m.d.comb += is_highest.eq(first | (code >= so_far))
+        return Mux(is_highest, code, so_far), is_highest

@@ -1,13 +1,16 @@
-"""A network that is folded onto one array of stream multipliers."""
+"""A network that is folded onto one array of multipliers."""
 
-from math import ceil
+from math import ceil, prod
 
+import numpy as np
 from amaranth import Cat, Fragment, Module, ResetInserter, Shape, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import Out
 
+from bitneuron.hdl.folded.array import delayed
 from bitneuron.hdl.folded.engine import Engine, run_clocks
-from bitneuron.hdl.folded.program import LEVEL_WIDTH, Program, delayed
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH
+from bitneuron.hdl.folded.program import Program
 from bitneuron.hdl.rate import offset_binary
 from bitneuron.hdl.rigs.rig import Rig, Timing
 
@@ -18,27 +21,33 @@ class FoldedRig(Rig):
     Loaded: `features`, in two's complement if they are `signed`. Results: `counts`, which are
     levels, and `saturated`, which is 1 if a layer clipped an activation.
 
-    Its streams are not random and the program fixes their lengths, so it heeds neither `seed` nor
-    `bits`. The parameter `bits` is the length that the network goes by.
+    Nothing in it is random, and the program fixes the streams' lengths, so it heeds neither `seed`
+    nor `bits`. The parameter `bits` is the length that the network goes by.
     """
 
+    uses_dsp = True
+
     def __init__(self, program: Program, *, bits: int, signed: bool = False) -> None:
-        self.program = program
-        counts = data.ArrayLayout(LEVEL_WIDTH, len(program.output_order))
-        self._feature = Shape(program.feature_width, signed)
+        self.outline = outline = program.outline
+        self._image = program.image()
+        counts = data.ArrayLayout(LEVEL_WIDTH, prod(outline.output_shape))
+        self._feature = Shape(outline.feature_width, signed)
         super().__init__(
             {"counts": Out(counts), "saturated": Out(1)},
             clocks_per_bit=ceil(self.clocks(bits) / bits),
             length_width=bits.bit_length(),
-            loaded={"features": data.ArrayLayout(self._feature, program.features)},
+            loaded={"features": data.ArrayLayout(self._feature, outline.features)},
+            image=self._image,
         )
 
     def timing(self, bits: int) -> Timing:
-        clocks = 1 + run_clocks(self.program.array, self.program.layers)
+        clocks = 1 + run_clocks(self.outline)
         return Timing(latency=clocks, interval=clocks)
 
     def elaborate(self, platform: object) -> Fragment:
-        m, engine, order = Module(), Engine(self.program), self.program.output_order
+        m, engine, shape = Module(), Engine(self.outline, self._image), self.outline.output_shape
+        # The machine makes the outputs channel-last, and the network gives them channel-first.
+        order = np.arange(prod(shape)).reshape(-1, shape[0]).T.ravel().tolist()
         m.submodules.engine = ResetInserter(self.start)(engine)
         outputs = Signal(LEVEL_WIDTH * len(order))
         with m.If(engine.output_valid):

@@ -4,22 +4,19 @@ from functools import cache
 
 import numpy as np
 
-from bitneuron.networks.acceptance.criteria import criteria_for
 from bitneuron.networks.acceptance.ranges import calibrate_ranges
-from bitneuron.networks.backends.folded.compiler import fold
+from bitneuron.networks.backends.folded.compiler import Folder
 from bitneuron.networks.graph.functions import RELU, X, apply
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, MaxPool, Window
-from bitneuron.support.progress import quiet
 
 TANH = apply("tanh", X)
 IMAGES = np.random.default_rng(0).normal(size=(200, 8))
 
 
-@cache
-def small_network():
+def small_model(seed=1):
     """A padded convolution and a pool, a skip round a tanh, and a dense layer, on 2 by 4 pixels."""
-    normal = np.random.default_rng(1).normal
+    normal = np.random.default_rng(seed).normal
     layers = (
         Conv(
             normal(size=(3, 1, 2, 3)) / 2, normal(size=3) / 4, Window((2, 3), padding=(0, 1, 0, 1))
@@ -31,8 +28,13 @@ def small_network():
         Add(inputs=(3, 5)),
         Dense(normal(size=(6, 3)), normal(size=3), inputs=(6,)),
     )
-    graph = Graph((1, 2, 4), layers)
+    return Graph((1, 2, 4), layers)
+
+
+@cache
+def small_network(arithmetic="streams", seed=1):
+    """`small_model` at the lowest precision. Another `seed` stands for retraining."""
     features = calibrate_ranges(IMAGES, tuple("abcdefgh"), width=8)
-    criteria = criteria_for(graph, IMAGES, features)
-    network = fold(graph, features, criteria, bits=32, progress=quiet, labels=("x", "y", "z"))
-    return network.with_parameters(taps=4, lanes=2)
+    folder = Folder(small_model(seed), features, IMAGES, IMAGES * 1.5, labels=("x", "y", "z"))
+    bits, taps = (32, 4) if arithmetic == "streams" else (5, 2)
+    return folder.network([5] * len(folder), arithmetic, bits).with_parameters(taps=taps, lanes=2)

@@ -11,24 +11,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace as rewired
 
-from bitneuron import BitneuronError, classify, compile_network
+from bitneuron import BitneuronError, classify, compile_network, faults
 from bitneuron.boards.board import find_board
-from bitneuron.hdl.folded.program import ArraySize
+from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.hdl.folded.engine import run_clocks
 from bitneuron.hdl.rigs.folded import FoldedRig
-from bitneuron.networks.acceptance.criteria import criteria_for
+from bitneuron.networks import calibration
 from bitneuron.networks.acceptance.ranges import calibrate_ranges
-from bitneuron.networks.backends.folded.compiler import fold
-from bitneuron.networks.backends.folded.quantised import bit_product, signed_bit
+from bitneuron.networks.backends.folded.arithmetic import Streams
+from bitneuron.networks.backends.folded.compiler import Folder
+from bitneuron.networks.backends.folded.network import FoldedNetwork
 from bitneuron.networks.backends.folded.quantiser import Quantiser
 from bitneuron.networks.backends.folded.rounding import round_weights
 from bitneuron.networks.backends.folded.schedule import Schedule
-from bitneuron.networks.backends.folded.sizing import best_array
+from bitneuron.networks.backends.folded.sizing import best_parameters, machine_for
 from bitneuron.networks.data.features import Features
 from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, MaxPool, Window
-from bitneuron.sim.fast.runner import FastRunner
-from bitneuron.support.progress import quiet
+from bitneuron.sim.fast import Kernel, Machine
+from bitneuron.sim.fast.runner import FastRunner, start_run
 from tests.networks.folded import IMAGES, TANH, small_network
 
 FUNCTIONS = [RELU, RELU, TANH, apply("leaky", X, 0.2), apply("abs", X)]
@@ -80,44 +82,71 @@ def graphs(draw):
     return graph
 
 
-def quantised(graph, precisions):
+def quantised(graph, precisions, arithmetic="streams"):
     """`graph` on normal rows, with `precisions` for its layers in turn. Also, those rows."""
     rows = np.random.default_rng(0).normal(size=(64, graph.inputs))
     features = Features(None, rows.min(axis=0), rows.max(axis=0), 8)
     quantiser = Quantiser(graph, features, rows, rows, classifier=False)
-    return quantiser(np.resize(precisions, len(quantiser.operations)).tolist()), rows
+    return quantiser(np.resize(precisions, len(quantiser.operations)).tolist(), arithmetic), rows
 
 
-def measured(network, array, codes):
-    runner = FastRunner(FoldedRig(Schedule(network, array).program(), bits=32), threads=1)
-    return runner.run({"features": codes, "seed": 0, "bits": 32})
+def measured(network, codes, dsps=0, **parameters):
+    """The RTL's results, which must come on the very clock that was foretold."""
+    program = Schedule(network, machine_for(network, dsps=dsps, **parameters)).program()
+    rig = FoldedRig(program, bits=32)
+    machine = Machine(Kernel(rig), len(codes), threads=1)
+    start_run(machine, rig, {"features": codes})
+    machine.step(rig.clocks(32) - 2)
+    assert not machine.get("done").any()
+    machine.step(1)
+    assert machine.get("done").all()
+    return {name: machine.get(name) for name in rig.results}
 
 
 @pytest.mark.parametrize("precision", [5, 8])
 def test_a_product_is_within_half_a_count_for_each_bit_of_the_weight(precision):
-    codes, ramp = np.arange(2**precision)[:, None], np.arange(1, 2**precision)
+    codes, places = np.arange(2**precision), np.arange(1, 2**precision)
+    # Each bit of the code fills a run as long as it is worth.
+    stream = codes[:, None] >> np.log2(places).astype(int) & 1
     for bit in range(precision):
-        met = (codes >= ramp[ramp & -ramp == 2 ** (precision - 1 - bit)]).sum(axis=1)
-        assert (met == bit_product(codes[:, 0], bit, precision)).all()
-        assert np.abs(met - (codes[:, 0] + 0.5) * 2.0 ** (bit - precision)).max() <= 0.5
+        met = stream[:, places & -places == 2 ** (precision - 1 - bit)].sum(axis=1)
+        assert (met == Streams(precision).of_codes(codes, bit)).all()
+        assert np.abs(met - (codes + 0.5) * 2.0 ** (bit - precision)).max() <= 0.5
 
 
 @settings(max_examples=40)
-@given(graphs())
-def test_long_streams_give_the_float_values(graph):
-    made, rows = quantised(graph, [11])
+@given(graphs(), st.sampled_from(["streams", "binary"]))
+def test_a_high_precision_gives_the_float_values(graph, arithmetic):
+    made, rows = quantised(graph, [11], arithmetic)
     wanted = graph(rows).reshape(len(rows), graph.shapes[-1][0], -1)
     levels = made.network(made.features.codes(rows)).levels.reshape(wanted.shape)
     values = made.outputs.low[:, None] + made.outputs.step[:, None] * levels
     assert np.abs(values - wanted).max() <= 0.02 * max(np.ptp(wanted), 1)
 
 
-@settings(max_examples=6)
-@given(graphs(), st.lists(st.integers(5, 7), min_size=1), st.integers(1, 20), st.integers(1, 20))
-def test_the_rtl_on_any_array_does_the_arithmetic(graph, precisions, taps, lanes):
-    made, rows = quantised(graph, precisions)
+@st.composite
+def machines(draw):
+    """An arithmetic, precisions for it, and a machine's parameters."""
+    parameters = {
+        "lanes": draw(st.integers(1, 10)),
+        "weight_memory": draw(st.sampled_from(["rom", "ram", "spram"])),
+        "activation_memory": draw(st.sampled_from(["ram", "spram"])),
+    }
+    if draw(st.booleans()):
+        parameters["taps"] = draw(st.integers(1, 14))
+        return "streams", draw(st.lists(st.integers(5, 7), min_size=1)), parameters
+    parameters["taps"] = draw(st.sampled_from([n for n in (1, 2, 4) if n <= parameters["lanes"]]))
+    parameters["dsps"] = draw(st.integers(0, 4))
+    return "binary", [draw(st.integers(2, 8))], parameters
+
+
+@settings(max_examples=8)
+@given(graphs(), machines())
+def test_the_rtl_on_any_machine_does_the_arithmetic(graph, machine):
+    arithmetic, precisions, parameters = machine
+    made, rows = quantised(graph, precisions, arithmetic)
     codes = made.features.codes(2 * rows)
-    results, expected = measured(made.network, ArraySize(taps, lanes), codes), made.network(codes)
+    results, expected = measured(made.network, codes, **parameters), made.network(codes)
     assert (results["counts"] == expected.levels).all()
     assert (results["saturated"] >= expected.saturated).all()
     if not any(prod(layer.pool.size) > 1 for layer in made.network.layers):
@@ -130,17 +159,18 @@ def test_an_underflow_that_wins_its_pool_through_a_table_is_flagged():
     made, _ = quantised(Graph.chained((1, 1, 32), layers), [6])
     codes = made.features.codes(np.repeat([[-2.0, 0], [0, 0]], 16, axis=1))
     assert made.network(codes).saturated.tolist() == [True, False]
-    assert measured(made.network, ArraySize(4, 2), codes)["saturated"].tolist() == [1, 0]
+    assert measured(made.network, codes, taps=4, lanes=2)["saturated"].tolist() == [1, 0]
 
 
-def test_a_start_abandons_a_run():
-    network, run = small_network(), small_network().rig().clocks(0)
+@pytest.mark.parametrize("arithmetic", ["streams", "binary"])
+def test_a_start_abandons_a_run(arithmetic):
+    network = small_network(arithmetic).with_parameters(weight_memory="spram")
     codes = network.features.codes(IMAGES[:1])
     rig, found = network.rig(), []
 
     async def bench(ctx):
-        # The features are in a buffer that only the second layer overwrites.
-        for wait in (30, 55, 71, run - 1):
+        # The features stay in their buffer while the first layer runs.
+        for wait in (30, 41, 52, rig.clocks(0) - 1):
             for code in codes[0].tolist() if wait == 30 else ():
                 ctx.set(rig.features, code)
                 ctx.set(rig.features_valid, 1)
@@ -162,20 +192,50 @@ def test_a_start_abandons_a_run():
     assert found == network.quantised(codes).levels[0].tolist()
 
 
-def test_the_netlist_has_no_multiplier():
-    cells = set(re.findall(r"cell (\$\w+)", rtlil.convert(small_network().rig())))
+@pytest.mark.parametrize(("arithmetic", "dsps"), [("streams", 0), ("binary", 0), ("binary", 1)])
+def test_only_the_lanes_for_dsp_blocks_have_a_multiplier_cell(arithmetic, dsps):
+    rig = small_network(arithmetic).with_parameters(dsps=dsps).rig()
+    cells = re.findall(r"cell (\$\w+)", rtlil.convert(rig))
     assert "$add" in cells
-    assert not cells & {"$mul", "$macc", "$pow", "$div"}
+    assert sum(cell in ("$mul", "$macc", "$pow", "$div") for cell in cells) == dsps
+
+
+@pytest.mark.parametrize("arithmetic", ["streams", "binary"])
+def test_a_depthwise_layer_stores_and_fetches_no_more_than_its_own(arithmetic):
+    random = np.random.default_rng(0)
+    first = Conv(random.normal(size=(16, 1, 1, 1)), np.zeros(16))
+    depthwise = Conv(random.normal(size=(16, 1, 2, 2)), np.zeros(16), Window((2, 2)), groups=16)
+    made, rows = quantised(Graph.chained((1, 3, 3), [first, depthwise]), [7], arithmetic)
+    size = {"taps": 32, "lanes": 8} if arithmetic == "streams" else {"taps": 4, "lanes": 8}
+    machine = machine_for(made.network, **size, dsps=0, weight_memory="spram")
+    outline = Schedule(made.network, machine).outline
+    stored_bits = outline.depthwise_words * machine.array.slices(depthwise=True) * 32
+    assert stored_bits == depthwise.weights.size * 8
+    activations = prod(outline.layers[1].trip_counts) * machine.array.banks
+    assert activations == depthwise.weights.size * 4
+    codes = made.features.codes(rows)
+    results = measured(made.network, codes, **size, weight_memory="spram")
+    assert (results["counts"] == made.network(codes).levels).all()
+
+
+def test_a_layer_too_large_for_the_weight_buffer_is_copied_at_every_position():
+    conv = Conv(np.random.default_rng(0).normal(size=(3, 30, 2, 2)), np.zeros(3), Window((2, 2)))
+    made, rows = quantised(Graph.chained((30, 2, 3), [conv]), [4], "binary")
+    machine = {"taps": 1, "lanes": 1, "weight_memory": "spram", "activation_memory": "spram"}
+    (layer,) = Schedule(made.network, machine_for(made.network, dsps=0, **machine)).outline.layers
+    assert not layer.weights_stay
+    codes = made.features.codes(rows)
+    assert (measured(made.network, codes, **machine)["counts"] == made.network(codes).levels).all()
 
 
 def test_fitted_weights_err_less_than_the_nearest():
     random = np.random.default_rng(0)
     ideal = random.normal(0, 8, (1, 4, 30))
     codes = (31 * random.random((1, 3, 4000)) ** 2).astype(np.int16).repeat(10, axis=1)
-    sums, errors = ideal @ codes / 31, []
+    sums, errors, product = ideal @ codes / 31, [], Streams(5)
     for sweeps in (0, 2):
-        weights, _ = round_weights(ideal, codes[..., :2000], sums[..., :2000], 5, sweeps)
-        counted = sum(signed_bit(weights, bit) @ bit_product(codes, bit, 5) for bit in range(5))
+        weights, _ = round_weights(ideal, codes[..., :2000], sums[..., :2000], product, sweeps)
+        counted = sum(product.of_weights(weights, k) @ product.of_codes(codes, k) for k in range(5))
         errors.append((counted - sums)[..., 2000:].std(axis=2).mean())
     assert errors[1] < errors[0] / 2
 
@@ -185,9 +245,8 @@ def test_a_model_of_values_keeps_them_and_its_last_activation():
     first, second = (Dense(random.normal(size=(5, n)) / 2, random.normal(size=n)) for n in (5, 2))
     graph = Graph.chained((5, 1, 1), [first, Activation(TANH), second, Activation(SIGMOID)])
     rows, new_rows = random.normal(size=(2, 300, 5))
-    features = calibrate_ranges(rows, None, width=8)
-    criteria = criteria_for(graph, rows, features, classifier=False)
-    network = fold(graph, features, criteria, progress=quiet, labels=())
+    network = Folder(graph, calibrate_ranges(rows, None, width=8), rows, 2 * rows, labels=())
+    network = network.network([11] * 2, "binary", 11).with_parameters(taps=1, lanes=2)
     counts = FastRunner(network.rig()).run(network.settings(new_rows, network.bits, 0))["counts"]
     errors = network.decode({"counts": counts}, network.bits) - graph(new_rows)
     assert (np.sqrt(np.square(errors).mean(axis=0)) < 0.02 * graph(new_rows).std(axis=0)).all()
@@ -205,8 +264,15 @@ def test_a_larger_chip_gets_a_faster_array():
     conv = Conv(random.normal(size=(16, 4, 3, 3)), np.zeros(16), Window((3, 3)))
     layers = [conv, Activation(RELU), MaxPool(Window((14, 14), (14, 14)))]
     made, _ = quantised(Graph.chained((4, 16, 16), layers), [7])
-    small, large = (best_array(made.network, find_board(name)) for name in ("icebreaker", "ulx3s"))
-    assert Schedule(made.network, small).clocks > 1.5 * Schedule(made.network, large).clocks
+    chosen = (best_parameters(made.network, find_board(x), {}) for x in ("icebreaker", "ulx3s"))
+    small, large = (Schedule(made.network, machine_for(made.network, **x)) for x in chosen)
+    assert run_clocks(small.outline) > 1.5 * run_clocks(large.outline)
+
+
+def layers_and_rows(seed):
+    random = np.random.default_rng(seed)
+    layers = [(random.normal(size=size), random.normal(size=size[1])) for size in ((6, 9), (9, 3))]
+    return layers, np.random.default_rng(0).normal(size=(100, 6))
 
 
 class TestCompile:
@@ -220,17 +286,70 @@ class TestCompile:
         assert (made["architecture"], made["boards"]) == ("folded", ["icebreaker"])
         assert made["estimate"]["cells"] < 5280
 
-    def test_what_cannot_fit_is_refused(self, tmp_path):
-        layers = [(np.random.default_rng(0).normal(size=(300, 50)), np.zeros(50))]
+    @pytest.mark.parametrize(
+        ("outputs", "cause"), [(50, "even at 5 bits"), (34, r"of its 16 blocks of RAM")]
+    )
+    def test_what_cannot_fit_is_refused(self, tmp_path, outputs, cause):
+        layers = [(np.random.default_rng(0).normal(size=(300, outputs)), np.zeros(outputs))]
         rows, path = np.random.default_rng(1).random((100, 300)), tmp_path / "net"
-        with pytest.raises(BitneuronError, match=r"not fit icestick.* of its 16 blocks of RAM"):
-            compile_network(layers, rows, board="icestick", bits=32, output=path)
+        with pytest.raises(BitneuronError, match=f"not fit icestick.*{cause}"):
+            compile_network(layers, rows, board="icestick", output=path)
         assert not path.exists()
 
+    def test_weights_that_block_ram_cannot_hold_are_loaded_into_spram(self):
+        layers = [(np.random.default_rng(0).normal(size=(400, 60)), np.zeros(60))]
+        rows = np.random.default_rng(1).random((100, 400))
+        network = Folder(
+            Graph.perceptron([Dense(*layers[0])]),
+            calibrate_ranges(rows, None),
+            rows,
+            rows,
+            labels=(),
+        ).network([6], "binary", 6)
+        sized = {name: network.sized_for(find_board(name)) for name in ("icebreaker", "ulx3s")}
+        assert [each.weight_memory for each in sized.values()] == ["spram", "rom"]
+
+    def test_a_retrained_model_keeps_the_gateware(self, tmp_path):
+        options = {"classes": list("abc"), "output": tmp_path / "first.net"}
+        machine = {"weight_memory": "ram", "lanes": "2"}
+        first = compile_network(
+            *layers_and_rows(1), arithmetic="binary", parameters=machine, **options
+        )
+        assert (first.as_json()["arithmetic"], first.warning) == ("binary", None)
+        assert first.alternative[0].arithmetic == "streams"
+        second = compile_network(*layers_and_rows(2), like=options["output"], classes=list("abc"))
+        rigs = first.network.rig(), second.network.rig()
+        assert design_hash(rigs[0]) == design_hash(rigs[1])
+        assert rigs[0].image.sections != rigs[1].image.sections
+
+        layers, rows = layers_and_rows(2)
+        with pytest.raises(BitneuronError, match="its layers differ"):
+            compile_network(layers[:1], rows, like=first.network)
+        with pytest.raises(BitneuronError, match="part of its bitstream"):
+            compile_network(layers, rows, like=small_network())
+
+    def test_the_rtl_confirms_the_rows_that_the_budget_allows(self, monkeypatch):
+        options = {"classes": list("abc"), "arithmetic": "binary", "bits": 4}
+        monkeypatch.setattr(calibration, "_SIMULATION_BUDGET", 40_000)
+        made = compile_network(*layers_and_rows(1), **options)
+        assert 0 < made.simulated < made.test_points
+        assert made.table().caption.startswith("A bit-exact model")
+        right = FoldedNetwork.modelled_counts
+        monkeypatch.setattr(FoldedNetwork, "modelled_counts", lambda *given: right(*given) ^ 1)
+        with pytest.raises(BitneuronError, match="disagree"):
+            compile_network(*layers_and_rows(1), **options)
+
+    def test_a_convolution_has_a_binary_baseline(self):
+        report = faults(small_network(), data=IMAGES, binary=True, at="*sum0", runs=16)
+        assert report.title.startswith("binary")
+        assert sum(report.widths.values()) > 8
+
     def test_another_length_is_refused(self):
-        with pytest.raises(BitneuronError, match="32 bits built in"):
+        with pytest.raises(BitneuronError, match="streams of 32 bits built in"):
             classify(small_network(), IMAGES, bits=64)
         with pytest.raises(BitneuronError, match="power of two"):
             compile_network(
                 [(np.eye(2), np.zeros(2))], IMAGES[:, :2], architecture="folded", bits=48
             )
+        with pytest.raises(BitneuronError, match="as in --bits 8"):
+            compile_network(*layers_and_rows(1), arithmetic="binary", bits=256)

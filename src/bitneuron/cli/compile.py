@@ -60,13 +60,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: rate if the model has only dense layers and fits, or else folded)",
     )
     parser.add_argument(
+        "--arithmetic",
+        choices=("streams", "binary"),
+        help="a folded network's multipliers; in binary, --bits is the width of an activation "
+        "(default: streams)",
+    )
+    parser.add_argument(
+        "--like",
+        metavar="NET",
+        help="for a retrained model: keep this network's gateware, so that it needs no new build",
+    )
+    parser.add_argument(
         "--neuron",
         metavar="DESIGN",
         help="build it from random streams and this activation: relu-feedback, relu-mux, relu-apc, "
         "relu-accumulator, tanh, tanh-apc, or your own block",
     )
     options.add_parameters(
-        parser, "with --neuron: such as encoding=bipolar, source=sobol or states=32"
+        parser, "a folded machine's, such as lanes=8, or with --neuron such as encoding=bipolar"
     )
     options.add_bits(parser, "the shortest that meets the acceptance criteria")
     add_calibrating(parser)
@@ -87,10 +98,13 @@ def warn(*warnings: str | None) -> None:
 def _size(calibration: Calibration) -> list[str]:
     network, fitting = calibration.network, calibration.fitting
     names = ", ".join(fit.board.name for fit in fitting)
-    return [
-        f"{network.description}: {(fitting or calibration.fits)[0]}",
-        f"It fits {names or 'no board'}",
-    ]
+    lines = [f"{network.description}: {(fitting or calibration.fits)[0]}"]
+    lines.append(f"It fits {names or 'no board'}")
+    if calibration.alternative:
+        other, fit = calibration.alternative
+        outcome = f"it would not fit {fit.board.name}" if fit.shortage else fit
+        lines.append(f"With --arithmetic {other.arithmetic} and {other.precision}: {outcome}")
+    return lines
 
 
 def make(job: Callable[..., Calibration], args: argparse.Namespace, **more: Any) -> int:
@@ -108,11 +122,13 @@ def make(job: Callable[..., Calibration], args: argparse.Namespace, **more: Any)
             print(f"Outputs: {len(calibration.network.gives):,}, kept as values for bitneuron run")
             print("If they are scores of classes, show that with --label or --classes")
             print("", calibration.table(), sep="\n")
+        if (simulated := calibration.simulated) < (points := calibration.test_points):
+            print(f"\nThe RTL ran {simulated:,} of the {points:,} test points, as the model did")
         if calibration.saturating:
             print(f"\nValues out of range, which are clipped: {saturation(calibration.saturating)}")
         if calibration.fits:
             print("", *_size(calibration), sep="\n")
-        print(f"\nWrote {args.output}, with streams of {calibration.network.bits:,} bits")
+        print(f"\nWrote {args.output}, with {calibration.network.precision}")
     warn(calibration.doubt, calibration.warning)
     return 1 if calibration.warning else 0
 

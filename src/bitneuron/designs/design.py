@@ -264,6 +264,10 @@ class Design(ABC):
         """The same function in fixed point, with the parameter `width`, if that can be made."""
         return None
 
+    def calibrated_on(self, rows: Floats) -> Self:
+        """A baseline, with any scales that it takes from the inputs on which it is compared."""
+        return self
+
     def curves(self) -> list[Curve]:
         """What a sweep measures. A design that cannot be swept has none."""
         return []

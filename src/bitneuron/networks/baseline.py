@@ -7,7 +7,8 @@ import numpy as np
 
 from bitneuron.circuits.baseline import FixedPointBaseline
 from bitneuron.circuits.tracing import trace
-from bitneuron.designs.design import FIXED
+from bitneuron.designs.design import FIXED, Design
+from bitneuron.networks.backends.folded.baseline import FoldedBaseline
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.graph.functions import Function
 from bitneuron.networks.graph.graph import Graph
@@ -33,11 +34,11 @@ class NetworkBaseline(FixedPointBaseline):
         return self.network.reference(rows)
 
 
-def baseline_of(network: Network, model: Graph) -> NetworkBaseline | None:
-    """The baseline of a network whose float `model` has only dense layers and ReLUs."""
+def baseline_of(network: Network, model: Graph) -> Design:
+    """`model` unrolled if it has only dense layers and ReLUs, and otherwise folded."""
     body, ending = model.split_last_activation()
     if not body.chain:
-        return None
+        return FoldedBaseline(network=network, model=model, labels=network.labels)
 
     def scores(x: Any) -> Any:
         for k, layer in enumerate(body.chain):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import batched
 from typing import Any
 
+import numpy as np
+
 from bitneuron.networks.acceptance.criteria import Criteria, Evaluation
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.board_fit import BoardFit
@@ -13,6 +15,7 @@ from bitneuron.networks.data.samples import Samples
 from bitneuron.sim.fast.runner import fast_runner
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.defaults import DEFAULT_SEED
+from bitneuron.support.errors import BitneuronError
 from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import TextTable, percent
 
@@ -21,6 +24,10 @@ MIN_TRIALS = 4
 """The fewest lengths in the table, so that it shows a trend."""
 _FIRST_RUN = 5
 """How many lengths the first run covers, of a network that is simulated layer by layer."""
+_SIMULATION_BUDGET = 2**30
+"""The most rows times clocks that are simulated, where a bit-exact model gives the other rows."""
+_BATCH, _LONE_ROW = 256, 32
+"""The simulator takes so many rows at once, and one row alone in the time of so many of those."""
 _HEADINGS = {
     "accuracy": "accuracy",
     "agreement": "agreement",
@@ -39,6 +46,8 @@ class Calibration:
     counts each feature's values that were left out of range. `warning` is None unless no length
     meets the acceptance criteria, and `doubt` is the message of a data check that failed.
     `fits` says what it would take of the board that it was made for, or else of every board.
+    `alternative` is that for the other arithmetic. The RTL ran `simulated` of the `test_points`,
+    and the counts of any others are those of its bit-exact model.
     """
 
     network: Network
@@ -46,9 +55,12 @@ class Calibration:
     rows: int
     checked: Classification | None
     saturating: dict[str, int]
+    test_points: int
+    simulated: int
     warning: str | None = None
     doubt: str | None = None
     fits: Sequence[BoardFit] = ()
+    alternative: tuple[Network, BoardFit] | None = None
 
     @property
     def fitting(self) -> list[BoardFit]:
@@ -63,7 +75,8 @@ class Calibration:
     def table(self) -> TextTable:
         """The trials, for people."""
         metrics = self.trials[self.network.bits].metrics
-        caption = f"The RTL against the float model, on {self.rows:,} calibration rows"
+        source = "The RTL" if self.simulated == self.test_points else "A bit-exact model of the RTL"
+        caption = f"{source} against the float model, on {self.rows:,} calibration rows"
         if metrics.get("float_accuracy") is not None:
             caption += f" (float accuracy {percent(metrics['float_accuracy'])})"
         shown = [name for name in _HEADINGS if name in metrics]
@@ -81,8 +94,12 @@ class Calibration:
         """What `--json` prints."""
         return {
             "architecture": self.network.architecture,
+            "arithmetic": self.network.arithmetic,
             "parameters": self.network.parameters,
             "estimate": next((fit.as_json() for fit in (*self.fitting, *self.fits)), None),
+            "other_arithmetic": self.alternative and self.alternative[1].as_json(),
+            "test_points": self.test_points,
+            "simulated": self.simulated,
             "boards": [fit.board.name for fit in self.fitting],
             "bits": self.network.bits,
             "classes": self.network.labels,
@@ -110,6 +127,22 @@ def counts_at(
             yield results["counts"]
 
 
+def _confirmed_counts(
+    network: Network, rows: Floats, seed: int, progress: Progress
+) -> tuple[Integers, int] | None:
+    """A bit-exact model's counts, if the RTL cannot afford all of `rows`, and how many it ran."""
+    budget = _SIMULATION_BUDGET // network.rig().clocks(network.bits)
+    affordable = budget // _BATCH * _BATCH or int(budget >= _LONE_ROW)
+    if affordable >= len(rows) or (modelled := network.modelled_counts(rows)) is None:
+        return None
+    if affordable:
+        chosen = np.linspace(0, len(rows), affordable, endpoint=False, dtype=int)
+        (measured,) = counts_at(network, rows[chosen], [network.bits], seed, progress)
+        if not np.array_equal(measured, modelled[chosen]):
+            raise BitneuronError("the RTL and its model disagree, which is a fault in bitneuron")
+    return modelled, affordable
+
+
 def calibrate(
     network: Network,
     criteria: Criteria,
@@ -129,8 +162,11 @@ def calibrate(
     trials: dict[int, Evaluation] = {}
     passing = None  # The first of the lengths that pass in a row, up to the latest.
     confirmed = None
-    simulated = counts_at(network, criteria.test_points, lengths, seed, progress)
-    for bits, found in zip(lengths, simulated, strict=True):
+    points = criteria.test_points
+    all_counts, simulated = counts_at(network, points, lengths, seed, progress), len(points)
+    if network.fixed_length and (modelled := _confirmed_counts(network, points, seed, progress)):
+        all_counts, simulated = iter(modelled[:1]), modelled[1]
+    for bits, found in zip(lengths, all_counts, strict=True):
         counts[bits] = found
         trials[bits] = criteria.evaluate(network.decode({"counts": found}, bits))
         if trials[bits].passes:
@@ -150,6 +186,8 @@ def calibrate(
             f"no stream length up to {max(trials):,} bits meets the acceptance criteria: "
             f"the best, {best:,}, has {', '.join(figures)}"
         )
+        if network.fixed_length:
+            warning = f"{network.precision} miss the acceptance criteria: {', '.join(figures)}"
         if layer := network.lossiest_layer(criteria, max(trials), progress):
             warning += f", and most is lost in {layer}"
 
@@ -165,4 +203,7 @@ def calibrate(
             saturating=features.by_name(features.out_of_range_counts(rows)),
         )
     saturating = features.by_name(features.out_of_range_counts(samples.rows))
-    return Calibration(replace(network, bits=best), trials, len(rows), checked, saturating, warning)
+    network = replace(network, bits=best)
+    return Calibration(
+        network, trials, len(rows), checked, saturating, len(points), simulated, warning
+    )

@@ -1,10 +1,10 @@
 """The compiler's front end: it checks a model against its data, and chooses a back end."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -35,6 +35,10 @@ from bitneuron.networks.graph.quantisers import without_fine_rounding
 from bitneuron.support.errors import BitneuronError, require_choice
 from bitneuron.support.progress import Progress, quiet
 
+if TYPE_CHECKING:
+    from bitneuron.networks.backends.folded.arithmetic import ArithmeticName
+    from bitneuron.networks.backends.folded.network import FoldedNetwork
+
 MAX_ROUTABLE_LUTS = 12_000
 """An unrolled network of more LUTs than this may never finish routing, even where it fits."""
 
@@ -46,6 +50,8 @@ class CompileJob:
     A back end builds `graph`, and is compared with `model.graph`, which may have more quantisers.
     There are `labels` only if the model is a classifier. `warning` is the message of a data check
     that failed without stopping the compilation. `board` and `bits` are None unless given.
+    `arithmetic`, the machine's `parameters` and the network that it is to be `like` are for a
+    folded network.
     """
 
     model: Model
@@ -57,6 +63,9 @@ class CompileJob:
     warning: str | None = None
     board: Board | None = None
     bits: int | None = None
+    arithmetic: ArithmeticName = "streams"
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    like: FoldedNetwork | None = None
     progress: Progress = quiet
 
     @property

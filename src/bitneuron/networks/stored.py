@@ -20,7 +20,8 @@ from bitneuron.support.schema import checking, from_fields, require, to_fields
 from bitneuron.support.text import shown
 
 NETWORK_FORMAT = "bitneuron-network"
-NETWORK_VERSION = 3
+NETWORK_VERSION = 4
+"""Version 4 only adds fields to 3, which have defaults."""
 
 
 class _Shared(msgspec.Struct):

@@ -11,8 +11,7 @@ _FIRST_WIDTH = 6
 def no_baseline(title: str) -> BitneuronError:
     """The error for a design whose `binary_baseline` is None."""
     return BitneuronError(
-        f"{title} has no fixed-point baseline: "
-        "only a circuit has, or a network of dense layers and ReLUs"
+        f"{title} has no fixed-point baseline: only a circuit or a compiled network has"
     )
 
 
@@ -24,7 +23,7 @@ class Widths:
             raise BitneuronError(
                 "a circuit has no fixed-point baseline unless its blocks have an ideal"
             )
-        self._baseline, self._trial = baseline, trial
+        self._baseline, self._trial = baseline.calibrated_on(trial.rows), trial
         self._scores: dict[int, Score] = {}
 
     def at(self, width: int) -> Design:

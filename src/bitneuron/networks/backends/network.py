@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bitneuron.boards.board import Board
 from bitneuron.designs.design import FIXED, Design, Mismatch, Quantity
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks.acceptance import checks
@@ -80,6 +81,25 @@ class Network(Design):
     def description(self) -> str:
         """A few words on the hardware, which start the line of `compile` that gives its size."""
         return self.architecture.capitalize()
+
+    @property
+    def arithmetic(self) -> str:
+        """How it multiplies: with "streams", or in "binary"."""
+        return "streams"
+
+    @property
+    def precision(self) -> str:
+        """What `bits` means, in words."""
+        operands = "streams" if self.arithmetic == "streams" else "activations"
+        return f"{operands} of {self.bits:,} bits"
+
+    def in_other_arithmetic(self, board: Board) -> Network | None:
+        """Roughly the same network with the other kind of multiplier, if there is one."""
+        return None
+
+    def modelled_counts(self, rows: Floats) -> Integers | None:
+        """The counts that the RTL will give, if the architecture has a bit-exact NumPy model."""
+        return None
 
     @property
     def columns(self) -> Encoding:
@@ -177,7 +197,7 @@ class Network(Design):
         """Refuse a stream length that the rig would not heed."""
         if self.fixed_length and bits != self.bits:
             raise ParameterError(
-                f"{self.title} is {self.architecture}, so its streams have {self.bits:,} bits "
+                f"{self.title} is {self.architecture}, so it has {self.precision} "
                 f"built in: for {bits:,}, compile it again with --bits"
             )
 

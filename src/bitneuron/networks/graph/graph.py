@@ -15,13 +15,14 @@ from bitneuron.networks.graph.layers import Activation, AnyLayer, Dense, Layer, 
 from bitneuron.support.aliases import Floats
 from bitneuron.support.errors import BitneuronError, ParameterError
 
-MAX_WEIGHTS = 250_000
+MAX_WEIGHTS = 640_000
+"""What the RAM of the largest board holds, at 6 bits each."""
 MAX_LAYERS = 32
 """The most layers with weights."""
 MAX_VALUES = 1 << 20
 """The most values in all of a row's tensors, with their padding."""
 MAX_PRODUCTS = 20_000_000
-_VALUES_AT_ONCE = 1 << 19
+_VALUES_AT_ONCE = 1 << 21
 
 
 def require_limit(count: int, limit: int, what: str) -> None:

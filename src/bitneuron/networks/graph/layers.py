@@ -15,6 +15,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from bitneuron.networks.graph.functions import Function
 from bitneuron.support.aliases import Floats
@@ -149,19 +150,30 @@ class Window(msgspec.Struct, frozen=True):
         down, across = (travel // self.stride + 1).tolist()
         return down, across
 
-    def cells(self, x: Floats, fill: float) -> Iterator[Floats]:
+    def cells(self, x: NDArray[Any], fill: float) -> Iterator[NDArray[Any]]:
         """What each cell of the window sees at every place, as (channels, down, across, rows).
 
         With the rows last, every copy is of long runs, which is several times faster.
         """
         rows, channels, height, width = x.shape
         top, left = self.padding[:2]
-        padded = np.full((channels, *self.padded(height, width), rows), fill)
-        padded[:, top : top + height, left : left + width] = np.moveaxis(x, 0, -1)
+        padded = np.moveaxis(x, 0, -1)
+        if any(self.padding) or self.size != (1, 1):
+            padded = np.full(
+                (channels, *self.padded(height, width), rows), fill, np.result_type(x, fill)
+            )
+            padded[:, top : top + height, left : left + width] = np.moveaxis(x, 0, -1)
         down, across = self.places(height, width)
         for i, j in product(*map(range, self.size)):
             start = padded[:, i * self.dilation[0] :, j * self.dilation[1] :]
             yield start[:, :: self.stride[0], :: self.stride[1]][:, :down, :across]
+
+    def patches(self, x: NDArray[Any], fill: float) -> NDArray[Any]:
+        """All of `cells`, as (channels, cells, down, across, rows): the im2col matrix."""
+        rows, channels, height, width = x.shape
+        if self.size == (height, width) and not any(self.padding):
+            return np.moveaxis(x, 0, -1).reshape(channels, -1, 1, 1, rows)
+        return np.stack(list(self.cells(x, fill)), axis=1)
 
 
 class Conv(Layer, frozen=True):
@@ -173,7 +185,7 @@ class Conv(Layer, frozen=True):
     groups: Positive = 1
 
     def __call__(self, *tensors: Floats) -> Floats:
-        patches = np.stack(list(self.window.cells(tensors[0], 0.0)), axis=1)
+        patches = self.window.patches(tensors[0], 0.0)
         weights = self.weights.reshape(self.groups, -1, self.weights[0].size)
         sums = weights @ patches.reshape(self.groups, weights.shape[2], -1)
         sums += self.biases.reshape(self.groups, -1, 1)
@@ -201,6 +213,8 @@ class MaxPool(Layer, frozen=True):
     window: Window
 
     def __call__(self, *tensors: Floats) -> Floats:
+        if self.window == Window():
+            return tensors[0]
         cells = self.window.cells(tensors[0], -np.inf)
         highest = next(cells).copy()
         for cell in cells:

@@ -5,23 +5,28 @@ allocation, from the lowest precision everywhere, gives each further bit to the 
 removes the most noise for its clocks. That makes one sequence of mixed-precision candidates, each
 slower and more accurate than the one before.
 
+In binary a bit costs area and no time, so there all the layers have one precision.
+
 The search quantises a candidate, runs it in NumPy, and evaluates it. If it fails, the size of its
-error says how far along the sequence to jump.
+error says how far along the sequence to jump. It goes no further than the board has room for.
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bitneuron.hdl.folded.program import DEFAULT_ARRAY, LEVEL_WIDTH, MIN_PRECISION
-from bitneuron.networks.acceptance.criteria import Criteria
+from bitneuron.boards.host.fingerprint import design_hash
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH, MIN_PRECISION
+from bitneuron.networks.backends.folded.arithmetic import ArithmeticName, Binary
 from bitneuron.networks.backends.folded.lowering import Operation
-from bitneuron.networks.backends.folded.network import FoldedNetwork
+from bitneuron.networks.backends.folded.network import FoldedNetwork, check_parameters
 from bitneuron.networks.backends.folded.quantised import interleaved
 from bitneuron.networks.backends.folded.quantiser import Quantiser
+from bitneuron.networks.backends.folded.sizing import best_parameters
 from bitneuron.networks.backends.network import Scale
 from bitneuron.networks.compiler import CompileJob
 from bitneuron.networks.data.features import Features
@@ -29,90 +34,171 @@ from bitneuron.networks.graph.functions import X as IDENTITY
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Shape
 from bitneuron.support.aliases import Floats
-from bitneuron.support.errors import ParameterError
-from bitneuron.support.progress import Progress
+from bitneuron.support.errors import BitneuronError, ParameterError
 
 _MAX_PRECISION_SPREAD = 3
 """The most bits by which two layers' precisions differ. The highest one sets the area."""
 _NOISE_ROWS = 256
-_MIN_CLOCKS = 512
+_MIN_CLOCKS = 256
 """The search starts here: loading a row and filling the pipelines would hide a faster network."""
+_FIRST_BINARY_PRECISION = 5
+_TYPICAL_SIDE = 16
+"""The taps and the lanes by which time is judged, before the array is sized."""
 _NEGLIGIBLE_SLOWDOWN = 1.1
 """More precision is always taken, if it multiplies the time by no more than this."""
 _JUMP_FRACTION, _MAX_JUMP = 0.7, 8
-"""Errors fall as 1 / time, which predicts the slowdown that would pass. The search jumps this
+"""Errors fall as 1 / effort, which predicts the effort that would pass. The search jumps this
 fraction of the way, and by at most this factor, since it never steps back."""
 
 
 class _Candidate(NamedTuple):
-    """A precision for each layer, about how many clocks a row takes, and the network's `bits`."""
+    """A precision for each layer, and the network's `bits`.
+
+    `effort` doubles when every layer gains a bit. With streams it is about the clocks of a row.
+    """
 
     precisions: tuple[int, ...]
-    clocks: int
+    effort: int
     bits: int
 
 
-def compile_folded(job: CompileJob) -> FoldedNetwork:
-    """The job's model, quantised, on an array that suits the job's board."""
-    options = {"bits": job.bits, "progress": job.progress, **job.network_fields}
-    network = fold(job.graph, job.features, job.criteria, **options)
-    # `job.graph` may lack fine quantisers. The network is compared with the user's own model.
-    return replace(network, model=job.model.graph).sized_for(job.board)
+class Folder:
+    """Makes folded networks of `model` at any precisions. `Quantiser` says what the rows are for.
 
+    `network_fields` are those of `CompileJob`. Its length is the number of the machine's layers.
+    """
 
-def fold(
-    model: Graph,
-    features: Features,
-    criteria: Criteria,
-    *,
-    bits: int | None = None,
-    progress: Progress,
-    **network_fields: Any,
-) -> FoldedNetwork:
-    """`model` with streams of `bits`, or else the shortest that meet `criteria`, or the longest."""
-    classifier = bool(network_fields["labels"])
-    # The host applies a regressor's last activation, such as a sigmoid, in floating point.
-    body, host_activation = (model, IDENTITY) if classifier else model.split_last_activation()
-    quantiser = Quantiser(
-        body, features, criteria.typical_points, criteria.extreme_points, classifier
-    )
+    def __init__(
+        self,
+        model: Graph,
+        features: Features,
+        typical: Floats,
+        extreme: Floats,
+        **network_fields: Any,
+    ) -> None:
+        self._model, self._fields, is_classifier = (
+            model,
+            network_fields,
+            bool(network_fields["labels"]),
+        )
+        # The host applies a regressor's last activation, such as a sigmoid, in floating point.
+        body, self._host_activation = (
+            (model, IDENTITY) if is_classifier else model.split_last_activation()
+        )
+        self.quantiser = Quantiser(body, features, typical, extreme, is_classifier)
 
-    def build(candidate: _Candidate) -> FoldedNetwork:
-        progress(f"quantising for {candidate.bits:,} bits", 0)
-        coded_features, quantised, grid = quantiser(candidate.precisions)
-        positions = body.outputs // len(grid.low)
-        # A `Scale` takes counts divided by the stream length, and here a count is a level.
-        gains = grid.step.repeat(positions) * candidate.bits
+    def __len__(self) -> int:
+        return len(self.quantiser.operations)
+
+    def network(
+        self, precisions: Sequence[int], arithmetic: ArithmeticName, bits: int
+    ) -> FoldedNetwork:
+        """On the default machine."""
+        features, quantised, grid = self.quantiser(precisions, arithmetic)
+        positions = self._model.outputs // len(grid.low)
+        # A `Scale` takes counts divided by `bits`, and here a count is a level.
+        gains = grid.step.repeat(positions) * bits
         return FoldedNetwork(
-            features=coded_features,
-            scale=Scale(grid.low.repeat(positions), gains, host_activation),
-            bits=candidate.bits,
-            model=model,
+            features=features,
+            scale=Scale(grid.low.repeat(positions), gains, self._host_activation),
+            bits=bits,
+            model=self._model,
             quantised=quantised,
-            **network_fields,
+            **self._fields,
         )
 
-    candidates = _allocate_bits(quantiser)
-    if bits is not None:
-        if not (matching := [each for each in candidates if each.bits == bits]):
-            raise ParameterError(
-                f"a folded network's bits must be a power of two from {2**MIN_PRECISION} to "
-                f"{2**LEVEL_WIDTH:,}, not {bits:,}"
-            )
-        return build(matching[-1])
 
-    clocks = [each.clocks for each in candidates]
-    target_clocks: float = _MIN_CLOCKS
+def compile_folded(job: CompileJob) -> FoldedNetwork:
+    """The job's model, quantised, on a machine that suits the job's board."""
+    check_parameters(job.parameters, job.arithmetic)
+    if job.bits is not None:
+        _require_bits(job.bits, job.arithmetic)
+    job.progress("measuring the layers' ranges", 0)
+    rows = job.criteria.typical_points, job.criteria.extreme_points
+    folder = Folder(job.graph, job.features, *rows, **job.network_fields)
+    if job.like is not None:
+        network = _on_machine_of(job.like, folder, job)
+    elif job.bits is not None:
+        *_, chosen = (x for x in _candidates(folder, job.arithmetic) if x.bits == job.bits)
+        network = _quantised(chosen, folder, job).sized_for(job.board, job.parameters)
+    else:
+        network = _search(folder, job).sized_for(job.board, job.parameters)
+    # `job.graph` may lack fine quantisers. The network is compared with the user's own model.
+    return replace(network, model=job.model.graph)
+
+
+def _require_bits(bits: int, arithmetic: ArithmeticName) -> None:
+    if arithmetic == "binary" and not Binary.min_precision <= bits <= LEVEL_WIDTH:
+        raise ParameterError(
+            f"binary has no streams, so its bits are the width of an activation, from "
+            f"{Binary.min_precision} to {LEVEL_WIDTH}, as in --bits 8, and not {bits:,}"
+        )
+    if arithmetic == "streams" and bits not in 2 ** np.arange(MIN_PRECISION, LEVEL_WIDTH + 1):
+        raise ParameterError(
+            f"a folded network's bits must be a power of two from {2**MIN_PRECISION} to "
+            f"{2**LEVEL_WIDTH:,}, not {bits:,}"
+        )
+
+
+def _quantised(candidate: _Candidate, folder: Folder, job: CompileJob) -> FoldedNetwork:
+    job.progress(f"quantising for {candidate.bits:,} bits", 0)
+    return folder.network(candidate.precisions, job.arithmetic, candidate.bits)
+
+
+def _search(folder: Folder, job: CompileJob) -> FoldedNetwork:
+    """The first candidate that meets the criteria, or else the last that fits."""
+    candidates = _candidates(folder, job.arithmetic)
+    efforts = [each.effort for each in candidates]
+
+    def index_near(effort: float) -> int:
+        index = min(bisect_left(efforts, effort), len(efforts) - 1)
+        return bisect_right(efforts, _NEGLIGIBLE_SLOWDOWN * efforts[index]) - 1
+
+    def is_too_large(candidate: _Candidate) -> bool:
+        rough = network.quantised.rescaled(candidate.precisions, job.arithmetic)
+        return bool(job.board and not best_parameters(rough, job.board, job.parameters))
+
+    index = index_near(_MIN_CLOCKS if job.arithmetic == "streams" else 2**_FIRST_BINARY_PRECISION)
     while True:
-        index = min(bisect_left(clocks, target_clocks), len(candidates) - 1)
-        index = bisect_right(clocks, _NEGLIGIBLE_SLOWDOWN * clocks[index]) - 1
-        network = build(candidates[index])
-        counts = network.quantised(network.features.codes(criteria.test_points)).levels
-        evaluation = criteria.evaluate(network.decode({"counts": counts}, network.bits))
-        if evaluation.passes or index == len(candidates) - 1:
+        network = _quantised(candidates[index], folder, job)
+        if is_too_large(candidates[index]):
+            return network
+        job.progress(f"testing at {network.bits:,} bits", 0)
+        counts = network.modelled_counts(job.criteria.test_points)
+        evaluation = job.criteria.evaluate(network.decode({"counts": counts}, network.bits))
+        if evaluation.passes:
             return network
         jump = np.clip(_JUMP_FRACTION * evaluation.error_ratio, _NEGLIGIBLE_SLOWDOWN, _MAX_JUMP)
-        target_clocks = clocks[index] * jump
+        wanted = index_near(efforts[index] * jump)
+        if is_too_large(candidates[wanted]):
+            wanted = bisect_left(candidates, True, index + 1, wanted, key=is_too_large) - 1
+        if wanted == index:
+            return network
+        index = wanted
+
+
+def _on_machine_of(earlier: FoldedNetwork, folder: Folder, job: CompileJob) -> FoldedNetwork:
+    """New weights for the gateware of an `earlier` network: at its precisions, on its machine."""
+    precisions = [layer.precision for layer in earlier.quantised.layers]
+    cause = "its layers differ"
+    if len(precisions) == len(folder):
+        chosen = _Candidate(tuple(precisions), 0, earlier.bits)
+        network = _quantised(chosen, folder, job).with_parameters(**earlier.parameters)
+        if design_hash(network.rig()) == design_hash(earlier.rig()):
+            return network
+        if network.quantised.shapes == earlier.quantised.shapes:
+            cause = "its windows or activations differ, or its sums need a wider range"
+    raise BitneuronError(
+        f"the model cannot run on the gateware of {earlier.title}, since {cause}: "
+        "compile it without --like, and build again"
+    )
+
+
+def _candidates(folder: Folder, arithmetic: ArithmeticName) -> list[_Candidate]:
+    if arithmetic == "streams":
+        return _allocate_bits(folder.quantiser)
+    widths = range(Binary.min_precision, LEVEL_WIDTH + 1)
+    return [_Candidate((width,) * len(folder), 2**width, width) for width in widths]
 
 
 def _allocate_bits(quantiser: Quantiser) -> list[_Candidate]:
@@ -123,7 +209,7 @@ def _allocate_bits(quantiser: Quantiser) -> list[_Candidate]:
     precisions = np.full(len(operations), MIN_PRECISION)
     candidates = []
     while True:
-        clocks = int(rounds @ 2 ** (precisions - 1))
+        clocks = int(rounds @ 2 ** (precisions - 2))
         # A network's `bits` is the stream length of its busiest layer.
         bits = 2 ** int(precisions[rounds.argmax()])
         candidates.append(_Candidate(tuple(precisions.tolist()), clocks, bits))
@@ -136,11 +222,11 @@ def _allocate_bits(quantiser: Quantiser) -> list[_Candidate]:
 
 
 def _rounds(operation: Operation, written: Shape) -> int:
-    """About how many rounds an operation takes. The array is not sized yet, so take the default."""
+    """About how many rounds an operation takes."""
     channels, height, width = written
-    tiles = ceil(channels / DEFAULT_ARRAY.lanes)
+    tiles = ceil(channels / _TYPICAL_SIDE)
     groups_per_tile = ceil(operation.conv.groups / tiles)
-    rounds_per_sum = DEFAULT_ARRAY.rounds(operation.conv.weights[0].size * groups_per_tile)
+    rounds_per_sum = ceil(operation.conv.weights[0].size * groups_per_tile / _TYPICAL_SIDE)
     return tiles * height * width * prod(operation.pool.size) * rounds_per_sum
 
 

@@ -1,9 +1,10 @@
-"""A network that is folded onto one array of stream multipliers."""
+"""A network that is folded onto one array of multipliers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from math import prod
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import msgspec
 import numpy as np
@@ -12,27 +13,31 @@ from numpy.typing import NDArray
 from bitneuron.boards.board import Board
 from bitneuron.boards.family import Family
 from bitneuron.designs.design import FIXED, Design, Estimate
-from bitneuron.hdl.folded.program import DEFAULT_ARRAY, ArraySize
+from bitneuron.hdl.folded.machine import ActivationMemory, WeightMemory
 from bitneuron.hdl.rigs.folded import FoldedRig
+from bitneuron.networks.backends.folded.arithmetic import ARITHMETICS, ArithmeticName
 from bitneuron.networks.backends.folded.quantised import QuantisedNetwork
 from bitneuron.networks.backends.folded.schedule import Schedule
-from bitneuron.networks.backends.folded.sizing import best_array, estimate
+from bitneuron.networks.backends.folded.sizing import TAPS, best_parameters, estimate, machine_for
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.board_fit import candidate_boards
 from bitneuron.networks.graph.graph import Graph
-from bitneuron.support.aliases import Floats
-from bitneuron.support.errors import require_range
+from bitneuron.support.aliases import Floats, Integers
+from bitneuron.support.errors import ParameterError, require_choice, require_range
 from bitneuron.support.schema import require
 
 MAX_SIDE = 128
+_MEMORIES = {"weight_memory": WeightMemory, "activation_memory": ActivationMemory}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FoldedNetwork(Network):
-    """`model` as `quantised`, on an array of `taps` by `lanes` stream multipliers.
+    """`model` as `quantised`, on an array of multipliers with `lanes` accumulators.
 
-    The array changes the area and the time, and never a count. `bits` is the stream length of the
-    layer that does most of the work.
+    The parameters change the area and the time, and never a count. With streams, each lane
+    multiplies `taps` activations at once, and `bits` is the stream length of the layer that does
+    most of the work. In binary each lane has one multiplier, `dsps` of them in DSP blocks, a
+    depthwise layer reads `taps` activations at once, and `bits` is the width of an activation.
     """
 
     architecture = "folded"
@@ -41,19 +46,29 @@ class FoldedNetwork(Network):
     # A user may set any field that is not marked `FIXED`.
     model: Graph = field(metadata=FIXED)
     quantised: QuantisedNetwork = field(metadata=FIXED)
-    taps: int = DEFAULT_ARRAY.taps
-    lanes: int = DEFAULT_ARRAY.lanes
+    taps: int = 8
+    lanes: int = 16
+    dsps: int = 0
+    weight_memory: WeightMemory = "rom"
+    activation_memory: ActivationMemory = "ram"
+
+    @property
+    def arithmetic(self) -> ArithmeticName:
+        return self.quantised.arithmetic
 
     @cached_property
     def schedule(self) -> Schedule:
-        """How the array works through the layers."""
-        require_range("taps", self.taps, 1, MAX_SIDE)
-        require_range("lanes", self.lanes, 1, MAX_SIDE)
-        return Schedule(self.quantised, ArraySize(self.taps, self.lanes))
+        """How the machine works through the layers."""
+        check_parameters(self.parameters, self.arithmetic)
+        return Schedule(self.quantised, machine_for(self.quantised, **self.parameters))
 
     @property
     def description(self) -> str:
-        return f"Folded onto {self.taps} by {self.lanes} stream multipliers"
+        array = f"{self.taps} by {self.lanes} stream"
+        if self.arithmetic == "binary":
+            array = f"{self.lanes} binary"
+        loaded = "" if self.weight_memory == "rom" else ", with weights that are loaded"
+        return f"Folded onto {array} multipliers{loaded}"
 
     def rig(self) -> FoldedRig:
         return FoldedRig(self.schedule.program(), bits=self.bits, signed=self.features.is_signed)
@@ -65,28 +80,52 @@ class FoldedNetwork(Network):
     def saturates(self, rows: Floats) -> NDArray[np.bool_]:
         return self.quantised(self.features.codes(rows)).saturated
 
-    def binary_baseline(self) -> Design | None:
-        from bitneuron.networks.baseline import baseline_of
+    def modelled_counts(self, rows: Floats) -> Integers:
+        return self.quantised(self.features.codes(rows)).levels
 
-        return baseline_of(self, self.model)
+    def binary_baseline(self) -> Design | None:
+        from bitneuron.networks.backends.folded.baseline import FoldedBaseline
+
+        return FoldedBaseline(network=self, model=self.model, labels=self.labels)
+
+    def in_other_arithmetic(self, board: Board) -> Self:
+        other: ArithmeticName = "binary" if self.arithmetic == "streams" else "streams"
+        precision = max(self.quantised.code_width, ARITHMETICS[other].min_precision)
+        quantised = self.quantised.rescaled([precision] * len(self.quantised.layers), other)
+        bits = precision if other == "binary" else 2**precision
+        return replace(self, quantised=quantised, bits=bits).sized_for(board)
 
     def estimate(self, family: Family) -> Estimate:
-        return estimate(self.schedule, family)
+        return estimate(self.schedule.outline, family)
 
-    def sized_for(self, board: Board | None) -> Self:
-        """With the best array for the first of `candidate_boards(board)` that it fits, if any."""
-        arrays = (best_array(self.quantised, each) for each in candidate_boards(board))
-        array = next(filter(None, arrays), self.schedule.array)
-        return self.with_parameters(taps=array.taps, lanes=array.lanes)
+    def sized_for(self, board: Board | None, given: Mapping[str, Any] | None = None) -> Self:
+        """With the best machine for the first of `candidate_boards(board)` that it fits.
+
+        The `given` parameters are kept. If it does not fit `board`, it gets the smallest machine,
+        whose estimate shows what is lacking.
+        """
+        given = given or {}
+        for each in candidate_boards(board):
+            if best := best_parameters(self.quantised, each, given):
+                return self.with_parameters(**best)
+        smallest: dict[str, Any] = {}
+        if board:
+            smallest = {"taps": TAPS[self.arithmetic][0], "lanes": 4, "dsps": 0}
+        if board and board.capacity and board.capacity.spram_blocks:
+            smallest |= {"weight_memory": "spram", "activation_memory": "spram"}
+        return self.with_parameters(**smallest | dict(given))
 
     class Stored(msgspec.Struct):
         taps: int
         lanes: int
         quantised: QuantisedNetwork
         model: Graph
+        dsps: int = 0
+        weight_memory: WeightMemory = "rom"
+        activation_memory: ActivationMemory = "ram"
 
     def stored(self) -> Stored:
-        return self.Stored(self.taps, self.lanes, self.quantised, self.model)
+        return self.Stored(quantised=self.quantised, model=self.model, **self.parameters)
 
     @classmethod
     def from_stored(cls, stored: Stored, **shared: Any) -> Self:
@@ -99,6 +138,25 @@ class FoldedNetwork(Network):
         require(
             features.width == quantised.feature_width, "features.width", "quantised.feature_width"
         )
-        sides = (stored.taps, stored.lanes)
-        require(1 <= min(sides) <= max(sides) <= MAX_SIDE, "taps and lanes", f"1 to {MAX_SIDE}")
-        return cls(**msgspec.structs.asdict(stored), **shared)
+        network = cls(**msgspec.structs.asdict(stored), **shared)
+        check_parameters(network.parameters, quantised.arithmetic)
+        return network
+
+
+PARAMETERS = {each.name: each.default for each in fields(FoldedNetwork) if each.metadata != FIXED}
+"""The machine's parameters, with their defaults."""
+
+
+def check_parameters(parameters: Mapping[str, Any], arithmetic: ArithmeticName) -> None:
+    """Refuse any of a folded network's `parameters` that no machine has."""
+    for name, value in parameters.items():
+        if name in _MEMORIES:
+            require_choice(name, value, get_args(_MEMORIES[name].__value__))
+        else:
+            require_range(name, value, int(name != "dsps"), MAX_SIDE)
+    if arithmetic == "binary":
+        choices = [each for each in TAPS["binary"] if each <= parameters.get("lanes", MAX_SIDE)]
+        if (taps := parameters.get("taps", 1)) not in choices:
+            raise ParameterError(
+                f"in binary, taps must be a power of two up to {choices[-1]}, and not {taps}"
+            )

@@ -2,45 +2,39 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from math import prod
+from math import ceil, prod
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.hdl.folded.program import LEVEL_WIDTH, MIN_PRECISION, SATURATION_MARGIN
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH, SATURATION_MARGIN
+from bitneuron.networks.backends.folded.arithmetic import ARITHMETICS, Arithmetic, ArithmeticName
 from bitneuron.networks.graph.graph import MAX_PRODUCTS, MAX_VALUES
 from bitneuron.networks.graph.layers import Conv, MaxPool, Natural, Positive, Shape, Window
-from bitneuron.support.aliases import Floats, Integers
+from bitneuron.support.aliases import Integers
 from bitneuron.support.schema import require, require_array
 
 UNIT_WINDOW = Window()
 """1 by 1, with no stride or padding. As a pool, it does nothing."""
-MAX_SHIFT = 24
+MAX_SHIFT = 32
+MAX_BIAS = 2**42
 MAX_LAYERS = 256
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE = 1 << 18
+_ALIGNMENT = 8
+"""Buffers start at multiples of this address, so that up to as many banks of RAM can be used."""
+_ROOMY_SHIFTS, _SPARE_SHIFTS = 16, 5
+"""How many shifts a loadable machine has, and how many of those are above the usual one."""
 
 type Levels = NDArray[np.int16]
 type Flags = NDArray[np.bool_]
 
 
-def bit_product(codes: Any, bit: Any, precision: int) -> Any:
-    """The counts that one set bit of a weight's magnitude adds to a stream product.
-
-    That is code * 2^bit / 2^precision, rounded to the nearest whole number, with halves going up.
-    """
-    halves = codes >> (precision - bit - 1)
-    return (halves + 1) >> 1
-
-
-def signed_bit(weights: Any, bit: Any) -> Any:
-    """One bit of each weight's magnitude, with the weight's sign: -1, 0 or 1."""
-    return np.sign(weights) * ((np.abs(weights) >> bit) & 1)
-
-
 def interleaved(tensors: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Batches of one shape as one batch, in which their channels alternate."""
+    if len(tensors) == 1:
+        return tensors[0]
     rows, _, height, width = tensors[0].shape
     return np.stack(tensors, axis=2).reshape(rows, -1, height, width)
 
@@ -94,12 +88,13 @@ class QuantisedLayer(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=T
     pool: Window
     flags_underflow: bool
     flags_overflow: bool
+    arithmetic: ArithmeticName = "streams"
 
     def __post_init__(self) -> None:
-        require_array("precision", self.precision, [], MIN_PRECISION, LEVEL_WIDTH)
+        require_array("precision", self.precision, [], self.product.min_precision, LEVEL_WIDTH)
         top, outputs = 2**self.precision - 1, [len(np.atleast_1d(self.weights))]
         require_array("weights", self.weights, [None, None, *self.window.size], -top, top)
-        require_array("biases", self.biases, outputs, -(2**40), 2**40)
+        require_array("biases", self.biases, outputs, -MAX_BIAS, MAX_BIAS)
         require_array("shifts", self.shifts, outputs, -MAX_SHIFT, MAX_SHIFT)
         require_array("pad", self.pad, [], 0, top)
         require(not any(self.pool.padding), "pool.padding", "0")
@@ -116,38 +111,57 @@ class QuantisedLayer(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=T
         return is_average_pool(self.weights, self.groups)
 
     @cached_property
-    def _bit_planes(self) -> list[Conv]:
-        """For each bit of the magnitudes, the convolution whose weights are that `signed_bit`."""
-        zeros = np.zeros(len(self.weights))
-        planes = (signed_bit(self.weights, bit).astype(float) for bit in range(self.precision))
-        return [Conv(plane, zeros, self.window, self.groups) for plane in planes]
+    def is_depthwise(self) -> bool:
+        """Whether each channel is made from the same one of its sources, and from no other."""
+        takes_own = self.weights.shape[:2] == (self.groups, len(self.sources))
+        return takes_own and (self.groups > 1 or self.is_average_pool)
+
+    @property
+    def product(self) -> Arithmetic:
+        """How it multiplies."""
+        return ARITHMETICS[self.arithmetic](self.precision)
+
+    @property
+    def largest_sum(self) -> int:
+        """A bound on a sum of its products that holds for any weights."""
+        return self.weights[0].size * (2**self.precision - 1) * self.product.gain
+
+    @cached_property
+    def _weight_terms(self) -> list[NDArray[Any]]:
+        """By [term][group, output, input], in the quickest type in which sums are exact."""
+        exact = np.float32 if self.largest_sum < 2**24 else np.float64
+        weights = self.weights.reshape(self.groups, -1, self.weights[0].size)
+        return [
+            self.product.of_weights(weights, k).astype(exact) for k in range(self.product.terms)
+        ]
 
     def shape(self, source: Shape) -> Shape:
         """The shape of the buffer that it writes, from that of a source."""
         channels, height, width = source
-        sums = self._bit_planes[0].shape((channels * len(self.sources), height, width))
-        return MaxPool(self.pool).shape(sums)
+        conv = Conv(self.weights, self.biases, self.window, self.groups)  # type: ignore[arg-type]
+        return MaxPool(self.pool).shape(conv.shape((channels * len(self.sources), height, width)))
 
     def __call__(self, buffers: Sequence[Levels]) -> Result:
         """What it writes, for a batch of all the earlier buffers."""
         levels = interleaved([buffers[source] for source in self.sources])
         codes = levels >> (LEVEL_WIDTH - self.precision)
-        rows = max(1, _VALUES_AT_ONCE // (codes[0].size * prod(self.window.size)))
+        places = prod(self.window.places(*codes.shape[2:]))
+        rows = ceil(_VALUES_AT_ONCE / (places * self.groups * self.weights[0].size))
         chunks = np.split(codes, range(rows, len(codes), rows))
         results = [self._requantise(self._sums(chunk)) for chunk in chunks]
         return Result(*map(np.concatenate, zip(*results, strict=True)))
 
-    def _sums(self, codes: Levels) -> Floats:
-        """The sums of stream products, with the biases."""
-        sums: Any = self.biases[:, None, None]
-        for bit, plane in enumerate(self._bit_planes):
-            # A `Conv` pads with 0, so the padding's count is taken off every input, and added back.
-            pad = bit_product(self.pad, bit, self.precision)
-            sums = sums + pad * plane.weights.sum(axis=(1, 2, 3))[:, None, None]
-            sums = sums + plane(bit_product(codes, bit, self.precision) - pad)
-        return sums
+    def _sums(self, codes: Levels) -> Any:
+        """The sums of products, with the biases."""
+        patches = self.window.patches(codes, self.pad)
+        inputs = patches.reshape(self.groups, self.weights[0].size, -1)
+        sums: Any = 0
+        for term, weights in enumerate(self._weight_terms):
+            sums += weights @ self.product.of_codes(inputs, term).astype(weights.dtype)
+        sums = sums.reshape(-1, *patches.shape[2:]) + self.biases[:, None, None, None]
+        return np.moveaxis(sums, -1, 0)
 
-    def _requantise(self, sums: Floats) -> Result:
+    def _requantise(self, sums: Any) -> Result:
         scaled = sums * 2.0 ** self.shifts[:, None, None]
         levels = np.clip(scaled, 0, 2**LEVEL_WIDTH - 1).astype(np.int16)
         if self.table is not None:
@@ -175,13 +189,16 @@ class QuantisedNetwork(msgspec.Struct, frozen=True, eq=False, dict=True):
         is_bare = last.table is None and last.pool == UNIT_WINDOW
         require(is_bare, "the last layer", "without a table or a pool")
         require_array("feature_width", self.feature_width, [], 1, LEVEL_WIDTH)
+        products = {layer.product for layer in self.layers}
+        is_streams = all(layer.arithmetic == "streams" for layer in self.layers)
+        require(is_streams or len(products) == 1, "binary layers", "all of one precision")
         # Lowering adds copies, so a graph that is within its limits may double here.
         require(sum(map(prod, self.shapes)) <= 2 * MAX_VALUES, "layers", "within the limits")
-        products = (
+        work = (
             layer.weights.size * prod(shape[1:]) * prod(layer.pool.size)
             for layer, shape in zip(self.layers, self.shapes[1:], strict=True)
         )
-        require(sum(products) <= 2 * MAX_PRODUCTS, "layers", "within the limits")
+        require(sum(work) <= 2 * MAX_PRODUCTS, "layers", "within the limits")
 
     @cached_property
     def shapes(self) -> tuple[Shape, ...]:
@@ -199,22 +216,50 @@ class QuantisedNetwork(msgspec.Struct, frozen=True, eq=False, dict=True):
         """The highest precision."""
         return max(layer.precision for layer in self.layers)
 
+    @property
+    def arithmetic(self) -> ArithmeticName:
+        """That of every layer."""
+        return self.layers[0].arithmetic
+
+    def rescaled(self, precisions: Sequence[int], arithmetic: ArithmeticName) -> QuantisedNetwork:
+        """Roughly this network at other precisions: near enough to estimate area and time."""
+        layers = []
+        for layer, precision in zip(self.layers, precisions, strict=True):
+            finer = 2.0 ** (precision - layer.precision)
+            count_ratio = finer * ARITHMETICS[arithmetic](precision).gain / layer.product.gain
+            rescaled = msgspec.structs.replace(
+                layer,
+                arithmetic=arithmetic,
+                precision=precision,
+                weights=np.trunc(layer.weights * finer).astype(np.int64),
+                biases=(layer.biases * count_ratio).clip(-MAX_BIAS, MAX_BIAS).astype(np.int64),
+                shifts=(layer.shifts - round(np.log2(count_ratio))).clip(-MAX_SHIFT, MAX_SHIFT),
+                pad=int(layer.pad * finer),
+            )
+            layers.append(rescaled)
+        return QuantisedNetwork(self.input, self.feature_width, tuple(layers))
+
     @cached_property
     def addresses(self) -> tuple[int, ...]:
-        """Where each buffer starts in the activation RAM, by first-fit allocation.
+        """Where each buffer starts in the activation RAM: at the first fit, the largest first.
 
-        A buffer is live until its last reader has run. The output is not kept in RAM, and gets 0.
+        A buffer is live until its last reader has run. The output is not kept in RAM, and gets the
+        address of the features.
         """
-        addresses = [0]
-        for buffer in range(1, len(self.layers)):
-            still_read = {source for layer in self.layers[buffer - 1 :] for source in layer.sources}
-            live = sorted((addresses[k], prod(self.shapes[k])) for k in still_read if k < buffer)
+        sizes = [ceil(prod(shape) / _ALIGNMENT) * _ALIGNMENT for shape in self.shapes[:-1]]
+        last_use = list(range(len(sizes)))
+        for written, layer in enumerate(self.layers, 1):
+            for source in layer.sources:
+                last_use[source] = written
+        placed: dict[int, int] = {}
+        for buffer in sorted(range(len(sizes)), key=lambda k: -sizes[k]):
+            live = (k for k in placed if k <= last_use[buffer] and buffer <= last_use[k])
             address = 0
-            for start, size in live:
-                if address + prod(self.shapes[buffer]) > start:
+            for start, size in sorted((placed[k], sizes[k]) for k in live):
+                if address + sizes[buffer] > start:
                     address = max(address, start + size)
-            addresses.append(address)
-        return (*addresses, 0)
+            placed[buffer] = address
+        return (*(placed[k] for k in range(len(sizes))), placed[0])
 
     @cached_property
     def activation_depth(self) -> int:
@@ -222,24 +267,44 @@ class QuantisedNetwork(msgspec.Struct, frozen=True, eq=False, dict=True):
         return max(self.addresses[k] + prod(self.shapes[k]) for k in range(len(self.layers)))
 
     @cached_property
-    def shift_width(self) -> int:
-        """The bits that tell the shifts apart."""
-        return int(np.ptp(np.concatenate([layer.shifts for layer in self.layers]))).bit_length()
+    def shift_range(self) -> range:
+        """The shifts that it uses."""
+        shifts = np.concatenate([layer.shifts for layer in self.layers])
+        return range(int(shifts.min()), int(shifts.max()) + 1)
+
+    @cached_property
+    def roomy_shift_range(self) -> range:
+        """A range that other weights will seldom leave, and that does not depend on these.
+
+        It is usual for one product at full scale to span all the levels.
+        """
+        coarsest = min((layer.product for layer in self.layers), key=lambda x: x.precision)
+        usual = LEVEL_WIDTH - (coarsest.gain * (2**coarsest.precision - 1)).bit_length()
+        top = usual + _SPARE_SHIFTS + 1
+        return range(
+            min(top - _ROOMY_SHIFTS, self.shift_range.start), max(top, self.shift_range.stop)
+        )
 
     @cached_property
     def sum_width(self) -> int:
         """The bits of a signed number that holds any sum with its bias."""
         largest = 1
         for layer in self.layers:
-            # A product is at most its weight.
-            lowest = layer.biases + np.minimum(layer.weights, 0).sum(axis=(1, 2, 3))
-            highest = layer.biases + np.maximum(layer.weights, 0).sum(axis=(1, 2, 3))
+            # The highest code gives the largest product.
+            products = layer.weights * layer.product.gain
+            lowest = layer.biases + np.minimum(products, 0).sum(axis=(1, 2, 3))
+            highest = layer.biases + np.maximum(products, 0).sum(axis=(1, 2, 3))
             largest = max(largest, int(np.abs([lowest, highest]).max()))
         return largest.bit_length() + 1
 
+    @cached_property
+    def roomy_sum_width(self) -> int:
+        """The same for any weights, unless a bias takes a sum beyond what weights can."""
+        return max(self.sum_width, *(x.largest_sum.bit_length() + 1 for x in self.layers))
+
     def __call__(self, codes: Integers) -> Result:
         """The last layer's levels, flattened channel-first, for rows of the features' codes."""
-        rows = max(1, 8 * _VALUES_AT_ONCE // sum(map(prod, self.shapes)))
+        rows = max(1, 32 * _VALUES_AT_ONCE // sum(map(prod, self.shapes)))
         outputs, flags = [], []
         for chunk in np.split(codes, range(rows, len(codes), rows)):
             buffers = [as_levels(chunk, self.feature_width).reshape(-1, *self.input)]

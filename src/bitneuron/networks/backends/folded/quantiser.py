@@ -18,7 +18,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.hdl.folded.program import LEVEL_WIDTH
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH
+from bitneuron.networks.backends.folded.arithmetic import ARITHMETICS, Arithmetic, ArithmeticName
 from bitneuron.networks.backends.folded.lowering import Operation, input_shape, lower
 from bitneuron.networks.backends.folded.quantised import (
     MAX_SHIFT,
@@ -37,9 +38,9 @@ from bitneuron.support.aliases import Floats, Integers
 
 _MAX_KEPT_VALUES = 1 << 23
 """The most float activations that are kept for fitting weights."""
-_VALUES_AT_ONCE = 1 << 18
-_MIN_PATCHES, _MAX_PATCHES = 256, 8192
-"""How many of a convolution's input windows its weights are fitted on."""
+_VALUES_AT_ONCE = 1 << 21
+_MIN_PATCHES, _MAX_PATCHES, _PATCHES_PER_WEIGHT = 256, 8192, 128
+"""How many of a convolution's input windows an output's weights are fitted on."""
 _ROUNDING_SWEEPS = 2
 _MIN_TABLE_WIDTH, _MAX_TABLE_WIDTH = 8, 12
 """The bits of an activation table's index."""
@@ -146,7 +147,7 @@ class Quantiser:
                 buffers.append(result)
             yield all_sums, buffers
 
-    def __call__(self, precisions: Sequence[int]) -> Quantisation:
+    def __call__(self, precisions: Sequence[int], arithmetic: ArithmeticName) -> Quantisation:
         """The network with one of `precisions` for each operation."""
         features, input_grid = self._quantise_features(precisions)
         levels = as_levels(features.codes(self._rows), features.width)
@@ -158,7 +159,9 @@ class Quantiser:
                 width = min(max(max(precisions) + 1, _MIN_TABLE_WIDTH), _MAX_TABLE_WIDTH)
                 sums = replace(self._sum_ranges[k].per_tensor(), width=width)
                 activation = _tabulate(operation.function, sums, grid)
-            layer = self._quantise_layer(operation, precisions[k], grids, buffers, activation)
+            layer = self._quantise_layer(
+                operation, arithmetic, precisions[k], grids, buffers, activation
+            )
             layers.append(layer)
             grids.append(grid)
             buffers.append(layer(buffers).levels)
@@ -201,13 +204,14 @@ class Quantiser:
     def _quantise_layer(
         self,
         operation: Operation,
+        arithmetic: ArithmeticName,
         precision: int,
         grids: Sequence[Grid],
         buffers: Sequence[Levels],
         activation: _Activation,
     ) -> QuantisedLayer:
         """Arrays of weights are by [group, output, input], where an input is a cell of a window."""
-        conv, sums = operation.conv, activation.sums
+        conv, sums, product = operation.conv, activation.sums, ARITHMETICS[arithmetic](precision)
         sources = [grids[k] for k in operation.sources]
 
         def for_each_input(by_source: list[Floats]) -> Floats:
@@ -216,14 +220,14 @@ class Quantiser:
 
         low = for_each_input([grid.low for grid in sources])
         high = for_each_input([grid.high for grid in sources])
-        # The highest code that this layer reads passes a whole weight. This is what it stands for.
+        # What the highest code that this layer reads stands for.
         top_code = 2**precision - 1
         full_scale = for_each_input(
             [x.step * top_code * 2.0 ** (x.width - precision) for x in sources]
         )
         weights = conv.weights.reshape(conv.groups, -1, low.shape[2])
-        scaled_weights = weights * full_scale
-        shifts, count_value = _choose_shifts(scaled_weights, sums, precision)
+        scaled_weights = weights * full_scale / product.gain
+        shifts, count_value = _choose_shifts(scaled_weights, sums, product)
 
         pad = 0
         if operation.pads_with_zero:
@@ -237,14 +241,14 @@ class Quantiser:
         # An average pool's weights must stay equal, so that its rounds can share them.
         sweeps = 0 if is_average_pool(conv.weights, conv.groups) else _ROUNDING_SWEEPS
         integers, mean_residual = round_weights(
-            scaled_weights / count_value, codes.astype(np.int16), targets, precision, sweeps
+            scaled_weights / count_value, codes.astype(np.int16), targets, product, sweeps
         )
 
         # The machine rounds levels down. Half a step more makes that rounding to the nearest.
         offsets = conv.biases + (weights * low).sum(axis=2).ravel() - sums.low + sums.step / 2
         biases = np.floor(mean_residual.ravel() + offsets / count_value.ravel() + 0.5)
         # Past these bounds a channel saturates whatever its inputs, so wider sums would be wasted.
-        largest_sum = np.abs(integers).sum(axis=2).ravel() + 1
+        largest_sum = np.abs(integers).sum(axis=2).ravel() * product.gain + 1
         top_level = np.ceil(2.0 ** (LEVEL_WIDTH - shifts))
         biases = np.clip(biases, -largest_sum, largest_sum + top_level)
         return QuantisedLayer(
@@ -260,16 +264,19 @@ class Quantiser:
             pool=operation.pool,
             flags_underflow=activation.flags_underflow,
             flags_overflow=activation.flags_overflow,
+            arithmetic=arithmetic,
         )
 
 
-def _choose_shifts(scaled_weights: Floats, sums: Grid, precision: int) -> tuple[Integers, Floats]:
+def _choose_shifts(
+    scaled_weights: Floats, sums: Grid, product: Arithmetic
+) -> tuple[Integers, Floats]:
     """Each output's shift, and the value of one count: that of a level, times 2^shift."""
     groups, _, inputs = scaled_weights.shape
     largest_weight = np.abs(scaled_weights).max(axis=2).ravel()
-    smallest_count = largest_weight / (2**precision - 1 + _CLIPPED_COUNTS)
+    smallest_count = largest_weight / (2**product.precision - 1 + _CLIPPED_COUNTS)
     # Finer counts need wider sums. They are no use once their noise is an eighth of an output step.
-    smallest_count = np.maximum(smallest_count, sums.step / (8 * np.sqrt(inputs)))
+    smallest_count = np.maximum(smallest_count, sums.step / (8 * np.sqrt(inputs) * product.gain))
     # A constant channel has no step. An infinite one gives it weights of 0.
     is_constant = sums.step == 0
     level_value = np.where(is_constant, np.inf, sums.step / 2 ** (LEVEL_WIDTH - sums.width))
@@ -284,7 +291,8 @@ def _sample_patches(operation: Operation, batch: NDArray[Any], padding: float) -
     window, (rows, channels, height, width) = operation.conv.window, batch.shape
     positions = (*window.places(height, width), rows)
     affordable = _MAX_KEPT_VALUES // (channels * prod(window.size))
-    count = min(max(min(affordable, _MAX_PATCHES), _MIN_PATCHES), prod(positions))
+    wanted = min(_PATCHES_PER_WEIGHT * operation.conv.weights[0].size, _MAX_PATCHES)
+    count = min(max(min(affordable, wanted), _MIN_PATCHES), prod(positions))
     chosen = np.random.default_rng(0).choice(prod(positions), count, replace=False)
     y, x, row = np.unravel_index(chosen, positions)
     cells = [cell[:, y, x, row] for cell in window.cells(batch, padding)]

@@ -1,28 +1,61 @@
-"""Estimates a folded machine's area from its structure, and chooses the array for a board.
+"""Estimates a folded machine's area from its structure, and chooses the machine for a board.
 
 The choice is an exhaustive search of a small design space, for the least time * sqrt(area).
 """
 
-from itertools import product, starmap
-from math import ceil, prod
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from itertools import product
+from math import ceil, inf, prod
+from typing import Any, NamedTuple
 
 from bitneuron.boards.board import Board
 from bitneuron.boards.family import Family
 from bitneuron.designs.design import Estimate
-from bitneuron.hdl.folded.program import LEVEL_WIDTH, MAX_LOGIC_ROM_DEPTH, ArraySize, Loop
+from bitneuron.hdl.folded.array import SLICE_WIDTH, Array
+from bitneuron.hdl.folded.binary_array import BinaryArray
+from bitneuron.hdl.folded.engine import run_clocks
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH, WEIGHT_BUFFER_DEPTH, Loop, Machine
+from bitneuron.hdl.folded.program import DESCRIPTOR_WORD_WIDTH, MAX_LOGIC_ROM_DEPTH, Outline
+from bitneuron.hdl.folded.stream_array import StreamArray
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.networks.backends.folded.quantised import QuantisedNetwork
 from bitneuron.networks.backends.folded.schedule import Schedule
+from bitneuron.networks.backends.folded.tiling import Tiling
 
-TAPS = (2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 25, 28, 32, 40, 50, 64)
+TAPS = {
+    "streams": (2, 4, 6, 8, 9, 10, 12, 14, 15, 16, 18, 20, 24, 25, 28, 32, 36, 40, 48, 64),
+    "binary": (1, 2, 4, 8),
+}
 LANES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
-MAX_MULTIPLIERS = 1024
-"""More are used only if asked for, since they route slowly."""
+MAX_WORD_WIDTH = 1024
+"""A larger array is used only if it is asked for, since it routes slowly."""
 _DELAY_REGISTERS = 150
 """About how many flip-flops only delay a signal."""
 _ROM_BITS_PER_LUT = 12
 """A 4-input LUT holds 16 bits, and a share of another LUT selects among several."""
+_SPRAM_WIDTH = 16
+
+
+def machine_for(
+    network: QuantisedNetwork, *, taps: int, lanes: int, dsps: int, **memories: Any
+) -> Machine:
+    """The machine with these parameters, in the network's arithmetic."""
+    size = {"taps": taps, "lanes": lanes, "code_width": network.code_width}
+    if network.arithmetic == "binary":
+        return Machine(BinaryArray(**size, depthwise_lanes=taps, dsps=dsps), **memories)
+
+    def depthwise_clocks(array: Array) -> int:
+        clocks = 0
+        for layer, (_, height, width) in zip(network.layers, network.shapes[1:], strict=True):
+            if layer.is_depthwise:
+                tiling = Tiling(layer, array)
+                rounds = height * width * prod(layer.pool.size) * tiling.tiles * tiling.rounds
+                clocks += rounds * max(array.multiply_clocks(layer.precision), taps)
+        return clocks
+
+    divisors = (each for each in range(1, lanes + 1) if taps % each == 0)
+    arrays = (StreamArray(**size, depthwise_lanes=each) for each in divisors)
+    return Machine(min(arrays, key=depthwise_clocks), **memories)
 
 
 class _Memory(NamedTuple):
@@ -36,83 +69,136 @@ class _Memory(NamedTuple):
             block_depth = 2 ** ((family.block_bits // block_width).bit_length() - 1)
             banks = ceil(self.depth / block_depth)
             # A multiplexer takes about two LUTs for every three inputs.
-            options.append((ceil(self.width * banks / block_width), self.width * (banks * 2 // 3)))
+            options.append((ceil(self.width / block_width) * banks, self.width * (banks * 2 // 3)))
         return min(options)
 
+    def in_spram(self, family: Family) -> int:
+        """How many SPRAMs hold it."""
+        return ceil(self.width / _SPRAM_WIDTH) * ceil(self.depth * _SPRAM_WIDTH / family.spram_bits)
 
-def estimate(schedule: Schedule, family: Family) -> Estimate:
-    """What the rig takes of a chip, without synthesis."""
-    network, layers = schedule.network, schedule.descriptors
-    taps, lanes = schedule.array.taps, schedule.array.lanes
-    code_width, sum_width = network.code_width, network.sum_width
 
-    table_entries = sum(len(layer.table) for layer in network.layers if layer.table is not None)
-    # Each lane of each tile has constants: a bias, a shift, and a bit that says it is used.
-    constants = _Memory(
-        sum_width + network.shift_width + 1, schedule.tiles << (lanes - 1).bit_length()
-    )
-    roms = [constants, _Memory(code_width, table_entries)]
-    memories = [
-        _Memory(taps * lanes, schedule.words),
-        _Memory(code_width, network.activation_depth),
+def _memories(outline: Outline) -> tuple[list[_Memory], list[_Memory], list[_Memory]]:
+    """Those that go in LUTs, in block RAM, and in SPRAM."""
+    machine, array, layers = outline.machine, outline.machine.array, outline.layers
+    roms = [
+        _Memory(outline.constants.size, outline.constants_rows),
+        _Memory(array.code_width, prod(outline.table_shape)),
     ]
-    memories += [rom for rom in roms if rom.depth > MAX_LOGIC_ROM_DEPTH]
-    blocks, bank_luts = map(sum, zip(*(each.in_blocks(family) for each in memories), strict=True))
-    small_rom_bits = sum(prod(rom) for rom in roms if rom.depth <= MAX_LOGIC_ROM_DEPTH)
-
-    # A multiplier has two output wires. Each takes a LUT, and two more for its full adder, but for
-    # those that end up as bits of the lane's count.
-    count_width = (3 * taps).bit_length()
-    lane_luts = 6 * taps - 3 * count_width + 2 * sum_width
-    # Each tap has an encoder, which turns its code into a stream.
-    encoder_luts = taps * (code_width + 2)
-    shifter_luts = (sum_width + LEVEL_WIDTH) * (network.shift_width + 1) // 2
-    requantiser_luts = sum_width + shifter_luts + 3 * code_width + LEVEL_WIDTH
-    # Each bit of a counter has its adder, and a ROM with a row for each layer.
-    counters = _counter_widths(schedule)
-    control_luts = sum(counters) * (3 + len(layers).bit_length()) // 2
-    carry_chains = 2 * lanes + taps + len(counters)
-    luts = lanes * lane_luts + encoder_luts + requantiser_luts + control_luts + bank_luts
-    luts += small_rom_bits // _ROM_BITS_PER_LUT + carry_chains * family.chain_luts
-
-    # Flip-flops with no LUT before them. A multiplier has its sign, and half a pipeline register.
-    lone_ffs = 3 * taps * lanes // 2 + 2 * taps * code_width + _DELAY_REGISTERS
-    lone_ffs += prod(network.shapes[-1]) * LEVEL_WIDTH
+    in_luts = [x for x in roms if x.depth <= MAX_LOGIC_ROM_DEPTH and not machine.is_loadable]
+    in_blocks = [rom for rom in roms if rom not in in_luts]
+    in_spram: list[_Memory] = []
+    if machine.is_loadable:
+        in_blocks.append(_Memory(DESCRIPTOR_WORD_WIDTH, 2 * outline.descriptor_words * len(layers)))
+        rows = 2 * Loop.LAYER * len(layers)
+        in_blocks += [_Memory(width, rows) for width in outline.address_widths.values()]
     if any(layer.pools for layer in layers):
-        lone_ffs += lanes * code_width
-    cells = luts + lone_ffs if family.lone_ffs_take_cells else luts
-    return Estimate(luts, blocks * family.block_bits, 1 + schedule.clocks, cells)
+        in_blocks.append(_Memory(array.code_width, array.lanes))
+
+    banks = [_Memory(array.code_width, ceil(outline.activation_depth / array.banks))] * array.banks
+    (in_spram if machine.activation_memory == "spram" else in_blocks).extend(banks)
+    if machine.weight_memory == "spram":
+        in_spram.append(_Memory(SLICE_WIDTH, outline.weight_slices))
+        widths = (
+            min(SLICE_WIDTH, array.word_width - k) for k in range(0, array.word_width, SLICE_WIDTH)
+        )
+        in_blocks += [_Memory(width, WEIGHT_BUFFER_DEPTH) for width in widths]
+    else:
+        in_blocks += [_Memory(len(bits), depth) for bits, depth in outline.weight_columns]
+    return in_luts, in_blocks, in_spram
 
 
-def _counter_widths(schedule: Schedule) -> list[int]:
-    """The bits of each loop counter and address generator."""
-    network, layers = schedule.network, schedule.descriptors
-    ranges = [max(layer.trip_counts[loop] for layer in layers) for loop in range(Loop.LAYER)]
-    # Two each: the clock within a round and the stream's position, the weights' base and address,
-    # the activations' read and write addresses, and the y and x that detect padding.
-    padded_size = max((x.input_height + x.input_width for x in layers if x.pads), default=1)
-    ranges += 2 * [2**network.code_width, schedule.words, network.activation_depth, padded_size]
-    return [(each - 1).bit_length() for each in ranges if each > 1]
+def _image_columns(outline: Outline) -> int:
+    """About how many columns of 16 bits a loader must write."""
+    if not outline.machine.is_loadable:
+        return 0
+    in_spram = outline.machine.weight_memory == "spram"
+    weights = SLICE_WIDTH if in_spram else outline.machine.array.word_width
+    return ceil((weights + outline.constants.size) / 16) + len(outline.address_widths) + 2
 
 
-def best_array(network: QuantisedNetwork, board: Board) -> ArraySize | None:
-    """The best array that fits `board`, if any. Twice the area must give 1.4 times the speed."""
-    # The link holds every rig's seed and stream length, used or not, and loads each row's features.
-    link = board.link_size(
-        held=SEED_WIDTH + LEVEL_WIDTH,
-        loaded=prod(network.input) * network.feature_width,
-        results=prod(network.shapes[-1]) * LEVEL_WIDTH + 1,
+def estimate(outline: Outline, family: Family) -> Estimate:
+    """What the rig takes of a chip, without synthesis."""
+    machine, array, layers = outline.machine, outline.machine.array, outline.layers
+    in_luts, in_blocks, in_spram = _memories(outline)
+    if not family.spram_bits:
+        in_blocks, in_spram = in_blocks + in_spram, []
+    blocks, bank_luts = map(sum, zip(*(each.in_blocks(family) for each in in_blocks), strict=True))
+
+    sum_width, shift_width = outline.sum_width, outline.constants["right_shift"].width
+    shifter_luts = (sum_width + LEVEL_WIDTH) * (shift_width + 1) // 2
+    requantiser_luts = sum_width + shifter_luts + 3 * array.code_width + LEVEL_WIDTH
+    # Each bit of a counter has its adder, and in a bitstream a ROM with a row for each layer.
+    counters = [*outline.address_widths.values(), *(field.width for _, field in outline.descriptor)]
+    luts_per_bit = 2 if machine.is_loadable else (3 + len(layers).bit_length()) / 2
+    multipliers = array.area(has_dsp=family.dsp is not None)
+    luts = multipliers.luts + 2 * array.lanes * sum_width + requantiser_luts + bank_luts
+    luts += round(sum(counters) * luts_per_bit) + sum(map(prod, in_luts)) // _ROM_BITS_PER_LUT
+    luts += (multipliers.carry_chains + array.lanes + len(counters)) * family.chain_luts
+
+    lone_ffs = multipliers.lone_ffs + _DELAY_REGISTERS + prod(outline.output_shape) * LEVEL_WIDTH
+    lone_ffs += outline.descriptor.size * machine.is_loadable
+    return Estimate(
+        luts=luts,
+        ram_bits=blocks * family.block_bits,
+        clocks_per_row=1 + run_clocks(outline),
+        cells=luts + lone_ffs if family.lone_ffs_take_cells else max(luts, lone_ffs),
+        spram_blocks=sum(each.in_spram(family) for each in in_spram),
+        dsp_blocks=multipliers.dsp_blocks,
     )
+
+
+def best_parameters(
+    network: QuantisedNetwork, board: Board, given: Mapping[str, Any]
+) -> dict[str, Any] | None:
+    """Those of the best machine that fits `board`, if any, among those with the `given` ones.
+
+    Twice the area must give 1.4 times the speed. Weights stay in the bitstream if they can.
+    """
+    has_spram = bool(board.capacity and board.capacity.spram_blocks)
+    for weight_memory in ("rom", "spram")[: 1 + has_spram]:
+        choices = {
+            "taps": TAPS[network.arithmetic],
+            "lanes": LANES,
+            "weight_memory": [weight_memory],
+            "activation_memory": ("ram", "spram")[: 1 + has_spram],
+        } | {name: [value] for name, value in given.items()}
+        points = (dict(zip(choices, each, strict=True)) for each in product(*choices.values()))
+        fitting = _fitting(network, board, points, any_size="lanes" in given or "taps" in given)
+        if best := min(fitting, key=lambda pair: pair[0], default=None):
+            return best[1]
+    return None
+
+
+def _fitting(
+    network: QuantisedNetwork, board: Board, points: Iterator[dict[str, Any]], *, any_size: bool
+) -> Iterator[tuple[float, dict[str, Any]]]:
+    """The time * sqrt(area) and the parameters of each of `points` that fits."""
+    family, capacity, is_binary = board.family, board.capacity, network.arithmetic == "binary"
     # `fullest` is the highest utilisation of the logic cells that still routes.
-    family, capacity, costs = board.family, board.capacity, {}
-    for array in starmap(ArraySize, product(TAPS, LANES)):
-        if array.multipliers > MAX_MULTIPLIERS:
+    most_cells = family.fullest * capacity.luts if capacity else inf
+    dsps = capacity.dsp_blocks if capacity and family.dsp and is_binary else 0
+    for point in points:
+        point.setdefault("dsps", min(dsps, point["lanes"]))
+        if is_binary and point["taps"] > point["lanes"]:
             continue
-        machine = estimate(Schedule(network, array), family)
-        cells = machine.cells + link.luts
-        blocks = machine.ram_bits // family.block_bits + link.ram_blocks
+        machine = machine_for(network, **point)
+        if machine.array.word_width > MAX_WORD_WIDTH and not any_size:
+            continue
+        if machine.array.area(has_dsp=True).luts > most_cells:
+            continue
+        # The link holds every rig's seed and stream length, used or not.
+        outline = Schedule(network, machine).outline
+        link = board.link_size(
+            held=SEED_WIDTH + LEVEL_WIDTH,
+            loaded=prod(network.input) * network.feature_width,
+            results=prod(network.shapes[-1]) * LEVEL_WIDTH + 1,
+            image_columns=_image_columns(outline),
+        )
+        rig = estimate(outline, family)
+        cells, blocks = rig.cells + link.luts, rig.ram_bits // family.block_bits + link.ram_blocks
         if not capacity or (
-            cells <= family.fullest * capacity.luts and blocks <= capacity.ram_blocks
+            cells <= most_cells
+            and blocks <= capacity.ram_blocks
+            and rig.spram_blocks <= capacity.spram_blocks
         ):
-            costs[array] = machine.clocks_per_row * cells**0.5
-    return min(costs, key=costs.__getitem__, default=None)
+            yield rig.clocks_per_row * cells**0.5, point
