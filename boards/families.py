@@ -57,7 +57,8 @@ class Ice40(Family):
     block_widths = (2, 4, 8, 16)
     spram_cell = "SB_SPRAM256KA"
     spram_bits = 16_384 * 16
-    dsp = Dsp("SB_MAC16", 16, infer="-dsp")
+    # Yosys drops all of a register if it moves part of it into a DSP, which leaves wires undriven.
+    dsp = Dsp("SB_MAC16", 16, infer="-dsp", check="check -assert")
 
     pad_cells = ("SB_IO",)
     # The cell that ends a carry chain has no delay from CIN. This is the UP5K's, the slowest.

@@ -16,12 +16,14 @@ class Dsp:
     """A hard multiplier: Yosys's name for the `cell`, and the `width` of each operand.
 
     `infer` and `forbid` are the options that make synthesis use it or not, where it needs one.
+    `check` is a command for Yosys that fails if the inference has gone wrong.
     """
 
     cell: str
     width: int
     infer: str = ""
     forbid: str = ""
+    check: str = ""
 
 
 class Family(ABC):

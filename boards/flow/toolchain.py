@@ -29,8 +29,6 @@ _PLAN, _RTLIL, _LOG, _DELAYS = f"build_{TOP}.json", f"{TOP}.il", f"{TOP}.tim", f
 _NO_ROOM = "(?i)unable to|failed to (expand|place|route|find)|routing design failed|did not finish"
 """What nextpnr says of a design that is too large or too congested."""
 _SPRAM_AS_BLOCK_RAM = f'setattr -set ram_style "block" a:ram_style={SPRAM_STYLE}'
-_CHECK_AFTER_DSP = "-run :map_ram; check -assert"
-"""Yosys 0.72 drops all of a register if it moves part of it into an iCE40's DSP. This stops it."""
 _SMALL_LUTS = 2000
 _PLACEMENTS = 4
 """Fmax varies by a tenth with placement, so a small design that just misses is placed again."""
@@ -100,13 +98,12 @@ def plan(
     Without `spram`, or on a chip that has none, the memories meant for it go in block RAM.
     """
     family, capacity = board.family, board.capacity or Size(0, 0)
-    options, script = family.synthesis_options, [first]
+    options, before, after = family.synthesis_options, [first], [family.after_synthesis]
     if not (spram and capacity.spram_blocks):
-        script.append(_SPRAM_AS_BLOCK_RAM)
+        before.append(_SPRAM_AS_BLOCK_RAM)
     if family.dsp and dsp and capacity.dsp_blocks:
         options += f" {family.dsp.infer}"
-        script.append(f"synth_{family.name} {options} -top {TOP} {_CHECK_AFTER_DSP}")
-        options += " -run map_ram:"
+        after.insert(0, family.dsp.check)
     elif family.dsp and dsp is False:
         options += f" {family.dsp.forbid}"
     # Without --freq, a clock that nextpnr cannot derive is checked at 12 MHz.
@@ -116,9 +113,9 @@ def plan(
             top,
             TOP,
             emit_src=False,
-            script_after_read="\n".join(script),
+            script_after_read="\n".join(before),
             synth_opts=options,
-            script_after_synth=family.after_synthesis,
+            script_after_synth="\n".join(after),
             nextpnr_opts=f"{target} --timing-allow-fail --sdf {_DELAYS}",
         )
     return {**planned.files, _RTLIL: for_synthesis(planned.files[_RTLIL])}
