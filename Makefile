@@ -19,7 +19,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --pre
 SIZE = $(if $(BITS),--bits "$(BITS)") $(if $(VALUES),--values "$(VALUES)")
 
 .NOTPARALLEL:
-.PHONY: report sim live bitstream flash compare test lint bench help
+.PHONY: report sim live bitstream flash compare test lint bench reference help
 
 report: $(VENV)/has-core ## reproduce both papers, in build/report.html (the default)
 	$(BIN)/bitneuron reproduce $(ARGS)
@@ -52,6 +52,9 @@ lint: $(VENV)/has-dev ## run ruff, import-linter and mypy
 bench: $(VENV)/has-dev ## time everything, beside Verilator: [ARGS=--help]
 	@.ci/need g++
 	$(BIN)/python -m benchmarks $(ARGS)
+
+reference: $(VENV)/has-core ## write the manual's Python API and library of blocks, from the docstrings
+	$(BIN)/python docs/generate.py
 
 help: ## list these targets; ARGS= adds options to any of them
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile

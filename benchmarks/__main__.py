@@ -13,7 +13,6 @@ SUITES = (
     *USUAL,
     "stepping",
     "designer",
-    "blocks",
     "false_alarms",
     "boards",
     "folded",

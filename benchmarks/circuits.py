@@ -11,7 +11,6 @@ import numpy as np
 from scipy import optimize, stats
 
 import bitneuron
-from benchmarks.blocks import Unsourced
 from benchmarks.timing import timed
 from bitneuron import OwnBlock, circuit, load_design
 from bitneuron.circuits.circuit import Circuit
@@ -22,6 +21,7 @@ from bitneuron.hdl.sources import Sources
 from bitneuron.hdl.square_root import GainesSquareRoot
 from bitneuron.sim.area import area
 from bitneuron.support.text import TextTable
+from docs.generate import Unsourced
 
 BITS, ROWS, WIDTH, DEGREE = 256, 20_000, 12, 3
 EXAMPLES = {

@@ -55,7 +55,10 @@ class LinearFsm(Block):
 
 
 class Tanh(LinearFsm):
-    """Figure 1: about tanh(N x / 2), bipolar. `o` is 1 in the upper half. Latency: 1 clock."""
+    """About tanh(N x / 2), bipolar, for N `states`: the 2021 paper's Figure 1.
+
+    `o` is 1 in the upper half of the states. Latency: 1 clock.
+    """
 
     def __init__(self, *, states: int = 8, register: MakeRegister = StateRegister) -> None:
         super().__init__(states=states, least=2, register=register)
@@ -68,7 +71,7 @@ class Tanh(LinearFsm):
 
 
 class Exp(LinearFsm):
-    """Figure 2: about min(exp(-2 G x), 1), from bipolar to unipolar, where G is `gain`.
+    """About min(exp(-2 G x), 1), from bipolar to unipolar, where G is `gain`: Figure 2.
 
     `o` is 1 below state N - G. Its `ideal` is in probabilities. Latency: 1 clock.
     """
@@ -91,7 +94,7 @@ class Exp(LinearFsm):
 
 
 class Abs(LinearFsm):
-    """Figure 3: about |x|, bipolar.
+    """About |x|, bipolar: the 2021 paper's Figure 3.
 
     `o` is 1 in the even states of the lower half and the odd ones of the upper. Latency: 1 clock.
     """

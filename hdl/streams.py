@@ -38,6 +38,6 @@ class LfsrStreams(Source):
 
 
 class SobolStreams(LfsrStreams):
-    """The same from comparators on Sobol points. The first good outputs come from point 0."""
+    """As `LfsrStreams`, but from comparators on Sobol points, starting with point 0."""
 
     kind = "sobol"

@@ -14,10 +14,12 @@ from pathlib import Path
 
 import pytest
 
+import bitneuron
 from bitneuron.cli import COMMANDS, build_parser
 from bitneuron.hdl.block import Block
 from bitneuron.hdl.rigs.rig import Rig
-from tests.block_table import listed
+from bitneuron.sim.area import Area
+from docs import generate
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -87,11 +89,17 @@ def test_the_readme_lists_every_page_and_the_reference_every_command():
     assert [command for command in COMMANDS if f"bitneuron {command}" not in reference] == []
 
 
-def test_the_page_of_blocks_has_every_block_with_its_latency_and_ports():
-    rows = list(listed())
-    for (_, _, ports, latency, *_), block, _ in rows:
-        assert int(latency) == block.latency
-        assert set(re.findall(r"`(\w+)`", ports)) <= set(block.signature.members)
+def test_the_generated_reference_is_current():
+    """If it is not, run `make reference`. The blocks' sizes are not measured again here."""
+    assert (generate.FOLDER / "python.md").read_text() == generate.python_page()
+    stored = (generate.FOLDER / "blocks.md").read_text()
+    unmeasured = re.sub(r"\d+ \| \d+ \|$", "0 | 0 |", stored, flags=re.MULTILINE)
+    assert unmeasured == generate.blocks_page(lambda block: Area(0, 0, 0))
+
+
+def test_the_reference_has_every_public_name_and_every_block():
+    described = {entry.split()[0] for entries in generate.API.values() for entry in entries}
+    assert set(bitneuron.__all__) <= described
     modules = [import_module(f"bitneuron.hdl.{path.stem}") for path in ROOT.glob("hdl/[a-z]*.py")]
     defined = {
         kind
@@ -99,6 +107,6 @@ def test_the_page_of_blocks_has_every_block_with_its_latency_and_ports():
         for label, kind in vars(module).items()
         if isinstance(kind, type) and issubclass(kind, Block) and not label.startswith("_")
     }
-    shown = {kind for _, block, _ in rows for kind in type(block).__mro__}
+    shown = {kind for *_, block, _ in generate.examples() for kind in type(block).__mro__}
     blocks = {kind for kind in defined if not issubclass(kind, Rig)}
-    assert {kind.__name__ for kind in blocks - shown} == {"Upsets"}
+    assert {kind.__name__ for kind in blocks - shown} == {"Upsets", "ImageLoader", "WithLoader"}

@@ -32,7 +32,7 @@ _CONSTRAINT_WEIGHT = 1e4
 def shape(
     target: TargetCurve, *, inputs: int = SHAPED_INPUTS, **reading: Unpack[Reading]
 ) -> ShapedNeuron:
-    """The neuron of `inputs` inputs that is nearest to a rising curve, in probability.
+    """Fit a counter neuron's threshold distribution to a rising curve. `inputs` is its fan-in.
 
     `target` is a function of p from 0 to 1, or a table of (p, output) that straight lines join.
     """

@@ -25,7 +25,8 @@ def build(
 ) -> Build:
     """Make a design's bitstream in the folder `out`. Other keywords are the design's parameters.
 
-    `copies` and `clock_mhz` are chosen unless given. Of an instance there is one copy.
+    `copies`, the number of rigs side by side, and `clock_mhz` are chosen unless given. A design
+    that was given as one instance, and not as a class, gets one copy.
     """
     found, board = load_design(design, **parameters), find_board(board)
     if not found.copyable:

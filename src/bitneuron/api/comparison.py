@@ -55,7 +55,7 @@ class Comparison:
 
 
 def compare(design: DesignLike, /, *, on: str = "board", **options: Any) -> Comparison:
-    """Sweep a design on `on` and on `fast`. It takes the options of `sweep`."""
+    """Sweep a design on a board and in simulation, and compare. The options are `sweep`'s."""
     if on == "fast":
         raise BitneuronError("compare holds a board against fast: choose board, virtual or a port")
     measured = sweep(design, on=on, **options)

@@ -50,7 +50,7 @@ type DesignLike = Design | PathLike | Callable[..., Any] | Elaboratable
 def load_design(
     design: DesignLike, /, *, harden: str | Sequence[str] = (), **parameters: Any
 ) -> Design:
-    """A built-in design by name, a stored one by path, or one of your own, with `parameters`.
+    """Find a design by its name or path, or make one of your object, and set its `parameters`.
 
     The registers whose names fit a pattern in `harden` are built in triplicate, with voters.
     """

@@ -30,7 +30,7 @@ def sweep(
     progress: Progress = quiet,
     **parameters: Any,
 ) -> Sweep:
-    """Trace a design's curves on the runner `on`, at `bits` output bits a point.
+    """Measure a design's transfer curves on the runner `on`, with `bits` output bits a point.
 
     `seeds` pools that many seeds from `seed` on, and `lengths` also gives the error at each shorter
     power of two. Other keywords are the design's parameters. If the runner breaks off,
@@ -53,7 +53,10 @@ def sweep(
 def exact_transfer(
     design: DesignLike, *, bits: int, p: ArrayLike | None = None
 ) -> dict[str, Transfer]:
-    """Each curve, by name, on streams of `bits` independent bits, at 128 values unless told."""
+    """What theory gives for each of a design's curves, by name, with no simulation.
+
+    The streams are `bits` independent bits. `p` is the inputs' probabilities, 128 by default.
+    """
     return transfers(load_stream_design(design), bits, p)
 
 

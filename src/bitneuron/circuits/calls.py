@@ -21,8 +21,9 @@ WINDOW_WIDTH = 6
 
 
 def call(block: Any, /, *inputs: Any, **keywords: Any) -> Any:
-    """A block's output, or a tuple of several. On numbers and arrays this is the block's `ideal`.
+    """Use a block inside a circuit, and return its output, or a tuple of several.
 
+    On plain numbers and arrays it returns the block's `ideal` of them.
     `block` is a class, a function that makes a block, or what `load_design` made of one. `inputs`
     has a value for each input port, in the block's units, and `keywords` are its parameters.
     """

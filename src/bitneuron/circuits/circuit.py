@@ -149,7 +149,7 @@ def circuit(function: Callable[..., Any], /, **ranges: ArrayLike) -> Circuit: ..
 @overload
 def circuit(**ranges: ArrayLike) -> Callable[[Callable[..., Any]], Circuit]: ...
 def circuit(function: Callable[..., Any] | None = None, /, **ranges: ArrayLike) -> Any:
-    """Makes a function of numbers a stochastic circuit.
+    """A decorator that compiles a function of numbers to a stochastic circuit.
 
     An input lies from 0 to 1 unless it is given a range, as in `@circuit(x=(-1, 1))`. An array of
     ranges makes it an array, as in `@circuit(x=[(0, 1)] * 16)`.

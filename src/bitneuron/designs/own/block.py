@@ -37,11 +37,11 @@ MAX_WORD = 52
 
 @dataclass(frozen=True, kw_only=True)
 class OwnBlock(OwnDesign):
-    """Any component whose ports have roles, with the exact theory that its RTL implies.
+    """A user's block as a design, with the exact theory that its RTL implies.
 
     `make` is its class, or a function that makes it. If that has the keyword `sources`, it is given
-    the rig's allocator. `source` is the kind of generator, and `width` the bits of a stream's
-    value, which are more with several inputs. `correlation` overrides the one that it declares.
+    the rig's allocator. `source` is the kind of generator, and `width` the bits of an input's
+    value: 7 for one input, and 16 for several. `correlation` overrides the one that it declares.
     """
 
     name = "block"
