@@ -44,8 +44,12 @@ class Binomial(Law):
     def tail(self, counts: Integers) -> Floats:
         from scipy.special import bdtr, bdtrc
 
-        at_most = bdtr(np.minimum(counts, self.bits), self.bits, self.probability)
-        at_least = bdtrc(np.minimum(counts - 1, self.bits), self.bits, self.probability)
+        counts, p = np.broadcast_arrays(counts, self.probability)
+        # The median is within 1 of the mean, so further out only one side can be the smaller.
+        low, high = counts <= self.mean + 1, counts >= self.mean - 1
+        at_most, at_least = np.ones((2, *counts.shape))
+        at_most[low] = bdtr(np.minimum(counts[low], self.bits), self.bits, p[low])
+        at_least[high] = bdtrc(np.minimum(counts[high] - 1, self.bits), self.bits, p[high])
         return np.minimum(at_most, at_least)
 
     def log_mgf(self, tilt: Floats) -> Floats:
