@@ -47,7 +47,7 @@ def module_name(design: str) -> str:
 def to_verilog(component: wiring.Component, design: str) -> str:
     """One self-contained file, with `component` as its top module and no source paths."""
     inputs = {"in.il": to_rtlil(component, module_name(design))}
-    verilog = run_yosys(_WRITE_VERILOG, inputs, minimal=True).output("out.v").decode()
+    verilog = run_yosys(_WRITE_VERILOG, inputs).output("out.v").decode()
     return _waived(_SPRAM_IN_VERILOG.sub(_SPRAM_IN_SIMULATION, verilog))
 
 

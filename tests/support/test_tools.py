@@ -55,15 +55,17 @@ def test_yosys_has_the_stack_for_a_long_shift_register(tmp_path):
 
 def test_a_script_gives_its_new_files_or_its_error():
     inputs = {"lib/it.v": "module it(input a, output y); assign y = a; endmodule"}
-    done = run_yosys("read_verilog lib/it.v; write_rtlil it.il", inputs, minimal=True)
+    done = run_yosys("read_verilog lib/it.v; write_rtlil it.il", inputs)
     assert b"module \\it" in done.output("it.il")
     with pytest.raises(BitneuronError, match=r"Yosys failed: .*missing\.v"):
-        run_yosys("read_verilog missing.v", inputs, minimal=True).output("it.il")
+        run_yosys("read_verilog missing.v", inputs).output("it.il")
 
 
 def test_a_limit_on_virtual_memory_gets_one_clear_line(tmp_path):
-    command = f"ulimit -v 3000000; exec {sys.executable} -m bitneuron verilog neuron -o it.v"
-    done = subprocess.run(["sh", "-c", command], cwd=tmp_path, capture_output=True, text=True)
+    """WebAssembly reserves more addresses than that."""
+    build = f"{sys.executable} -m bitneuron build and --copies 1 --clock 18"
+    command = ["sh", "-c", f"ulimit -v 3000000; exec {build}"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2
     assert "ulimit -v unlimited" in line

@@ -9,15 +9,19 @@ from bitneuron.support.progress import Progress, quiet
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A `Progress` that shows the current stage, and leaves nothing behind when it ends."""
+def progress_bar(first_stage: str = "preparing") -> Iterator[Progress]:
+    """A `Progress` that shows the current stage, and leaves nothing behind when it ends.
+
+    Work that reports nothing still shows `first_stage`, with a running clock.
+    """
     if not sys.stderr.isatty():
         yield quiet
         return
     from tqdm import tqdm
 
     layout = "{desc} {percentage:3.0f}% |{bar:30}| {elapsed}"
-    with tqdm(total=1.0, bar_format=layout, leave=False, delay=0.2, miniters=0) as bar:
+    bar = tqdm(desc=first_stage, total=1.0, bar_format=layout, leave=False, delay=0.2, miniters=0)
+    with bar:
 
         def show(stage: str, fraction: float) -> None:
             bar.set_description_str(stage, refresh=False)

@@ -12,12 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from bitneuron.api.comparison import compare
-    from bitneuron.sim.export import summary
 
     result = sweep.measure(compare, args)
-    sweep.write_files(result.measured, args)
+    summary = sweep.report(result.measured, args)
     if args.json:
         options.print_json(result.as_json())
     else:
-        print(summary(result.measured), result, sep="\n")
+        print(summary, result, sep="\n")
     return int(result.failed)

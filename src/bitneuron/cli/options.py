@@ -110,7 +110,8 @@ def add_design(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
 
 def design(args: argparse.Namespace) -> Design:
     """The design that the arguments name, refused if an output would replace its source."""
-    found = load_design(args.design, **dict(args.set))
+    with progress_bar("loading the design"):
+        found = load_design(args.design, **dict(args.set))
     require_writable(*map(vars(args).get, _OUTPUTS), inputs=found.files)
     return load_design(found, harden=args.harden)
 

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bitneuron.cli import options
+from bitneuron.cli.bars import progress_bar
 from bitneuron.support.errors import BitneuronError
 from bitneuron.support.files import replacing
+from bitneuron.support.progress import Progress, quiet
 from bitneuron.support.text import csv_text
 
 if TYPE_CHECKING:
@@ -36,8 +38,9 @@ def write(args: argparse.Namespace, outputs: Arrays, columns: Arrays, **facts: i
     if _suffix(args) in (".npy", ".npz"):
         _write_numpy(args, outputs, columns)
     elif args.output:
-        with replacing(args.output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(_csv(columns))
+        with progress_bar("writing") as progress, replacing(args.output) as draft:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(_csv(columns, progress))
     elif not args.json:
         sys.stdout.writelines(_csv(columns))
     if args.json:
@@ -69,10 +72,15 @@ def _write_numpy(args: argparse.Namespace, outputs: Arrays, columns: Arrays) -> 
                     np.save(member, values)
 
 
-def _csv(columns: Arrays) -> Iterator[str]:
-    """A table in pieces. Numbers need no quoting, which makes this quicker than `csv_text`."""
+def _csv(columns: Arrays, progress: Progress = quiet) -> Iterator[str]:
+    """A table in pieces. Numbers need no quoting, so one format string takes a whole piece."""
     yield csv_text(list(columns), [])
     flat = [values.ravel() for values in columns.values()]
+    line = ",".join(["%s"] * len(flat)) + "\n"
     for first in range(0, len(flat[0]), _ROWS_AT_ONCE):
-        cells = [map(str, values[first : first + _ROWS_AT_ONCE].tolist()) for values in flat]
-        yield "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
+        progress("writing", first / len(flat[0]))
+        rows = min(len(flat[0]) - first, _ROWS_AT_ONCE)
+        cells: list[object] = [None] * (rows * len(flat))
+        for column, values in enumerate(flat):
+            cells[column :: len(flat)] = values[first : first + rows].tolist()
+        yield line * rows % tuple(cells)

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from bitneuron.cli import options, results
+from bitneuron.cli.bars import progress_bar
 from bitneuron.support.defaults import RUN_BITS
 
 
@@ -21,7 +22,8 @@ def run(args: argparse.Namespace) -> int:
 
     results.require_output(args)
     design = options.design(args)
-    inputs = read_rows(design, options.data_source(args), anyway=args.anyway)
+    with progress_bar("reading the rows"):
+        inputs = read_rows(design, options.data_source(args), anyway=args.anyway)
     result = options.call(run_array, args, design, inputs, but=["output", *options.DATA_KEYS])
     if args.bits is None and result.bits != design.length:
         print(f"used streams of {result.bits:,} bits, which these rows need", file=sys.stderr)

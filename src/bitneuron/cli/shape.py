@@ -3,6 +3,7 @@
 import argparse
 
 from bitneuron.cli import options
+from bitneuron.cli.bars import progress_bar
 from bitneuron.support.defaults import SHAPED_INPUTS
 from bitneuron.support.files import require_writable
 
@@ -18,7 +19,8 @@ def run(args: argparse.Namespace) -> int:
     from bitneuron.analyses.shaping import shape
 
     require_writable(args.output, inputs=[args.target])
-    design = shape(**options.keywords(args, "output"), **options.parameters(args, inputs=0))
+    with progress_bar("fitting the curve"):
+        design = shape(**options.keywords(args, "output"), **options.parameters(args, inputs=0))
     design.save(args.output)
     if args.json:
         errors = {"error": design.error, "worst_error": design.worst_error}

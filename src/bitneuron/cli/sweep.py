@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from bitneuron.cli import options
+from bitneuron.cli.bars import progress_bar
 from bitneuron.support.defaults import SWEEP_BITS
 
 if TYPE_CHECKING:
@@ -56,26 +57,30 @@ def measure(job: Callable[..., options.Returned], args: argparse.Namespace) -> o
         raise
 
 
-def write_files(result: Sweep, args: argparse.Namespace) -> None:
-    """Write the CSV file and the plot, if they were asked for."""
-    from bitneuron.sim.export import write_csv
+def report(result: Sweep, args: argparse.Namespace) -> str:
+    """Write the CSV file and the plot, if they were asked for, and return the summary."""
+    from bitneuron.sim.export import summary, write_csv
 
-    if args.csv:
-        write_csv(result, args.csv)
-    if args.plot:
-        from bitneuron.sim.plot import write_plot
+    with progress_bar("working out the theory") as progress:
+        text = summary(result)
+        progress("writing", 0)
+        if args.csv:
+            write_csv(result, args.csv)
+        if args.plot:
+            from bitneuron.sim.plot import write_plot
 
-        write_plot(result, args.plot)
+            write_plot(result, args.plot)
+    return text
 
 
 def _show(result: Sweep, args: argparse.Namespace) -> None:
-    from bitneuron.sim.export import as_json, summary
+    from bitneuron.sim.export import as_json
 
-    write_files(result, args)
+    summary = report(result, args)
     if args.json:
         options.print_json(as_json(result))
     else:
-        print(summary(result))
+        print(summary)
 
 
 def run(args: argparse.Namespace) -> int:

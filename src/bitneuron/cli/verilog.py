@@ -29,7 +29,9 @@ def run(args: argparse.Namespace) -> int:
         if built_in:
             raise BitneuronError(f"--{min(built_in)} needs --core: a rig has a port for it")
         options.require_outputs(args)
-        top = export_verilog(options.design(args), args.output)
+        design = options.design(args)
+        with progress_bar("writing Verilog"):
+            top = export_verilog(design, args.output)
         print(f"Wrote {args.output}, with the top module {top}")
         return 0
     files = CoreFiles.at(args.output)
