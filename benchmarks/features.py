@@ -1,7 +1,7 @@
 """Every feature through every interface: cold and warm, and again at ten times the size.
 
-Each figure is a whole process, start-up included. Cold means an empty bitneuron cache.
-Arguments choose the features whose names start with them.
+Each figure is the CPU time of a whole process and its children, start-up included. Cold means an
+empty bitneuron cache. Arguments choose the features whose names start with them.
 """
 
 import shlex
@@ -10,7 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,30 +19,60 @@ from sklearn.datasets import make_classification
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks.timing import BITNEURON, Cost, cost
-from bitneuron import compile_network
-from bitneuron.support.text import TextTable
+from bitneuron import compile_network, save_network
+from bitneuron.networks.backends.network import Network
 
 ROOT = Path(__file__).resolve().parent.parent
 CIRCUIT = f"{ROOT / 'examples/edges.py'}:roberts"
 BLOCK = f"{ROOT / 'examples/own_block.py'}:RunOfOnes"
+CRC = """
+module crc(input clk, input rst, input [7:0] x, output reg [15:0] y);
+  always @(posedge clk) y <= rst ? 0 : {y[14:0], 1'b0} ^ (y[15] ? 16'h1021 : 16'h0) ^ x;
+endmodule
+"""
+COLUMNS = "cold", "command", "Python", "make"
+ARCHITECTURES = {
+    "rate": {"architecture": "rate"},
+    "folded": {"architecture": "folded"},
+    "binary": {"arithmetic": "binary"},
+    "stochastic": {"neuron": "relu-feedback", "bits": 256},
+}
 
 
 def _rows(folder: Path, rows: int) -> tuple[np.ndarray, np.ndarray]:
     x, y = make_classification(
-        50_000, 24, n_informative=8, n_classes=4, class_sep=2, random_state=1
+        50_000, 19, n_informative=9, n_classes=5, class_sep=2, random_state=7
     )
-    header = ",".join([*(f"x{k}" for k in range(24)), "y"])
+    header = ",".join([*(f"x{k}" for k in range(19)), "y"])
     table = np.column_stack([x, y])[:rows]
     np.savetxt(folder / "data.csv", table, "%.5g", ",", header=header, comments="")
     return x[:2000], y[:2000]
 
 
-def _model(folder: Path, hidden: int, rows: int = 2000, architecture: str | None = None) -> None:
+def _model(folder: Path, hidden: int, rows: int = 2000) -> None:
     x, y = _rows(folder, rows)
     with warnings.catch_warnings(action="ignore"):
         model = MLPClassifier((hidden,), max_iter=100, random_state=0).fit(x, y)
     (folder / "model.onnx").write_bytes(to_onnx(model, x[:1].astype("f")).SerializeToString())
-    compile_network(model, x, output=folder / "net", architecture=architecture)
+
+
+@cache
+def _compiled(architecture: str, hidden: int) -> Network:
+    with tempfile.TemporaryDirectory() as name:
+        _model(folder := Path(name), hidden)
+        options = ARCHITECTURES[architecture]
+        return compile_network(folder / "model.onnx", folder / "data.csv", "y", **options).network
+
+
+def _stored(architecture: str, folder: Path, hidden: int, rows: int = 2000) -> None:
+    _rows(folder, rows)
+    save_network(_compiled(architecture, hidden), folder / "net")
+
+
+def _stimulus(folder: Path, clocks: int) -> None:
+    (folder / "crc.v").write_text(CRC)
+    x = np.random.default_rng(0).integers(0, 256, clocks)
+    np.savetxt(folder / "x.csv", x, "%d", header="x", comments="")
 
 
 def _curve(folder: Path, points: int) -> None:
@@ -80,28 +110,31 @@ def _sweep(name: str, design: str, bits: int, on: str = "fast") -> Feature:
 
 
 def _network(architecture: str) -> list[Feature]:
-    prepare = partial(_model, architecture=architecture)
+    options = ARCHITECTURES[architecture]
+    flags = " ".join(f"--{name} {value}" for name, value in options.items())
+    keywords = ", ".join(f"{name}={value!r}" for name, value in options.items())
     return [
         Feature(
             f"compile {architecture}, hidden neurons",
-            20,
-            f"compile model.onnx --data data.csv --label y --architecture {architecture} -o a",
-            f"compile_network('model.onnx', 'data.csv', 'y', architecture={architecture!r})",
-            prepare=prepare,
+            14,
+            f"compile model.onnx --data data.csv --label y {flags} -o a",
+            f"compile_network('model.onnx', 'data.csv', 'y', {keywords})",
+            prepare=_model,
+            status=1,  # The stochastic network's streams are too short for the acceptance criteria.
         ),
         Feature(
             f"verilog {architecture}, hidden neurons",
-            20,
+            14,
             "verilog net -o a.v",
             "export_verilog('net', 'a.v')",
-            prepare=prepare,
+            prepare=partial(_stored, architecture),
         ),
         Feature(
             f"classify {architecture}, rows",
             5000,
             "classify net data.csv --label y",
             "classify('net', 'data.csv', 'y')",
-            prepare=lambda folder, rows: prepare(folder, 20, rows),
+            prepare=lambda folder, rows: _stored(architecture, folder, 14, rows),
         ),
     ]
 
@@ -109,9 +142,11 @@ def _network(architecture: str) -> list[Feature]:
 FEATURES = [
     Feature("help", None, "--help", None, "help"),
     Feature("reproduce", None, "reproduce --out {out}", "reproduce()", "'ARGS=--out {out}'"),
-    _sweep("neuron", "neuron", 3000),
     _sweep("neuron", "neuron", 90_000),
-    *(_sweep(name, name, 90_000) for name in ("relu-apc", "relu-feedback", "relu-accumulator")),
+    *(_sweep(name, name, 90_000) for name in ("relu-apc", "relu-accumulator")),
+    Feature(
+        "sweep tanh, states", 24, "sweep tanh --set states={n}", "sweep('tanh', states={n}).verdict"
+    ),
     _sweep("own block", BLOCK, 90_000),
     _sweep("circuit", CIRCUIT, 90_000),
     Feature(
@@ -122,6 +157,26 @@ FEATURES = [
         prepare=_pixels,
     ),
     Feature("faults, bits", 10_000, "faults relu-apc --bits {n}", "faults('relu-apc', bits={n})"),
+    Feature(
+        "faults under a stimulus, clocks",
+        10_000,
+        "faults crc.v --stimulus x.csv",
+        "faults('crc.v', stimulus='x.csv')",
+        prepare=_stimulus,
+    ),
+    Feature(
+        "replay CSV, clocks",
+        100_000,
+        "replay crc.v x.csv -o y.csv",
+        "replay('crc.v', 'x.csv')",
+        prepare=_stimulus,
+    ),
+    Feature(
+        "verilog core, bits",
+        100,
+        f"verilog {shlex.quote(CIRCUIT)} --core --bits {{n}} -o a.v",
+        f"export_core({CIRCUIT!r}, 'a.v', bits={{n}})",
+    ),
     _sweep("tanh on amaranth", "tanh", 30, "amaranth"),
     _sweep("neuron on virtual", "neuron", 500, "virtual"),
     Feature(
@@ -164,11 +219,10 @@ FEATURES = [
         "train data.csv --label y -o a",
         "train('data.csv', 'y')",
         prepare=_rows,
-        # These classes are too hard for counter neurons, so about half of all seeds miss the gates.
+        # These classes are too hard for counter neurons, so some seeds miss the criteria.
         status=1,
     ),
-    *_network("rate"),
-    *_network("folded"),
+    *(feature for architecture in ARCHITECTURES for feature in _network(architecture)),
 ]
 
 
@@ -184,35 +238,35 @@ def _costs(feature: Feature, size: int) -> dict[str, Cost]:
             call = f"import bitneuron; bitneuron.{feature.python.format(**words)}"
             commands["Python"] = [sys.executable, "-c", call]
         if feature.make:
-            make = ["make", "-s", "-C", str(ROOT), f"VENV={sys.prefix}", "ARGS="]
+            installed = (f"--old-file={sys.prefix}/has-{extra}" for extra in ("core", "ice40"))
+            make = ["make", "-s", "-C", str(ROOT), *installed, f"VENV={sys.prefix}", "ARGS="]
             commands["make"] = [*make, *shlex.split(feature.make.format(**words))]
         timed = partial(cost, cache=folder / "cache", cwd=folder, status=feature.status)
         cold = timed(next(iter(commands.values())))
-        runs = 3 if cold.seconds < 2 else 1
-        return {"cold": cold} | {
-            interface: timed(command, runs=runs) for interface, command in commands.items()
-        }
+        return {"cold": cold} | {name: timed(command) for name, command in commands.items()}
+
+
+def _table_row(feature: Feature) -> str:
+    """Each cell has the figure at the feature's size, and then that at ten times the size."""
+    sizes = [feature.size, 10 * feature.size] if feature.size else [0]
+    measured = [_costs(feature, size) for size in sizes]
+    small, large = measured[0], measured[-1]
+    cells = [feature.name, " / ".join(f"{size:,}" for size in sizes if size)]
+    for column in COLUMNS:
+        cells.append(" / ".join(f"{x[column].cpu_seconds:.1f}" for x in measured if column in x))
+    cells.append(" / ".join(f"{max(c.megabytes for c in x.values()):.0f}" for x in measured))
+    slower = max(large[c].cpu_seconds / small[c].cpu_seconds for c in small)
+    larger = max(large[c].megabytes / small[c].megabytes for c in small)
+    cells.append(f"{slower:.1f}, {larger:.1f}" if feature.size else "")
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
-    from tqdm import tqdm
-
-    rows, columns = [], ("cold", "command", "Python", "make")
-    chosen = [each for each in FEATURES if each.name.startswith(tuple(sys.argv[1:]) or "")]
-    for feature in tqdm(chosen, "features", leave=False, disable=None):
-        sizes = [feature.size, 10 * feature.size] if feature.size else [0]
-        measured = [_costs(feature, size) for size in sizes]
-        for size, costs in zip(sizes, measured, strict=True):
-            seconds = [f"{costs[c].seconds:.2f}" if c in costs else "-" for c in columns]
-            peak = max(each.megabytes for each in costs.values())
-            rows.append([feature.name, f"{size:,}" if size else "-", *seconds, f"{peak:.0f}", ""])
-        if feature.size:
-            small, large = measured
-            slower = max(large[c].seconds / small[c].seconds for c in small)
-            larger = max(large[c].megabytes / small[c].megabytes for c in small)
-            rows[-1][0], rows[-1][-1] = "", f"{slower:.1f}x, {larger:.1f}x"
-    headers = ["feature", "size", *columns, "peak MB", "worst growth: time, memory"]
-    print(TextTable("Seconds for each feature", headers, rows))
+    headers = ["feature", "size", *COLUMNS, "peak MB", "worst growth in time, memory"]
+    print(f"| {' | '.join(headers)} |", "|---|" + "--:|" * (len(headers) - 1), sep="\n")
+    for feature in FEATURES:
+        if feature.name.startswith(tuple(sys.argv[1:]) or ""):
+            print(_table_row(feature), flush=True)
 
 
 if __name__ == "__main__":

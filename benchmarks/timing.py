@@ -22,8 +22,9 @@ run = subprocess.run(sys.argv[2:], capture_output=True, text=True)
 seconds = time.perf_counter() - start
 if not 0 <= run.returncode <= int(sys.argv[1]):
     sys.exit(run.stdout + run.stderr)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(json.dumps([seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), run.stdout]))
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+print(json.dumps([seconds, megabytes, run.stdout, usage.ru_utime + usage.ru_stime]))
 """
 
 
@@ -34,6 +35,7 @@ class Cost:
     seconds: float
     megabytes: float
     output: str
+    cpu_seconds: float
 
 
 def cost(
