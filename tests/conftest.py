@@ -24,7 +24,7 @@ def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # By default, collecting the cycles in netlists takes a good part of the run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000, 100)
     if not hasattr(config, "workerinput"):
         # There is a worker for each core already.
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")

@@ -21,6 +21,8 @@ def run_bench(bench, sources, top, folder, env, build_args=("-g2005",)):
         build_args=list(build_args),
         timescale=("1ns", "1ps"),
     )
+    # cocotb would otherwise load pytest, and have it rewrite every module that the bench imports.
+    env = env | {"COCOTB_REWRITE_ASSERTION_FILES": ""}
     results = icarus.test(f"tests.cocotb.{bench}", top, build_dir=folder, extra_env=env)
     ran, failed = get_results(results)
     assert ran > 0

@@ -62,8 +62,9 @@ def test_digits_keep_their_accuracy_on_short_streams():
     losses = []
     for model in map(trained.digits, range(3)):
         network = compile_rate(prepare(*read_model(model.pipeline, model.train)))
-        results = [classify(network, model.test, model.test_classes, bits=n) for n in (16, 32, 128)]
-        losses.append([result.float_accuracy - result.accuracy for result in results])
+        in_float = model.pipeline.score(model.test, model.test_classes)
+        runs = counts_at(network, model.test, (16, 32, 128), DEFAULT_SEED, quiet)
+        losses.append([in_float - np.mean(x.argmax(axis=1) == model.test_classes) for x in runs])
     assert (np.mean(losses, axis=0) <= [0.01, 0.01, 0.005]).all()
 
 
