@@ -95,6 +95,8 @@ class BinaryMultipliers(Multipliers):
             m.d.sync += word.eq(word + 1)
         m.d.comb += self.word.eq(word)
 
+        nearly_valid = delayed(m, "needed", self.needed, READ_LATENCY + array.term_latency)
+
         # A depthwise fetch addresses bank 0, so lane 0 always takes the shared code.
         shared = delayed(m, "code", self.code, 2, reset=False)
         for lane, term in enumerate(self.terms):
@@ -105,21 +107,30 @@ class BinaryMultipliers(Multipliers):
             weight = self.weights.word_select(lane, array.code_width + 1).as_signed()
             weight = delayed(m, f"weight{lane}", weight, reset=False)
             if lane < array.dsps:
-                product = _inferred(m, f"product{lane}", code, weight, array.term_latency - 1)
+                latency = array.term_latency - 1
+                product = _inferred(m, f"product{lane}", code, weight, latency, nearly_valid)
             else:
                 product = _shift_and_add(m, f"product{lane}", code, weight)
             m.d.comb += term.eq(product)
-        valid = delayed(m, "needed", self.needed, READ_LATENCY + 1 + array.term_latency)
-        m.d.comb += self.terms_valid.eq(valid)
+        m.d.comb += self.terms_valid.eq(delayed(m, "valid", nearly_valid))
         return m
 
 
-def _inferred(m: Module, name: str, code: Value, weight: Value, latency: int) -> Value:
-    """A multiplier with the registers that a DSP block has: up to two after it."""
+def _inferred(
+    m: Module, name: str, code: Value, weight: Value, latency: int, enable: Value
+) -> Value:
+    """A multiplier with the registers that a DSP block has: up to two after it.
+
+    The last one has an `enable`. Yosys gives a second register that has none two drivers.
+    """
     after = min(latency, 2)
     code = delayed(m, f"{name}_code", code, latency - after, reset=False)
     weight = delayed(m, f"{name}_weight", weight, latency - after, reset=False)
-    return delayed(m, name, code * weight, after, reset=False)
+    product = delayed(m, name, code * weight, after - 1, reset=False)
+    result = Signal(product.shape(), name=name, reset_less=True)
+    with m.If(enable):
+        m.d.sync += result.eq(product)
+    return result
 
 
 def _shift_and_add(m: Module, name: str, code: Value, weight: Value) -> Value:
