@@ -55,9 +55,9 @@ class Sources(Source):
     """Gives streams and numbers that are independent of each other, unless they name one `group`.
 
     The members of a group take the top bits of one number each step, so its streams have an
-    SCC of 1. `kind` is one of `KINDS`, and only `"lfsr"` is independent from step to step too. Or
-    it is `"sigma-delta"`, whose streams depend on their values alone, and may be correlated.
-    Everything is good from `latency` enabled clocks after `load`. `register` makes state
+    SCC of 1. `kind` names the random source, and only `"lfsr"` is independent from step to step
+    too. The streams of `"sigma-delta"` depend on their values alone, and may be correlated.
+    All outputs are valid from `latency` enabled clocks after `load`. `register` makes state
     registers, which are overwritten at random once in `upset_every` steps if that is given.
     """
 

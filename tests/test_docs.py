@@ -70,7 +70,7 @@ def test_a_pages_other_commands_exist(page):
             subprocess.run(["make", "-n", *arguments], cwd=ROOT, capture_output=True, check=True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name)
 def test_a_pages_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
         file, _, anchor = link.partition("#")

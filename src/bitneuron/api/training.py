@@ -38,7 +38,7 @@ def train(
 
     `label` is the name of the column of classes, or those classes. `hidden` is the size of each
     hidden layer and `slots` each neuron's number of logical inputs; both follow the data unless
-    given. The other keywords and the result are as for `compile_network`, with the exact law as
+    given. The other keywords and the result are as for `compile_network`, with exact theory as
     the float model. A network that has not learnt every class is refused, unless `anyway`.
     """
     require_writable(output, inputs=[data])

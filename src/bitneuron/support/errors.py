@@ -6,7 +6,7 @@ from typing import Any
 
 
 class BitneuronError(Exception):
-    """Something the user must mend. The message is one line that names the cause."""
+    """A mistake that the user can put right. The message is one line that names the cause."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker's error is unpickled without `__init__`, whose arguments differ by subclass."""
