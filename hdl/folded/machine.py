@@ -12,6 +12,8 @@ LEVEL_WIDTH = 14
 """The bits of an output, and the most that an activation or a weight's magnitude may have."""
 MIN_PRECISION = 5
 """Fetching a round's activations takes longer than shorter streams would."""
+QUARTERS = (0, 1, 2)
+"""A sum is scaled by a power of two times 1 + q / 4, for one of these q."""
 SATURATION_MARGIN = 2**LEVEL_WIDTH // 64
 """A sum counts as saturated only this far outside the levels. Rounding noise may take it nearer."""
 WEIGHT_BUFFER_DEPTH = 256
@@ -101,7 +103,7 @@ class LayerDescriptor:
     weights_stay: bool
     """Whether the weight buffer holds the whole layer, so that only its first position copies."""
     constants_address: AccessPattern
-    """The bias and shift of each sum's first lane."""
+    """The bias and scale of each sum's first lane."""
     table: int | None
     """Which activation table its levels go through, if any."""
     output_address: int

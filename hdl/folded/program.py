@@ -28,7 +28,7 @@ DESCRIPTOR_WORD_WIDTH = 16
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Outline:
-    """All of a program but its weights, biases, shifts and tables: enough for area and time.
+    """All of a program but its weights, biases, scales and tables: enough for area and time.
 
     The gateware of a loadable machine depends on nothing else.
     """
@@ -136,7 +136,9 @@ class Outline:
     def constants(self) -> StructLayout:
         """What is stored for each lane of each tile. The shifter only goes right."""
         shift_width = (len(self.shift_range) - 1).bit_length()
-        return StructLayout({"bias": self.sum_width, "used": 1, "right_shift": shift_width})
+        return StructLayout(
+            {"bias": self.sum_width, "used": 1, "quarters": 2, "right_shift": shift_width}
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -148,6 +150,7 @@ class Program:
     """By [word, bit]."""
     biases: Integers
     """By the row of constants. A sum and its bias add up modulo 2^`sum_width`."""
+    quarters: Integers
     shifts: Integers
     lane_used: NDArray[np.bool_]
     tables: Integers
@@ -206,6 +209,7 @@ class Program:
         fields = {
             "bias": self.biases % 2**outline.sum_width,
             "used": self.lane_used.astype(np.int64),
+            "quarters": self.quarters,
             "right_shift": outline.shift_range[-1] - self.shifts,
         }
         words = sum(values << layout[name].offset for name, values in fields.items())

@@ -1,6 +1,6 @@
 """The requantisation stage: from the array's sums to activations, one a clock.
 
-Its pipeline adds the bias, shifts, saturates, looks up the activation table, and max-pools.
+Its pipeline adds the bias, scales, saturates, looks up the activation table, and max-pools.
 """
 
 from typing import NamedTuple
@@ -32,13 +32,14 @@ class Requantiser(Block):
     """Takes a sum from each lane on `i`, one a clock, starting two clocks after `begin`.
 
     With `begin` come the `first_row` of their constants, and `loop`, the loop that advanced after
-    them. `level` is (sum + bias) * 2^shift, rounded down and saturated. `code` is its top bits, or
-    the layer's table at those, and the highest such over the pool's loops. Each has a valid, which
-    is high for the lanes that are used, in the pool's last iteration. `end` comes with the layer's
-    last code. `clipped` is high for a clock, no later than `end`, if saturation has changed a code.
+    them. `level` is (sum + bias) * (1 + quarters / 4) * 2^shift, rounded down and saturated. `code`
+    is its top bits, or the layer's table at those, and the highest such over the pool's loops. Each
+    has a valid, which is high for the lanes that are used, in the pool's last iteration. `end`
+    comes with the layer's last code. `clipped` is high for a clock, no later than `end`, if
+    saturation has changed a code.
     """
 
-    latency = 7
+    latency = 8
     """From `begin` to the first lane's code."""
 
     def __init__(self, outline: Outline, image: MemoryImage) -> None:
@@ -57,11 +58,15 @@ class Requantiser(Block):
         lanes = self._step_through_lanes(m)
         constants = outline.constants(self.image.read(m, "constants", lanes.constants_row))
 
-        # The shifter only goes right, so every sum first goes left by the largest shift.
         biased = (self.i + constants.bias)[: len(self.i)].as_signed()
         biased = delayed(m, "biased", biased, reset=False)
-        right_shift = delayed(m, "right_shift", constants.right_shift, reset=False)
-        scaled = biased.shift_left(outline.shift_range[-1]) >> right_shift
+        quarters = delayed(m, "quarters", constants.quarters, reset=False)
+        extra = Mux(quarters[1], biased.shift_left(1), Mux(quarters[0], biased, 0))
+        in_quarters = (biased.shift_left(2) + extra)[: len(biased) + 3].as_signed()
+        in_quarters = delayed(m, "in_quarters", in_quarters, reset=False)
+        # The shifter only goes right, so every sum first goes left by the largest shift.
+        right_shift = delayed(m, "right_shift", constants.right_shift, 2, reset=False)
+        scaled = in_quarters.shift_left(outline.shift_range[-1] - 2) >> right_shift
         scaled = delayed(m, "scaled", scaled, reset=False)
         is_negative, magnitude = scaled[-1], scaled[:-1]
         capped = Mux(magnitude[LEVEL_WIDTH:].any(), 2**LEVEL_WIDTH - 1, magnitude[:LEVEL_WIDTH])
@@ -70,7 +75,7 @@ class Requantiser(Block):
         code = self._activate(m, level)
         is_highest: Value = Const(1)
         if any(each.pools for each in outline.layers):
-            flags = delayed(m, "pool_flags", Cat(lanes.busy, lanes.first_of_pool), 5, reset=False)
+            flags = delayed(m, "pool_flags", Cat(lanes.busy, lanes.first_of_pool), 6, reset=False)
             code, is_highest = self._max_pool(m, code, valid=flags[0], first=flags[1])
 
         in_use = delayed(m, "busy", lanes.busy) & constants.used
@@ -78,7 +83,7 @@ class Requantiser(Block):
         pooled_valid = delayed(m, "pooled_valid", self.level_valid)
         m.d.comb += [
             self.level.eq(level),
-            self.level_valid.eq(delayed(m, "level_valid", is_result, 3)),
+            self.level_valid.eq(delayed(m, "level_valid", is_result, 4)),
             self.code.eq(delayed(m, "code", code, reset=False)),
             self.code_valid.eq(delayed(m, "code_valid", pooled_valid)),
             self.end.eq(delayed(m, "end", lanes.last_of_layer, self.latency - 1)),
@@ -91,7 +96,7 @@ class Requantiser(Block):
         overflows &= layer.flags_overflow
         underflows &= layer.flags_underflow
         may_win = overflows | underflows & layer.has_table.any()
-        overflowed = delayed(m, "overflowed", may_win & delayed(m, "in_use", in_use, 2))
+        overflowed = delayed(m, "overflowed", may_win & delayed(m, "in_use", in_use, 3))
         underflowed = delayed(m, "underflowed", underflows, 2, reset=False)
         m.d.sync += self.clipped.eq(overflowed | underflowed & is_highest & pooled_valid)
         return m
@@ -134,7 +139,7 @@ class Requantiser(Block):
         """
         lanes = self.outline.machine.array.lanes
         lane = Signal(range(lanes), name="pool_lane", reset_less=True)
-        m.d.sync += lane.eq(Mux(delayed(m, "pool_begins", self.begin, 4), 0, lane + 1))
+        m.d.sync += lane.eq(Mux(delayed(m, "pool_begins", self.begin, 5), 0, lane + 1))
         so_far = dual_port_ram(
             m,
             "maxima",

@@ -21,7 +21,6 @@ from bitneuron.support.text import shown
 
 NETWORK_FORMAT = "bitneuron-network"
 NETWORK_VERSION = 4
-"""Version 4 only adds fields to 3, which have defaults."""
 
 
 class _Shared(msgspec.Struct):
@@ -68,6 +67,8 @@ def from_document(path: Path, document: Mapping[str, Any]) -> Network:
             document = _from_version_1(document)
         if document["version"] <= 2:
             document = _from_version_2(document)
+        if document["version"] <= 3:
+            document = _from_version_3(document)
         shared = msgspec.structs.asdict(from_fields(document, _Shared))
         if (architecture := shared.pop("architecture")) not in BACKENDS:
             raise BitneuronError(f"{path} has the unknown architecture {shown(architecture)}")
@@ -100,6 +101,19 @@ def _from_version_2(document: Mapping[str, Any]) -> Mapping[str, Any]:
             if isinstance(layer, dict):
                 layer |= {"flags_underflow": False, "flags_overflow": layer.get("table") is None}
         document["quantised"] = folded
+    return document
+
+
+def _from_version_3(document: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A folded network of version 3 has streams, its weights in ROM, and shifts for its scales."""
+    match document:
+        case {"quantised": {"layers": list(layers)}}:
+            for layer in layers:
+                match layer:
+                    case {"shifts": list(shifts)}:
+                        layer |= {"arithmetic": "streams", "quarters": [0] * len(shifts)}
+            machine = {"dsps": 0, "weight_memory": "rom", "activation_memory": "ram"}
+            return {**document, **machine}
     return document
 
 

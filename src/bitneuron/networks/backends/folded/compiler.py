@@ -11,9 +11,10 @@ The search quantises a candidate, runs it in NumPy, and evaluates it. If it fail
 error says how far along the sequence to jump. It goes no further than the board has room for.
 """
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import ceil, prod
 from typing import Any, NamedTuple
 
@@ -41,25 +42,25 @@ _MAX_PRECISION_SPREAD = 3
 _NOISE_ROWS = 256
 _MIN_CLOCKS = 256
 """The search starts here: loading a row and filling the pipelines would hide a faster network."""
-_FIRST_BINARY_PRECISION = 5
 _TYPICAL_SIDE = 16
 """The taps and the lanes by which time is judged, before the array is sized."""
 _NEGLIGIBLE_SLOWDOWN = 1.1
-"""More precision is always taken, if it multiplies the time by no more than this."""
-_JUMP_FRACTION, _MAX_JUMP = 0.7, 8
-"""Errors fall as 1 / effort, which predicts the effort that would pass. The search jumps this
-fraction of the way, and by at most this factor, since it never steps back."""
+"""More precision is always taken, if it adds no area and multiplies the time by at most this."""
+_JUMP_FRACTION, _MIN_JUMP, _MAX_JUMP = 0.7, 1.25, 8
+"""A candidate fails by some factor, and the search jumps to one whose noise is smaller by this
+fraction of that, within these bounds. It stops short since it never steps back."""
 
 
 class _Candidate(NamedTuple):
     """A precision for each layer, and the network's `bits`.
 
-    `effort` doubles when every layer gains a bit. With streams it is about the clocks of a row.
+    `noise` predicts the error of its outputs up to a factor, and `clocks` is about a row's time.
     """
 
     precisions: tuple[int, ...]
-    effort: int
     bits: int
+    noise: float
+    clocks: int
 
 
 class Folder:
@@ -148,17 +149,22 @@ def _quantised(candidate: _Candidate, folder: Folder, job: CompileJob) -> Folded
 def _search(folder: Folder, job: CompileJob) -> FoldedNetwork:
     """The first candidate that meets the criteria, or else the last that fits."""
     candidates = _candidates(folder, job.arithmetic)
-    efforts = [each.effort for each in candidates]
 
-    def index_near(effort: float) -> int:
-        index = min(bisect_left(efforts, effort), len(efforts) - 1)
-        return bisect_right(efforts, _NEGLIGIBLE_SLOWDOWN * efforts[index]) - 1
+    def first_with(quality: Callable[[_Candidate], bool]) -> int:
+        """Its index, or that of a later one which costs next to nothing more."""
+        index = min(bisect_left(candidates, True, key=quality), len(candidates) - 1)
+        width, clocks = max(candidates[index].precisions), candidates[index].clocks
+
+        def costs_more(other: _Candidate) -> bool:
+            return max(other.precisions) > width or other.clocks > _NEGLIGIBLE_SLOWDOWN * clocks
+
+        return bisect_left(candidates, True, index, key=costs_more) - 1
 
     def is_too_large(candidate: _Candidate) -> bool:
         rough = network.quantised.rescaled(candidate.precisions, job.arithmetic)
         return bool(job.board and not best_parameters(rough, job.board, job.parameters))
 
-    index = index_near(_MIN_CLOCKS if job.arithmetic == "streams" else 2**_FIRST_BINARY_PRECISION)
+    index = first_with(lambda x: x.clocks >= _MIN_CLOCKS and min(x.precisions) >= MIN_PRECISION)
     while True:
         network = _quantised(candidates[index], folder, job)
         if is_too_large(candidates[index]):
@@ -168,8 +174,8 @@ def _search(folder: Folder, job: CompileJob) -> FoldedNetwork:
         evaluation = job.criteria.evaluate(network.decode({"counts": counts}, network.bits))
         if evaluation.passes:
             return network
-        jump = np.clip(_JUMP_FRACTION * evaluation.error_ratio, _NEGLIGIBLE_SLOWDOWN, _MAX_JUMP)
-        wanted = index_near(efforts[index] * jump)
+        jump = np.clip(_JUMP_FRACTION * evaluation.error_ratio, _MIN_JUMP, _MAX_JUMP)
+        wanted = first_with(partial(_is_quieter, candidates[index].noise / jump))
         if is_too_large(candidates[wanted]):
             wanted = bisect_left(candidates, True, index + 1, wanted, key=is_too_large) - 1
         if wanted == index:
@@ -177,12 +183,16 @@ def _search(folder: Folder, job: CompileJob) -> FoldedNetwork:
         index = wanted
 
 
+def _is_quieter(noise: float, candidate: _Candidate) -> bool:
+    return candidate.noise < noise
+
+
 def _on_machine_of(earlier: FoldedNetwork, folder: Folder, job: CompileJob) -> FoldedNetwork:
     """New weights for the gateware of an `earlier` network: at its precisions, on its machine."""
     precisions = [layer.precision for layer in earlier.quantised.layers]
     cause = "its layers differ"
     if len(precisions) == len(folder):
-        chosen = _Candidate(tuple(precisions), 0, earlier.bits)
+        chosen = _Candidate(tuple(precisions), earlier.bits, noise=0, clocks=0)
         network = _quantised(chosen, folder, job).with_parameters(**earlier.parameters)
         if design_hash(network.rig()) == design_hash(earlier.rig()):
             return network
@@ -198,7 +208,7 @@ def _candidates(folder: Folder, arithmetic: ArithmeticName) -> list[_Candidate]:
     if arithmetic == "streams":
         return _allocate_bits(folder.quantiser)
     widths = range(Binary.min_precision, LEVEL_WIDTH + 1)
-    return [_Candidate((width,) * len(folder), 2**width, width) for width in widths]
+    return [_Candidate((width,) * len(folder), width, 2.0**-width, _MIN_CLOCKS) for width in widths]
 
 
 def _allocate_bits(quantiser: Quantiser) -> list[_Candidate]:
@@ -212,13 +222,15 @@ def _allocate_bits(quantiser: Quantiser) -> list[_Candidate]:
         clocks = int(rounds @ 2 ** (precisions - 2))
         # A network's `bits` is the stream length of its busiest layer.
         bits = 2 ** int(precisions[rounds.argmax()])
-        candidates.append(_Candidate(tuple(precisions.tolist()), clocks, bits))
+        variances = noise / 4.0**precisions
+        candidates.append(
+            _Candidate(tuple(precisions.tolist()), bits, variances.sum() ** 0.5, clocks)
+        )
         if precisions.min() == LEVEL_WIDTH:
             return candidates
-        benefit = noise / 4.0**precisions
         cost = rounds * 2.0**precisions
         may_grow = precisions < min(LEVEL_WIDTH, precisions.min() + _MAX_PRECISION_SPREAD)
-        precisions[np.where(may_grow, benefit / cost, -1).argmax()] += 1
+        precisions[np.where(may_grow, variances / cost, -1).argmax()] += 1
 
 
 def _rounds(operation: Operation, written: Shape) -> int:

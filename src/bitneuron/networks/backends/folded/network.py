@@ -120,9 +120,9 @@ class FoldedNetwork(Network):
         lanes: int
         quantised: QuantisedNetwork
         model: Graph
-        dsps: int = 0
-        weight_memory: WeightMemory = "rom"
-        activation_memory: ActivationMemory = "ram"
+        dsps: int
+        weight_memory: WeightMemory
+        activation_memory: ActivationMemory
 
     def stored(self) -> Stored:
         return self.Stored(quantised=self.quantised, model=self.model, **self.parameters)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.hdl.folded.machine import LEVEL_WIDTH, SATURATION_MARGIN
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH, QUARTERS, SATURATION_MARGIN
 from bitneuron.networks.backends.folded.arithmetic import ARITHMETICS, Arithmetic, ArithmeticName
 from bitneuron.networks.graph.graph import MAX_PRODUCTS, MAX_VALUES
 from bitneuron.networks.graph.layers import Conv, MaxPool, Natural, Positive, Shape, Window
@@ -69,8 +69,9 @@ class QuantisedLayer(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=T
     """An `Operation` in integers.
 
     It convolves the codes of the buffers `sources`, padded with the code `pad`. A channel's level
-    is (its sum of products + bias) * 2^shift, rounded down and saturated. If there is a `table`,
-    the level's top bits pick a new level from it. Last comes the maximum over `pool`.
+    is (its sum of products + bias) * (1 + quarters / 4) * 2^shift, rounded down and saturated. If
+    there is a `table`, the level's top bits pick a new level from it. Last comes the maximum over
+    `pool`.
 
     `flags_underflow` and `flags_overflow` say at which ends saturation is an error to report. At
     the others it is part of the activation function, as in a ReLU.
@@ -80,6 +81,7 @@ class QuantisedLayer(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=T
     precision: Positive
     weights: Integers
     biases: Integers
+    quarters: Integers
     shifts: Integers
     groups: Positive
     window: Window
@@ -88,13 +90,14 @@ class QuantisedLayer(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=T
     pool: Window
     flags_underflow: bool
     flags_overflow: bool
-    arithmetic: ArithmeticName = "streams"
+    arithmetic: ArithmeticName
 
     def __post_init__(self) -> None:
         require_array("precision", self.precision, [], self.product.min_precision, LEVEL_WIDTH)
         top, outputs = 2**self.precision - 1, [len(np.atleast_1d(self.weights))]
         require_array("weights", self.weights, [None, None, *self.window.size], -top, top)
         require_array("biases", self.biases, outputs, -MAX_BIAS, MAX_BIAS)
+        require_array("quarters", self.quarters, outputs, 0, max(QUARTERS))
         require_array("shifts", self.shifts, outputs, -MAX_SHIFT, MAX_SHIFT)
         require_array("pad", self.pad, [], 0, top)
         require(not any(self.pool.padding), "pool.padding", "0")
@@ -162,7 +165,7 @@ class QuantisedLayer(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=T
         return np.moveaxis(sums, -1, 0)
 
     def _requantise(self, sums: Any) -> Result:
-        scaled = sums * 2.0 ** self.shifts[:, None, None]
+        scaled = sums * ((1 + self.quarters / 4) * 2.0**self.shifts)[:, None, None]
         levels = np.clip(scaled, 0, 2**LEVEL_WIDTH - 1).astype(np.int16)
         if self.table is not None:
             levels = self.table[levels // (2**LEVEL_WIDTH // len(self.table))]

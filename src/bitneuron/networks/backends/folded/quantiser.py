@@ -5,7 +5,7 @@ Then, for given precisions, the layers are quantised in order:
 
 1. Each channel of a buffer gets a `Grid`: an affine map from codes to values, over its range.
 2. The input grids' scales are merged into the weights, and their offsets into the biases.
-3. Each output channel gets the smallest power-of-two shift at which its weights still fit.
+3. Each output channel gets the smallest of the requantiser's scales at which its weights fit.
 4. `round_weights` chooses the integers. It sees the codes that the quantised earlier layers really
    give, and aims at the float sums, so that each layer also corrects the errors before it.
 """
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.hdl.folded.machine import LEVEL_WIDTH
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH, QUARTERS
 from bitneuron.networks.backends.folded.arithmetic import ARITHMETICS, Arithmetic, ArithmeticName
 from bitneuron.networks.backends.folded.lowering import Operation, input_shape, lower
 from bitneuron.networks.backends.folded.quantised import (
@@ -227,7 +227,7 @@ class Quantiser:
         )
         weights = conv.weights.reshape(conv.groups, -1, low.shape[2])
         scaled_weights = weights * full_scale / product.gain
-        shifts, count_value = _choose_shifts(scaled_weights, sums, product)
+        quarters, shifts, count_value = _choose_scales(scaled_weights, sums, product)
 
         pad = 0
         if operation.pads_with_zero:
@@ -256,6 +256,7 @@ class Quantiser:
             precision=precision,
             weights=integers.reshape(conv.weights.shape),
             biases=biases.astype(np.int64),
+            quarters=quarters,
             shifts=shifts,
             groups=conv.groups,
             window=conv.window,
@@ -268,10 +269,10 @@ class Quantiser:
         )
 
 
-def _choose_shifts(
+def _choose_scales(
     scaled_weights: Floats, sums: Grid, product: Arithmetic
-) -> tuple[Integers, Floats]:
-    """Each output's shift, and the value of one count: that of a level, times 2^shift."""
+) -> tuple[Integers, Integers, Floats]:
+    """Each output's quarters and shift, and the value of one count: that of a level, so scaled."""
     groups, _, inputs = scaled_weights.shape
     largest_weight = np.abs(scaled_weights).max(axis=2).ravel()
     smallest_count = largest_weight / (2**product.precision - 1 + _CLIPPED_COUNTS)
@@ -280,10 +281,15 @@ def _choose_shifts(
     # A constant channel has no step. An infinite one gives it weights of 0.
     is_constant = sums.step == 0
     level_value = np.where(is_constant, np.inf, sums.step / 2 ** (LEVEL_WIDTH - sums.width))
-    ratio = np.clip(smallest_count / level_value, 2.0**-MAX_SHIFT, 2.0**MAX_SHIFT)
-    shifts = np.ceil(np.log2(ratio)).astype(np.int64)
+    ratio = np.clip(smallest_count / level_value, 2.0 ** (1 - MAX_SHIFT), 2.0**MAX_SHIFT)
+    # For each number of quarters, the smallest shift that reaches the ratio.
+    factors = 1 + np.array(QUARTERS)[:, None] / 4
+    options = np.ceil(np.log2(ratio / factors)).astype(np.int64)
+    quarters = (factors * 2.0**options).argmin(axis=0)
+    shifts = np.choose(quarters, options)
     shifts[is_constant] = shifts.max()  # So that it does not widen the shifter.
-    return shifts, (level_value * 2.0**shifts).reshape(groups, -1, 1)
+    count_value = level_value * (1 + quarters / 4) * 2.0**shifts
+    return quarters, shifts, count_value.reshape(groups, -1, 1)
 
 
 def _sample_patches(operation: Operation, batch: NDArray[Any], padding: float) -> Floats:

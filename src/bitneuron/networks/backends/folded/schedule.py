@@ -150,7 +150,8 @@ class Schedule:
 
     def program(self) -> Program:
         """All that the rig needs."""
-        array, words, biases, shifts, lane_used = self.machine.array, [], [], [], []
+        array = self.machine.array
+        words, biases, quarters, shifts, lane_used = [], [], [], [], []
         for tiling in self.tilings.values():
             layer, weights = tiling.layer, tiling.weights()
             rounds = array.words(weights, layer.precision)[:, : tiling.words_per_round]
@@ -159,6 +160,7 @@ class Schedule:
             offsets = offsets.reshape(tiling.tiles, -1, tiling.lanes).sum(axis=1)
             repeats = tiling.rounds // tiling.stored_rounds
             biases.append(tiling.channel_constants(layer.biases) - offsets * repeats)
+            quarters.append(tiling.channel_constants(layer.quarters))
             is_used = tiling.channel_constants(np.ones_like(layer.shifts)) > 0
             lane_used.append(is_used)
             # An idle lane borrows a shift that is within the range.
@@ -170,6 +172,7 @@ class Schedule:
             outline=self.outline,
             weights=np.concatenate(words),
             biases=np.concatenate(biases, axis=None),
+            quarters=np.concatenate(quarters, axis=None),
             shifts=np.concatenate(shifts, axis=None),
             lane_used=np.concatenate(lane_used, axis=None),
             tables=_of_length(self.outline.table_shape[1], tables),
