@@ -16,7 +16,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from amaranth import Cat, Module, Mux, Signal, Value, unsigned
+from amaranth import Cat, Module, Mux, Signal, Value, signed
 from numpy.typing import NDArray
 
 from bitneuron.hdl.folded.array import (
@@ -35,7 +35,9 @@ _OPENING_WORDS = 3
 two are the last bits of the quarters. The other bits follow, from the highest."""
 _COUNT_WIDTH = 3
 """A multiplier counts 0 to 4 ones on a clock. A negative weight inverts these bits, which gives 7
-less the count, and leaves the bias to take the 7 away."""
+less the count. The bias takes the 7 away, and makes up for `_COUNT_OFFSET`."""
+_COUNT_OFFSET = -4
+"""Counts are added as signed numbers, since on an iCE40 a carry out takes a logic cell more."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +85,8 @@ class StreamArray(Array):
 
     def offsets(self, weights: Integers, precision: int) -> Integers:
         counted_clocks = self.multiply_clocks(precision) - 1
-        return (2**_COUNT_WIDTH - 1) * counted_clocks * (weights < 0).sum(axis=2)
+        negations = (2**_COUNT_WIDTH - 1) * (weights < 0).sum(axis=2)
+        return counted_clocks * (negations + _COUNT_OFFSET * self.taps)
 
     def area(self, *, has_dsp: bool) -> Area:
         tree_luts, inputs, width = 0, self.taps, _COUNT_WIDTH
@@ -108,7 +111,7 @@ class StreamMultipliers(Multipliers):
 
     def __init__(self, array: StreamArray, words: int) -> None:
         self.array = array
-        super().__init__(array, words=words, term=unsigned(_COUNT_WIDTH + tree_latency(array.taps)))
+        super().__init__(array, words=words, term=signed(_COUNT_WIDTH + tree_latency(array.taps)))
 
     def elaborate(self, platform: object) -> Module:
         m, array = Module(), self.array
@@ -128,6 +131,7 @@ class StreamMultipliers(Multipliers):
         counts: list[list[Value]] = [[] for _ in range(array.lanes)]
         for bit, (lane, tap) in enumerate(array.order):
             count = Mux(weights[bit], ones[tap], 0) ^ negative[bit].replicate(_COUNT_WIDTH)
+            count = (count ^ -_COUNT_OFFSET).as_signed()
             counts[lane].append(delayed(m, f"count_{lane}_{tap}", count, reset=False))
         for lane, term in enumerate(self.terms):
             m.d.comb += term.eq(adder_tree(m, f"lane{lane}", counts[lane]))
