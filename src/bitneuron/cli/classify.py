@@ -1,4 +1,4 @@
-"""Classify the rows of a CSV file with a network's RTL."""
+"""Classify the rows of a table with a network's RTL."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Trace a design's curves and hold the counts against theory."""
+"""Measure a design's transfer curves, and compare them with theory."""
 
 import argparse
 from collections.abc import Callable
