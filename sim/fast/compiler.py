@@ -1,23 +1,21 @@
 """The SIMD back end: from logic to object code, on the same slots that the interpreter uses.
 
-The *general* code is right for any state and inputs. *Speculative* code adds a fast path to it,
-which assumes something of the design's control and checks that as it runs. Where the check fails
-it falls back to the general code, much as a JIT compiler deoptimises. A design with memory ports
-gets the fast path of `uniform`, and any other that of `unrolling`.
+The *general* code is right for any state and inputs. A *fast path* is speculative: it assumes
+something of the design's control, and checks that as it runs. Where the check fails, the runtime
+falls back to the general code or the interpreter, much as a JIT compiler deoptimises. A design with
+memory ports gets the fast path of `uniform`, and any other that of `unrolling`.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from bitneuron.sim.fast.emit import Emitter, run_stages
+from bitneuron.sim.fast.emit import Emitter
 from bitneuron.sim.fast.ir import Routine, module
-from bitneuron.sim.fast.layout import TILE, ObjectCode, Streams
+from bitneuron.sim.fast.layout import TILE, FastPath, ObjectCode, Streams
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.lower import Lowering
-from bitneuron.sim.fast.runtime import stage_function
 from bitneuron.sim.fast.stages import Stage
 from bitneuron.sim.fast.target import Target
 from bitneuron.sim.fast.uniform import with_uniform_control
@@ -27,8 +25,6 @@ from bitneuron.support.progress import Progress
 
 _LINES_PER_MODULE = 4096
 """Code goes to LLVM in pieces of about this size, between which progress is reported."""
-_LONGEST_BACKOFF = 1024
-"""The most clocks of general code before the fast path is tried again."""
 
 
 def compile_general(
@@ -57,23 +53,14 @@ def compile_general(
     )
 
 
-def compile_speculative(
-    logic: Logic, general: ObjectCode, target: Target, progress: Progress
-) -> ObjectCode:
-    """`general`, with the fast path that fits the design, if one does. It must record no pins."""
+def compile_fast_path(logic: Logic, target: Target, progress: Progress) -> FastPath | None:
+    """The fast path that fits the design, if one does. It records no pins."""
     lowered = Lowering(logic, (), target.lanes)
     speculate = with_uniform_control if lowered.circuit.ports else unrolled
-    speculation = speculate(lowered, target)
-    if speculation is None:
-        return general
-    functions = [*speculation.functions, _with_fallback(general, target)]
-    return replace(
-        general,
-        objects=general.objects + _compile(functions, target, progress),
-        buffer_size=max(general.buffer_size, speculation.buffer_size),
-        spill_size=max(general.spill_size, speculation.spill_size),
-        speculative=True,
-    )
+    if (found := speculate(lowered, target)) is None:
+        return None
+    objects = _compile(found.functions, target, progress)
+    return FastPath(objects, found.buffer_size, found.spill_size)
 
 
 def _stage_of_each_column(lowered: Lowering, stages: list[Stage]) -> Integers:
@@ -87,22 +74,6 @@ def _stage_of_each_column(lowered: Lowering, stages: list[Stage]) -> Integers:
             memory = lowered.logic.memory(index)
             found += [stage_of_ram.get(index, 0)] * (memory.width * len(memory.rows))
     return np.array(found)
-
-
-def _with_fallback(general: ObjectCode, target: Target) -> Routine:
-    """Take the fast path while it lasts, then the general code, with exponential backoff."""
-    f, arguments = stage_function(target, "speculative")
-    left, backoff = f.variable(arguments.clocks), f.variable(0)
-    again = f.label()
-    fast_clocks = f.call("fast_path", *arguments._replace(clocks=left.load()), returns="i64")
-    longer = fast_clocks.equals(0).choose(backoff.load() * 2, 0) + TILE
-    backoff.store(longer.least(f.of(_LONGEST_BACKOFF)))
-    slow_clocks = backoff.load().least(left.load() - fast_clocks)
-    with f.loop(0, slow_clocks, TILE) as clock:
-        run_stages(f, general.stages, (slow_clocks - clock).least(f.of(TILE)))
-    left.store(left.load() - fast_clocks - slow_clocks)
-    f.repeat_if(left.load().differs(0), again)
-    return f
 
 
 def _compile(functions: Sequence[Routine], target: Target, progress: Progress) -> list[bytes]:

@@ -25,11 +25,7 @@ _BUFFER_BUDGET = 1 << 17
 
 
 class Speculation(NamedTuple):
-    """Code that is quicker while an assumption holds, and the memory that it needs.
-
-    Its function `fast_path` takes a stage's arguments, and does all the work of a clock. It stops
-    where the assumption fails, and returns how many clocks it ran.
-    """
+    """A `FastPath` that is yet to be compiled."""
 
     functions: list[Routine]
     buffer_size: int

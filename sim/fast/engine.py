@@ -14,7 +14,14 @@ import numpy as np
 
 from bitneuron.sim.fast import runtime
 from bitneuron.sim.fast.ir import module
-from bitneuron.sim.fast.layout import ACTIVE_LANES, BatchLayout, ObjectCode, Program, Streams
+from bitneuron.sim.fast.layout import (
+    ACTIVE_LANES,
+    BatchLayout,
+    FastPath,
+    ObjectCode,
+    Program,
+    Streams,
+)
 from bitneuron.sim.fast.logic import Logic
 from bitneuron.sim.fast.plan import Backend, Plan
 from bitneuron.sim.fast.program import make_program
@@ -59,11 +66,9 @@ def _runtime(target: Target) -> Library:
 
 @dataclass(frozen=True)
 class Build:
-    """What compiling a plan gives, as it is stored in the cache."""
+    """What compiling a back end gives, as it is stored in the cache."""
 
     code: ObjectCode
-    program: Program | None = None
-    """The design for short vectors, whose slots are smaller than the interpreter's."""
     scalar_layout: BatchLayout | None = None
     scalar_image: bytes = b""
     """The memory of a scalar lane at power-on."""
@@ -72,13 +77,15 @@ class Build:
 class Engine:
     """A design's code, ready for a `Machine`. Without a `build`, it is the interpreter."""
 
-    def __init__(self, target: Target, program: Program, build: Build | None = None) -> None:
-        self.target, self.program, self.is_interpreter = target, program, build is None
+    def __init__(
+        self, target: Target, program: Program, build: Build | None, fast_path: FastPath | None
+    ) -> None:
+        self.program, self.is_interpreter, self.fast_path = program, build is None, fast_path
         self._build = build = build or Build(ObjectCode([], ["interpret"]))
         self.code, self.layout = build.code, build.scalar_layout or program.layout
         library = _runtime(target)
-        if self.code.objects:
-            library = Library(target, [*library.objects, *self.code.objects])
+        if objects := [*self.code.objects, *(fast_path.objects if fast_path else ())]:
+            library = Library(target, [*library.objects, *objects])
         self._library = library  # The addresses are good for as long as it lives.
 
         def addresses(*names: str) -> Integers:
@@ -88,7 +95,7 @@ class Engine:
             library.address("drive")
         )
         self.clock_stages = addresses(*self.code.stages)
-        self.speculative_stage = addresses("speculative") if self.code.speculative else None
+        self.fast_path_address = library.address("fast_path") if fast_path else None
         self.settle_stage = addresses("settle" if build.scalar_layout else "interpret")
 
     def clock_cost(self, lanes: int) -> int:
@@ -123,58 +130,68 @@ class Engines:
     ) -> None:
         self._logic, self._streams, self._key, self._target = logic, streams, key, target
         self.progress = progress
-
-        def lower() -> tuple[Program, dict[int, Integers], float]:
-            program, state_bits = make_program(logic, streams.recorded, target.lanes)
-            return program, state_bits, instructions_per_clock(logic)
-
-        entry = cache_entry("program", target, key)
-        program, self.state_bits, self.scalar_instructions = cached_object(entry, lower)
-        self.interpreter = Engine(target, program)
-        self._engines = {Plan(Backend.INTERPRETER, target.lanes): self.interpreter}
+        self._programs: dict[int, tuple[Program, dict[int, Integers], float]] = {}
+        self._builds: dict[Plan, Build] = {}
+        self._fast_paths: dict[int, FastPath | None] = {}
+        self._engines: dict[Plan, Engine] = {}
+        _, self.state_bits, self.scalar_instructions = self._lowered(target)
+        self.interpreter = self[Plan(Backend.INTERPRETER, target.lanes)]
 
     def __getitem__(self, plan: Plan) -> Engine:
+        """The engine of a plan whose code has been made ready."""
+        if plan not in self._engines:
+            target, build = (
+                self._target_of(plan),
+                self._builds.get(replace(plan, speculative=False)),
+            )
+            fast_path = self._fast_paths[plan.batch_lanes] if plan.speculative else None
+            self._engines[plan] = Engine(target, self._lowered(target)[0], build, fast_path)
         return self._engines[plan]
 
-    def load_if_cached(self, plan: Plan) -> bool:
-        """Load a plan's engine if that takes no compiling, and say whether it was loaded."""
-        plans = {plan, replace(plan, speculative=False)} - self._engines.keys()
-        if any(self._entry(each).read() is None for each in plans):
+    def make_ready(self, plan: Plan, may_compile: bool) -> bool:
+        """Load a plan's fast path, or else its back end's code, and say whether there is any."""
+        entry, target = (
+            cache_entry("engine", self._target, self._key, repr(plan)),
+            self._target_of(plan),
+        )
+        if not may_compile and entry.read() is None:
             return False
-        self.compile(plan)
+        if plan.speculative:
+            found = self._fast_paths[target.lanes] = cached_object(
+                entry, lambda: self._fast_path(target)
+            )
+            return found is not None
+        self._builds[plan] = cached_object(entry, lambda: self._build(plan.backend, target))
         return True
 
-    def compile(self, plan: Plan) -> None:
-        """Load a plan's engine, and compile it first unless it is in the cache."""
-        if plan in self._engines:
-            return
-        target, program = self._target, self.interpreter.program
-        if plan.backend is Backend.SIMD:
-            target = replace(target, lanes=plan.batch_lanes)
-        general = None
-        if plan.speculative:
-            self.compile(replace(plan, speculative=False))
-            general = self._engines[replace(plan, speculative=False)]
-            program = general.program
-        build = cached_object(self._entry(plan), lambda: self._build(plan, target, general))
-        self._engines[plan] = Engine(target, build.program or program, build)
+    def _target_of(self, plan: Plan) -> Target:
+        is_scalar = plan.backend is Backend.SCALAR
+        return self._target if is_scalar else replace(self._target, lanes=plan.batch_lanes)
 
-    def _entry(self, plan: Plan) -> Entry:
-        return cache_entry("engine", self._target, self._key, repr(plan))
+    def _lowered(self, target: Target) -> tuple[Program, dict[int, Integers], float]:
+        """The program for vectors of that size, the state's bits, and the scalar code's size."""
 
-    def _build(self, plan: Plan, target: Target, general: Engine | None) -> Build:
-        from bitneuron.sim.fast.compiler import compile_general, compile_speculative
+        def lower() -> tuple[Program, dict[int, Integers], float]:
+            program, state_bits = make_program(self._logic, self._streams.recorded, target.lanes)
+            return program, state_bits, instructions_per_clock(self._logic)
 
-        logic, recorded, progress = self._logic, self._streams.recorded, self.progress
-        progress("compiling", 0)
-        if plan.backend is Backend.SCALAR:
-            scalar = ScalarCode(logic, self.state_bits, recorded, target)
-            compiled = target.compile(module([scalar.settle, scalar.clock]), simplify=True)
-            code = ObjectCode([compiled], [scalar.clock.name])
-            return Build(code, scalar_layout=scalar.layout, scalar_image=scalar.image)
-        if general:
-            return Build(compile_speculative(logic, general.code, target, progress))
-        program = None
-        if target != self._target:
-            program, _ = make_program(logic, recorded, target.lanes)
-        return Build(compile_general(logic, self._streams, target, progress), program)
+        if target.lanes not in self._programs:
+            entry = cache_entry("program", target, self._key)
+            self._programs[target.lanes] = cached_object(entry, lower)
+        return self._programs[target.lanes]
+
+    def _fast_path(self, target: Target) -> FastPath | None:
+        from bitneuron.sim.fast.compiler import compile_fast_path
+
+        self.progress("compiling", 0)
+        return compile_fast_path(self._logic, target, self.progress)
+
+    def _build(self, backend: Backend, target: Target) -> Build:
+        from bitneuron.sim.fast.compiler import compile_general
+
+        self.progress("compiling", 0)
+        if backend is Backend.SIMD:
+            return Build(compile_general(self._logic, self._streams, target, self.progress))
+        scalar = ScalarCode(self._logic, self.state_bits, self._streams.recorded, target)
+        compiled = target.compile(module([scalar.settle, scalar.clock]), simplify=True)
+        return Build(ObjectCode([compiled], [scalar.clock.name]), scalar.layout, scalar.image)

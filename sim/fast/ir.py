@@ -159,6 +159,7 @@ class Routine:
         self.target, self.name = target, name
         self.vector = f"<{target.words} x i64>"
         self.parameters = [Value(self, type, f"%p{k}") for k, type in enumerate(parameters)]
+        self.null = Value(self, "ptr", "null")
         self.result: Value | None = None
         self.lines: list[str] = []
         self.callees: dict[str, str] = {}

@@ -109,9 +109,7 @@ class Kernel:
             memory_ports=int(np.isin(bytecode[:, 0], MEMORY_OPS).sum()),
             scalar_instructions=self.engines.scalar_instructions,
         )
-        self._planner = Planner(
-            size, self.target, self.engines.compile, self.engines.load_if_cached
-        )
+        self.planner = Planner(size, self.target, self.engines.make_ready)
 
     @property
     def ram_cells(self) -> list[int]:
@@ -120,7 +118,7 @@ class Kernel:
 
     def engine_for(self, workload: Workload) -> Engine:
         """The engine for a workload that is about to run. It may be compiled now."""
-        return self.engines[self._planner.choose(workload)]
+        return self.engines[self.planner.choose(workload)]
 
     def expect(self, lanes: int, clocks: int, *, packed: bool = False) -> None:
         """Announce a job of `clocks` in each of `lanes`, that is to be run in several calls.
@@ -128,7 +126,7 @@ class Kernel:
         The code that the whole job pays for is compiled now, and not part of the way through. Many
         machines of few lanes are announced as one, with the sum of their clocks.
         """
-        self._planner.announce(Workload(lanes, clocks, packed or self.has_streams, packed))
+        self.planner.announce(Workload(lanes, clocks, packed or self.has_streams, packed))
 
     def lanes_at_once(self, threads: int) -> int:
         """How many lanes to give a machine: whole vectors for each thread, in a few megabytes."""

@@ -158,5 +158,15 @@ class ObjectCode:
     """Where it writes each recorded pin."""
     spill_size: int = 0
     """The bytes in which a stage keeps values that outlive a function or a branch."""
-    speculative: bool = False
-    """Whether there is also a function `speculative`, which does the work of all the stages."""
+
+
+class FastPath(NamedTuple):
+    """Code that is quicker while an assumption holds, and the memory that it needs.
+
+    Its function `fast_path` takes a stage's arguments, and does all the work of a clock. It stops
+    where the assumption fails, and returns how many clocks it ran.
+    """
+
+    objects: list[bytes]
+    buffer_size: int
+    spill_size: int

@@ -9,6 +9,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -37,6 +38,8 @@ _INSTRUCTIONS_PER_CALL = 200_000_000
 """The work in one call of the machine code: a few hundredths of a second, so Ctrl-C is seen."""
 _INSTRUCTIONS_WORTH_A_THREAD = 2_000_000
 _INSTRUCTIONS_PER_TRANSFER = 1000
+_WHOLE_ITERATIONS = 12
+"""Clocks that a fast path runs with none left over, however many it has unrolled."""
 _BITS_AT_ONCE = 1 << 20
 _END_OF_FLIPS = np.array([[-1, 0]])
 
@@ -124,8 +127,9 @@ class Machine:
             raise ParameterError(f"step needs the streamed inputs: {', '.join(needed)}")
         if kernel.broadcast and not packed:
             raise ParameterError("a kernel with broadcast inputs needs packed=True")
-        clocks, streaming = int(clocks), bool(inputs or kernel.recorded)
-        self._switch_to(kernel.engine_for(Workload(self.lanes, clocks, streaming, packed)))
+        clocks, streaming = int(clocks), bool(inputs or kernel.recorded or self._flips)
+        workload = Workload(self.lanes, clocks, streaming, packed)
+        self._switch_to(kernel.engine_for(workload))
         loads, broadcast = self._loads(inputs, clocks, packed)
         stores, records = self._stores(clocks, packed)
 
@@ -137,13 +141,18 @@ class Machine:
         tile = TILE if loads.all_in_buffer and stores.all_in_buffer else 1
         if broadcast:  # They are put in the buffer once, for all batches, so a call is one tile.
             clocks_per_call = tile
+        elif self._engine.fast_path:
+            clocks_per_call += -clocks_per_call % _WHOLE_ITERATIONS
         job = self._job(loads, stores)
         for start in range(0, clocks, clocks_per_call):
             job.first_clock, job.clocks = start, min(clocks_per_call, clocks - start)
             is_tiled = transfers or broadcast or len(self._engine.clock_stages) > 1
             job.tile = min(tile, job.clocks) if is_tiled else job.clocks
             worth_threads = cost * batches * job.clocks > _INSTRUCTIONS_WORTH_A_THREAD
-            self._clock(job, broadcast, threads if worth_threads else 1)
+            if left := self._clock(job, broadcast, threads if worth_threads else 1):
+                # What the fast path leaves may pay for compiled code, which has the same layout.
+                kernel.planner.count_fallback(job.batch_lanes, left)
+                self._switch_to(kernel.engine_for(replace(workload, clocks=0)))
             if on_progress:
                 on_progress(start + job.clocks)
         if clocks and self._engine.code.inputs_in_buffer:
@@ -318,19 +327,16 @@ class Machine:
     def _drive(self, job: Job) -> None:
         self._engine.drive(ctypes.byref(job))
 
-    def _clock(self, job: Job, broadcast: Mapping[str, Packed], threads: int) -> None:
-        """Run the clocks of `job`, with the flips that fall due in them."""
+    def _clock(self, job: Job, broadcast: Mapping[str, Packed], threads: int) -> int:
+        """Run the clocks of `job` with their flips, and return those that a fast path left."""
         engine, code, stages = self._engine, self._engine.code, self._engine.clock_stages
-        moves_pins = job.input_count or job.output_count or broadcast
         ticks_per_batch = -(-job.clocks // job.tile) * len(stages) * job.tile
         flips = self._due_flips(job, ticks_per_batch) if self._flips else _END_OF_FLIPS
-        if engine.speculative_stage is not None and len(flips) == 1 and not moves_pins:
-            stages, job.tile = engine.speculative_stage, job.clocks
         job.stages, job.stage_count = stages.ctypes.data, len(stages)
         job.buffer_stride = code.buffer_stride
         self._settled = False
 
-        def run(batches: tuple[int, int]) -> None:
+        def run(batches: tuple[int, int]) -> int:
             part = Job.from_buffer_copy(job)
             part.first_batch, part.end_batch = batches
             part.first_tick = part.first_batch * ticks_per_batch
@@ -343,13 +349,21 @@ class Machine:
                 place.view(np.uint64)[:] = words[job.first_clock :][: job.clocks, :, 0]
             spill = engine.program.clock if engine.is_interpreter else scratch[code.buffer_size :]
             part.spill = spill.ctypes.data
+            if (fast := engine.fast_path) and len(flips) == 1 and not job.input_count:
+                fast_scratch = aligned(fast.buffer_size + fast.spill_size)
+                part.fast_path, part.fast_buffer = (
+                    engine.fast_path_address,
+                    fast_scratch.ctypes.data,
+                )
+                part.fast_spill = fast_scratch[fast.buffer_size :].ctypes.data
             self._drive(part)
+            return int(part.fallback_clocks)
 
         count = len(self._batches)
         if threads == 1:
             return run((0, count))
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, pairwise(count * k // threads for k in range(threads + 1))))
+            return sum(pool.map(run, pairwise(count * k // threads for k in range(threads + 1))))
 
     def _due_flips(self, job: Job, ticks_per_batch: int) -> Integers:
         """The flips of a job's clocks, as `Job` describes them.

@@ -5,14 +5,15 @@ which all give the same results:
 
 - The *interpreter* runs bytecode, with one lane in each bit of a SIMD register. It starts at once.
 - *SIMD* code is the same gates, compiled. It is several times quicker, but compiling takes time.
-  It may be *speculative*: it then has a fast path that assumes something of the circuit's control
-  signals, such as enables and resets, and falls back to the general code where that is not so.
 - *Scalar* code is compiled for one lane, with each signal an ordinary integer. It runs the lanes
   one after another, and wins for a few lanes of wide arithmetic.
 
-A `Plan` names one way to run. `candidate_plans` lists those that suit a job, quickest first. A
-`Planner` picks among them by tiered compilation, as a JIT compiler does: it counts the work that
-each plan could have done, and compiles a plan once that count passes its threshold.
+The first two may be *speculative*: they then have a compiled *fast path*, which assumes something
+of the circuit's control signals, such as enables and resets, and run only the clocks on which that
+is not so. Those are few in most long jobs, which so need no other compiled code.
+
+A `Plan` names one way to run. A `Planner` picks one by tiered compilation, as a JIT compiler does:
+it counts the work that some code could have done, and compiles it once that passes a threshold.
 
 Work is counted in *batch-clocks*: one clock cycle of as many lanes as one SIMD register holds.
 Compile time and run time both grow in proportion to the circuit, so one threshold suits any size.
@@ -28,8 +29,10 @@ from bitneuron.sim.fast.target import Target
 
 COMPILE_THRESHOLD = 50_000
 """Batch-clocks. Compiling a gate takes about as long as interpreting it this many times."""
-SPECULATION_THRESHOLD = 5_000_000
-"""Batch-clocks after which a fast path has repaid its compiling, by saving a third of each."""
+SPECULATION_THRESHOLD = 500_000
+"""Batch-clocks. A fast path saves a third of each, and takes a third longer to compile."""
+LATE_SPECULATION_FACTOR = 4
+"""Once there is general code, a fast path must repay all its compiling, and not only that third."""
 COMPILE_TO_LOAD_RATIO = 100
 """Compiling takes about this many times as long as loading the result from the cache on disk."""
 SHORT_VECTOR_LANES = 128
@@ -56,11 +59,6 @@ class Plan:
     batch_lanes: int
     speculative: bool = False
 
-    @property
-    def compile_threshold(self) -> int:
-        """The batch-clocks of work that make it worth compiling."""
-        return SPECULATION_THRESHOLD if self.speculative else COMPILE_THRESHOLD
-
 
 @dataclass(frozen=True)
 class Workload:
@@ -69,9 +67,9 @@ class Workload:
     lanes: int
     clocks: int
     streaming: bool = False
-    """Whether inputs are fed in, or outputs recorded, on every clock."""
+    """Whether pins are moved, or bits flipped, on the way. A fast path cannot stop for that."""
     packed: bool = False
-    """Whether those come as one bit for each lane, which scalar code cannot read or write."""
+    """Whether pins come as one bit for each lane, which scalar code cannot read or write."""
 
     def batch_clocks(self, target: Target) -> int:
         """The amount of work. A batch that is not full takes as long as a full one."""
@@ -112,51 +110,46 @@ def scalar_is_quicker(circuit: CircuitSize, target: Target, lanes: int) -> bool:
     return lanes * circuit.scalar_instructions <= circuit.simd_instructions(target)
 
 
-def candidate_plans(circuit: CircuitSize, target: Target, workload: Workload) -> list[Plan]:
-    """The compiled plans that suit a workload on the instruction set `target`, quickest first."""
+def compiled_plan(circuit: CircuitSize, target: Target, workload: Workload) -> Plan:
+    """The compiled code that suits a workload on the instruction set `target`."""
     few_lanes = workload.lanes <= SHORT_VECTOR_LANES
     if few_lanes and not workload.packed and scalar_is_quicker(circuit, target, workload.lanes):
-        return [Plan(Backend.SCALAR, batch_lanes=1)]
-    batch_lanes = SHORT_VECTOR_LANES if few_lanes else target.lanes
-    general = Plan(Backend.SIMD, batch_lanes)
-    # A fast path runs many clocks without a break, so it cannot stop to move inputs and outputs.
-    if circuit.has_fast_path and not workload.streaming:
-        return [Plan(Backend.SIMD, batch_lanes, speculative=True), general]
-    return [general]
+        return Plan(Backend.SCALAR, batch_lanes=1)
+    return Plan(Backend.SIMD, SHORT_VECTOR_LANES if few_lanes else target.lanes)
 
 
 class Planner:
     """Chooses a plan for each workload of one circuit, and has its code made when that pays.
 
-    `compile_plan(plan)` makes a plan's code ready to run, from the cache on disk if it is there.
-    `load_if_cached(plan)` does so only if it is there, and returns whether it was.
+    `make_ready(plan, may_compile)` loads a plan's code from the cache on disk, or else compiles it
+    if it may. It returns whether the code is ready, which a fast path never is if none fits.
     """
 
     def __init__(
-        self,
-        circuit: CircuitSize,
-        target: Target,
-        compile_plan: Callable[[Plan], None],
-        load_if_cached: Callable[[Plan], bool],
+        self, circuit: CircuitSize, target: Target, make_ready: Callable[[Plan, bool], bool]
     ) -> None:
-        self._circuit, self._target = circuit, target
-        self._compile_plan, self._load_if_cached = compile_plan, load_if_cached
+        self._circuit, self._target, self._make_ready = circuit, target, make_ready
         self._ready: set[Plan] = set()
-        self._not_cached: set[Plan] = set()
+        self._failed: set[tuple[Plan, bool]] = set()
         self._work = Counter[Plan]()
-        """The batch-clocks so far of the workloads that each plan was a candidate for."""
+        """The batch-clocks so far that each plan's code could have run."""
 
     def choose(self, workload: Workload) -> Plan:
         """The plan for a workload that is about to run, whose code is ready when this returns."""
         work = workload.batch_clocks(self._target)
-        candidates = candidate_plans(self._circuit, self._target, workload)
-        for plan in candidates:
-            self._work[plan] += work
-        for plan in candidates:
-            if plan in self._ready or self._make_ready_if_worthwhile(plan):
-                # Speculative code comes with the general code that it falls back to.
-                self._ready |= {plan, replace(plan, speculative=False)}
-                return plan
+        general = compiled_plan(self._circuit, self._target, workload)
+        if (
+            general.backend is Backend.SIMD
+            and self._circuit.has_fast_path
+            and not workload.streaming
+        ):
+            fast = Plan(Backend.INTERPRETER, general.batch_lanes, speculative=True)
+            factor = LATE_SPECULATION_FACTOR if general in self._ready else 1
+            if self._is_worthwhile(fast, work, factor * SPECULATION_THRESHOLD):
+                has_general = self._is_worthwhile(general, 0, COMPILE_THRESHOLD)
+                return replace(general, speculative=True) if has_general else fast
+        if self._is_worthwhile(general, work, COMPILE_THRESHOLD):
+            return general
         # SIMD code that an earlier workload paid for is not the best, but beats the interpreter.
         for batch_lanes in (SHORT_VECTOR_LANES, self._target.lanes):
             fallback = Plan(Backend.SIMD, batch_lanes)
@@ -167,18 +160,21 @@ class Planner:
 
     def announce(self, workload: Workload) -> None:
         """Make ready now the plan for a workload that will be run later, in several parts."""
+        so_far = self._work.copy()
         self.choose(workload)
-        for plan in candidate_plans(self._circuit, self._target, workload):
-            self._work[plan] -= workload.batch_clocks(self._target)  # Each part counts as it runs.
+        self._work = so_far  # Each part counts as it runs.
 
-    def _make_ready_if_worthwhile(self, plan: Plan) -> bool:
-        """Compile a plan that is past its threshold, or load one that has paid for loading."""
-        work = self._work[plan]
-        if work >= plan.compile_threshold:
-            self._compile_plan(plan)
-            return True
-        if work * COMPILE_TO_LOAD_RATIO >= plan.compile_threshold and plan not in self._not_cached:
-            if self._load_if_cached(plan):
-                return True
-            self._not_cached.add(plan)
-        return False
+    def count_fallback(self, batch_lanes: int, batch_clocks: int) -> None:
+        """Count work that a fast path has left to the other code."""
+        self._work[Plan(Backend.SIMD, batch_lanes)] += batch_clocks
+
+    def _is_worthwhile(self, plan: Plan, work: int, threshold: int) -> bool:
+        """Add to a plan's work, make it ready if that pays now, and say whether it is ready."""
+        self._work[plan] += work
+        if plan not in self._ready and self._work[plan] * COMPILE_TO_LOAD_RATIO >= threshold:
+            attempt = plan, self._work[plan] >= threshold
+            if attempt not in self._failed and self._make_ready(*attempt):
+                self._ready.add(plan)
+            else:
+                self._failed.add(attempt)
+        return plan in self._ready

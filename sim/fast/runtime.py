@@ -15,12 +15,14 @@ import numpy as np
 from bitneuron.sim.fast import memory_ports, transfers, transpose
 from bitneuron.sim.fast.gates import MUX
 from bitneuron.sim.fast.ir import Routine, Value, module
-from bitneuron.sim.fast.layout import ACTIVE_LANES, MEMORY_OPS, Op
+from bitneuron.sim.fast.layout import ACTIVE_LANES, MEMORY_OPS, TILE, Op
 from bitneuron.sim.fast.target import Target
 from bitneuron.sim.fast.transfers import Transfer
 
 _INSTRUCTION_SIZE = 20
 """The bytes of an instruction of the bytecode: five 32-bit numbers."""
+_LONGEST_BACKOFF = 1024
+"""The most clocks of the stages before the fast path is tried again."""
 
 
 class StageArguments(NamedTuple):
@@ -45,6 +47,9 @@ class Job(ctypes.Structure):
     For each batch and each tile of clocks, it loads the inputs, runs the stages in turn, and stores
     the outputs. A tile must be one clock, unless all of those lie in the `buffer`.
 
+    With a `fast_path`, there must be no pins to move and no bits to flip. It runs for as long as it
+    can, and the stages take over for a while each time that it stops, with exponential backoff.
+
     Bit flips are scheduled in *ticks*, which count the clocks of stages in the order in which they
     run: from batch 0 on, and every tile as a whole one. `flips` has rows of a tick and the offset
     of a bit to invert after it. They are sorted, and end with a tick of -1.
@@ -68,6 +73,11 @@ class Job(ctypes.Structure):
         ("buffer", c_void_p),
         ("buffer_stride", c_int64),
         ("spill", c_void_p),
+        # A fast path or null, its memory, and the batch-clocks that it has left to the stages.
+        ("fast_path", c_void_p),
+        ("fast_buffer", c_void_p),
+        ("fast_spill", c_void_p),
+        ("fallback_clocks", c_int64),
         # Arrays of `Transfer`, and the row of their arrays at which this job begins.
         ("inputs", c_void_p),
         ("input_count", c_int64),
@@ -87,12 +97,14 @@ def text(target: Target) -> str:
         for part in (transpose, memory_ports, transfers)
         for routine in part.routines(target)
     ]
-    return module([*shared, _drive(target), _interpret(target)])
+    return module([*shared, _drive(target), _speculate(target), _interpret(target)])
 
 
 def _drive(target: Target) -> Routine:
     f = Routine(target, "drive", "ptr")
     job = f.parameters[0].fields(Job)
+    with f.when(job.fast_path.differs(f.null), then="ret void"):
+        f.call("speculate", *f.parameters)
     next_flip, tick = f.variable(job.flips), f.variable(job.first_tick)
     is_scalar = job.batch_lanes.equals(1)
     with f.loop(job.first_batch, job.end_batch) as number:
@@ -114,6 +126,28 @@ def _drive(target: Target) -> Routine:
                 _run_tile(job, stage, batch, clocks, next_flip, tick.load())
                 tick.store(tick.load() + job.tile)
             move_pins("store_pin", job.outputs, job.output_count, start, clocks)
+    return f
+
+
+def _speculate(target: Target) -> Routine:
+    f = Routine(target, "speculate", "ptr")
+    job, count = f.parameters[0].fields(Job), f.parameters[0] + Job.fallback_clocks.offset
+    with f.loop(job.first_batch, job.end_batch) as number:
+        batch = job.memory + number * job.batch_size
+        left, backoff = f.variable(job.clocks), f.variable(0)
+        again = f.label()
+        fast = StageArguments(batch, job.constants, job.fast_buffer, job.fast_spill, left.load())
+        fast_clocks = f.call(job.fast_path, *fast, returns="i64")
+        longer = fast_clocks.equals(0).choose(backoff.load() * 2, 0) + TILE
+        backoff.store(longer.least(f.of(_LONGEST_BACKOFF)))
+        slow_clocks = backoff.load().least(left.load() - fast_clocks)
+        with f.loop(0, slow_clocks, job.tile) as start, f.loop(0, job.stage_count) as k:
+            clocks = job.tile.least(slow_clocks - start)
+            slow = StageArguments(batch, job.constants, job.buffer, job.spill, clocks)
+            f.call((job.stages + k * 8).load("ptr"), *slow)
+        count.store(count.load() + slow_clocks)
+        left.store(left.load() - fast_clocks - slow_clocks)
+        f.repeat_if(left.load().differs(0), again)
     return f
 
 

@@ -229,7 +229,7 @@ class _Mover:
         self.f = f = Routine(target, name, "ptr", "ptr", "ptr", "i1", "i64", "i64", "i64")
         pointer, self.batch, buffer, self.is_scalar, first_lane, self.lanes, clock = f.parameters
         self.transfer = transfer = pointer.fields(Transfer)
-        in_buffer = transfer.buffer_offset.differs(-1) & buffer.differs(Value(f, "ptr", "null"))
+        in_buffer = transfer.buffer_offset.differs(-1) & buffer.differs(f.null)
         self.slots = in_buffer.choose(buffer + transfer.buffer_offset, self.batch + transfer.offset)
         self.this_clock = transfer.array + clock * transfer.clock_stride
         self.numbers = self.this_clock + first_lane * transfer.lane_stride

@@ -8,6 +8,7 @@ The circuit has a *guard*, which is 1 in any lane where an assumption fails on o
 It is tested before anything is stored, so the general code can take over from the same state.
 """
 
+import random
 from collections.abc import Iterable
 from typing import NoReturn
 
@@ -25,16 +26,20 @@ from bitneuron.sim.fast.stages import Partition, unrolled_size
 from bitneuron.sim.fast.target import Target
 
 _MAX_UNROLL_FACTOR = 4
+_RANDOM_STATES = 1 << 16
 
 
 def unrolled(lowered: Lowering, target: Target) -> Speculation | None:
-    """The fast path, or None if two clocks of the largest feedback loop would not fit a stage."""
+    """The fast path, if it can run, and two clocks of the largest feedback loop fit a stage."""
     largest_loop = Partition(lowered.circuit, target).largest_loop
     factor = min(_MAX_UNROLL_FACTOR, unrolled_size(target) // largest_loop)
     if factor < 2:
         return None
     assumptions = find_control(lowered.logic, lowered.registers).assumptions
-    emitter = Emitter(_unrolled_circuit(lowered, assumptions, factor), "unrolled", target)
+    circuit = _unrolled_circuit(lowered, assumptions, factor)
+    if not _guard_can_pass(circuit):
+        return None
+    emitter = Emitter(circuit, "unrolled", target)
     tile = emitter.longest_tile
 
     f, arguments = stage_function(target, "fast_path")
@@ -81,6 +86,26 @@ def _unrolled_circuit(lowered: Lowering, assumptions: list[Assumption], clocks: 
     circuit.updates = [Update(slots[net], graph.as_gate(state[net])) for net in changed]
     graph.collapse(circuit.roots)
     return circuit
+
+
+def _guard_can_pass(circuit: GateCircuit) -> bool:
+    """Whether the guard is 0 in any of many random states, each of which is a bit of an integer.
+
+    It never is if an enable that is assumed to stay high rises only once in several clocks.
+    """
+    assert circuit.guard is not None
+    graph, rng, ones = circuit.graph, random.Random(0), (1 << _RANDOM_STATES) - 1
+    values = {}
+    for node in graph.cone([circuit.guard]):
+        if (table := graph.tables[node]) is None:
+            values[node] = rng.getrandbits(_RANDOM_STATES)
+            continue
+        rows = [ones * (table >> row & 1) for row in range(8)]
+        for select in (values[fanin] for fanin in graph.fanins[node]):
+            pairs = zip(rows[1::2], rows[::2], strict=True)
+            rows = [one & select | zero & ~select for one, zero in pairs]
+        values[node] = rows[0]
+    return values[circuit.guard] != ones
 
 
 def _no_memory_ports(*_: object) -> NoReturn:

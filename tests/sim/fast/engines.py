@@ -22,7 +22,8 @@ def never(*_):
 def running_on(engine, *, small=False, **environment):
     """With `small`, designs are cut up as large ones are, and small RAMs count as deep."""
     settings = [
-        (plan, "COMPILE_THRESHOLD", 1 << 62 if engine == "interpreter" else 0),
+        # A fast path falls back on the interpreter at first, and soon on compiled code.
+        (plan, "COMPILE_THRESHOLD", {"interpreter": 1 << 62, "speculative": 100}.get(engine, 0)),
         (plan, "SPECULATION_THRESHOLD", 0 if engine == "speculative" else 1 << 62),
         (plan, "scalar_is_quicker", scalar_if_possible if engine == "scalar" else never),
     ]

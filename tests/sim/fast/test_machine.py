@@ -16,9 +16,9 @@ from amaranth import (
 from amaranth.lib import data, memory
 from amaranth.lib.wiring import In, Out
 
-from bitneuron.hdl.rigs.neuron import NeuronRig
+from bitneuron import load_design
 from bitneuron.sim.fast import Gather, Kernel, Machine, Unsupported, pack_lanes, runtime, target
-from bitneuron.sim.fast.compiler import compile_general, compile_speculative
+from bitneuron.sim.fast.compiler import compile_fast_path, compile_general
 from bitneuron.sim.fast.ir import module
 from bitneuron.sim.fast.layout import Streams
 from bitneuron.sim.fast.netlist import Netlist
@@ -194,9 +194,8 @@ def test_kernels_compile_for_other_cpus(name, triple, elf_machine):
     texts = runtime.text(cpu), module([words.settle, words.clock])
     objects = [cpu.compile(text, simplify=True) for text in texts]
     objects += compile_general(logic, Streams(("i0",), ("i1",), ("o",)), cpu, quiet).objects
-    for each in logic, Netlist(NeuronRig(), {}, reset=False).logic():
-        general = compile_general(each, Streams(), cpu, quiet)
-        objects += compile_speculative(each, general, cpu, quiet).objects
+    rig = Netlist(load_design("tanh").rig(), {}, reset=False).logic()
+    objects += compile_fast_path(rig, cpu, quiet).objects
     assert {code[18] for code in objects} == {elf_machine}
 
 
