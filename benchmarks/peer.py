@@ -2,7 +2,7 @@
 
 `python -m benchmarks.peer [CASE ...]` runs the cases whose names fit the patterns, or any design.
 Both sides get the best of three runs, without their compiling, and ours has its default thresholds.
-The last column counts the compiling: it is for a whole sweep from an empty cache, of a length that
+The last columns count the compiling: they are for a whole sweep from an empty cache, of a length that
 takes Verilator up to a minute. Verilator's share of that is its build, and its measured rate.
 """
 
@@ -12,11 +12,13 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -26,6 +28,7 @@ from benchmarks.timing import cost, cpu_timed
 from benchmarks.verilator import VerilatorRunner, version
 from bitneuron.api.designs import BUILT_IN, load_design
 from bitneuron.api.networks import compile_network
+from bitneuron.hdl.export import to_verilog
 from bitneuron.hdl.rigs.rig import Rig
 from bitneuron.sim.fast import FastRunner
 from bitneuron.sim.runners.runner import Runner, Table
@@ -85,9 +88,31 @@ def _settings(runner: Runner) -> Table:
     }
 
 
-def rates(rig: Rig) -> list[float]:
+class Rates(NamedTuple):
     """Clocks a second: of Verilator, and of the fast runner on `WIDE` runs and on one."""
-    with VerilatorRunner(rig) as peer, tempfile.TemporaryDirectory() as empty_cache:
+
+    theirs: float
+    wide: float
+    one: float
+
+
+def built(rig: Rig, *, afresh: bool) -> tuple[float, VerilatorRunner]:
+    """Verilator's CPU seconds to build a rig, and the runner. Its library is built only once."""
+    verilog = to_verilog(rig, "rig")
+    with _empty_cache() if afresh else nullcontext():
+        return cpu_timed(partial(VerilatorRunner, rig, verilog))
+
+
+@contextmanager
+def _empty_cache() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, BITNEURON_CACHE=folder):
+        yield Path(folder)
+
+
+def rates(peer: VerilatorRunner) -> Rates:
+    """From an empty cache, with the counts compared. It closes `peer`."""
+    rig = peer.rig
+    with peer, _empty_cache():
         settings = _settings(peer)
 
         def run(runner: Runner, rows: int, bits: int) -> tuple[float, Table]:
@@ -111,56 +136,58 @@ def rates(rig: Rig) -> list[float]:
             return min((timed() for _ in range(REPEATS)), key=itemgetter(0))
 
         timings = [best(partial(run, peer, sampled, bits))]
-        with patch.dict(os.environ, BITNEURON_CACHE=empty_cache):
-            timings += [best(partial(ours, rows)) for rows in (WIDE, 1)]
+        timings += [best(partial(ours, rows)) for rows in (WIDE, 1)]
     for _, results in timings[1:]:
         for name, column in results.items():
             np.testing.assert_array_equal(
                 column[:sampled], timings[0][1][name][: len(column)], name
             )
-    return [rig.clocks(bits) / seconds for seconds, _ in timings]
+    return Rates(*(rig.clocks(bits) / seconds for seconds, _ in timings))
 
 
-def whole_sweep(case: str, theirs: float) -> float:
-    """How many times Verilator's CPU time is ours, if it runs `theirs` clocks a second."""
+def whole_sweep(case: str, peer: Rates, build_seconds: float) -> tuple[float, float]:
+    """Verilator's CPU seconds for a sweep, and how many times ours they are."""
     name, *settings = re.split(r" (?=\w+=)", case)
     design = load_design(name, **dict(setting.split("=") for setting in settings)).sweepable()
     rig, points = design.rig(), sum(len(design.points(curve)) for curve in design.curves())
-    bits = min(int(SWEEP_SECONDS * theirs / points / rig.clocks_per_bit), rig.max_bits)
+    bits = min(int(SWEEP_SECONDS * peer.theirs / points / rig.clocks_per_bit), rig.max_bits)
     command = [sys.executable, "-m", "bitneuron", "sweep", name, "--bits", str(bits)]
     command += [word for setting in settings for word in ("--set", setting)]
-    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as peers:
+    with _empty_cache() as cache:
         # An exit status of 1 is a verdict. The launcher's own time is counted against us.
-        seconds, _ = cpu_timed(partial(cost, command, cache=Path(ours), status=1))
-        with patch.dict(os.environ, BITNEURON_CACHE=peers):
-            building, _ = cpu_timed(lambda: VerilatorRunner(rig).close())
-    return (building + points * rig.clocks(bits) / theirs) / seconds
+        ours, _ = cpu_timed(partial(cost, command, cache=cache, status=1))
+    theirs = build_seconds + points * rig.clocks(bits) / peer.theirs
+    return theirs, theirs / ours
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    parser.add_argument("--no-sweeps", action="store_true", help="leave out the last column")
+    parser.add_argument("--no-sweeps", action="store_true", help="leave out the last columns")
     args = parser.parse_args()
     patterns = args.patterns or ["*"]
     names = [name for each in patterns for name in fnmatch.filter(CASES, each) or [each]]
-    line = "{:<30}{:>12}{:>12}{:>10}{:>10}{:>14}".format
+    line = "{:<30}{:>12}{:>12}{:>10}{:>10}{:>14}{:>14}".format
     print(f"Million clocks a second of CPU time, and the ratio to Verilator {version()}")
-    print(line("case", "Verilator", f"{WIDE:,} runs", "ratio", "one run", "whole sweep"))
+    print(
+        line("case", "Verilator", f"{WIDE:,} runs", "ratio", "one run", "whole sweep", "of seconds")
+    )
     ratios = {}
     for name in names:
-        theirs, wide, one = rates(CASES[name]() if name in CASES else _design(name))
-        whole = None
-        if not args.no_sweeps and name in GROUPS["blocks"] | GROUPS["circuits"]:
-            whole = whole_sweep(str(EXAMPLES.get(name, name)), theirs)
-        ratios[name] = wide / theirs, one / theirs, whole
-        print(line(name, *map(significant, (theirs / 1e6, wide / 1e6, *ratios[name]))), flush=True)
+        sweeps = not args.no_sweeps and name in GROUPS["blocks"] | GROUPS["circuits"]
+        building, peer = built(CASES[name]() if name in CASES else _design(name), afresh=sweeps)
+        found, seconds, whole = rates(peer), None, None
+        if sweeps:
+            seconds, whole = whole_sweep(str(EXAMPLES.get(name, name)), found, building)
+        ratios[name] = found.wide / found.theirs, found.one / found.theirs, whole
+        figures = found.theirs / 1e6, found.wide / 1e6, *ratios[name], seconds
+        print(line(name, *map(significant, figures)), flush=True)
     for title, group in GROUPS.items():
         rows = [ratios[name] for name in group if name in ratios]
         for summary in (min, geometric_mean, max) if len(rows) > 1 else ():
             known = ([x for x in column if x] for column in zip(*rows, strict=True))
             figures = (summary(column) if column else None for column in known)
-            print(line(f"{title}, {summary.__name__}", "", "", *map(significant, figures)))
+            print(line(f"{title}, {summary.__name__}", "", "", *map(significant, figures), ""))
 
 
 if __name__ == "__main__":

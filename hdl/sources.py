@@ -26,6 +26,15 @@ EVEN = ("sobol", "halton", "ramp", "van-der-corput", SIGMA_DELTA)
 """The low-discrepancy kinds of source, whose streams do not look random at all."""
 
 
+def require_suitable(kind: str, block: object, title: str) -> None:
+    """Refuse a low-discrepancy `kind` of source for a block with state, unless it `takes_even`."""
+    if kind in EVEN and not getattr(block, "takes_even", False):
+        raise ParameterError(
+            f"{title} cannot use source={kind}: its state machine needs bits that are "
+            "independent from step to step"
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Draw:
     """One request: `o` is a uniform number of `width` bits, or the stream that encodes `value`.

@@ -46,7 +46,7 @@ class Checkpoint:
     def heed_only(self, live_rows: Mapping[int, Flags], kernel: Kernel) -> None:
         """Leave dead rows out of `differs`. `live_rows` has [lanes, rows] for each RAM's cell."""
         self._live_rows, state_bits = live_rows, kernel.engines.state_bits
-        by_lane = {image.memory for image in kernel.engines.interpreter.program.images}
+        by_lane = {image.memory for image in kernel.engines.program.images}
         parts = []
         for cell, bits in state_bits.items():
             if cell not in live_rows:

@@ -70,6 +70,10 @@ class GateCircuit:
     write_enable: int | None = None
     """A node that is 1 if any port writes."""
     outputs: list[Update] = field(default_factory=list)
+    word_order: list[int] = field(default_factory=list)
+    """Registers' slots, in an order in which it would be good to cut them into stages."""
+    reordered: set[int] = field(default_factory=set)
+    """The memories whose reads may run some clocks ahead of their writes."""
     guard: int | None = None
     """A node that must be 0 in every lane, or the circuit may not run."""
 

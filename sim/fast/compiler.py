@@ -59,7 +59,8 @@ def compile_fast_path(logic: Logic, target: Target, progress: Progress) -> FastP
     speculate = with_uniform_control if lowered.circuit.ports else unrolled
     if (found := speculate(lowered, target)) is None:
         return None
-    objects = _compile(found.functions, target, progress)
+    objects = _compile(found.stages, target, progress)
+    objects.append(target.compile(module(found.scalar_functions), simplify=True))
     return FastPath(objects, found.buffer_size, found.spill_size)
 
 

@@ -16,7 +16,6 @@ from bitneuron.sim.fast.logic import (
     Cell,
     Logic,
     Matches,
-    Memory,
     Nets,
     Pin,
     PriorityMatch,
@@ -86,30 +85,47 @@ def likely_branch(logic: Logic, assignments: int, register: int) -> tuple[int, l
 class Control(NamedTuple):
     """The part of a design that only keeps time, such as a sequencer, as opposed to its datapath.
 
-    `pins` are the inputs that the most used enable and the most used reset depend on. `cells`
-    depend on no other input, and on no RAM. `assumptions` are the usual values of the enables and
-    resets that those cells compute, the most used first.
+    `pins` are the inputs that the most used enable and the most used reset depend on, and any
+    strobes behind a RAM's write enables. `cells` depend on no other input.
+    `assumptions` are the usual values of the enables and resets that those cells compute, the most
+    used first.
     """
 
     pins: dict[str, Pin]
     cells: set[int]
     assumptions: list[Assumption]
 
+    def drives(self, nets: Nets) -> bool:
+        """Whether all of `nets` are constants, or come from the control."""
+        inputs = {0, 1}.union(*(pin.nets for pin in self.pins.values()))
+        return all(net in inputs or cell_of(net) in self.cells for net in nets)
 
-def find_control(logic: Logic, registers: Mapping[int, Collection[int]]) -> Control:
-    """The control of `logic`, whose register cells have the observable bits in `registers`."""
+
+def find_control(
+    logic: Logic, registers: Mapping[int, Collection[int]], excluded: Collection[int] = ()
+) -> Control:
+    """The control of `logic`, whose register cells have the observable bits in `registers`.
+
+    The cells in `excluded` are datapath, whatever they depend on.
+    """
     ranked = _ranked_assumptions(logic, registers)
     # An enable is usually 1 and a reset usually 0, so this is the most used of each.
     main_tests = tuple({value: net for net, value in reversed(ranked)}.values())
-    behind = set(main_tests)
-    for index in fan_in_cone(logic.cells, [main_tests]):
-        behind.update(*logic.cells[index].inputs)
-    pins = {name: pin for name, pin in logic.inputs.items() if not behind.isdisjoint(pin.nets)}
+    pins = _inputs_behind(logic, [main_tests])
+    writes = [cell.enables for cell in logic.cells if isinstance(cell, WritePort)]
+    pins |= {k: pin for k, pin in _inputs_behind(logic, writes).items() if len(pin.nets) == 1}
 
     control_inputs = {0, 1, *(net for pin in pins.values() for net in pin.nets)}
-    cells = set(range(len(logic.cells))) - _datapath(logic, control_inputs)
+    cells = set(range(len(logic.cells))) - _datapath(logic, control_inputs, excluded)
     assumptions = [a for a in ranked if cell_of(a.net) in cells or a.net in control_inputs]
     return Control(pins, cells, assumptions)
+
+
+def _inputs_behind(logic: Logic, words: Sequence[Nets]) -> dict[str, Pin]:
+    behind = set[int]().union(*words)
+    for index in fan_in_cone(logic.cells, words):
+        behind.update(*logic.cells[index].inputs)
+    return {name: pin for name, pin in logic.inputs.items() if not behind.isdisjoint(pin.nets)}
 
 
 def _ranked_assumptions(logic: Logic, registers: Mapping[int, Collection[int]]) -> list[Assumption]:
@@ -138,17 +154,18 @@ def _on_tested_wire(cells: Sequence[Cell], assumption: Assumption) -> Assumption
     return Assumption(net, value)
 
 
-def _datapath(logic: Logic, control_inputs: set[int]) -> set[int]:
-    """The cells that depend on a RAM, or on any input but `control_inputs`."""
+def _datapath(logic: Logic, control_inputs: set[int], excluded: Collection[int]) -> set[int]:
+    """The cells that depend on one in `excluded`, or on any input but `control_inputs`."""
     users: dict[int, list[int]] = defaultdict(list)
-    work_list = [0]
+    work_list = [0, *excluded]
     for index, cell in enumerate(logic.cells):
         for net in {net for nets in cell.inputs for net in nets} - control_inputs:
             users[cell_of(net)].append(index)
         if isinstance(cell, ReadPort):
             users[cell.memory].append(index)
-        elif isinstance(cell, WritePort) or (isinstance(cell, Memory) and not cell.read_only):
-            work_list.append(index)
+        elif isinstance(cell, WritePort):
+            users[cell.memory].append(index)
+            users[index].append(cell.memory)
     found = set()
     while work_list:
         found.add(index := work_list.pop())

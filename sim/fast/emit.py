@@ -27,16 +27,17 @@ _BUFFER_BUDGET = 1 << 17
 class Speculation(NamedTuple):
     """A `FastPath` that is yet to be compiled."""
 
-    functions: list[Routine]
+    stages: list[Routine]
+    scalar_functions: list[Routine]
     buffer_size: int
     spill_size: int
 
 
-def run_stages(f: Routine, names: Iterable[str], clocks: Value) -> Value:
-    """Call stages for a tile, from `f`. Return its clocks, which a guard may cut short."""
-    arguments = StageArguments(*f.parameters)
+def run_stages(arguments: StageArguments, names: Iterable[str]) -> Value:
+    """Call stages for a tile. Return its clocks, which a guard may cut short."""
+    clocks = arguments.clocks
     for name in names:
-        clocks = f.call(name, *arguments._replace(clocks=clocks), returns="i64")
+        clocks = clocks.f.call(name, *arguments._replace(clocks=clocks), returns="i64")
     return clocks
 
 

@@ -134,8 +134,7 @@ class Engines:
         self._builds: dict[Plan, Build] = {}
         self._fast_paths: dict[int, FastPath | None] = {}
         self._engines: dict[Plan, Engine] = {}
-        _, self.state_bits, self.scalar_instructions = self._lowered(target)
-        self.interpreter = self[Plan(Backend.INTERPRETER, target.lanes)]
+        self.program, self.state_bits, self.scalar_instructions = self._lowered(target)
 
     def __getitem__(self, plan: Plan) -> Engine:
         """The engine of a plan whose code has been made ready."""

@@ -103,7 +103,7 @@ class Kernel:
         self.target = target.chosen()
         self.engines = Engines(logic, streams, key, self.target, progress)
         self.state = StateNames(logic, self.engines.state_bits)
-        bytecode = self.engines.interpreter.program.clock
+        bytecode = self.engines.program.clock
         size = CircuitSize(
             bytecode_instructions=len(bytecode),
             memory_ports=int(np.isin(bytecode[:, 0], MEMORY_OPS).sum()),
@@ -130,7 +130,7 @@ class Kernel:
 
     def lanes_at_once(self, threads: int) -> int:
         """How many lanes to give a machine: whole vectors for each thread, in a few megabytes."""
-        batches = max(1, _BYTES_PER_MACHINE // (self.engines.interpreter.layout.size * threads))
+        batches = max(1, _BYTES_PER_MACHINE // (self.engines.program.layout.size * threads))
         return batches * threads * self.target.lanes
 
 

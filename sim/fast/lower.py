@@ -32,7 +32,7 @@ from bitneuron.sim.fast.memory_layout import MemoryLayout
 class Lowering:
     """The `circuit` of `logic`, for vectors of `lanes`.
 
-    With `fast_paths`, each update also gets its `fast_next`. The register cells in `read_only`
+    With `fast_paths`, each update also gets its `fast_next`. The registers and RAMs in `read_only`
     get no update, because other code works them out. Neither option changes any slot.
     """
 
@@ -72,7 +72,7 @@ class Lowering:
             self.pins[name] = self._copy_to_slots(pin.nets, circuit.outputs)
         for name in recorded:
             self.records[name] = self._copy_to_slots(logic.pins[name].nets, circuit.updates)
-        self._add_writes()
+        self._add_writes(read_only)
 
         updates = {}
         while self._work_list:
@@ -151,12 +151,14 @@ class Lowering:
     def _read_memory(self, port: ReadPort, address: Literals, enable: int) -> Literals:
         return self._memory(port.memory).read(address, enable)
 
-    def _add_writes(self) -> None:
+    def _add_writes(self, read_only: Container[int]) -> None:
         word = self._frame.word
         ports = [cell for cell in self.logic.cells if isinstance(cell, WritePort) and cell.data]
         for port in ports:
             memory = self._memory(port.memory)
-            self.circuit.writes += memory.write(*map(word, port.inputs))
+            nodes = list(memory.write(*map(word, port.inputs)))
+            self.circuit.writes += nodes if port.memory not in read_only else []
+        ports = [port for port in ports if port.memory not in read_only]
         enables = frozenset(literal for port in ports for literal in word(port.enables))
         self.circuit.write_enable = self._any_of(enables)
 

@@ -133,28 +133,24 @@ class Machine:
         loads, broadcast = self._loads(inputs, clocks, packed)
         stores, records = self._stores(clocks, packed)
 
-        batches, transfers = len(self._batches), len(loads) + len(stores)
-        cost = self._engine.clock_cost(self.lanes)
-        cost += _INSTRUCTIONS_PER_TRANSFER * transfers * min(self.lanes, 64) // 64
-        threads = min(self._threads, batches)
-        clocks_per_call = max(1, _INSTRUCTIONS_PER_CALL * threads // (cost * batches))
+        job, done, is_fast = self._job(loads, stores), 0, False
+        transfers = len(loads) + len(stores)
         tile = TILE if loads.all_in_buffer and stores.all_in_buffer else 1
-        if broadcast:  # They are put in the buffer once, for all batches, so a call is one tile.
-            clocks_per_call = tile
-        elif self._engine.fast_path:
-            clocks_per_call += -clocks_per_call % _WHOLE_ITERATIONS
-        job = self._job(loads, stores)
-        for start in range(0, clocks, clocks_per_call):
-            job.first_clock, job.clocks = start, min(clocks_per_call, clocks - start)
+        while done < clocks:
+            most_clocks, threads = self._size_of_call(clocks - done, transfers, is_fast)
+            # Broadcast inputs are put in the buffer once for all batches, so a call is one tile.
+            job.first_clock, job.clocks = done, min(most_clocks, tile) if broadcast else most_clocks
             is_tiled = transfers or broadcast or len(self._engine.clock_stages) > 1
             job.tile = min(tile, job.clocks) if is_tiled else job.clocks
-            worth_threads = cost * batches * job.clocks > _INSTRUCTIONS_WORTH_A_THREAD
-            if left := self._clock(job, broadcast, threads if worth_threads else 1):
-                # What the fast path leaves may pay for compiled code, which has the same layout.
+            left = self._clock(job, broadcast, threads)
+            if self._engine.fast_path:
+                is_fast = left * TILE < job.clocks * len(self._batches)
+                # What it leaves may pay for compiled code, which has the same layout.
                 kernel.planner.count_fallback(job.batch_lanes, left)
                 self._switch_to(kernel.engine_for(replace(workload, clocks=0)))
+            done += job.clocks
             if on_progress:
-                on_progress(start + job.clocks)
+                on_progress(done)
         if clocks and self._engine.code.inputs_in_buffer:
             # Inputs keep their last values. A job without a buffer loads them into the batches.
             job = self._job(loads, Transfers(self.lanes))
@@ -304,6 +300,19 @@ class Machine:
             else:
                 records[name] = stores.add_output(port, offsets, port.narrowest_dtype)
         return stores, records
+
+    def _size_of_call(self, clocks: int, transfers: int, is_fast: bool) -> tuple[int, int]:
+        """How many of `clocks` the next call of the machine code runs, and on how many threads.
+
+        `is_fast` says that a fast path ran nearly all of the last call.
+        """
+        engine, batches = self._engine, len(self._batches)
+        cost = len(engine.program.clock) if is_fast else engine.clock_cost(self.lanes)
+        cost += _INSTRUCTIONS_PER_TRANSFER * transfers * min(self.lanes, 64) // 64
+        threads = min(self._threads, batches)
+        most = max(1, _INSTRUCTIONS_PER_CALL * threads // (cost * batches))
+        clocks = min(clocks, most + -most % _WHOLE_ITERATIONS if engine.fast_path else most)
+        return clocks, threads if cost * batches * clocks > _INSTRUCTIONS_WORTH_A_THREAD else 1
 
     def _job(self, inputs: Transfers, outputs: Transfers) -> Job:
         """A job that moves pins once, in every batch. It has no stages yet."""

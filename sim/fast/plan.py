@@ -138,12 +138,12 @@ class Planner:
         """The plan for a workload that is about to run, whose code is ready when this returns."""
         work = workload.batch_clocks(self._target)
         general = compiled_plan(self._circuit, self._target, workload)
+        fast = Plan(Backend.INTERPRETER, general.batch_lanes, speculative=True)
         if (
             general.backend is Backend.SIMD
             and self._circuit.has_fast_path
             and not workload.streaming
         ):
-            fast = Plan(Backend.INTERPRETER, general.batch_lanes, speculative=True)
             factor = LATE_SPECULATION_FACTOR if general in self._ready else 1
             if self._is_worthwhile(fast, work, factor * SPECULATION_THRESHOLD):
                 has_general = self._is_worthwhile(general, 0, COMPILE_THRESHOLD)
@@ -156,7 +156,9 @@ class Planner:
             is_wide_enough = batch_lanes >= min(workload.lanes, self._target.lanes)
             if fallback in self._ready and is_wide_enough:
                 return fallback
-        return Plan(Backend.INTERPRETER, self._target.lanes)
+        # Beside a fast path, the interpreter takes its width, so that the state need not move.
+        width = fast.batch_lanes if fast in self._ready else self._target.lanes
+        return Plan(Backend.INTERPRETER, width)
 
     def announce(self, workload: Workload) -> None:
         """Make ready now the plan for a workload that will be run later, in several parts."""

@@ -48,7 +48,7 @@ def unrolled_size(target: Target) -> int:
     return STAGE_SIZE // target.instructions_per_gate
 
 
-def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iterator[list[int]]:
+def components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iterator[list[int]]:
     """Strongly connected components, each after all that it needs.
 
     This is Gabow's path-based algorithm, without recursion.
@@ -79,18 +79,18 @@ def _components(roots: Iterable[int], needs: Callable[[int], list[int]]) -> Iter
                 yield component
 
 
-def _ranks(components: list[list[int]], needs: Callable[[int], list[int]]) -> dict[int, int]:
+def _ranks(loops: list[list[int]], needs: Callable[[int], list[int]]) -> dict[int, int]:
     """Each node's place in the topological order, which is the number of its component.
 
     A node in no loop moves up to its latest operand, if it is the last user of any operand. That
     shortens the operand's life, so fewer values cross a cut.
     """
-    ranks = {node: rank for rank, component in enumerate(components) for node in component}
+    ranks = {node: rank for rank, component in enumerate(loops) for node in component}
     users: dict[int, list[int]] = defaultdict(list)
     for node in reversed(ranks):  # The last user first, since it mostly settles the matter.
         for operand in needs(node):
             users[operand].append(node)
-    for node, *others in components:
+    for node, *others in loops:
         if not others and needs(node):
             rank = max(ranks[operand] for operand in needs(node))
             if any(all(u == node or ranks[u] <= rank for u in users[n]) for n in needs(node)):
@@ -168,12 +168,16 @@ class Partition:
         @cache
         def needs(node: int) -> list[int]:
             nodes = self._operands(node)
-            if node in circuit.ports:  # All the ports of a memory must be in one stage.
-                nodes += ports_of[circuit.ports[node].memory]
+            # All the ports of a memory must be in one stage, unless its reads may come earlier.
+            port = circuit.ports.get(node)
+            if port and (port.memory not in circuit.reordered or node in circuit.writes):
+                nodes += ports_of[port.memory]
             return [each for each in nodes if each not in inputs]
 
-        roots = [*filter(None, [circuit.guard]), *self._updates, *circuit.writes]
-        ranks = _ranks(list(_components(roots, needs)), needs)
+        register_of = {update.slot: node for node, update in self._updates.items()}
+        first = [circuit.guard, *map(register_of.get, circuit.word_order)]
+        roots = [*filter(None, first), *self._updates, *circuit.writes]
+        ranks = _ranks(list(components(roots, needs)), needs)
         for node in circuit.slots:  # What a port reads belongs with the port.
             ranks.update((node, ranks[port]) for port in self._fanins[node] if port in ranks)
         return ranks

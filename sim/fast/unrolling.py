@@ -46,10 +46,10 @@ def unrolled(lowered: Lowering, target: Target) -> Speculation | None:
     iterations = arguments.clocks.apply("udiv", factor)
     with f.loop(0, iterations, tile) as start:
         wanted = (iterations - start).least(f.of(tile))
-        done = run_stages(f, emitter.names, wanted)
+        done = run_stages(arguments._replace(clocks=wanted), emitter.names)
         f.leave_if(done < wanted, (start + done) * factor)
     f.result = iterations * factor
-    return Speculation([*emitter.functions, f], tile * emitter.buffer_stride, emitter.spill_size)
+    return Speculation(emitter.functions, [f], tile * emitter.buffer_stride, emitter.spill_size)
 
 
 def _unrolled_circuit(lowered: Lowering, assumptions: list[Assumption], clocks: int) -> GateCircuit:

@@ -11,10 +11,9 @@ from bitneuron.designs.stream import Curve, Ideal, LawOf, Units
 from bitneuron.hdl import fsm
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.rigs.streams import StreamRig
-from bitneuron.hdl.sources import EVEN, Sources
+from bitneuron.hdl.sources import Sources, require_suitable
 from bitneuron.sim.theory import fsm as theory
 from bitneuron.sim.theory.chain import Chain, TooLarge
-from bitneuron.support.errors import ParameterError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +34,7 @@ class ActivationDesign(LibraryBlock):
         """Its theory, or None if it has too many states."""
 
     def rig(self) -> StreamRig:
-        if self.source in EVEN and not getattr(self.make, "takes_even", False):
-            raise ParameterError(
-                f"{self.title} cannot use source={self.source}: its state machine needs "
-                "bits that are independent from step to step"
-            )
+        require_suitable(self.source, self.make, self.title)
         sources = Sources(upset_every=self.upset_every)
         length_width = self.parameters.get("length_width", LENGTH_WIDTH)
         block = self.block(sources.register)

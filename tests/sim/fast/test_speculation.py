@@ -1,6 +1,7 @@
 """Speculative code against the interpreter, on designs that take its fast paths."""
 
 import random
+from functools import cache
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from amaranth.lib.wiring import In, Out
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from bitneuron.sim.fast import Kernel, Machine, bitblast, scalar, target
+from bitneuron.sim.fast import Kernel, Machine, bitblast, scalar, target, uniform
+from bitneuron.sim.fast.logic import WritePort
+from bitneuron.sim.fast.netlist import Netlist
 from tests.sim.fast.engines import running_on
 from tests.sim.fast.random_designs import Circuit, random_design
 
@@ -37,7 +40,7 @@ def timed(seed, *, ram):
         noise = Signal(16, name="noise", init=1)
         inner.d.sync += noise.eq(Cat(noise[15] ^ noise[4], noise) ^ self.i)
         counters(rng, inner, pool := [noise, self.i])
-        other = next(d for k in range(99) if has_ram(d := random_design(f"{seed} {k}")) == ram)
+        other = random_design(seed_of_design(seed, ram))
         inner.submodules.other = other
         inner.d.comb += [other.i0.eq(noise), other.i1.eq(pool[-1]), other.i2.eq(timer)]
         if ram:
@@ -55,8 +58,13 @@ def timed(seed, *, ram):
     return Circuit({"i": In(16), "length": In(7), "o": Out(600)}, describe)
 
 
-def has_ram(design):
-    return any(part.kind == "memory" for part in Kernel(design).state.values())
+@cache
+def seed_of_design(seed, ram):
+    """The first seed from `seed` on whose random design has a RAM, or has none."""
+    for each in (f"{seed} {k}" for k in range(99)):
+        cells = Netlist(random_design(each), {}, reset=False).logic().cells
+        if any(isinstance(cell, WritePort) for cell in cells) == ram:
+            return each
 
 
 def states(design, lanes):
@@ -116,10 +124,52 @@ def test_registers_that_only_look_like_counters_or_control(describe, expected):
 
 
 def test_a_fault_in_counting_several_clocks_at_once_shows(monkeypatch, tmp_path):
+    def describe(self, m):
+        m.d.sync += self.o.eq(self.o + 1)
+
     monkeypatch.setattr(bitblast, "add_short", lambda g, a, b, down: a)
-    assert not agree(1, False, 600, BITNEURON_CACHE=str(tmp_path))
+    with running_on("speculative", BITNEURON_CACHE=str(tmp_path)):
+        machine = Machine(Kernel(Circuit({"o": Out(8)}, describe)))
+        machine.step(40)
+    assert machine.get("o") != 40
 
 
-def test_a_fault_in_the_shared_control_shows(monkeypatch, tmp_path):
+def recirculating(self, m):
+    """A pipeline from a RAM back to it, which adds words from a buffer that the control fills."""
+    timer = Signal(10)
+    with m.If(self.run):
+        m.d.sync += timer.eq(timer + 1)
+    m.submodules.buffer = buffer = Memory(shape=10, depth=8, init=[])
+    m.submodules.ram = ram = Memory(shape=10, depth=32, init=range(32))
+    fill, take, write, read = (
+        port for each in (buffer, ram) for port in (each.write_port(), each.read_port())
+    )
+    value = read.data
+    for k in range(4):
+        m.d.sync += (stage := Signal(10, name=f"stage{k}")).eq(value + (take.data ^ self.i))
+        value = stage
+    # Each read is of what was written from 0 to 15 clocks before.
+    m.d.comb += [read.addr.eq(timer - timer[6:]), write.addr.eq(timer), write.en.eq(self.run)]
+    m.d.comb += [fill.addr.eq(timer[2:]), fill.data.eq(timer), fill.en.eq(timer[0])]
+    m.d.comb += [take.addr.eq(timer), write.data.eq(value), self.o.eq(value)]
+
+
+def recirculated(engine):
+    with running_on(engine, small=True):
+        design = Circuit({"run": In(1, init=1), "i": In(10), "o": Out(10)}, recirculating)
+        machine = Machine(Kernel(design), 200)
+        machine.set("i", np.arange(200))
+        machine.step(1000)
+        return machine.state
+
+
+def test_reads_run_ahead_only_of_writes_that_they_do_not_need(monkeypatch):
+    expected = recirculated("interpreter")
+    np.testing.assert_array_equal(recirculated("speculative"), expected)
+    monkeypatch.setattr(uniform._Hazards, "note_writes", lambda _: None)
+    assert (recirculated("speculative") != expected).any()
+
+
+def test_a_fault_in_the_shared_control_shows(monkeypatch):
     monkeypatch.setattr(scalar._Evaluation, "_update", lambda *_: None)
-    assert not agree(1, True, 600, BITNEURON_CACHE=str(tmp_path))
+    assert (recirculated("speculative") != recirculated("interpreter")).any()

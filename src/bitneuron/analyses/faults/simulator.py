@@ -96,7 +96,7 @@ class FaultSimulator:
     def __init__(self, bench: Testbench, runs: int, tick: Tick) -> None:
         self.bench, self.kernel = bench, bench.kernel
         self._batch = max(MIN_LANES, self.kernel.target.lanes)
-        instructions = len(self.kernel.engines.interpreter.program.clock)
+        instructions = len(self.kernel.engines.program.clock)
         self._run_cost = bench.clocks * instructions / self.kernel.target.lanes
         self._expected_runs = runs
         # More checkpoints cost their overhead, and fewer cost half a segment for each run.

@@ -13,7 +13,7 @@ from bitneuron.hdl.block import Block
 from bitneuron.hdl.export import to_verilog
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.modulator import WIDTH
-from bitneuron.hdl.sources import EVEN, KINDS
+from bitneuron.hdl.sources import KINDS, require_suitable
 from bitneuron.networks.backends.stochastic.network import MAX_PRECISION, Style
 from bitneuron.networks.backends.stochastic.neurons import BUILT_IN, Activation
 from bitneuron.support.errors import (
@@ -67,11 +67,7 @@ def built_in_neuron(name: str, parameters: Mapping[str, Any]) -> NeuronChoice:
         require_choice("parameter", key, [*OPTIONS, *sorted(block.keywords - _SET_BY_THE_COMPILER)])
     keywords = {key: _whole(key, value) for key, value in parameters.items() if key not in OPTIONS}
     style, bias_inputs = _options(name, parameters, counts="inputs" in block.keywords)
-    if style.source in EVEN and not getattr(block.make, "takes_even", False):
-        raise ParameterError(
-            f"{name} cannot use source={style.source}: its state machine needs bits that are "
-            "independent from step to step"
-        )
+    require_suitable(style.source, block.make, name)
     return NeuronChoice(name, style, keywords, bias_inputs)
 
 
