@@ -2,8 +2,8 @@
 
 `python -m benchmarks.peer [CASE ...]` runs the cases whose names fit the patterns, or any design.
 Both sides get the best of three runs, without their compiling, and ours has its default thresholds.
-The last columns count the compiling: they are for a whole sweep from an empty cache, of a length that
-takes Verilator up to a minute. Verilator's share of that is its build, and its measured rate.
+The last columns count the compiling: they are for a whole sweep from an empty cache, of a length
+that takes Verilator up to a minute. Verilator's share of that is its build, and its measured rate.
 """
 
 import argparse
