@@ -24,10 +24,6 @@ STAGE_SIZE = 1500
 """Gates and registers. At an instruction each, a CPU's cache of decoded instructions holds them."""
 MIN_SIZE_OVER_LOOP = 4
 """A circuit is left whole unless it has this many times the size of its largest feedback loop."""
-_GATES_TO_RECOMPUTE = 4
-"""A value that takes fewer gates than this is worked out again, not passed through the buffer."""
-_MOST_STAGES_TO_RECOMPUTE = 2
-"""That pays only if so few stages read it, since each saves no more than a share of one store."""
 
 
 @dataclass
@@ -110,18 +106,12 @@ class Partition:
         loads = {slot: node for node, slot in circuit.slots.items()}
         self._updates = {loads.get(u.slot) or self._graph.add(): u for u in circuit.updates}
         self._fanins = list(self._graph.fanins)
-        self._tested = {node for u in circuit.updates for node in (u.enable, u.off_path)}
 
         ranks = self._rank_nodes()
         self.largest_loop = max(Counter(ranks.values()).values(), default=1)
         self._stage_of = self._cut(ranks, unrolled_size(target))
         self.stages = [Stage() for _ in range(max(self._stage_of.values(), default=0) + 1)]
 
-        self._reading_stages: dict[int, set[int]] = defaultdict(set)
-        for node, number in self._stage_of.items():
-            for operand in self._operands(node):
-                self._reading_stages[operand].add(number)
-        self._recomputed: dict[tuple[int, int], int] = {}
         self._buffer_loads: dict[int, int] = {}
         self._last_reader: dict[int, int] = {}
         self._fill_stages()
@@ -198,24 +188,10 @@ class Partition:
             previous = rank
         return {node: stage_of_rank[rank] for node, rank in ranks.items()}
 
-    def _cheap(self, node: int, gates: int = _GATES_TO_RECOMPUTE) -> bool:
-        """Whether it is a gate so near to registers that it is better worked out again."""
-        inner = [fanin for fanin in self._fanins[node] if self._graph.tables[fanin] is not None]
-        if self._graph.tables[node] is None or len(inner) + 1 >= gates:
-            return False
-        return all(self._cheap(fanin, gates - len(inner)) for fanin in inner)
-
     def _seen_from(self, stage: int, node: int) -> int:
-        """The node that has the value of `node` in `stage`: itself, a copy, or a buffer's load."""
+        """The node that has the value of `node` in `stage`: itself, or a load from the buffer."""
         if self._stage_of.get(node, stage) == stage:
             return node
-        if (stage, node) in self._recomputed:
-            return self._recomputed[stage, node]
-        is_seldom_read = len(self._reading_stages[node]) <= _MOST_STAGES_TO_RECOMPUTE
-        if node not in self._tested and is_seldom_read and self._cheap(node):
-            fanins = tuple(self._seen_from(stage, fanin) for fanin in self._fanins[node])
-            self._recomputed[stage, node] = self._graph.add(self._graph.tables[node], fanins)
-            return self._recomputed[stage, node]
         if node not in self._buffer_loads:
             self._buffer_loads[node] = self._graph.add()
         self._last_reader[node] = max(stage, self._last_reader.get(node, 0))
