@@ -90,9 +90,10 @@ class Engine(Block):
         stepped = delayed(m, "stepped", loops.step)
         m.d.comb += activations.address.eq(generators.add(m, "input_address", loops.loop, stepped))
         if self.outline.pads:
-            y, x = (generators.add(m, name, loops.loop, stepped) for name in ("input_y", "input_x"))
+            position = generators.add(m, "input_position", loops.loop, stepped)
+            at = self.outline.position_layout(position)
             m.d.comb += [
-                activations.outside.eq((y >= layer.input_height) | (x >= layer.input_width)),
+                activations.outside.eq((at.y >= layer.input_height) | (at.x >= layer.input_width)),
                 activations.padding.eq(layer.pad_code),
             ]
 

@@ -16,8 +16,9 @@ QUARTERS = (0, 1, 2)
 """A sum is scaled by a power of two times 1 + q / 4, for one of these q."""
 SATURATION_MARGIN = 2**LEVEL_WIDTH // 64
 """A sum counts as saturated only this far outside the levels. Rounding noise may take it nearer."""
-WEIGHT_BUFFER_DEPTH = 256
-"""The words of block RAM into which weights are copied from SPRAM."""
+WEIGHT_BUFFER_DEPTH, DEPTHWISE_BUFFER_DEPTH = 256, 512
+"""The words of block RAM into which weights are copied from SPRAM. A depthwise layer's words are
+narrow, so their part of it is cheap to deepen."""
 COPY_LATENCY = 4
 """The clocks that copying a round's weights takes, beside one for each slice."""
 
@@ -55,6 +56,12 @@ class AccessPattern:
     def of(cls, origin: int, **strides: int) -> Self:
         """With strides by the names of their loops. The others are 0."""
         return cls(origin, tuple(strides.get(Loop(k).name, 0) for k in range(Loop.LAYER)))
+
+    def beside(self, lower: Self, width: int) -> Self:
+        """One number with this pattern in its upper bits, and `lower` in `width` bits below."""
+        strides = zip(self.strides, lower.strides, strict=True)
+        origin = (self.origin << width) + lower.origin
+        return type(self)(origin, tuple((high << width) + low for high, low in strides))
 
     def last(self, trip_counts: Sequence[int]) -> int:
         """Its value in the last iteration of loops that run `trip_counts` times."""

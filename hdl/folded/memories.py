@@ -8,8 +8,8 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from bitneuron.hdl.block import Block
-from bitneuron.hdl.folded.array import SLICE_WIDTH, delayed
-from bitneuron.hdl.folded.machine import COPY_LATENCY, WEIGHT_BUFFER_DEPTH
+from bitneuron.hdl.folded.array import delayed
+from bitneuron.hdl.folded.machine import COPY_LATENCY
 from bitneuron.hdl.folded.program import DESCRIPTOR_WORD_WIDTH, Outline
 from bitneuron.hdl.image import MemoryImage, single_port_ram
 
@@ -148,11 +148,11 @@ class Weights(Block):
         copying, word, slice_index, source = self._count_copy(m)
         m.d.sync += address.eq(self.base + Mux(copying, word, self.word))
         data = self.image.read(m, "weights", source)
-        for k in range(outline.machine.array.slices(depthwise=False)):
-            part = self.o[k * SLICE_WIDTH : (k + 1) * SLICE_WIDTH]
+        for k, (bits, depth) in enumerate(outline.buffer_slices):
+            part = self.o[bits.start : bits.stop]
             write = delayed(m, f"write{k}", copying & (slice_index == k))
             ports = {"read_at": address, "write_at": address, "data": data[: len(part)]}
-            buffer = dual_port_ram(m, f"buffer{k}", depth=WEIGHT_BUFFER_DEPTH, write=write, **ports)
+            buffer = dual_port_ram(m, f"buffer{k}", depth=depth, write=write, **ports)
             m.d.comb += part.eq(buffer)
         return m
 

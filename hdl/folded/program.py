@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from bitneuron.hdl.folded.array import SLICE_WIDTH
 from bitneuron.hdl.folded.machine import (
+    DEPTHWISE_BUFFER_DEPTH,
     LEVEL_WIDTH,
     WEIGHT_BUFFER_DEPTH,
+    AccessPattern,
     LayerDescriptor,
     Loop,
     Machine,
@@ -99,22 +101,56 @@ class Outline:
         return any(layer.pads for layer in self.layers)
 
     @cached_property
+    def position_layout(self) -> StructLayout:
+        """The x and the y of a fetch as one number, which one address generator makes.
+
+        A coordinate below 0 wraps round to one that is beyond the size. An x that does so borrows
+        from the y, which does no harm, since the fetch is outside anyway.
+        """
+        widths = {}
+        for axis, size in (("x", "input_width"), ("y", "input_height")):
+            patterns = [(getattr(layer, f"input_{axis}"), layer) for layer in self.layers]
+            wrapped = max(self.registers[size]) - min(each.origin for each, _ in patterns)
+            furthest = (each.last(layer.trip_counts) for each, layer in patterns)
+            widths[axis] = max(wrapped, *furthest).bit_length()
+        return StructLayout(widths)
+
+    @cached_property
     def address_widths(self) -> dict[str, int]:
-        """The bits of each address generator, by the name of its pattern in a descriptor."""
+        """The bits of each address generator, by the name that `pattern` takes."""
         ranges = {
             "input_address": max(self.activation_depth, 2 * self.machine.array.banks),
             "weight_address": self.weight_words,
             "constants_address": self.constants_rows,
         }
+        if self.pads:
+            ranges["input_position"] = 2**self.position_layout.size
         if self.machine.weight_memory == "spram":
-            ranges |= {"weight_address": WEIGHT_BUFFER_DEPTH, "spram_address": self.weight_slices}
-        for name, size in (("input_y", "input_height"), ("input_x", "input_width")) * self.pads:
-            # A coordinate below 0 must wrap round to one that is beyond the size.
-            patterns = [getattr(layer, name) for layer in self.layers]
-            wrapped = max(self.registers[size]) - min(pattern.origin for pattern in patterns)
-            furthest = (getattr(layer, name).last(layer.trip_counts) for layer in self.layers)
-            ranges[name] = 1 + max(wrapped, *furthest)
+            _, deepest = self.buffer_slices[0]
+            ranges |= {"weight_address": deepest, "spram_address": self.weight_slices}
         return {name: max((size - 1).bit_length(), 1) for name, size in ranges.items()}
+
+    def pattern(self, name: str, layer: LayerDescriptor) -> AccessPattern:
+        """What an address generator follows in `layer`."""
+        if name == "input_position":
+            return layer.input_y.beside(layer.input_x, self.position_layout["x"].width)
+        return getattr(layer, name)
+
+    @cached_property
+    def buffer_slices(self) -> list[tuple[range, int]]:
+        """The bits of a word that each memory of the weight buffer holds, and its depth."""
+        array = self.machine.array
+        staying = (layer for layer in self.layers if layer.weights_stay)
+        is_deepened = any(
+            layer.weight_address.last(layer.round_trip_counts) + layer.words > WEIGHT_BUFFER_DEPTH
+            for layer in staying
+        )
+        slices = []
+        for k, start in enumerate(range(0, array.word_width, SLICE_WIDTH)):
+            is_deep = is_deepened and k < array.slices(depthwise=True)
+            bits = range(start, min(start + SLICE_WIDTH, array.word_width))
+            slices.append((bits, DEPTHWISE_BUFFER_DEPTH if is_deep else WEIGHT_BUFFER_DEPTH))
+        return slices
 
     @property
     def weight_slices(self) -> int:
@@ -181,7 +217,7 @@ class Program:
         for name, width in self.outline.address_widths.items():
             rows = []
             for layer in self.outline.layers:
-                pattern = getattr(layer, name)
+                pattern = self.outline.pattern(name, layer)
                 if name.startswith("input"):
                     rows += pattern.increments(layer.trip_counts)
                 else:

@@ -218,12 +218,14 @@ def test_a_depthwise_layer_stores_and_fetches_no_more_than_its_own(arithmetic):
     assert (results["counts"] == made.network(codes).levels).all()
 
 
-def test_a_layer_too_large_for_the_weight_buffer_is_copied_at_every_position():
-    conv = Conv(np.random.default_rng(0).normal(size=(3, 30, 2, 2)), np.zeros(3), Window((2, 2)))
-    made, rows = quantised(Graph.chained((30, 2, 3), [conv]), [4], "binary")
-    machine = {"taps": 1, "lanes": 1, "weight_memory": "spram", "activation_memory": "spram"}
+@pytest.mark.parametrize(("groups", "stays"), [(1, False), (36, True)])
+def test_a_layer_too_large_for_the_weight_buffer_is_copied_at_every_position(groups, stays):
+    weights = np.random.default_rng(0).normal(size=(max(groups, 2), 36 // groups, 3, 3))
+    conv = Conv(weights, np.zeros(len(weights)), Window((3, 3)), groups)
+    made, rows = quantised(Graph.chained((36, 3, 4), [conv]), [4], "binary")
+    machine = {"taps": 1, "lanes": 8, "weight_memory": "spram", "activation_memory": "spram"}
     (layer,) = Schedule(made.network, machine_for(made.network, dsps=0, **machine)).outline.layers
-    assert not layer.weights_stay
+    assert layer.weights_stay == stays
     codes = made.features.codes(rows)
     assert (measured(made.network, codes, **machine)["counts"] == made.network(codes).levels).all()
 

@@ -103,7 +103,8 @@ def _size(calibration: Calibration) -> list[str]:
     if calibration.alternative:
         other, fit = calibration.alternative
         outcome = f"it would not fit {fit.board.name}" if fit.shortage else fit
-        lines.append(f"With --arithmetic {other.arithmetic} and {other.precision}: {outcome}")
+        option = f"--arithmetic {other.arithmetic}"
+        lines.append(f"With {option}, at {other.bits:,} bits in every layer: {outcome}")
     return lines
 
 

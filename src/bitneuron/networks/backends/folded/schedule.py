@@ -12,6 +12,7 @@ from math import prod
 import numpy as np
 
 from bitneuron.hdl.folded.machine import (
+    DEPTHWISE_BUFFER_DEPTH,
     LEVEL_WIDTH,
     WEIGHT_BUFFER_DEPTH,
     AccessPattern,
@@ -103,6 +104,7 @@ class Schedule:
             return AccessPattern.of(start, KERNEL_Y=between_rounds, TILE=between_tiles)
 
         is_copied = self.machine.weight_memory == "spram"
+        buffer_depth = DEPTHWISE_BUFFER_DEPTH if layer.is_depthwise else WEIGHT_BUFFER_DEPTH
         slices = tiling.words_per_round * self.machine.array.slices(depthwise=layer.is_depthwise)
         earlier_tables = sum(each.table is not None for each in network.layers[:k])
         return LayerDescriptor(
@@ -120,7 +122,7 @@ class Schedule:
             pad_level=layer.pad << (LEVEL_WIDTH - layer.precision),
             weight_address=weights_from(0 if is_copied else self._words, tiling.words_per_round),
             spram_address=weights_from(self._slices, slices),
-            weights_stay=is_copied and tiling.words <= WEIGHT_BUFFER_DEPTH,
+            weights_stay=is_copied and tiling.words <= buffer_depth,
             constants_address=AccessPattern.of(self._constants, TILE=tiling.lanes),
             table=None if layer.table is None else earlier_tables,
             output_address=network.addresses[k + 1],

@@ -14,7 +14,7 @@ from bitneuron.designs.design import Estimate
 from bitneuron.hdl.folded.array import SLICE_WIDTH, Array
 from bitneuron.hdl.folded.binary_array import BinaryArray
 from bitneuron.hdl.folded.engine import run_clocks
-from bitneuron.hdl.folded.machine import LEVEL_WIDTH, WEIGHT_BUFFER_DEPTH, Loop, Machine
+from bitneuron.hdl.folded.machine import LEVEL_WIDTH, Loop, Machine
 from bitneuron.hdl.folded.program import DESCRIPTOR_WORD_WIDTH, MAX_LOGIC_ROM_DEPTH, Outline
 from bitneuron.hdl.folded.stream_array import StreamArray
 from bitneuron.hdl.source import SEED_WIDTH
@@ -98,10 +98,7 @@ def _memories(outline: Outline) -> tuple[list[_Memory], list[_Memory], list[_Mem
     (in_spram if machine.activation_memory == "spram" else in_blocks).extend(banks)
     if machine.weight_memory == "spram":
         in_spram.append(_Memory(SLICE_WIDTH, outline.weight_slices))
-        widths = (
-            min(SLICE_WIDTH, array.word_width - k) for k in range(0, array.word_width, SLICE_WIDTH)
-        )
-        in_blocks += [_Memory(width, WEIGHT_BUFFER_DEPTH) for width in widths]
+        in_blocks += [_Memory(len(bits), depth) for bits, depth in outline.buffer_slices]
     else:
         in_blocks += [_Memory(len(bits), depth) for bits, depth in outline.weight_columns]
     return in_luts, in_blocks, in_spram
