@@ -8,6 +8,7 @@ from amaranth.lib.data import ArrayLayout
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from bitneuron.boards import protocol
 from bitneuron.boards.gateware.chip import Gateware
 from bitneuron.boards.host.fingerprint import design_hash
 from bitneuron.boards.host.virtual import Rack, kernel_of
@@ -93,3 +94,12 @@ def virtual_board(make_rig, copies=1, *, name="test", clock_mhz=18, **line):
     rigs = [make_rig() for _ in range(copies)]
     gateware = Gateware(rigs, name=name, design_hash=design_hash(rigs[0]), clock_mhz=clock_mhz)
     return Rack(kernel_of(gateware), clock_mhz, **line).boards[0]
+
+
+DAMAGE = {
+    "flipped": lambda data: data[:40] + bytes([data[40] ^ 4]) + data[41:],
+    "dropped": lambda data: data[:40] + data[41:],
+    "cut short": lambda data: data[:40],
+    "made a run": lambda data: data[:40] + bytes([protocol.RUN]) + data[41:],
+}
+"""What can happen to the bytes that load an image."""

@@ -11,7 +11,7 @@ from bitneuron.boards.host.driver import LOADS, BoardRunner
 from bitneuron.boards.host.fingerprint import design_hash, image_file
 from bitneuron.boards.host.virtual import Rack, VirtualBoard
 from bitneuron.hdl.image_loader import salt
-from tests.boards.rigs import virtual_board
+from tests.boards.rigs import DAMAGE, virtual_board
 from tests.hdl.image_rig import WORDS, ImageRig, rows_of
 
 ROWS = {"address": np.arange(WORDS), "bits": 1, "seed": 0}
@@ -56,14 +56,6 @@ def test_virtual_boards_load_side_by_side_and_show_it():
     found = open_runner(FIRST, "virtual").run(rows, lambda stage, _: stages.add(stage))
     assert found["row"].tolist() == rows_of(FIRST.image) * (600 // WORDS)
     assert stages == {"loading the memory image", "measuring"}
-
-
-DAMAGE = {
-    "flipped": lambda data: data[:40] + bytes([data[40] ^ 4]) + data[41:],
-    "dropped": lambda data: data[:40] + data[41:],
-    "cut short": lambda data: data[:40],
-    "made a run": lambda data: data[:40] + bytes([protocol.RUN]) + data[41:],
-}
 
 
 @pytest.mark.parametrize("kind", DAMAGE)

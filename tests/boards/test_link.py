@@ -69,7 +69,7 @@ def test_any_ports_on_any_number_of_copies_arrive_whole(width, length, copies, c
 
 
 def test_a_request_may_be_larger_than_the_queue():
-    rig = partial(EchoRig, 8, 500)
+    rig = partial(LoadedRig, (8, 500))
     assert RegisterMap(rig(), 1).request_bytes > RegisterMap(rig(), 1).queue_bytes
     assert_agrees(rig, virtual_board(rig), [511, 9])
 

@@ -13,7 +13,8 @@ from cocotb.triggers import Timer
 from cocotbext.uart import UartSink, UartSource
 
 from bitneuron.boards.host.driver import BoardRunner
-from bitneuron.boards.protocol import BAUD
+from bitneuron.boards.protocol import BAUD, LOAD
+from tests.boards.rigs import DAMAGE
 
 
 class Pins:
@@ -21,6 +22,8 @@ class Pins:
 
     name = "the simulated chip"
     patience = 50e-6
+    damage = None
+    """What is done to the next load of an image."""
 
     def __init__(self, dut):
         self.source = UartSource(dut.uart_0__rx__io, baud=BAUD)
@@ -34,6 +37,8 @@ class Pins:
 
     @resume
     async def write(self, data):
+        if self.damage and data[0] == LOAD:
+            data, self.damage = DAMAGE[self.damage](data), None
         self.source.write_nowait(data)
 
     @resume
@@ -48,7 +53,7 @@ class Pins:
 @cocotb.test(timeout_time=100, timeout_unit="ms")
 async def drive(dut):
     job = Path(os.environ["BOARD_JOB"])
-    design, settings, oscillator, hertz = pickle.loads(job.read_bytes())
+    runs, oscillator, hertz = pickle.loads(job.read_bytes())
     Clock(dut[oscillator], 2 * round(5e11 / hertz), "ps", impl="gpi").start()
     pins = Pins(dut)
     await Timer(25, "us")
@@ -56,9 +61,10 @@ async def drive(dut):
     at_rest = int(dut.led_0__io.value)
 
     @bridge
-    def host():
+    def host(design, settings, damage):
+        pins.damage = damage
         with BoardRunner(design.rig(), pins) as runner:
-            return runner.run(settings), runner.identity, runner.retries
+            return runner.run(settings), runner.identity, runner.retries, runner.loads
 
-    job.with_suffix(".out").write_bytes(pickle.dumps(await host()))
+    job.with_suffix(".out").write_bytes(pickle.dumps([await host(*run) for run in runs]))
     assert int(dut.led_0__io.value) != at_rest

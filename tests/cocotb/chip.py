@@ -3,6 +3,7 @@
 import pickle
 import re
 import subprocess
+import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -27,7 +28,13 @@ def _unpacked(made, folder):
     pins = re.findall(r"^set_io .*\n", (made.folder / "top.pcf").read_text(), re.MULTILINE)
     (folder / "chip.pcf").write_text("".join(pins))
     package = made.board.platform().package.lower()
-    command = ["icebox_vlog", "-d", package, "-p", "chip.pcf", "-n", "top", "-s", "chip.asc"]
+    icebox_vlog = [
+        sys.executable,
+        "-BP",
+        "-Wignore",
+        Path(__file__).with_name("bitstream_to_verilog.py"),
+    ]
+    command = [*icebox_vlog, "-d", package, "-p", "chip.pcf", "-n", "top", "-s", "chip.asc"]
     with (folder / "chip.v").open("w") as verilog:
         subprocess.run(command, cwd=folder, stdout=verilog, check=True)
 
@@ -41,28 +48,41 @@ def _synthesised(made, folder):
 
 
 def _cell_models(family, folder):
-    """Yosys's models of the cells, less the empty PLLs and a line that Icarus 11 trips on."""
+    """Yosys's models of the cells, less the empty PLLs and a line that Icarus 11 trips on.
+
+    What is undefined in SPRAM is random, as on a chip. An unknown would spread through any LUT.
+    """
     for path in (YOSYS_MODELS / family).glob("*"):
         if path.name == "cells_sim.v" or path.suffix == ".vh":
             text = re.sub(_UNWANTED_MODELS, "", path.read_text(), flags=re.MULTILINE | re.DOTALL)
+            text = re.sub(r"(mem\[i\] =|DATAOUT <=) 16'bx", r"\1 $random", text)
+            text = text.replace("always @(negedge POWEROFF) begin", "initial begin DATAOUT = 0;")
             (folder / path.name).write_text(text)
     return folder / "cells_sim.v"
 
 
-def run_on_chip(design, made, settings, folder):
-    """The results of `settings` on the build `made`: on iCE40 its bitstream, else its netlist."""
+def assert_runs_agree(made, runs, folder):
+    """Check the build `made` against `fast`: on iCE40 its bitstream, and elsewhere its netlist.
+
+    Each of `runs` is a design, its settings, and the damage to its first load of an image, if any.
+    They are made in turn, on one chip. Returns how many loads each took.
+    """
     family, platform = type(made.board.family).__name__.lower(), made.board.platform()
     folder.mkdir()
     (_unpacked if family == "ice40" else _synthesised)(made, folder)
     sources = [Path(__file__).with_name("plls.v"), _cell_models(family, folder), folder / "chip.v"]
     oscillator, job = f"{platform.default_clk}_0__io", folder / "job.pickle"
-    job.write_bytes(pickle.dumps((design, settings, oscillator, platform.default_clk_frequency)))
+    job.write_bytes(pickle.dumps((runs, oscillator, platform.default_clk_frequency)))
     defines = [family, f"OSCILLATOR={oscillator}", "NO_ICE40_DEFAULT_ASSIGNMENTS"]
     arguments = [f"-I{folder}", *(f"-D{define}" for define in defines)]
     run_bench("bench_board", sources, "top", folder, {"BOARD_JOB": str(job)}, arguments)
-    results, identity, retries = pickle.loads(job.with_suffix(".out").read_bytes())
-    assert (identity, retries) == (made.identity, 0)
-    return results
+    outcomes = pickle.loads(job.with_suffix(".out").read_bytes())
+    for (design, settings, _), (results, identity, retries, _) in zip(runs, outcomes, strict=True):
+        assert (identity, retries) == (made.identity, 0)
+        expected = FastRunner(design.rig()).run(settings)
+        assert any(column.any() for column in expected.values())
+        np.testing.assert_equal(results, expected)
+    return [loads for *_, loads in outcomes]
 
 
 def assert_chip_agrees(design, board, folder, settings=None, **options):
@@ -75,7 +95,5 @@ def assert_chip_agrees(design, board, folder, settings=None, **options):
     made = build(design, board, out=folder, **options)
     if settings is None:
         settings = any_settings(design.rig(), [200] * made.identity.copies + [37])
-    expected = FastRunner(design.rig()).run(settings)
-    assert any(column.any() for column in expected.values())
-    np.testing.assert_equal(run_on_chip(design, made, settings, folder / "chip"), expected)
+    assert_runs_agree(made, [(design, settings, None)], folder / "chip")
     return made

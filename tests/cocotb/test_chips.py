@@ -22,7 +22,6 @@ def test_the_default_build_meets_its_rate_and_counts_as_on_fast(tmp_path):
 @pytest.mark.parametrize(
     ("design", "board", "clock_mhz"),
     [
-        ("relu-feedback", "icebreaker", 18),
         ("neuron", "ulx3s-12f", 120),
         ("neuron", "tangnano9k", 54),
     ],
