@@ -40,7 +40,7 @@ compare: $(VENV)/has-core ## check a board against theory and simulation: [PORT=
 	$(BIN)/bitneuron compare "$(DESIGN)" --on "$(PORT)" $(SIZE) $(ARGS)
 
 test: $(VENV)/has-dev ## run every test
-	@.ci/need iverilog icebox_vlog
+	@.ci/need iverilog icebox_vlog verilator gcc
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-dev ## run ruff, import-linter and mypy

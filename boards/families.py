@@ -58,7 +58,7 @@ class Ice40(Family):
     spram_cell = "SB_SPRAM256KA"
     spram_bits = 16_384 * 16
     # Yosys drops all of a register if it moves part of it into a DSP, which leaves wires undriven.
-    dsp = Dsp("SB_MAC16", 16, infer="-dsp", check="check -assert")
+    dsp = Dsp("SB_MAC16", infer="-dsp", check="check -assert")
 
     pad_cells = ("SB_IO",)
     # The cell that ends a carry chain has no delay from CIN. This is the UP5K's, the slowest.
@@ -148,7 +148,7 @@ class Ecp5(Family):
     ram_cells = ("DP16KD", "PDPW16KD")
     block_bits = 18432
     block_widths = (1, 2, 4, 9, 18, 36)
-    dsp = Dsp("MULT18X18D", 18, forbid="-nodsp")
+    dsp = Dsp("MULT18X18D", forbid="-nodsp")
 
     pad_cells = ("TRELLIS_IO",)
 

@@ -13,14 +13,13 @@ from bitneuron.boards.static_timing import CellDelays, DelayBound
 
 @dataclass(frozen=True)
 class Dsp:
-    """A hard multiplier: Yosys's name for the `cell`, and the `width` of each operand.
+    """A hard multiplier, by Yosys's name for the `cell`.
 
     `infer` and `forbid` are the options that make synthesis use it or not, where it needs one.
     `check` is a command for Yosys that fails if the inference has gone wrong.
     """
 
     cell: str
-    width: int
     infer: str = ""
     forbid: str = ""
     check: str = ""

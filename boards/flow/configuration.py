@@ -193,12 +193,9 @@ class ConfigurationSearch:
     def _too_big(
         self, title: str, config: BuildConfiguration, report: RoutingReport
     ) -> BitneuronError:
-        def fullness(name: str) -> tuple[bool, bool]:
-            return report.usage[name][0] > report.usage[name][
-                1
-            ], name == self.board.family.logic_resource
-
-        name = max(report.usage, key=fullness)
+        logic = self.board.family.logic_resource
+        overfull = [name for name, (used, total) in report.usage.items() if used > total]
+        name = logic if logic in overfull or not overfull else overfull[0]
         used, total = report.usage[name]
         return BitneuronError(
             f"{title} does not fit {self.board.name}: {config} would take {used:,} of its "

@@ -1,4 +1,9 @@
-"""Loading a bitstream into one board, and never into another."""
+"""Loading a bitstream into one board, and never into another.
+
+Several boards have the same FTDI chip, and a programmer takes the first that it finds. So the
+device is chosen here, by the name that it gives on USB or by the user's serial port, and the
+programmer is told its serial number or its address.
+"""
 
 import os
 import shutil
@@ -31,16 +36,22 @@ class Programmer:
     def find(cls, board: Board, port: str | None) -> Programmer:
         """The programmer of the board that has the serial `port`, or of the only one attached."""
         program, *arguments = board.programmer
-        if not (path := shutil.which(program)):
+        path = shutil.which(program)
+        if path is None:
             package = _PACKAGES.get(program, "see the board's manual")
             raise BitneuronError(f"flashing {board.name} needs {program} on the PATH: {package}")
         devices = [device for device in attached() if device.ids[0] == board.usb.vendor]
         command = (str(Path(path).absolute()), *arguments)
         if not devices and port is None:
             return cls(board, None, command)
-        device = _only(board, devices) if port is None else _at(board, devices, port)
-        rivals = [other for other in devices if other is not device and other.ids == device.ids]
-        return cls(board, device, (*command, *_selection(program, device, rivals)))
+        if port is None:
+            device = _only_candidate(board, devices)
+        else:
+            device = _device_with_port(board, devices, port)
+        lookalikes = [other for other in devices if other is not device and other.ids == device.ids]
+        if lookalikes:
+            command += _selection_options(program, device, lookalikes)
+        return cls(board, device, command)
 
     def load(self, bitstream: Path) -> None:
         """Load `bitstream`, and remember a nameless device so that `--on board` finds it."""
@@ -52,7 +63,7 @@ class Programmer:
             self.device.remember(self.board)
 
 
-def _only(board: Board, devices: list[Device]) -> Device:
+def _only_candidate(board: Board, devices: list[Device]) -> Device:
     """The one device that calls itself `board`, or else the one that might be it."""
     named = [device for device in devices if device.is_named(board.usb)]
     found = named or [device for device in devices if device.might_be(board.usb)]
@@ -66,42 +77,44 @@ def _only(board: Board, devices: list[Device]) -> Device:
         raise BitneuronError(
             f"no {board.name} is attached ({others}): check --board, or name its port with --port"
         )
-    if not named and (before := found[0].flashed) and before.usb != board.usb:
+    (device,) = found
+    last_flashed_as = None if named else device.flashed
+    if last_flashed_as and last_flashed_as.usb != board.usb:
         raise BitneuronError(
-            f"{found[0]} was last flashed as {before.name}: "
+            f"{device} was last flashed as {last_flashed_as.name}: "
             f"if it is the {board.name}, name it with --port"
         )
-    return found[0]
+    return device
 
 
-def _at(board: Board, devices: list[Device], port: str) -> Device:
+def _device_with_port(board: Board, devices: list[Device], port: str) -> Device:
     """The device that has `port`, unless it calls itself another board."""
-    for device in devices:
-        if any(each.device in (port, os.path.realpath(port)) for each in device.ports):
-            other = any(device.is_named(known.usb) for known in known_boards().values())
-            wrong_chip = device.ids[1] != board.usb.product
-            if wrong_chip or (other and not device.is_named(board.usb)):
-                raise BitneuronError(f"{port} is {device.ports[0].product}, not the {board.name}")
-            return device
-    raise BitneuronError(f"{port} is not the serial port of an attached {board.name}")
+    names = {port, os.path.realpath(port)}
+    owners = [device for device in devices if any(each.device in names for each in device.ports)]
+    if not owners:
+        raise BitneuronError(f"{port} is not the serial port of an attached {board.name}")
+    device = owners[0]
+    has_a_name = any(device.is_named(known.usb) for known in known_boards().values())
+    is_another_board = has_a_name and not device.is_named(board.usb)
+    if is_another_board or device.ids != (board.usb.vendor, board.usb.product):
+        raise BitneuronError(f"{port} is {device.ports[0].product}, not the {board.name}")
+    return device
 
 
-def _selection(program: str, device: Device, rivals: list[Device]) -> tuple[str, ...]:
-    """The options that keep a programmer from `rivals`: left alone, it takes the first it finds."""
-    if not rivals:
-        return ()
-    vendor, product = device.ids
-    serial, address = device.serial_number, device.address
-    unique = serial and all(rival.serial_number != serial for rival in rivals)
-    match program:
-        case "iceprog" if unique:
+def _selection_options(program: str, device: Device, lookalikes: list[Device]) -> tuple[str, ...]:
+    """The options that make a programmer take `device`, and none of its `lookalikes`."""
+    serial = device.serial_number
+    if serial and all(other.serial_number != serial for other in lookalikes):
+        vendor, product = device.ids
+        if program == "iceprog":
             return "-d", f"s:{vendor:#06x}:{product:#06x}:{serial}"
-        case "iceprog" if address:
-            return "-d", "d:{:03}/{:03}".format(*address)
-        case "openFPGALoader" if unique:
+        if program == "openFPGALoader":
             return (f"--ftdi-serial={serial}",)
-        case "openFPGALoader" if address:
-            return ("--busdev-num={}:{}".format(*address),)
-    raise BitneuronError(
-        f"{program} cannot tell {device} from {', '.join(map(str, rivals))}: unplug the others"
-    )
+    elif device.address:
+        bus, number = device.address
+        if program == "iceprog":
+            return "-d", f"d:{bus:03}/{number:03}"
+        if program == "openFPGALoader":
+            return (f"--busdev-num={bus}:{number}",)
+    others = ", ".join(map(str, lookalikes))
+    raise BitneuronError(f"{program} cannot tell {device} from {others}: unplug the others")

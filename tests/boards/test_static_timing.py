@@ -11,6 +11,8 @@ from bitneuron import BitneuronError
 from bitneuron.boards.board import find_board
 from bitneuron.boards.flow import toolchain
 from bitneuron.boards.flow.out_of_context import OutOfContext
+from bitneuron.boards.ice40_delays import mac16_delays
+from bitneuron.boards.netlist import ZERO, MappedCell
 from bitneuron.boards.static_timing import DelayBound, TimingGraph
 from bitneuron.hdl.block import Block
 from bitneuron.support.progress import quiet
@@ -23,10 +25,11 @@ def delay(picoseconds):
 REGISTER = f"(IOPATH CLK Q {delay(400)})\n(SETUPHOLD (posedge D) (posedge CLK) {delay(300)})"
 
 
-def graph(middle, clock_skew=0):
+def graph(middle, clock_skew=0, pin="I"):
     """Register `a`, 100 ps of wire, the cell `middle`, 200 ps of wire, and register `b`."""
     wires = [("clk/O", "a/CLK", 50), ("clk/O", "b/CLK", 50 + clock_skew)]
-    wires += [("a/Q", "middle/I", 100), ("middle/O", "b/D", 200), ("b/Q", "pad/I", 9000)]
+    wires += [("a/Q", f"middle/{pin}", 100), ("middle/O", "b/D", 200), ("b/Q", "pad/I", 9000)]
+    wires += [("clk/O", "middle/CLK", 50)] * ("CLK" in middle)
     cells = {
         "": ("top", "\n".join(f"(INTERCONNECT {a} {b} {delay(t)})" for a, b, t in wires)),
         "clk": ("BUFFER", ""),
@@ -51,6 +54,40 @@ def test_an_untimed_cell_takes_its_bound_or_is_refused():
         untimed.longest_path(["PAD"])
     untimed.apply({"LUT": DelayBound(through={"I": 700})})
     assert untimed.longest_path(["PAD"]) == 400 + 100 + 700 + 200 + 300
+
+
+def mac16(output, *registers):
+    names = [
+        "A_REG",
+        "B_REG",
+        "C_REG",
+        "D_REG",
+        "PIPELINE_16x16_MULT_REG1",
+        "PIPELINE_16x16_MULT_REG2",
+    ]
+    parameters = {name: str(int(name in registers)) for name in names}
+    parameters |= dict.fromkeys(("TOPOUTPUT_SELECT", "BOTOUTPUT_SELECT"), output)
+    return MappedCell("SB_MAC16", parameters, {"CLK": [7 if registers else ZERO]}, {})
+
+
+@pytest.mark.parametrize(
+    ("cell", "picoseconds"),
+    [
+        (mac16("11"), 400 + 100 + 9050 + 200 + 300),
+        (mac16("11", "A_REG", "B_REG"), 2120 + 9050 + 200 + 300),
+        (mac16("00", "A_REG", "PIPELINE_16x16_MULT_REG1"), 2120 + 2 * 5263 + 200 + 300),
+        (mac16("01", "PIPELINE_16x16_MULT_REG1"), 400 + 100 + 6504),
+        (mac16("01", "A_REG", "B_REG", "PIPELINE_16x16_MULT_REG1"), 2120 + 200 + 300),
+    ],
+)
+def test_a_dsp_is_timed_by_the_registers_that_it_uses(cell, picoseconds):
+    stand_ins = f"(IOPATH CLK O {delay(100)})\n(SETUPHOLD (posedge A_0) (posedge CLK) {delay(100)})"
+    timed = graph(stand_ins, pin="A_0")
+    assert timed.longest_path(["PAD"]) < 1000
+    timed.correct({"middle": mac16_delays(cell)})
+    assert timed.longest_path(["PAD"]) == picoseconds
+    with pytest.raises(BitneuronError, match="no timing for absent"):
+        timed.correct({"absent": mac16_delays(cell)})
 
 
 class Memories(Block):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from bitneuron import build, load_design
-from bitneuron.boards.flow.configuration import whole_chip
+from bitneuron.boards.board import find_board
+from bitneuron.boards.flow.out_of_context import OutOfContext
 from bitneuron.boards.host.fingerprint import image_file
 from bitneuron.networks.acceptance.ranges import calibrate_ranges
 from bitneuron.networks.backends.folded.compiler import Folder
@@ -50,10 +51,14 @@ def test_an_unpacked_folded_bitstream_takes_its_weights_and_then_retrained_ones(
     settings = {"features": first.features.codes(IMAGES[2:4]), "bits": first.bits, "seed": 0}
     runs = [(first, settings, "flipped"), (retrained, settings, "cut short")]
     assert assert_runs_agree(made, runs, tmp_path / "chip") == [2, 2]
-
-    estimate = whole_chip(made.board, first, first.rig())
-    assert (made.spram_blocks, made.dsp_blocks) == (estimate.spram_blocks, estimate.dsp_blocks)
     assert made.spram_blocks > 1
-    assert made.dsp_blocks > 0
-    for figure in ("luts", "cells", "ram_bits"):
-        assert getattr(estimate, figure) == pytest.approx(getattr(made, figure), rel=0.15)
+    assert made.dsp_blocks == 1
+
+
+def test_a_folded_machine_is_of_the_estimated_size():
+    network, board = small_network(), find_board("icebreaker")
+    estimate = network.estimate(board.family)
+    found = OutOfContext.of(network.rig(), board).utilisation(route=False)
+    expected = estimate.luts, estimate.cells, estimate.ram_bits
+    built = found.total.luts, found.logic_cells, found.total.ram_bits
+    assert expected == pytest.approx(built, rel=0.15)
