@@ -69,7 +69,9 @@ def streams(models: list[trained.Trained], floor: float, folder: Path) -> Iterat
 
     def accuracy(bits: int) -> float:
         pairs = zip(networks, models, strict=True)
-        return np.mean([classify(n, m.test, m.test_classes, bits=bits).accuracy for n, m in pairs])
+        # Streams that are far too short are refused, and here their accuracy is wanted too.
+        results = (classify(n, m.test, m.test_classes, bits=bits, anyway=True) for n, m in pairs)
+        return np.mean([result.accuracy for result in results])
 
     shortest = next(bits for bits in (4, 8, 16, 32, 64, 128) if accuracy(bits) >= floor)
     for bits in (shortest, 2 * shortest):
