@@ -68,10 +68,11 @@ EXTRAS_ecp5 := [ecp5]
 EXTRAS_gowin := [gowin]
 
 # Only development is pinned: a pinned version may have no wheel for a user's Python.
-PINS_dev := --constraint constraints.txt
+# Most of its thousands of files are never imported, so none is compiled ahead.
+OPTIONS_dev := --constraint constraints.txt --no-compile
 $(VENV)/has-dev: constraints.txt
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	@echo 'Installing bitneuron$(EXTRAS_$*) in $(VENV), once'
-	@$(INSTALL) $(PINS_$*) --editable ".$(EXTRAS_$*)"
+	@$(INSTALL) $(OPTIONS_$*) --editable ".$(EXTRAS_$*)"
 	@touch $@
