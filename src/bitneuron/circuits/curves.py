@@ -43,7 +43,8 @@ def fit(function: Callable[[Floats], Floats], precision: int) -> tuple[Floats, F
     edges, misses, pending = [0], [], [len(x) - 1]
     while pending:
         left, right = edges[-1], pending[-1]
-        miss = y[left : right + 1] - np.linspace(y[left], y[right], right - left + 1)
+        chord = np.linspace(float(y[left]), float(y[right]), right - left + 1)
+        miss = y[left : right + 1] - chord
         if np.abs(miss).max() > allowed and right - left > narrowest:
             pending.append((left + right) // 2)
         else:

@@ -82,5 +82,6 @@ def _magnitudes(design: Design, expected: Floats) -> Floats:
         usual = np.median(nonzero) if nonzero else output.span
         floor = np.clip(np.median(magnitudes[:, k]), _LOWEST_FLOOR * usual, usual)
         # An offset, as in 1000 + x, must not excuse an error as large as the whole range.
-        magnitudes[:, k] = np.minimum(np.maximum(magnitudes[:, k], floor), output.span)
+        floored = np.maximum(magnitudes[:, k], floor)
+        magnitudes[:, k] = floored.clip(max=output.span)
     return magnitudes

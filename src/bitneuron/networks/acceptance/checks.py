@@ -98,7 +98,9 @@ def _balanced_skill(confusion: Integers) -> float:
         return 1  # Labels of one class, such as normal data for a detector, show no balance.
     skills = []
     for totals in (confusion.sum(axis=1), confusion.sum(axis=0)):
-        fractions = np.diag(confusion)[totals > 0] / totals[totals > 0]
+        has_rows = totals > 0
+        unchanged, sizes = np.diag(confusion)[has_rows], totals[has_rows]
+        fractions = unchanged / sizes
         if len(fractions) > 1:
             skills.append(_skill(fractions.mean(), len(fractions)))
     return max(skills, default=1)

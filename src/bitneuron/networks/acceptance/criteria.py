@@ -172,7 +172,8 @@ def _rank(model: FloatModel, rows: Floats) -> _Ranking:
     def rank_chunk(chunk: Floats) -> Floats:
         scores = model(chunk)
         winner = scores.argmax(axis=1)
-        others = np.where(np.arange(scores.shape[1]) == winner[:, np.newaxis], -np.inf, scores)
+        is_winner = np.arange(scores.shape[1]) == winner[:, np.newaxis]
+        others = np.where(is_winner, -np.inf, scores)
         margin = scores.max(axis=1) - others.max(axis=1)
         return np.column_stack([winner, others.argmax(axis=1), margin])
 

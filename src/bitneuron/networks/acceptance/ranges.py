@@ -141,8 +141,10 @@ def _widen_for_outliers(
         if not (too_low.any() or too_high.any()) or (expendable and doublings >= 2):
             return best
         span = high - low
-        low = np.where(too_low, np.maximum(low - span, outliers.min(axis=0)), low)
-        high = np.where(too_high, np.minimum(high + span, outliers.max(axis=0)), high)
+        least, greatest = outliers.min(axis=0), outliers.max(axis=0)
+        lowered = np.maximum(low - span, least)
+        raised = np.minimum(high + span, greatest)
+        low, high = np.where(too_low, lowered, low), np.where(too_high, raised, high)
         doublings += 1
 
 

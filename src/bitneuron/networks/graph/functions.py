@@ -9,6 +9,18 @@ import numpy as np
 
 from bitneuron.support.aliases import Floats
 
+
+def _quantised(x: Any, unit: Any, low: Any, high: Any) -> Any:
+    rounded = np.rint(x / unit) * unit
+    return np.clip(rounded, low, high)
+
+
+def _elu(x: Any, alpha: Any) -> Any:
+    negative = np.minimum(x, 0)
+    curved = alpha * np.expm1(negative)
+    return np.where(x > 0, x, curved)
+
+
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b: a + b,
     "multiply": lambda a, b: a * b,
@@ -18,7 +30,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "min": lambda a, b: np.minimum(a, b),
     "above": lambda a, b: np.greater(a, b) * 1.0,
     "abs": lambda x: np.abs(x),
-    "quantise": lambda x, unit, low, high: np.clip(np.rint(x / unit) * unit, low, high),
+    "quantise": _quantised,
     "sin": lambda x: np.sin(x),
     "cos": lambda x: np.cos(x),
     "exp": lambda x: np.exp(x),
@@ -28,7 +40,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
     "softplus": lambda x: np.logaddexp(x, 0),
     "leaky": lambda x, slope: np.where(x > 0, x, slope * x),
-    "elu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0))),
+    "elu": _elu,
 }
 
 

@@ -143,7 +143,8 @@ class Window(msgspec.Struct, frozen=True):
 
     def places(self, height: int, width: int) -> tuple[int, int]:
         """How many places it takes, down and across."""
-        extent = np.multiply(self.dilation, np.subtract(self.size, 1)) + 1
+        gaps = np.array(self.size) - 1
+        extent = gaps * np.array(self.dilation) + 1
         travel = self.padded(height, width) - extent
         if travel.min() < 0:
             raise ValueError(f"its window is larger than its input of {height} by {width}")

@@ -92,7 +92,9 @@ def check_values(graph: Graph, rows: Floats, outputs: Sequence[Any]) -> float:
     jumps = any(function.has_jumps for function in functions)
     fraction = max(_TOLERANCE_WITH_JUMPS if jumps else _TOLERANCE, precision)
     tolerance = fraction * np.abs(ours).max() + 1e-6
-    distance = np.quantile(np.abs(ours - theirs).max(axis=1), 0.75 if jumps else 1)
+    differences = np.abs(ours - theirs)
+    worst_of_row: Floats = differences.max(axis=1)
+    distance = np.quantile(worst_of_row, 0.75 if jumps else 1)
     if not distance <= tolerance:
         raise BitneuronError(
             f"the model was not understood: its outputs are up to {distance:.3g} away "

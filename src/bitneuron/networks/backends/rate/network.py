@@ -144,7 +144,8 @@ class RateNetwork(Network):
         shapes = [np.shape(layer.weights)[::-1] for layer in quantised.layers]
         require([x.weights.shape for x in chain] == shapes, "layers", "shaped as the model's")
         worth = [self.features.resolution * 2**self.features.width, *quantised.scales][-1]
-        exact = np.diff(chain[-1].weights * worth[:, np.newaxis]).ravel()
+        scaled: Floats = chain[-1].weights * worth[:, np.newaxis]
+        exact = np.diff(scaled).ravel()
         whole = np.diff(np.transpose(quantised.layers[-1].weights)).ravel() / 2**quantised.precision
         gains = np.full(len(self.labels), exact @ whole / (whole @ whole or 1))
         return replace(self, scale=Scale(0 * gains, gains))

@@ -258,7 +258,9 @@ class _LayerQuantiser:
         needed = (
             thresholds + _ACCUMULATOR_DEVIATIONS * deviation + np.abs(wires.weights).max(axis=0)
         )
-        limits = 2 ** np.ceil(np.log2(np.maximum(needed, offsets)))
+        largest = np.maximum(needed, offsets)
+        exponents = np.log2(largest)
+        limits = 2 ** np.ceil(exponents)
         limits = np.minimum(limits, MAX_LIMIT).astype(np.int64)
         offsets = np.minimum(offsets, limits).astype(np.int64)
         self.ones = np.clip((peak - offsets) // thresholds + 1, 0, self.steps)

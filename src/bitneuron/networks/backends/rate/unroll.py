@@ -182,7 +182,8 @@ def _hinges(function: Function, values: Floats, tolerance: float) -> tuple[Float
     sign, knot = np.r_[np.ones(len(right)), -np.ones(len(left))], np.r_[right, left]
     # Least squares centres the lines on the curve, where chords would all err to one side.
     points = np.r_[grid[::8], knot, np.quantile(values, np.linspace(0, 1, _GRID))]
-    terms = np.c_[np.ones(len(points)), np.maximum(sign * (points[:, None] - knot), 0)]
+    past_knot = sign * (points[:, None] - knot)
+    terms = np.c_[np.ones(len(points)), past_knot.clip(0)]
     base, *slope = np.linalg.lstsq(terms, function(points))[0]
     needed = np.abs(slope) >= 1e-9 * np.abs(slope).max()
     return np.c_[sign, knot, slope][needed], float(base)

@@ -155,7 +155,8 @@ class StochasticNetwork(Network):
         width, first = self.features.width, self.steps[0]
         # Features get different random numbers if they are near enough to share a window.
         window = first.layer.window
-        extent = np.multiply(window.dilation, np.subtract(window.size, 1)) + 1
+        gaps = np.array(window.size) - 1
+        extent = gaps * np.array(window.dilation) + 1
         channel, row, column = np.indices(first.reads).reshape(3, -1)
         groups = (channel * extent[0] + row % extent[0]) * extent[1] + column % extent[1]
         codes = np.arange(len(groups) * width)[np.newaxis]
