@@ -60,6 +60,10 @@ class HardenedRig(Hardened, Rig):
         return self._inner.pipelined
 
     @property
+    def uses_dsp(self) -> bool:  # type: ignore[override]
+        return self._inner.uses_dsp
+
+    @property
     def sequencer(self) -> Any:
         return self._inner.sequencer
 
