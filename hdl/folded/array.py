@@ -35,7 +35,8 @@ class Area(NamedTuple):
 class Array(ABC):
     """The size, timing and weight layout of an array with an accumulator in each of `lanes`.
 
-    In most layers every lane takes every activation. In a depthwise one, each of the first
+    `taps` is the most input activations that it takes in at once. An activation has `code_width`
+    bits. In most layers every lane takes every activation. In a depthwise one, each of the first
     `depthwise_lanes` takes only those of its own channel, and the weights that those lanes then
     need are the first `depthwise_width` bits of a word. The rest of the word is not stored.
     """
@@ -66,7 +67,7 @@ class Array(ABC):
     @property
     @abstractmethod
     def term_latency(self) -> int:
-        """The clocks from a word of weights to its `terms`."""
+        """The clocks from a word of weights to the partial sums that it gives the lanes."""
 
     @property
     def latency(self) -> int:
@@ -107,7 +108,7 @@ class Array(ABC):
 
 
 class Multipliers(Block):
-    """The ports of an array's multipliers, which give each lane a term of its sum on each clock.
+    """The ports of an array's multipliers. `terms` has a partial sum for each lane.
 
     `start` is high on a round's first clock. Each `fetch` brings the `codes` of all banks after
     `READ_LATENCY` clocks, with the one that was addressed as `code`. It is `needed` unless the sum

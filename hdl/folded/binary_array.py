@@ -72,6 +72,7 @@ class BinaryArray(Array):
         # Each bit of the code takes an adder as wide as the weight, and so does each join of parts.
         adders = width + ceil(width / _ADDITIONS_PER_CLOCK)
         lone_ffs = (width + 1) * (soft + hard * max(self.term_latency - 3, 0))
+        lone_ffs += 3 * width * self.depthwise_lanes  # The codes wait for the weights.
         return Area(soft * adders * (width + 3), lone_ffs, soft * width, hard)
 
     def multipliers(self, words: int) -> Multipliers:

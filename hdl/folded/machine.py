@@ -160,7 +160,7 @@ class Machine:
         # SPRAM has one port, so each result that is written holds up a fetch.
         fetching = layer.fetches + layer.lanes * (self.activation_memory == "spram")
         requantising = ceil(layer.lanes / layer.rounds_per_sum)
-        # What is known of a round is kept only until the next one ends.
+        # The register that says which loop follows a round is overwritten when the next one ends.
         pipeline = self.array.latency - 2
         return max(self.array.multiply_clocks(layer.precision), fetching, requantising, pipeline)
 

@@ -18,7 +18,8 @@ def dual_port_ram(
     m: Module, name: str, *, depth: int, read_at: Value, write_at: Value, data: Value, write: Value
 ) -> Value:
     """The word at `read_at`, a clock later. It is undefined if that clock writes the same word."""
-    memory = Memory(shape=len(data), depth=max(depth, 2), init=[], attrs={"no_rw_check": 1})
+    attrs = {"ram_style": "block", "no_rw_check": 1}
+    memory = Memory(shape=len(data), depth=max(depth, 2), init=[], attrs=attrs)
     m.submodules[name] = memory
     reader, writer = memory.read_port(), memory.write_port()
     m.d.comb += [

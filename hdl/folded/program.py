@@ -19,7 +19,7 @@ from bitneuron.hdl.folded.machine import (
     Loop,
     Machine,
 )
-from bitneuron.hdl.image import MemoryImage, Section
+from bitneuron.hdl.image import MemoryImage, Section, Style
 from bitneuron.support.aliases import Integers
 
 MAX_LOGIC_ROM_DEPTH = 64
@@ -203,14 +203,14 @@ class Program:
             # With a ROM for each field, one that never changes is a constant.
             for name, field in outline.descriptor:
                 if field.width:
-                    yield _section(name, field.width, outline.registers[name], in_logic=True)
+                    yield self._section(name, field.width, outline.registers[name], in_logic=True)
             return
         words = []
         rows_per_layer = 1 << (outline.descriptor_words - 1).bit_length()
         for k in range(len(outline.layers)):
             packed = sum(outline.registers[name][k] << at.offset for name, at in outline.descriptor)
             words += [packed >> DESCRIPTOR_WORD_WIDTH * row for row in range(rows_per_layer)]
-        yield _section("descriptors", DESCRIPTOR_WORD_WIDTH, words)
+        yield self._section("descriptors", DESCRIPTOR_WORD_WIDTH, words)
 
     def _increments(self) -> Iterator[Section]:
         """For each address generator and layer, an increment for each loop, and the origin."""
@@ -225,7 +225,7 @@ class Program:
                     increments = pattern.increments(layer.round_trip_counts)[Loop.KERNEL_Y :]
                     rows += [increments[0]] * Loop.KERNEL_Y + increments
                 rows += [pattern.origin] * Loop.LAYER
-            yield _section(f"{name}_increments", width, rows, in_logic=True)
+            yield self._section(f"{name}_increments", width, rows, in_logic=True)
 
     def _weights(self) -> Iterator[Section]:
         outline, array = self.outline, self.outline.machine.array
@@ -249,17 +249,20 @@ class Program:
             "right_shift": outline.shift_range[-1] - self.shifts,
         }
         words = sum(values << layout[name].offset for name, values in fields.items())
-        yield _section("constants", layout.size, np.ravel(words).tolist())
+        yield self._section("constants", layout.size, np.ravel(words).tolist())
         if self.tables.size:
             width = outline.machine.array.code_width
-            yield _section("tables", width, (self.tables.ravel() >> LEVEL_WIDTH - width).tolist())
+            yield self._section(
+                "tables", width, (self.tables.ravel() >> LEVEL_WIDTH - width).tolist()
+            )
 
-
-def _section(name: str, width: int, words: Sequence[int], *, in_logic: bool = False) -> Section:
-    """`words` modulo 2^`width`, in LUTs if they are few, or if they repeat as control words do."""
-    is_small = in_logic or len(words) <= MAX_LOGIC_ROM_DEPTH
-    wrapped = [word % 2**width for word in words]
-    return Section(name, width, len(words), wrapped, "logic" if is_small else "block")
+    def _section(
+        self, name: str, width: int, words: Sequence[int], *, in_logic: bool = False
+    ) -> Section:
+        """`words` modulo 2^`width`. A ROM goes in LUTs if they are few, or if it is `in_logic`."""
+        is_small = in_logic or len(words) <= MAX_LOGIC_ROM_DEPTH
+        style: Style = "logic" if is_small and not self.outline.machine.is_loadable else "block"
+        return Section(name, width, len(words), [word % 2**width for word in words], style)
 
 
 def _numbers(bits: NDArray[np.bool_]) -> list[int]:

@@ -8,7 +8,7 @@ number.
 
 The four quarters of a weight's stream are alike but for their last bits, so a multiplier takes
 them together, on one clock. Two quarters meet the code's top bit, one its next bit, and one all the
-runs of its lower bits. docs/folded.md has an example.
+runs of its lower bits. docs/models/folded.md has an example.
 """
 
 from dataclasses import dataclass

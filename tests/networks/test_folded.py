@@ -1,7 +1,9 @@
 """The folded back end, on generated graphs and on trained models."""
 
 import re
+from dataclasses import replace
 from math import prod
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,16 +21,20 @@ from bitneuron.hdl.rigs.folded import FoldedRig
 from bitneuron.networks import calibration
 from bitneuron.networks.acceptance.ranges import calibrate_ranges
 from bitneuron.networks.backends.folded.arithmetic import Streams
-from bitneuron.networks.backends.folded.compiler import Folder
+from bitneuron.networks.backends.folded.compiler import Folder, compile_folded
 from bitneuron.networks.backends.folded.network import FoldedNetwork
+from bitneuron.networks.backends.folded.quantised import NumberRange
 from bitneuron.networks.backends.folded.quantiser import Quantiser
 from bitneuron.networks.backends.folded.rounding import round_weights
 from bitneuron.networks.backends.folded.schedule import Schedule
-from bitneuron.networks.backends.folded.sizing import best_parameters, machine_for
+from bitneuron.networks.backends.folded.sizing import best_machine, machine_for
+from bitneuron.networks.compiler import CompileJob
+from bitneuron.networks.data.encoding import Encoding
 from bitneuron.networks.data.features import Features
 from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Activation, Add, Conv, Dense, MaxPool, Window
+from bitneuron.networks.graph.model import Model
 from bitneuron.sim.fast import Kernel, Machine
 from bitneuron.sim.fast.runner import FastRunner, start_run
 from tests.networks.folded import IMAGES, TANH, small_network
@@ -258,7 +264,7 @@ def test_a_neuron_that_cannot_fire_does_not_widen_the_sums():
     weights = np.random.default_rng(0).normal(size=(3, 3))
     dead = Dense(weights * [1, 1e-12, 1], np.array([0, 5.0, -1e12]))
     made, _ = quantised(Graph.perceptron([dead, Dense(weights, np.zeros(3))]), [6])
-    assert made.network.sum_width <= 12
+    assert made.network.needed_range.sum_width <= 12
 
 
 def test_a_larger_chip_gets_a_faster_array():
@@ -266,7 +272,10 @@ def test_a_larger_chip_gets_a_faster_array():
     conv = Conv(random.normal(size=(16, 4, 3, 3)), np.zeros(16), Window((3, 3)))
     layers = [conv, Activation(RELU), MaxPool(Window((14, 14), (14, 14)))]
     made, _ = quantised(Graph.chained((4, 16, 16), layers), [7])
-    chosen = (best_parameters(made.network, find_board(x), {}) for x in ("icebreaker", "ulx3s"))
+    chosen = (
+        dict(best_machine(made.network, find_board(x), {}).parameters)
+        for x in ("icebreaker", "ulx3s")
+    )
     small, large = (Schedule(made.network, machine_for(made.network, **x)) for x in chosen)
     assert run_clocks(small.outline) > 1.5 * run_clocks(large.outline)
 
@@ -329,6 +338,31 @@ class TestCompile:
             compile_network(layers[:1], rows, like=first.network)
         with pytest.raises(BitneuronError, match="part of its bitstream"):
             compile_network(layers, rows, like=small_network())
+
+    def test_a_retrained_model_inherits_a_range_that_it_does_not_need(self):
+        layers = [(np.eye(8, 3), np.zeros(3))]
+        options = {"classes": list("abc"), "parameters": {"weight_memory": "ram"}}
+        first = compile_network(layers, IMAGES, **options, bits=32).network
+        first = replace(
+            first, quantised=rewired(first.quantised, inherited=NumberRange(20, -9, 14))
+        )
+        second = compile_network(layers, IMAGES, **options, like=first).network
+        assert design_hash(second.rig()) == design_hash(first.rig())
+
+    def test_other_layers_get_no_more_bits_than_fit(self):
+        random = np.random.default_rng(0)
+        conv = Conv(random.normal(size=(1, 1, 3, 3)), np.zeros(1), Window((3, 3)))
+        dense = Dense(random.normal(size=(484, 13)), np.zeros(13))
+        graph, rows = Graph.chained((1, 24, 24), [conv, dense]), random.normal(size=(30, 576))
+        features = calibrate_ranges(rows, None)
+        criteria = SimpleNamespace(typical_points=rows, extreme_points=rows)
+        job = CompileJob(
+            Model(graph, Encoding.plain(576)), graph, None, (), features, criteria, bits=32
+        )
+        roomy, tight = (
+            compile_folded(replace(job, board=find_board(x))) for x in ("ulx3s", "icestick")
+        )
+        assert tight.quantised.code_width < roomy.quantised.code_width
 
     def test_the_rtl_confirms_the_rows_that_the_budget_allows(self, monkeypatch):
         options = {"classes": list("abc"), "arithmetic": "binary", "bits": 4}

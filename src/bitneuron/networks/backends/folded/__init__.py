@@ -18,6 +18,7 @@ is a 1 in a stream. In a *round*, the array multiplies some input codes for each
 which make one output each. The outputs that share their rounds are a *tile*.
 
 The *machine* is that accelerator, and the *rig* is the top-level circuit around it, with the ports
-that every design has. The *host* is the computer that sends it rows, and the *link* is a board's
-serial interface between the two.
+that every design has. A machine is *loadable* if its weights are sent to it after configuration.
+The *host* is the computer that sends it *rows*, each one sample's input features, and the *link*
+is a board's serial interface between the two.
 """

@@ -18,6 +18,7 @@ from functools import partial
 from math import ceil, prod
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from bitneuron.boards.host.fingerprint import design_hash
@@ -25,9 +26,9 @@ from bitneuron.hdl.folded.machine import LEVEL_WIDTH, MIN_PRECISION
 from bitneuron.networks.backends.folded.arithmetic import ArithmeticName, Binary
 from bitneuron.networks.backends.folded.lowering import Operation
 from bitneuron.networks.backends.folded.network import FoldedNetwork, check_parameters
-from bitneuron.networks.backends.folded.quantised import interleaved
+from bitneuron.networks.backends.folded.quantised import QuantisedNetwork, interleaved
 from bitneuron.networks.backends.folded.quantiser import Quantiser
-from bitneuron.networks.backends.folded.sizing import best_parameters
+from bitneuron.networks.backends.folded.sizing import best_machine
 from bitneuron.networks.backends.network import Scale
 from bitneuron.networks.compiler import CompileJob
 from bitneuron.networks.data.features import Features
@@ -43,7 +44,7 @@ _NOISE_ROWS = 256
 _MIN_CLOCKS = 256
 """The search starts here: loading a row and filling the pipelines would hide a faster network."""
 _TYPICAL_SIDE = 16
-"""The taps and the lanes by which time is judged, before the array is sized."""
+"""Before the array is sized, a round is taken to have this many inputs and as many outputs."""
 _NEGLIGIBLE_SLOWDOWN = 1.1
 """More precision is always taken, if it adds no area and multiplies the time by at most this."""
 _JUMP_FRACTION, _MIN_JUMP, _MAX_JUMP = 0.7, 1.25, 8
@@ -52,7 +53,7 @@ fraction of that, within these bounds. It stops short since it never steps back.
 
 
 class _Candidate(NamedTuple):
-    """A precision for each layer, and the network's `bits`.
+    """A precision for each layer, and `bits`: the busiest layer's stream length, or the precision.
 
     `noise` predicts the error of its outputs up to a factor, and `clocks` is about a row's time.
     """
@@ -120,11 +121,11 @@ def compile_folded(job: CompileJob) -> FoldedNetwork:
     if job.like is not None:
         network = _on_machine_of(job.like, folder, job)
     elif job.bits is not None:
-        *_, chosen = (x for x in _candidates(folder, job.arithmetic) if x.bits == job.bits)
-        network = _quantised(chosen, folder, job).sized_for(job.board, job.parameters)
+        matching = [each for each in _candidates(folder, job.arithmetic) if each.bits == job.bits]
+        network = _last_that_fits(matching, folder, job)[1].sized_for(job.board, job.parameters)
     else:
         network = _search(folder, job).sized_for(job.board, job.parameters)
-    # `job.graph` may lack fine quantisers. The network is compared with the user's own model.
+    # `job.graph` lacks an int8 model's rounding steps, but results are compared with the original.
     return replace(network, model=job.model.graph)
 
 
@@ -160,27 +161,45 @@ def _search(folder: Folder, job: CompileJob) -> FoldedNetwork:
 
         return bisect_left(candidates, True, index, key=costs_more) - 1
 
-    def is_too_large(candidate: _Candidate) -> bool:
-        rough = network.quantised.rescaled(candidate.precisions, job.arithmetic)
-        return bool(job.board and not best_parameters(rough, job.board, job.parameters))
-
     index = first_with(lambda x: x.clocks >= _MIN_CLOCKS and min(x.precisions) >= MIN_PRECISION)
-    while True:
-        network = _quantised(candidates[index], folder, job)
-        if is_too_large(candidates[index]):
-            return network
+    network = _quantised(candidates[index], folder, job)
+    if not _fits(network.quantised, job):
+        return network
+    while index < len(candidates) - 1:
         job.progress(f"testing at {network.bits:,} bits", 0)
         counts = network.modelled_counts(job.criteria.test_points)
         evaluation = job.criteria.evaluate(network.decode({"counts": counts}, network.bits))
         if evaluation.passes:
-            return network
+            break
         jump = np.clip(_JUMP_FRACTION * evaluation.error_ratio, _MIN_JUMP, _MAX_JUMP)
         wanted = first_with(partial(_is_quieter, candidates[index].noise / jump))
-        if is_too_large(candidates[wanted]):
-            wanted = bisect_left(candidates, True, index + 1, wanted, key=is_too_large) - 1
-        if wanted == index:
-            return network
-        index = wanted
+        steps, finer = _last_that_fits(candidates[index + 1 : wanted + 1], folder, job)
+        if not _fits(finer.quantised, job):
+            break
+        index, network = index + 1 + steps, finer
+        if index < wanted:
+            break
+    return network
+
+
+def _fits(quantised: QuantisedNetwork, job: CompileJob) -> bool:
+    return not job.board or best_machine(quantised, job.board, job.parameters).fits
+
+
+def _last_that_fits(
+    candidates: Sequence[_Candidate], folder: Folder, job: CompileJob
+) -> tuple[int, FoldedNetwork]:
+    """Its index and its network, or those of the first candidate if none fits the job's board."""
+
+    def seems_too_large(candidate: _Candidate) -> bool:
+        return not _fits(network.quantised.rescaled(candidate.precisions, job.arithmetic), job)
+
+    index = len(candidates) - 1
+    while True:
+        network = _quantised(candidates[index], folder, job)
+        if index == 0 or _fits(network.quantised, job):
+            return index, network
+        index = bisect_left(candidates, True, 1, index, key=seems_too_large) - 1
 
 
 def _is_quieter(noise: float, candidate: _Candidate) -> bool:
@@ -193,7 +212,10 @@ def _on_machine_of(earlier: FoldedNetwork, folder: Folder, job: CompileJob) -> F
     cause = "its layers differ"
     if len(precisions) == len(folder):
         chosen = _Candidate(tuple(precisions), earlier.bits, noise=0, clocks=0)
-        network = _quantised(chosen, folder, job).with_parameters(**earlier.parameters)
+        network = _quantised(chosen, folder, job)
+        inherited = earlier.quantised.generous_range
+        quantised = msgspec.structs.replace(network.quantised, inherited=inherited)
+        network = replace(network, quantised=quantised, **earlier.parameters)
         if design_hash(network.rig()) == design_hash(earlier.rig()):
             return network
         if network.quantised.shapes == earlier.quantised.shapes:

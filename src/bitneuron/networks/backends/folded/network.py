@@ -18,7 +18,7 @@ from bitneuron.hdl.rigs.folded import FoldedRig
 from bitneuron.networks.backends.folded.arithmetic import ARITHMETICS, ArithmeticName
 from bitneuron.networks.backends.folded.quantised import QuantisedNetwork
 from bitneuron.networks.backends.folded.schedule import Schedule
-from bitneuron.networks.backends.folded.sizing import TAPS, best_parameters, estimate, machine_for
+from bitneuron.networks.backends.folded.sizing import TAPS, best_machine, estimate, machine_for
 from bitneuron.networks.backends.network import Network
 from bitneuron.networks.board_fit import candidate_boards
 from bitneuron.networks.graph.graph import Graph
@@ -101,19 +101,13 @@ class FoldedNetwork(Network):
     def sized_for(self, board: Board | None, given: Mapping[str, Any] | None = None) -> Self:
         """With the best machine for the first of `candidate_boards(board)` that it fits.
 
-        The `given` parameters are kept. If it does not fit `board`, it gets the smallest machine,
-        whose estimate shows what is lacking.
+        The `given` parameters are kept. If it fits none, it gets the machine that comes nearest on
+        the last of them, whose estimate shows what is lacking.
         """
-        given = given or {}
         for each in candidate_boards(board):
-            if best := best_parameters(self.quantised, each, given):
-                return self.with_parameters(**best)
-        smallest: dict[str, Any] = {}
-        if board:
-            smallest = {"taps": TAPS[self.arithmetic][0], "lanes": 4, "dsps": 0}
-        if board and board.capacity and board.capacity.spram_blocks:
-            smallest |= {"weight_memory": "spram", "activation_memory": "spram"}
-        return self.with_parameters(**smallest | dict(given))
+            if (choice := best_machine(self.quantised, each, given or {})).fits:
+                break
+        return self.with_parameters(**dict(choice.parameters))
 
     class Stored(msgspec.Struct):
         taps: int
@@ -154,6 +148,8 @@ def check_parameters(parameters: Mapping[str, Any], arithmetic: ArithmeticName) 
             require_choice(name, value, get_args(_MEMORIES[name].__value__))
         else:
             require_range(name, value, int(name != "dsps"), MAX_SIDE)
+    if arithmetic == "streams" and parameters.get("dsps"):
+        raise ParameterError("streams use no DSP blocks: dsps is for --arithmetic binary")
     if arithmetic == "binary":
         choices = [each for each in TAPS["binary"] if each <= parameters.get("lanes", MAX_SIDE)]
         if (taps := parameters.get("taps", 1)) not in choices:

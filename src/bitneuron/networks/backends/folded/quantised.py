@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from math import ceil, prod
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,8 +24,9 @@ MAX_LAYERS = 256
 _VALUES_AT_ONCE = 1 << 18
 _ALIGNMENT = 8
 """Buffers start at multiples of this address, so that up to as many banks of RAM can be used."""
-_ROOMY_SHIFTS, _SPARE_SHIFTS = 16, 5
-"""How many shifts a loadable machine has, and how many of those are above the usual one."""
+_GENEROUS_SHIFTS, _SPARE_SHIFTS = 16, 5
+"""A machine whose weights are loaded has so many shifts, to suit weights that it has not seen.
+The spare ones lie above the shift at which one product at full scale spans all the levels."""
 
 type Levels = NDArray[np.int16]
 type Flags = NDArray[np.bool_]
@@ -179,12 +180,31 @@ class QuantisedLayer(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=T
         return Result(MaxPool(self.pool)(levels).astype(np.int16), saturated)
 
 
+class NumberRange(msgspec.Struct, frozen=True):
+    """What a machine's accumulators and shifter can hold: the bits of a sum, and its shifts."""
+
+    sum_width: Annotated[int, msgspec.Meta(ge=1, le=64)]
+    lowest_shift: Annotated[int, msgspec.Meta(ge=-MAX_SHIFT, le=MAX_SHIFT)]
+    highest_shift: Annotated[int, msgspec.Meta(ge=-MAX_SHIFT, le=MAX_SHIFT)]
+
+    def __or__(self, other: NumberRange) -> NumberRange:
+        return NumberRange(
+            max(self.sum_width, other.sum_width),
+            min(self.lowest_shift, other.lowest_shift),
+            max(self.highest_shift, other.highest_shift),
+        )
+
+
 class QuantisedNetwork(msgspec.Struct, frozen=True, eq=False, dict=True):
-    """Buffer 0, of shape `input`, takes codes of `feature_width` bits. Layer k writes k + 1."""
+    """Buffer 0, of shape `input`, takes codes of `feature_width` bits. Layer k writes k + 1.
+
+    `inherited` is the range of an earlier network's gateware, which this one is to use too.
+    """
 
     input: Shape
     feature_width: Positive
     layers: tuple[QuantisedLayer, ...]
+    inherited: NumberRange | None = None
 
     def __post_init__(self) -> None:
         require(0 < len(self.layers) <= MAX_LAYERS, "layers", f"from 1 to {MAX_LAYERS} layers")
@@ -270,27 +290,8 @@ class QuantisedNetwork(msgspec.Struct, frozen=True, eq=False, dict=True):
         return max(self.addresses[k] + prod(self.shapes[k]) for k in range(len(self.layers)))
 
     @cached_property
-    def shift_range(self) -> range:
-        """The shifts that it uses."""
-        shifts = np.concatenate([layer.shifts for layer in self.layers])
-        return range(int(shifts.min()), int(shifts.max()) + 1)
-
-    @cached_property
-    def roomy_shift_range(self) -> range:
-        """A range that other weights will seldom leave, and that does not depend on these.
-
-        It is usual for one product at full scale to span all the levels.
-        """
-        coarsest = min((layer.product for layer in self.layers), key=lambda x: x.precision)
-        usual = LEVEL_WIDTH - (coarsest.gain * (2**coarsest.precision - 1)).bit_length()
-        top = usual + _SPARE_SHIFTS + 1
-        return range(
-            min(top - _ROOMY_SHIFTS, self.shift_range.start), max(top, self.shift_range.stop)
-        )
-
-    @cached_property
-    def sum_width(self) -> int:
-        """The bits of a signed number that holds any sum with its bias."""
+    def needed_range(self) -> NumberRange:
+        """The least that holds its shifts, and any sum of its weights with the bias."""
         largest = 1
         for layer in self.layers:
             # The highest code gives the largest product.
@@ -298,12 +299,18 @@ class QuantisedNetwork(msgspec.Struct, frozen=True, eq=False, dict=True):
             lowest = layer.biases + np.minimum(products, 0).sum(axis=(1, 2, 3))
             highest = layer.biases + np.maximum(products, 0).sum(axis=(1, 2, 3))
             largest = max(largest, int(np.abs([lowest, highest]).max()))
-        return largest.bit_length() + 1
+        shifts = np.concatenate([layer.shifts for layer in self.layers])
+        return NumberRange(largest.bit_length() + 1, int(shifts.min()), int(shifts.max()))
 
     @cached_property
-    def roomy_sum_width(self) -> int:
-        """The same for any weights, unless a bias takes a sum beyond what weights can."""
-        return max(self.sum_width, *(x.largest_sum.bit_length() + 1 for x in self.layers))
+    def generous_range(self) -> NumberRange:
+        """One that other weights of the same shapes will seldom exceed."""
+        coarsest = min((layer.product for layer in self.layers), key=lambda x: x.precision)
+        largest_product = coarsest.gain * (2**coarsest.precision - 1)
+        highest = LEVEL_WIDTH - largest_product.bit_length() + _SPARE_SHIFTS
+        sum_width = max(layer.largest_sum for layer in self.layers).bit_length() + 1
+        usual = NumberRange(sum_width, highest - _GENEROUS_SHIFTS + 1, highest)
+        return (self.inherited or usual) | self.needed_range
 
     def __call__(self, codes: Integers) -> Result:
         """The last layer's levels, flattened channel-first, for rows of the features' codes."""

@@ -133,13 +133,14 @@ class Schedule:
     @cached_property
     def outline(self) -> Outline:
         """What area and time depend on. A loadable machine leaves room for other weights."""
-        network, is_loadable = self.network, self.machine.is_loadable
+        network = self.network
+        numbers = network.generous_range if self.machine.is_loadable else network.needed_range
         tables = [len(layer.table) for layer in network.layers if layer.table is not None]
         return Outline(
             machine=self.machine,
             layers=tuple(self._descriptors[k] for k in range(len(network.layers))),
-            sum_width=network.roomy_sum_width if is_loadable else network.sum_width,
-            shift_range=network.roomy_shift_range if is_loadable else network.shift_range,
+            sum_width=numbers.sum_width,
+            shift_range=range(numbers.lowest_shift, numbers.highest_shift + 1),
             weight_words=self._words,
             depthwise_words=sum(x.words for x in self.tilings.values() if x.layer.is_depthwise),
             constants_rows=self._constants,

@@ -3,7 +3,7 @@
 The choice is an exhaustive search of a small design space, for the least time * sqrt(area).
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import product
 from math import ceil, inf, prod
 from typing import Any, NamedTuple
@@ -17,10 +17,12 @@ from bitneuron.hdl.folded.engine import run_clocks
 from bitneuron.hdl.folded.machine import LEVEL_WIDTH, Loop, Machine
 from bitneuron.hdl.folded.program import DESCRIPTOR_WORD_WIDTH, MAX_LOGIC_ROM_DEPTH, Outline
 from bitneuron.hdl.folded.stream_array import StreamArray
+from bitneuron.hdl.image import MAX_DEPTH
 from bitneuron.hdl.source import SEED_WIDTH
 from bitneuron.networks.backends.folded.quantised import QuantisedNetwork
 from bitneuron.networks.backends.folded.schedule import Schedule
 from bitneuron.networks.backends.folded.tiling import Tiling
+from bitneuron.networks.board_fit import MAX_UTILISATION
 
 TAPS = {
     "streams": (2, 4, 6, 8, 9, 10, 12, 14, 15, 16, 18, 20, 24, 25, 28, 32, 36, 40, 48, 64),
@@ -85,7 +87,7 @@ def _memories(outline: Outline) -> tuple[list[_Memory], list[_Memory], list[_Mem
         _Memory(array.code_width, prod(outline.table_shape)),
     ]
     in_luts = [x for x in roms if x.depth <= MAX_LOGIC_ROM_DEPTH and not machine.is_loadable]
-    in_blocks = [rom for rom in roms if rom not in in_luts]
+    in_blocks = [rom for rom in roms if rom not in in_luts and rom.depth]
     in_spram: list[_Memory] = []
     if machine.is_loadable:
         in_blocks.append(_Memory(DESCRIPTOR_WORD_WIDTH, 2 * outline.descriptor_words * len(layers)))
@@ -133,7 +135,9 @@ def estimate(outline: Outline, family: Family) -> Estimate:
     luts += (multipliers.carry_chains + array.lanes + len(counters)) * family.chain_luts
 
     lone_ffs = multipliers.lone_ffs + _DELAY_REGISTERS + prod(outline.output_shape) * LEVEL_WIDTH
-    lone_ffs += outline.descriptor.size * machine.is_loadable
+    lone_ffs += (
+        outline.descriptor.size + sum(outline.address_widths.values())
+    ) * machine.is_loadable
     return Estimate(
         luts=luts,
         ram_bits=blocks * family.block_bits,
@@ -144,58 +148,84 @@ def estimate(outline: Outline, family: Family) -> Estimate:
     )
 
 
-def best_parameters(
-    network: QuantisedNetwork, board: Board, given: Mapping[str, Any]
-) -> dict[str, Any] | None:
-    """Those of the best machine that fits `board`, if any, among those with the `given` ones.
+class Choice(NamedTuple):
+    """A machine's `parameters`. The best choice is the least, by its fields in their order.
 
-    Twice the area must give 1.4 times the speed. Weights stay in the bitstream if they can.
+    `overuse` is how many times too small the board's scarcest resource is, or 1 if it fits. `cost`
+    is time * sqrt(area), so twice the area must give 1.4 times the speed.
     """
-    has_spram = bool(board.capacity and board.capacity.spram_blocks)
-    for weight_memory in ("rom", "spram")[: 1 + has_spram]:
-        choices = {
-            "taps": TAPS[network.arithmetic],
-            "lanes": LANES,
-            "weight_memory": [weight_memory],
-            "activation_memory": ("ram", "spram")[: 1 + has_spram],
-        } | {name: [value] for name, value in given.items()}
-        points = (dict(zip(choices, each, strict=True)) for each in product(*choices.values()))
-        fitting = _fitting(network, board, points, any_size="lanes" in given or "taps" in given)
-        if best := min(fitting, key=lambda pair: pair[0], default=None):
-            return best[1]
-    return None
+
+    overuse: float
+    cost: float
+    parameters: tuple[tuple[str, Any], ...]
+
+    @property
+    def fits(self) -> bool:
+        """Whether the board has room for it."""
+        return self.overuse == 1
 
 
-def _fitting(
-    network: QuantisedNetwork, board: Board, points: Iterator[dict[str, Any]], *, any_size: bool
-) -> Iterator[tuple[float, dict[str, Any]]]:
-    """The time * sqrt(area) and the parameters of each of `points` that fits."""
-    family, capacity, is_binary = board.family, board.capacity, network.arithmetic == "binary"
-    # `fullest` is the highest utilisation of the logic cells that still routes.
-    most_cells = family.fullest * capacity.luts if capacity else inf
+def best_machine(network: QuantisedNetwork, board: Board, given: Mapping[str, Any]) -> Choice:
+    """Among the machines with the `given` parameters, the best that fits, or else the nearest."""
+    family, capacity = board.family, board.capacity
+    has_spram = bool(capacity and capacity.spram_blocks)
+    options = {
+        "weight_memory": ("rom", "spram")[: 1 + has_spram],
+        "taps": TAPS[network.arithmetic],
+        "lanes": LANES,
+        "activation_memory": ("ram", "spram")[: 1 + has_spram],
+    } | {name: [value] for name, value in given.items()}
+    is_binary, size_is_given = (
+        network.arithmetic == "binary",
+        bool(given.keys() & {"taps", "lanes"}),
+    )
     dsps = capacity.dsp_blocks if capacity and family.dsp and is_binary else 0
-    for point in points:
-        point.setdefault("dsps", min(dsps, point["lanes"]))
-        if is_binary and point["taps"] > point["lanes"]:
+    # A size that is asked for may leave less of the chip free than is sure to route.
+    fullest = MAX_UTILISATION if size_is_given else family.fullest
+    most_cells = fullest * capacity.luts if capacity else inf
+
+    choices: list[Choice] = []
+    fits_in_rom = False
+    for values in product(*options.values()):
+        parameters: dict[str, Any] = dict(zip(options, values, strict=True))
+        if fits_in_rom and parameters["weight_memory"] != "rom":
+            break  # Weights stay in the bitstream if they can.
+        parameters.setdefault("dsps", min(dsps, parameters["lanes"]))
+        if is_binary and parameters["taps"] > parameters["lanes"]:
             continue
-        machine = machine_for(network, **point)
-        if machine.array.word_width > MAX_WORD_WIDTH and not any_size:
+        machine = machine_for(network, **parameters)
+        is_huge = machine.array.word_width > MAX_WORD_WIDTH
+        if not size_is_given and (is_huge or machine.array.area(has_dsp=True).luts > most_cells):
             continue
-        if machine.array.area(has_dsp=True).luts > most_cells:
-            continue
-        # The link holds every rig's seed and stream length, used or not.
         outline = Schedule(network, machine).outline
-        link = board.link_size(
-            held=SEED_WIDTH + LEVEL_WIDTH,
-            loaded=prod(network.input) * network.feature_width,
-            results=prod(network.shapes[-1]) * LEVEL_WIDTH + 1,
-            image_columns=_image_columns(outline),
-        )
-        rig = estimate(outline, family)
-        cells, blocks = rig.cells + link.luts, rig.ram_bits // family.block_bits + link.ram_blocks
-        if not capacity or (
-            cells <= most_cells
-            and blocks <= capacity.ram_blocks
-            and rig.spram_blocks <= capacity.spram_blocks
+        if (
+            "weight_memory" in given
+            or not machine.is_loadable
+            or outline.weight_slices <= MAX_DEPTH
         ):
-            yield rig.clocks_per_row * cells**0.5, point
+            overuse, cost = _judged(outline, board, most_cells)
+            choices.append(Choice(overuse, cost, tuple(parameters.items())))
+            fits_in_rom |= choices[-1].fits and not machine.is_loadable
+    return min(choices)
+
+
+def _judged(outline: Outline, board: Board, most_cells: float) -> tuple[float, float]:
+    """The `overuse` and the `cost` of a machine with the link."""
+    rig, capacity = estimate(outline, board.family), board.capacity
+    # The link has registers for every rig's seed and stream length, used or not.
+    link = board.link_size(
+        held=SEED_WIDTH + LEVEL_WIDTH,
+        loaded=outline.features * outline.feature_width,
+        results=prod(outline.output_shape) * LEVEL_WIDTH + 1,
+        image_columns=_image_columns(outline),
+    )
+    cells = rig.cells + link.luts
+    shares = [1, cells / most_cells]
+    if capacity:
+        blocks = rig.ram_bits // board.family.block_bits + link.ram_blocks
+        shares += [
+            blocks / max(capacity.ram_blocks, 1),
+            rig.spram_blocks / max(capacity.spram_blocks, 1),
+            rig.dsp_blocks / max(capacity.dsp_blocks, 1),
+        ]
+    return max(shares), rig.clocks_per_row * cells**0.5
