@@ -85,6 +85,12 @@ def test_a_planted_fault_fails_it(design, cli, folder):
     assert (status, result["verdict"]) == (1, "fail")
 
 
+def test_a_title_shows_only_the_parameters_that_were_changed(folder):
+    design = f"{folder}/divider.v"
+    assert load_design(design).full_title == "divider"
+    assert load_design(design, DEPTH=3).full_title == "divider DEPTH=3"
+
+
 def test_every_simulator_counts_the_same(folder):
     assert_simulators_agree(load_design(folder / "divider.v").rig(), folder)
 

@@ -321,13 +321,18 @@ class Design(ABC):
     @property
     def full_title(self) -> str:
         """The title, with each parameter that is not at its default."""
-        defaults = {f.name: f.default for f in fields(self)}
+        defaults = {f.name: f.default for f in fields(self)} | self.default_keywords
         changed = (f"{k}={v}" for k, v in self.parameters.items() if v != defaults.get(k))
         return " ".join([self.title, *changed, *(f"harden={each}" for each in self.harden)])
 
     @property
     def keywords(self) -> dict[str, Any]:
         """The parameters that a user's own code declares. Each hides any field of its name."""
+        return {}
+
+    @property
+    def default_keywords(self) -> dict[str, Any]:
+        """The values that the user's code gives to `keywords`."""
         return {}
 
     @property

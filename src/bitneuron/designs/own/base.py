@@ -79,7 +79,11 @@ class OwnDesign(StreamDesign):
 
     @property
     def keywords(self) -> dict[str, Any]:
-        return {**self.maker.defaults, **self.arguments}
+        return {**self.default_keywords, **self.arguments}
+
+    @property
+    def default_keywords(self) -> dict[str, Any]:
+        return dict(self.maker.defaults)
 
     def with_parameters(self, **changes: Any) -> Self:
         own = {name: changes.pop(name) for name in self.maker.defaults if name in changes}
