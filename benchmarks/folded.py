@@ -42,11 +42,11 @@ def trained_cases(folder: Path) -> Iterator[Case]:
 
 HEADINGS = [
     *("model", "board", "arithmetic", "bits", "machine", "clocks", "RTL", "float", "agreement"),
-    *("compile CPU s", "classify CPU s", "cells (estimate)", "MHz", "rows/s"),
+    *("compile CPU s", "classify CPU s", "cells (estimate)", "MHz (Fmax)", "rows/s"),
 ]
 
 
-def measure(case: Case, folder: Path, *, build: bool) -> list[str]:
+def measure(case: Case, folder: Path, args: argparse.Namespace) -> list[str]:
     """A row of the table. Compiling starts from an empty cache, and classifying from its cache."""
     net = folder / f"{case.model.stem}-{case.board}-{case.arithmetic}.net"
     cache = Path(tempfile.mkdtemp(dir=folder))
@@ -74,16 +74,23 @@ def measure(case: Case, folder: Path, *, build: bool) -> list[str]:
         classifying = ""
         row += ["", "", f"error {percent(made['lengths'][0]['typical_error'])}"]
     row += [compiling, classifying]
-    if not build:
+    if not args.build:
         return [*row, f"({estimate['cells']:,})", "", ""]
-    _, built = bitneuron("build", net, "--board", case.board, "--out", folder / "build")
+    clock = ["--clock", args.clock] * bool(args.clock)
+    _, built = bitneuron("build", net, "--board", case.board, *clock, "--out", folder / "build")
     cells = f"{built['cells']:,} ({estimate['cells']:,})"
-    return [*row, cells, str(built["clock_mhz"]), f"{built['rows_per_second']:,.1f}"]
+    return [
+        *row,
+        cells,
+        "{clock_mhz} ({fmax_mhz:.1f})".format(**built),
+        f"{built['rows_per_second']:,.1f}",
+    ]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--arithmetic", action="append", help="may be repeated")
     parser.add_argument("--build", action="store_true", help="place and route too: minutes each")
+    parser.add_argument("--clock", metavar="MHZ", help="in place of a search for the clock")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to leave the files")
 
 
@@ -95,11 +102,11 @@ def work_folder(args: argparse.Namespace) -> Iterator[Path]:
         yield folder
 
 
-def print_table(cases: Iterable[Case], folder: Path, *, build: bool) -> None:
+def print_table(cases: Iterable[Case], folder: Path, args: argparse.Namespace) -> None:
     """Each row takes minutes, so it is printed as it comes. ! marks a missed criterion."""
     print(" | ".join(HEADINGS))
     for case in cases:
-        print(" | ".join(measure(case, folder, build=build)), flush=True)
+        print(" | ".join(measure(case, folder, args)), flush=True)
 
 
 def main() -> None:
@@ -121,7 +128,7 @@ def main() -> None:
             for board in args.board or ["ulx3s"]
             for arithmetic in args.arithmetic or ["streams"]
         ]
-        print_table(cases, folder, build=args.build)
+        print_table(cases, folder, args)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def main() -> None:
     add_options(parser)
     args = parser.parse_args()
     with work_folder(args) as work:
-        print_table(cases(args, work), work, build=args.build)
+        print_table(cases(args, work), work, args)
 
 
 if __name__ == "__main__":
