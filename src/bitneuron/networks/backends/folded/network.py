@@ -93,7 +93,8 @@ class FoldedNetwork(Network):
         precision = max(self.quantised.code_width, ARITHMETICS[other].min_precision)
         quantised = self.quantised.rescaled([precision] * len(self.quantised.layers), other)
         bits = precision if other == "binary" else 2**precision
-        return replace(self, quantised=quantised, bits=bits).sized_for(board)
+        given = {"weight_memory": "ram"} if self.weight_memory == "ram" else {}
+        return replace(self, quantised=quantised, bits=bits).sized_for(board, given)
 
     def estimate(self, family: Family) -> Estimate:
         return estimate(self.schedule.outline, family)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitneuron.boards.family import Family
-from bitneuron.designs.design import FIXED, Estimate
+from bitneuron.designs.design import FIXED, Design, Estimate
 from bitneuron.hdl.arithmetic import MAX_ADDENDS
 from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.hdl.sources import KINDS
@@ -200,6 +200,11 @@ class StochasticNetwork(Network):
             else:
                 luts += places * inputs * (1.5 if layer is self.layers[0] else 20)
         return Estimate(int(luts), 0, self.rig().clocks(self.bits), int(luts))
+
+    def binary_baseline(self) -> Design | None:
+        from bitneuron.networks.baseline import baseline_of
+
+        return baseline_of(self, self.model)
 
     def reference(self, rows: Floats) -> Floats:
         return self.relative(self.model(rows))
