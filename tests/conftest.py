@@ -33,6 +33,11 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first. At the end, it would leave the other workers idle."""
+    items.sort(key=lambda item: item.path.name != "test_wheel.py")
+
+
 @pytest.fixture
 def root():
     return Path(__file__).parent.parent
