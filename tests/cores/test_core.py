@@ -185,7 +185,7 @@ def test_bad_requests_get_one_line(refused, tmp_path):
 def test_a_bench_is_cut_down_to_its_time_or_says_how_long_it_needs(cli, monkeypatch, tmp_path):
     arguments = "verilog", "and", "--core", "--bits", 16, "-o", tmp_path / "it.v"
     assert "minutes" not in cli(*arguments)[1]
-    monkeypatch.setattr(bench, "_SECONDS_PER_STATEMENT", 1)
+    monkeypatch.setattr(bench, "_SECONDS_PER_SQUARE_BIT", 1)
     warning = re.search(r"The test bench runs for about \d+ clocks.* minutes", cli(*arguments)[1])
     assert verdict(tmp_path / "it.v") == (0, ["PASS"])
     said = subprocess.check_output(["vvp", "a.out"], cwd=tmp_path, text=True)

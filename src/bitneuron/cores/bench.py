@@ -1,6 +1,8 @@
 """A self-checking Verilog test bench for a core."""
 
+import re
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -12,10 +14,14 @@ from bitneuron.support.aliases import Integers
 from bitneuron.support.progress import Progress, quiet
 
 _MOST_ROWS = 24
-_BUDGET_SECONDS = 10
+_BUDGET_SECONDS = 20
 """A bench has as many rows as Icarus should run in this time, and at least one."""
-_SECONDS_PER_STATEMENT = 2e-7
-"""What Icarus takes on each clock, for each statement of a core. The slowest seen took 3/4."""
+_SECONDS_PER_SQUARE_BIT = 2.5e-9
+"""Icarus passes on a whole vector for each bit of it that changes, so its time for a clock goes
+with the sum of the squares of the wires' widths. Eight cores took from 11% to 80% of this."""
+_LOADING_SHARE = 0.1
+"""A clock that loads the image, while the rest is idle, takes at most this share of that time."""
+_DECLARATION = re.compile(r"^ *(?:wire|reg) (?:\[(\d+):0\])?", re.MULTILINE)
 _LONGEST_WATCH = 10_000
 """After its last answer, a bench looks out for one too many for at most this many clocks."""
 
@@ -46,15 +52,16 @@ class Bench:
     @classmethod
     def of(cls, core: Core, verilog: str) -> Bench:
         """The bench that suits a core whose text is `verilog`."""
-        clock_seconds = _SECONDS_PER_STATEMENT * (verilog.count("assign ") + verilog.count("<= "))
+        widths = [int(top or 0) + 1 for top in _DECLARATION.findall(verilog)]
+        clock_seconds = _SECONDS_PER_SQUARE_BIT * sum(width**2 for width in widths)
         loading = 8 * len(core.image_file.data) if core.image_file else 0
-        fixed = loading + core.latency - core.interval + min(core.latency, _LONGEST_WATCH)
+        ends = core.latency - core.interval + min(core.latency, _LONGEST_WATCH)
+        fixed_seconds = (_LOADING_SHARE * loading + ends) * clock_seconds
         # Gaps double the time of the beats that go in, and back-pressure stretches the others more.
         row = core.interval + core.inputs.beats + 8 * core.outputs.beats
-        rows = int((_BUDGET_SECONDS / clock_seconds - fixed) / row)
-        rows = min(max(rows, 1), _MOST_ROWS)
-        clocks = fixed + rows * row
-        return cls(core, rows, clocks, clocks * clock_seconds)
+        row_seconds = row * clock_seconds
+        rows = min(max(int((_BUDGET_SECONDS - fixed_seconds) / row_seconds), 1), _MOST_ROWS)
+        return cls(core, rows, loading + ends + rows * row, fixed_seconds + rows * row_seconds)
 
     @property
     def warning(self) -> str | None:
@@ -63,7 +70,7 @@ class Bench:
             return None
         return (
             f"The test bench runs for about {self.clocks:,} clocks, which may take Icarus "
-            f"{-int(-self.seconds // 60):,} minutes. Verilator is far faster."
+            f"up to {ceil(self.seconds / 60):,} minutes. Verilator is far faster."
         )
 
     def text(self, module: str, progress: Progress = quiet) -> str:
