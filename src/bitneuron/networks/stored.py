@@ -10,7 +10,7 @@ from bitneuron.hdl.integrator import LENGTH_WIDTH
 from bitneuron.networks.backends import BACKENDS
 from bitneuron.networks.backends.network import Network, Scale
 from bitneuron.networks.data.encoding import Encoding
-from bitneuron.networks.data.features import MAX_FEATURES, Features
+from bitneuron.networks.data.features import MAX_NEURONS, Features
 from bitneuron.networks.graph.graph import Graph
 from bitneuron.networks.graph.layers import Dense
 from bitneuron.support.documents import read_document, require_version, write_document
@@ -28,7 +28,7 @@ class _Shared(msgspec.Struct):
 
     architecture: str
     bits: Annotated[int, msgspec.Meta(ge=1, lt=2**LENGTH_WIDTH)]
-    labels: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_FEATURES)]
+    labels: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_NEURONS)]
     features: Features
     scale: Scale | None = None
     label_column: str | None = None

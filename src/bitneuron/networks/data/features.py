@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from bitneuron.support.aliases import Floats, Integers
 from bitneuron.support.schema import require, require_array
 
-MAX_FEATURES = 4096
+MAX_FEATURES = 32_768
+MAX_NEURONS = 4096
+"""The most in one layer. It is also the most features of a network that takes them all at once."""
 MAX_FEATURE_WIDTH = 16
 MAX_MAGNITUDE = 1e100
 

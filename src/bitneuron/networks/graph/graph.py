@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from bitneuron.networks.data.features import MAX_FEATURES
+from bitneuron.networks.data.features import MAX_FEATURES, MAX_NEURONS
 from bitneuron.networks.graph.functions import RELU, Function, X
 from bitneuron.networks.graph.layers import Activation, AnyLayer, Dense, Layer, Lowering, Shape
 from bitneuron.support.aliases import Floats
@@ -118,7 +118,7 @@ class Graph(msgspec.Struct, frozen=True, eq=False, dict=True):
             written = self.shapes[k + 1]
             workload = layer.workload(self.shapes[layer.inputs[0]], written)
             if workload.weights:
-                require_limit(written[0], MAX_FEATURES, "neurons in one layer")
+                require_limit(written[0], MAX_NEURONS, "neurons in one layer")
                 layers += 1
             weights += workload.weights
             products += workload.operations

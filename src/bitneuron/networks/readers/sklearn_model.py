@@ -27,7 +27,7 @@ from sklearn.preprocessing import (
 from sklearn.utils.validation import check_is_fitted
 
 from bitneuron.networks.data.encoding import Encoding, Feature
-from bitneuron.networks.data.features import MAX_FEATURES, predicted_classes
+from bitneuron.networks.data.features import MAX_NEURONS, predicted_classes
 from bitneuron.networks.data.samples import Data, Label, Samples, label_text, one_hot, read_samples
 from bitneuron.networks.graph.functions import RELU, SIGMOID, X, apply
 from bitneuron.networks.graph.graph import Graph, require_limit
@@ -52,7 +52,7 @@ def read_sklearn(estimator: Any, data: Data, label: Label) -> tuple[Model, Sampl
     *steps, (_, last) = _steps(pipeline)
     layers = _layers(last)
     entry = steps[0][1] if steps else last
-    require_limit(entry.n_features_in_, MAX_FEATURES, "features")
+    require_limit(entry.n_features_in_, MAX_NEURONS, "features")
     names = tuple(entry.feature_names_in_) if hasattr(entry, "feature_names_in_") else None
     columns = _Columns(entry.n_features_in_, names, [step for _, step in steps])
     samples = read_samples(data, label, encoding=(encoding := columns.encoding()))
@@ -209,7 +209,7 @@ class _Columns:
         features = tuple(sorted(dict.fromkeys(self.features), key=lambda each: each.column))
         if all(each == Feature(each.column) for each in features) and not self.names:
             return Encoding.plain(self.count)
-        require_limit(len(features), MAX_FEATURES, "features")
+        require_limit(len(features), MAX_NEURONS, "features")
         return Encoding(self.count, features, self.names, self.known)
 
     def table(self, rows: Floats) -> Any:

@@ -11,6 +11,8 @@ from bitneuron.networks.backends.rate.quantiser import quantise
 from bitneuron.networks.backends.rate.unroll import as_perceptron
 from bitneuron.networks.calibration import counts_at
 from bitneuron.networks.compiler import CompileJob
+from bitneuron.networks.data.features import MAX_NEURONS
+from bitneuron.networks.graph.graph import require_limit
 from bitneuron.networks.graph.quantisers import without_fine_rounding
 from bitneuron.support.aliases import Integers
 from bitneuron.support.defaults import DEFAULT_SEED
@@ -20,6 +22,7 @@ from bitneuron.support.progress import Progress
 
 def compile_rate(job: CompileJob) -> RateNetwork:
     """The model as an unrolled network. Calibration then finds its stream length."""
+    require_limit(len(job.features), MAX_NEURONS, "features to take at once")
     classifier = bool(job.labels)
     perceptron, last_activation = as_perceptron(job.graph, job.criteria, classifier=classifier)
     if perceptron is None:

@@ -25,7 +25,7 @@ from bitneuron.networks.backends.stochastic.network import (
 from bitneuron.networks.backends.stochastic.neurons import Activation, measure
 from bitneuron.networks.backends.stochastic.options import NeuronChoice
 from bitneuron.networks.compiler import CompileJob
-from bitneuron.networks.data.features import Features
+from bitneuron.networks.data.features import MAX_NEURONS, Features
 from bitneuron.networks.graph.functions import X
 from bitneuron.networks.graph.graph import require_limit
 from bitneuron.networks.graph.layers import Conv, MaxPool
@@ -41,6 +41,7 @@ _TYPICAL_VALUES, _QUANTILES = 1 << 22, 1024
 
 def compile_stochastic(job: CompileJob, neuron: NeuronChoice) -> StochasticNetwork:
     """The model with `neuron` in every hidden layer. Calibration then finds the stream length."""
+    require_limit(len(job.features), MAX_NEURONS, "features to take at once")
     graph, last_activation = job.graph.split_last_activation()
     steps = chain_of(graph)
     if not isinstance(steps[-1].layer, Conv):
