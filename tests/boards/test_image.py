@@ -7,11 +7,13 @@ import pytest
 
 from bitneuron import BitneuronError, open_runner
 from bitneuron.boards import protocol
+from bitneuron.boards.host import driver
 from bitneuron.boards.host.driver import LOADS, BoardRunner
 from bitneuron.boards.host.fingerprint import design_hash, image_file
 from bitneuron.boards.host.virtual import Rack, VirtualBoard
 from bitneuron.hdl.image_loader import salt
 from tests.boards.rigs import DAMAGE, virtual_board
+from tests.boards.terminal import Terminal
 from tests.hdl.image_rig import WORDS, ImageRig, rows_of
 
 ROWS = {"address": np.arange(WORDS), "bits": 1, "seed": 0}
@@ -74,6 +76,12 @@ def test_a_board_that_is_given_another_image_between_rows_gets_the_right_one_aga
     loads_needed(RETRAINED, board)
     assert runner.run(ROWS)["row"].tolist() == rows_of(FIRST.image)
     assert (runner.loads, runner.retries) == (2, 1)
+
+
+def test_an_image_larger_than_one_write_goes_through_a_serial_port(board, monkeypatch):
+    monkeypatch.setattr(driver, "_WRITE_BYTES", 16)
+    with Terminal(board) as terminal, open_runner(FIRST, terminal.name) as runner:
+        assert runner.run(ROWS)["row"].tolist() == rows_of(FIRST.image)
 
 
 def test_the_bytes_of_a_load_are_as_documented(board):

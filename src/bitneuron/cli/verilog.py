@@ -33,11 +33,14 @@ def run(args: argparse.Namespace) -> int:
         with progress_bar("writing Verilog"):
             top = export_verilog(design, args.output)
         print(f"Wrote {args.output}, with the top module {top}")
+        if design.rig().image:
+            print(f"Its memory image is {CoreFiles.at(args.output).image}")
         return 0
     files = CoreFiles.at(args.output)
     options.require_outputs(args, *map(str, (files.bench, files.c_header, files.json, files.image)))
+    design = options.design(args)
     with progress_bar() as progress:
-        made = write_core(core(options.design(args), **built_in), args.output, progress)
+        made = write_core(core(design, **built_in), args.output, progress)
     beside = ", ".join(map(str, made.paths))
     print(f"Wrote {args.output}, with the top module {made.module}, and beside it {beside}")
     if made.bench.warning:
