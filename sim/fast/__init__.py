@@ -3,7 +3,8 @@
 In bit slicing, each wire of a design is one SIMD register, and each bit of that register belongs
 to a separate copy of the design, called a *lane*. So one AND instruction evaluates an AND gate in
 hundreds of runs at once. A `Kernel` is a design made ready to run, a `Machine` holds the state of
-some lanes and clocks them, and `FastRunner` runs rigs on machines.
+some lanes and clocks them, and `FastRunner` uses machines to run a *rig*: a design in its test
+harness, which takes settings and returns counts.
 
 The modules, in the order in which a design meets them:
 
@@ -17,7 +18,7 @@ The modules, in the order in which a design meets them:
 - Run time: `plan` chooses a back end for each job, and `engine` loads its code. `runtime`,
   `transfers`, `transpose` and `memory_ports` generate the routines that all designs share.
 
-Only what knows nothing of neurons may enter.
+This package is for any digital design, so no code here may be specific to neurons or networks.
 """
 
 from bitneuron.sim.fast.kernel import Kernel

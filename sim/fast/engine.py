@@ -123,7 +123,11 @@ class Engine:
 
 
 class Engines:
-    """The engines of one design, by plan. `key` is a hash of `logic` and `streams`."""
+    """The engines of one design, by plan.
+
+    `streams` names the pins that are driven or recorded on every clock, stochastic or not. `key` is
+    a hash of that and `logic`.
+    """
 
     def __init__(
         self, logic: Logic, streams: Streams, key: bytes, target: Target, progress: Progress

@@ -8,9 +8,10 @@ which all give the same results:
 - *Scalar* code is compiled for one lane, with each signal an ordinary integer. It runs the lanes
   one after another, and wins for a few lanes of wide arithmetic.
 
-The first two may be *speculative*: they then have a compiled *fast path*, which assumes something
-of the circuit's control signals, such as enables and resets, and run only the clocks on which that
-is not so. Those are few in most long jobs, which so need no other compiled code.
+The first two may be *speculative*. A compiled *fast path* then assumes that the circuit's control
+signals, such as enables and resets, have their usual values. It runs every clock on which they do,
+and hands the others to the interpreter or to the ordinary SIMD code, which is called *general* as
+it assumes nothing. Most long jobs have so few of those clocks that the interpreter is enough.
 
 A `Plan` names one way to run. A `Planner` picks one by tiered compilation, as a JIT compiler does:
 it counts the work that some code could have done, and compiles it once that passes a threshold.
@@ -67,7 +68,8 @@ class Workload:
     lanes: int
     clocks: int
     streaming: bool = False
-    """Whether pins are moved, or bits flipped, on the way. A fast path cannot stop for that."""
+    """Whether the job drives inputs or records outputs on every clock, or injects faults as it
+    runs. A fast path cannot stop for that."""
     packed: bool = False
     """Whether pins come as one bit for each lane, which scalar code cannot read or write."""
 
@@ -122,7 +124,8 @@ class Planner:
     """Chooses a plan for each workload of one circuit, and has its code made when that pays.
 
     `make_ready(plan, may_compile)` loads a plan's code from the cache on disk, or else compiles it
-    if it may. It returns whether the code is ready, which a fast path never is if none fits.
+    if it may. It returns whether the code is ready. That is never so for a speculative plan if the
+    circuit's control signals allow no fast path.
     """
 
     def __init__(

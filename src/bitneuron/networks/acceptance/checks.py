@@ -95,7 +95,9 @@ def _balanced_skill(confusion: Integers) -> float:
     class, and a column for each predicted one.
     """
     if np.count_nonzero(confusion.sum(axis=1)) < 2:
-        return 1  # Labels of one class, such as normal data for a detector, show no balance.
+        # With one true class, as in a detector's normal data, there are no classes to average
+        # over. So this check passes.
+        return 1
     skills = []
     for totals in (confusion.sum(axis=1), confusion.sum(axis=0)):
         has_rows = totals > 0

@@ -285,7 +285,8 @@ class ClassCriteria(Criteria):
             "accuracy": accuracy,
             "float_accuracy": float_accuracy,
             "agreement": 1 - self._fraction_of_data(on_rows),
-            # The JSON's names: a blend is an interpolation, and a border a decision boundary.
+            # These keys are public, in the output of `compile --json`. There a blend is a point
+            # between two rows, and a border is a decision boundary.
             "blend_agreement": 1 - float(between_rows.mean()),
             "border_agreement": 1 - int(boundary_changes.max()) / self._points_per_boundary,
         }

@@ -1,6 +1,7 @@
-"""Input range calibration: the lowest and highest value that each feature's code can represent.
+"""Input range calibration: the lowest and highest value that each feature can have in the hardware.
 
-The hardware clips a value outside the range, and a wider range makes each code coarser. So:
+A feature is quantised to an integer, its *code*, whose steps divide that range evenly. The hardware
+clips a value outside the range, and a wider range makes the steps coarser. So:
 
 1. Start from the data's minimum and maximum, leaving out far outliers.
 2. For a classifier, widen the range until clipping the outliers no longer changes their classes.
