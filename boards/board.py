@@ -16,7 +16,7 @@ from bitneuron.support.errors import require_choice
 
 _WORD_COUNTER_LUTS = 25
 """What the link needs more for a rig whose inputs are loaded word by word."""
-_IMAGE_LOADER_LUTS, _LUTS_PER_COLUMN = 120, 1.5
+_IMAGE_LOADER_LUTS, _LUTS_PER_COLUMN = 140, 1.5
 """And for one that takes a memory image."""
 
 
