@@ -89,7 +89,7 @@ class RegisterMap:
 
     A request holds the `loaded` arrays, word by word. Then come `bits`, which the copies share, and
     each copy's other `held` settings. A reply holds each copy's `results`. Ports are in the
-    signature's order, lowest wire first.
+    signature's order, least significant bit first.
     """
 
     def __init__(self, rig: Rig, copies: int) -> None:

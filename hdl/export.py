@@ -41,7 +41,9 @@ _BRACKETS = str.maketrans("[]", "()")
 
 def module_name(design: str) -> str:
     """A Verilog identifier, never a keyword, for a design with any name."""
-    return "bitneuron_" + re.sub(r"[^A-Za-z0-9]+", "_", design)[:64]
+    # Letters of other alphabets are spelt as numbers, so that different names stay different.
+    spelt = design.encode("ascii", "backslashreplace").decode()
+    return "bitneuron_" + re.sub(r"[^A-Za-z0-9]+", "_", spelt)[:64]
 
 
 def to_verilog(component: wiring.Component, design: str) -> str:

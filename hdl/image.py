@@ -1,4 +1,4 @@
-"""A memory image: the constants of a machine, such as weights, kept as data.
+"""A memory image: the constants of a design, such as weights, kept as data.
 
 An image is a set of named sections, each the contents of one memory. If it is not `loadable` they
 are ROMs, and part of the bitstream. If it is, they are RAMs that `hdl/image_loader.py` fills after

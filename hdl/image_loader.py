@@ -6,7 +6,7 @@ fills, and then its words from that address down to 0. The first record is the h
 into no memory. docs/reference/protocol.md has the table.
 
 The checksum is a CRC-32 that starts from the hash of the gateware for which the image was made.
-So an image that is damaged, cut short or meant for another machine fails the same check.
+So an image that is damaged, cut short or meant for other gateware fails the same check.
 """
 
 import struct
@@ -165,7 +165,7 @@ class _Attached(Elaboratable):
 class WithLoader(Block):
     """`inner`, which reads `image`, with the ports of its loader as `image_begin` and so on.
 
-    If `inner` has a `done`, that stays low until the image is loaded.
+    If `inner` is a rig, `done` is high only after a run that started on the present image.
     """
 
     def __init__(self, inner: Block, image: MemoryImage, design_hash: bytes) -> None:
@@ -183,5 +183,7 @@ class WithLoader(Block):
                 inside = Value.cast(getattr(block, name))
                 m.d.comb += inside.eq(outside) if member.flow == In else outside.eq(inside)
         if "done" in self.signature.members:
-            m.d.comb += self.done.eq(self._inner.done & loader.loaded)
+            started_loaded = Signal()
+            m.d.sync += started_loaded.eq(loader.loaded & (self.start | started_loaded))
+            m.d.comb += self.done.eq(self._inner.done & loader.loaded & started_loaded)
         return m

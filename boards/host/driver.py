@@ -167,7 +167,7 @@ class BoardRunner(Runner):
     def exchange(
         self, settings: Table, progress: Progress
     ) -> Iterator[tuple[RowNumbers, Table] | None]:
-        """Run a checked table. After each read, yield the rows that it answered, or None."""
+        """Run validated settings. After each read, yield the rows that it answered, or None."""
         batches = self._batches(settings["bits"])
         lengths = settings["bits"][batches[:, 0]].tolist()
         pace_of = cache(partial(pace, self.rig, self.registers, self.identity.clock_mhz))

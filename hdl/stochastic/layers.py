@@ -177,11 +177,11 @@ class Neurons(Layer):
     @property
     def requests(self) -> list[Request]:
         """For the weights and the bias, for the padding, and for the MUX."""
-        gated = self.adder != "weighted"
+        has_product_gates = self.adder != "weighted"
         width = self.precision + (self.encoding == "bipolar")
         select = len(MuxAdder(inputs=self.wires).random) if self.adder == "mux" else width
         return [
-            Request((len(self.padding) + 1) * gated, width),
+            Request((len(self.padding) + 1) * has_product_gates, width),
             Request(int(any(self.padding)), self.precision),
             Request(int(self.adder != "apc"), select),
         ]
@@ -197,7 +197,7 @@ class Neurons(Layer):
 
     def generate(self, m: Module, numbers: Numbers) -> list[Value]:
         for_weights, for_padding, for_mux = numbers
-        zeros = Cat(number < chance for number in for_padding for chance in self.padding)
+        padding_streams = Cat(number < chance for number in for_padding for chance in self.padding)
         one = 1 << self.precision
         compare = cache(lambda k, code: for_weights[k] < code)  # Equal weights share a comparator.
 
@@ -212,12 +212,16 @@ class Neurons(Layer):
             fraction = bias % one if isinstance(bias, int) else bias
             return Cat(*streams, for_weights[-1][-self.precision :] < fraction)
 
-        return [zeros, Cat(for_mux), *map(channel, self.weights, self.biases, strict=True)]
+        return [
+            padding_streams,
+            Cat(for_mux),
+            *map(channel, self.weights, self.biases, strict=True),
+        ]
 
     def add_place(self, place: Place) -> list[Value]:
-        zeros, select, *streams = place.shared
+        padding_streams, select, *streams = place.shared
         inputs = Signal(len(place.inputs))
-        place.m.d.comb += inputs.eq(place.inputs | place.outside & zeros)
+        place.m.d.comb += inputs.eq(place.inputs | place.outside & padding_streams)
         return [
             self._neuron(place, k, self._adder_inputs(k, inputs, streams[k], select), select)
             for k in range(self.channels)

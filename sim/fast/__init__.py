@@ -18,7 +18,7 @@ The modules, in the order in which a design meets them:
 - Run time: `plan` chooses a back end for each job, and `engine` loads its code. `runtime`,
   `transfers`, `transpose` and `memory_ports` generate the routines that all designs share.
 
-This package is for any digital design, so no code here may be specific to neurons or networks.
+All but `layered`, which runs a stochastic network one layer at a time, is for any digital design.
 """
 
 from bitneuron.sim.fast.kernel import Kernel

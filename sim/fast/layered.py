@@ -36,7 +36,7 @@ _BYTES_AT_ONCE = 1 << 23
 
 
 class _LayerMachine:
-    """One layer at all its places, for `rows` rows: a whole number of words."""
+    """One layer at all its places, for `rows` rows, which is a multiple of 64."""
 
     def __init__(self, kernel: Kernel, layer: Layer, rows: int) -> None:
         self.rows, self._channels = rows, layer.channels

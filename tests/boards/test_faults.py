@@ -64,7 +64,8 @@ def broken_off(terminal, expected, message):
 
 
 @pytest.mark.parametrize("baud_error", [0, -0.02, 0.02])
-def test_a_baud_error_of_two_percent_does_no_harm(baud_error, expected):
+def test_a_baud_error_of_two_percent_does_no_harm(baud_error, expected, monkeypatch):
+    monkeypatch.setattr(SerialLine, "patience", 5)  # No reply is lost, so none need be given up.
     counts, _ = measure(Terminal(neuron(baud_error=baud_error)))
     np.testing.assert_equal(counts, expected)
 

@@ -141,3 +141,15 @@ class Lookup(Design):
     @property
     def gives(self):
         return (Quantity("row", "row").as_word(unsigned(58)),)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SerialLookup(Lookup):
+    """The same with a second beat in each row, which is loaded and not used."""
+
+    def rig(self):
+        return ImageRig(self.contents, loaded={"spare": ArrayLayout(1, 1)})
+
+    @property
+    def takes(self):
+        return (*super().takes, Quantity("spare", "spare", 0))

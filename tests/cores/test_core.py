@@ -20,7 +20,7 @@ from bitneuron.cores import bench
 from bitneuron.cores.bench import answers
 from bitneuron.designs.verilog.module import Verilog
 from bitneuron.hdl.image_loader import ImageFile
-from tests.cores.designs import Lookup, Offsets, SignedProduct, Sums
+from tests.cores.designs import Lookup, Offsets, SerialLookup, SignedProduct, Sums
 from tests.hdl.image_rig import rows_of
 from tests.networks.iris import IRIS_NET, ROWS, fitted
 
@@ -193,19 +193,39 @@ def test_a_bench_is_cut_down_to_its_time_or_says_how_long_it_needs(cli, monkeypa
     assert "PASS: 1 rows" in said
 
 
+async def send(ctx, port, beats, *, ends=True):
+    for k, beat in enumerate(beats):
+        ctx.set(port.payload, {"data": beat, "last": ends and k == len(beats) - 1})
+        ctx.set(port.valid, 1)
+        await ctx.tick().until(port.ready)
+        ctx.set(port.valid, 0)
+
+
+def test_an_image_waits_for_a_row_that_has_begun():
+    made, seen = core(SerialLookup(), bits=1), []
+
+    async def run(ctx):
+        await send(ctx, made.image, np.frombuffer(made.image_file.data, "<u4").tolist())
+        await send(ctx, made.i, [3], ends=False)
+        ctx.set(made.image.valid, 1)
+        await ctx.tick().repeat(9)
+        assert ctx.get(made.image_loaded)
+        await send(ctx, made.i, [0])
+        seen.extend(await ctx.tick().sample(made.o.payload.data).until(made.o.valid))
+
+    simulator = Simulator(made)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(run)
+    simulator.run()
+    assert seen == [rows_of(made.design.rig().image)[3]]
+
+
 def test_a_core_answers_only_while_it_holds_a_whole_image_of_its_own():
     made, retrained = core(Lookup(), bits=1), core(Lookup(contents=2), bits=1)
     first, second = made.image_file.data, retrained.image_file.data
     foreign = ImageFile.of(Lookup().rig().image, bytes(8)).data
     flipped = second[:30] + bytes([second[30] ^ 1]) + second[31:]
     seen = []
-
-    async def send(ctx, port, beats):
-        for k, beat in enumerate(beats):
-            ctx.set(port.payload, {"data": beat, "last": k == len(beats) - 1})
-            ctx.set(port.valid, 1)
-            await ctx.tick().until(port.ready)
-            ctx.set(port.valid, 0)
 
     async def run(ctx):
         ctx.set(made.o.ready, 1)

@@ -30,9 +30,9 @@ def rows_of(image):
 class ImageRig(Rig):
     """`row` has the word at `address` of every section."""
 
-    def __init__(self, seed=0):
+    def __init__(self, seed=0, **options):
         ports = {"address": In(3), "row": Out(58)}
-        super().__init__(ports, fill=2, length_width=4, image=random_image(seed))
+        super().__init__(ports, fill=2, length_width=4, image=random_image(seed), **options)
 
     def datapath(self, m):
         m.d.sync += self.row.eq(Cat(self.image.read(m, name, self.address) for name in SHAPES))

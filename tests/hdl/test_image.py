@@ -68,6 +68,21 @@ def test_every_flipped_bit_and_every_interruption_is_caught(kernel):
     assert not machine.get("image_loaded").any()
 
 
+def test_only_a_run_that_started_on_the_present_image_is_done(kernel):
+    machine = Machine(kernel, 1)
+
+    def run():
+        machine.step(1, {"start": 1, "bits": 1, "image_valid": 0, "image_bit": 0})
+        machine.step(20, {"start": 0, "image_valid": 0, "image_bit": 0})
+
+    run()
+    for seed in (1, 2):
+        load(machine, bits_of(ImageFile.of(random_image(seed), HASH).data)[:, None])
+        assert (machine.get("image_loaded")[0], machine.get("done")[0]) == (1, 0)
+        run()
+        assert machine.get("done")[0] == 1
+
+
 def test_an_image_of_version_1_loads_and_is_what_is_written(kernel, root):
     stored = (root / "tests/fixtures/image-v1.bin").read_bytes()
     assert stored[2:8] == b"BNIM\1\0"

@@ -54,7 +54,7 @@ class Frame:
 
 
 class Intake(Block):
-    """Counts the beats of rows. While `free`, `advance` is high with each `beat`, number `index`.
+    """Counts the beats of rows. If it `can_accept`, `advance` is high with `beat` number `index`.
 
     `complete` is high with a row's last advance. A serial row ends when it is full, and one that
     `last` ends early is filled up with zeros, so that a lost beat cannot shift later rows.
@@ -62,7 +62,7 @@ class Intake(Block):
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
-        ports = {"i": In(frame.signature), "free": In(1), "beat": Out(frame.width)}
+        ports = {"i": In(frame.signature), "can_accept": In(1), "beat": Out(frame.width)}
         strobes = {"index": Out(range(frame.beats)), "advance": Out(1), "complete": Out(1)}
         super().__init__(ports | strobes)
 
@@ -70,9 +70,9 @@ class Intake(Block):
         m = Module()
         padding = Signal()
         m.d.comb += [
-            self.i.ready.eq(self.free & ~padding),
+            self.i.ready.eq(self.can_accept & ~padding),
             self.beat.eq(Mux(padding, 0, self.i.payload.data)),
-            self.advance.eq(self.free & (self.i.valid | padding)),
+            self.advance.eq(self.can_accept & (self.i.valid | padding)),
             self.complete.eq(self.advance & (self.index == self.frame.beats - 1)),
         ]
         if self.frame.beats > 1:
@@ -87,7 +87,7 @@ class Intake(Block):
 
 
 class ImageIntake(Block):
-    """Passes each packet on `i` to `loader`, a bit a clock. A packet begins only while `free`.
+    """Passes each packet on `i` to `loader`, a bit a clock. One begins only if it `can_accept`.
 
     `loaded` is high while the last packet was a right image, and no other is arriving.
     """
@@ -96,7 +96,7 @@ class ImageIntake(Block):
 
     def __init__(self, loader: ImageLoader) -> None:
         self.loader = loader
-        super().__init__({"i": In(self.frame.signature), "free": In(1), "loaded": Out(1)})
+        super().__init__({"i": In(self.frame.signature), "can_accept": In(1), "loaded": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -111,7 +111,7 @@ class ImageIntake(Block):
         ]
         with m.If(taking):
             m.d.sync += [place.eq(place + 1), in_packet.eq(~(self.i.ready & self.i.payload.last))]
-        with m.Elif(self.i.valid & self.free):
+        with m.Elif(self.i.valid & self.can_accept):
             m.d.sync += [in_packet.eq(1), loader.begin.eq(1)]
         m.d.comb += self.loaded.eq(loader.loaded & ~in_packet)
         return m

@@ -55,13 +55,18 @@ class Bench:
         widths = [int(top or 0) + 1 for top in _DECLARATION.findall(verilog)]
         clock_seconds = _SECONDS_PER_SQUARE_BIT * sum(width**2 for width in widths)
         loading = 8 * len(core.image_file.data) if core.image_file else 0
-        ends = core.latency - core.interval + min(core.latency, _LONGEST_WATCH)
-        fixed_seconds = (_LOADING_SHARE * loading + ends) * clock_seconds
+        first_and_last_clocks = core.latency - core.interval + min(core.latency, _LONGEST_WATCH)
+        fixed_seconds = (_LOADING_SHARE * loading + first_and_last_clocks) * clock_seconds
         # Gaps double the time of the beats that go in, and back-pressure stretches the others more.
         row = core.interval + core.inputs.beats + 8 * core.outputs.beats
         row_seconds = row * clock_seconds
         rows = min(max(int((_BUDGET_SECONDS - fixed_seconds) / row_seconds), 1), _MOST_ROWS)
-        return cls(core, rows, loading + ends + rows * row, fixed_seconds + rows * row_seconds)
+        return cls(
+            core,
+            rows,
+            loading + first_and_last_clocks + rows * row,
+            fixed_seconds + rows * row_seconds,
+        )
 
     @property
     def warning(self) -> str | None:

@@ -42,8 +42,8 @@ class Core(Block):
         self.bits = bits = int(bits)
         self.image_file = image_file(rig)
         # A user's rig keeps its widths, since its results need not be counts of at most `bits`.
-        ours = design.results_are_counts
-        self._loaded, self._engine = rig.loaded, rig.at_length(bits) if ours else rig
+        has_counts = design.results_are_counts
+        self._loaded, self._engine = rig.loaded, rig.at_length(bits) if has_counts else rig
         ports = list(dict.fromkeys(each.port for each in design.takes))
         self.takes = sorted(design.takes, key=lambda each: ports.index(each.port))
         self.gives = design.gives
@@ -51,7 +51,7 @@ class Core(Block):
         self.input_widths = [settings[each.port].element_width for each in self.takes]
 
         self.output_shapes = [each.wires(self._engine).shape() for each in self.gives]
-        if self._engine is rig and ours:
+        if self._engine is rig and has_counts:
             spare = len(rig.bits) - bits.bit_length()
             self.output_shapes = [
                 Shape(shape.width - spare * (shape.width >= len(rig.bits)), shape.signed)
@@ -98,25 +98,27 @@ class Core(Block):
     def _in_turn(self, m: Module, rig: Rig, results: list[object]) -> None:
         """One row at a time. The rig holds its results until the next start."""
         intake, outlet, start, busy = self._intake, self._outlet, Signal(), Signal()
-        free = ~busy
+        can_accept = ~busy
         if rig.image and self.image_file:
+            in_mid_row = intake.index != 0
             loader = ImageLoader(rig.image, self.image_file.design_hash)
             m.submodules.rig = loader.attach(rig)
             m.submodules.image = image = ImageIntake(loader)
             wiring.connect(m, wiring.flipped(self.image), image.i)
             m.d.comb += [
-                image.free.eq(~busy),
+                image.can_accept.eq(~busy & ~in_mid_row),
                 self.image_loaded.eq(image.loaded),
                 self.image_checksum.eq(loader.checksum),
             ]
-            free &= image.loaded & ~self.image.valid  # An image goes before any waiting row.
+            # An image goes before any row that has not begun.
+            can_accept &= image.loaded & (in_mid_row | ~self.image.valid)
         else:
             m.submodules.rig = rig
         m.d.sync += [start.eq(intake.complete), busy.eq(intake.complete | busy & ~outlet.taken)]
         m.d.comb += [
             *results,
             rig.start.eq(start),
-            intake.free.eq(free),
+            intake.can_accept.eq(can_accept),
             outlet.full.eq(busy & ~start & rig.done),
         ]
 
@@ -128,7 +130,7 @@ class Core(Block):
         m.submodules.rig = EnableInserter(moving)(engine)
         m.d.comb += [
             moving.eq(~(engine.done & outlet.full)),
-            intake.free.eq(moving & (holding == 0)),
+            intake.can_accept.eq(moving & (holding == 0)),
             engine.start.eq(intake.complete),
         ]
         with m.If(intake.complete):

@@ -1,5 +1,6 @@
 """A core's layout and scaling as data, from which its JSON file and its headers are written."""
 
+import json
 from dataclasses import dataclass
 
 import msgspec
@@ -24,7 +25,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Input(Number):
-    """Its code is round((value - low) / (high - low) * full), held from 0 to `top`.
+    """Its code is round((value - low) / (high - low) * full), clamped to 0..`top`.
 
     The lane carries the code less `offset`.
     """
@@ -101,7 +102,8 @@ class Description:
 
     def as_json(self) -> bytes:
         """The file beside the core."""
-        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+        # Unlike msgspec, json can write a name that came from a path which is not UTF-8.
+        return json.dumps(msgspec.to_builtins(self), indent=2).encode() + b"\n"
 
 
 def describe(core: Core, module: str, image_name: str) -> Description:

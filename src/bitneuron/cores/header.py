@@ -15,7 +15,7 @@ def header(core: Description) -> str:
 
 
 def _overview(core: Description) -> Iterator[str]:
-    yield f"{core.module}: {_quoted(core.design)}, with streams of {core.bits} bits."
+    yield f"{core.module}: {_quoted(core.design)}, at {core.bits} bits."
     yield "Written by bitneuron. Its ports are AXI4-Stream, on the rising edge of aclk."
     yield "aresetn is synchronous and active low. Rows are latched, and are answered in order.\n"
     yield f"Latency: {core.latency} clocks from a row's last beat to the first of its answer."
@@ -23,8 +23,9 @@ def _overview(core: Description) -> Iterator[str]:
     if image := core.image:
         yield f"s_axis_image: after each reset, send {_quoted(image.file)} ({image.size} bytes)"
         yield "as one packet, lowest byte first. No row is taken unless image_loaded is high, which"
-        yield f"only a whole image for this core makes it. image_checksum is {image.checksum:#010x}"
-        yield "for this one.\n"
+        yield "only a whole image for this core makes it. So does that of a retrained"
+        yield "model, whose scaling differs: what follows holds only while image_checksum is"
+        yield f"{image.checksum:#010x}.\n"
 
 
 def _inputs(core: Description) -> Iterator[str]:
@@ -33,7 +34,7 @@ def _inputs(core: Description) -> Iterator[str]:
         yield "A row also ends when it is full. One that TLAST ends early is filled with zeros."
     else:
         yield "Its TLAST is ignored."
-    caption = "code = round((value - low) / (high - low) * full), held from 0 to top"
+    caption = "code = round((value - low) / (high - low) * full), clamped to 0..top"
     if any(each.high == each.low for each in core.inputs):
         caption += ". It is 0 if high = low."
     caption += "\n"

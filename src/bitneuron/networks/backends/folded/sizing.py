@@ -125,7 +125,7 @@ def estimate(outline: Outline, family: Family) -> Estimate:
 
     sum_width, shift_width = outline.sum_width, outline.constants["right_shift"].width
     shifter_luts = (sum_width + LEVEL_WIDTH) * (shift_width + 1) // 2
-    requantiser_luts = sum_width + shifter_luts + 3 * array.code_width + LEVEL_WIDTH
+    requantiser_luts = 3 * sum_width + shifter_luts + 3 * array.code_width + LEVEL_WIDTH
     # Each bit of a counter has its adder, and in a bitstream a ROM with a row for each layer.
     counters = [*outline.address_widths.values(), *(field.width for _, field in outline.descriptor)]
     luts_per_bit = 2 if machine.is_loadable else (3 + len(layers).bit_length()) / 2
@@ -133,6 +133,10 @@ def estimate(outline: Outline, family: Family) -> Estimate:
     luts = multipliers.luts + 2 * array.lanes * sum_width + requantiser_luts + bank_luts
     luts += round(sum(counters) * luts_per_bit) + sum(map(prod, in_luts)) // _ROM_BITS_PER_LUT
     luts += (multipliers.carry_chains + array.lanes + len(counters)) * family.chain_luts
+
+    # A memory with one port chooses between two addresses, and copying weights takes counters.
+    luts += 2 * outline.address_widths["input_address"] * (machine.activation_memory == "spram")
+    luts += 8 * outline.address_widths.get("spram_address", 0)
 
     lone_ffs = multipliers.lone_ffs + _DELAY_REGISTERS + prod(outline.output_shape) * LEVEL_WIDTH
     lone_ffs += (
