@@ -6,7 +6,8 @@ summed. Powers are taken by squaring, so the time grows with the logarithm of th
 a large machine on a short stream, it is quicker to take the steps one by one, with sparse matrices.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from math import prod
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
+from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.theory.arithmetic import count_chances
 from bitneuron.sim.theory.chernoff import ChernoffLaw, Indices
 from bitneuron.sim.theory.law import Law
@@ -29,8 +31,8 @@ MAX_CHAIN_STATES = 256
 MAX_REACHED = 1024
 _ENTRIES_PER_BATCH = 1 << 15
 _SETTLED = 1e-12
-_FEWEST_SPARSE_STATES = 64
-"""A smaller machine is done before the sparse loop is compiled."""
+_LARGE_STATES = 64
+"""A smaller machine is done too soon to gain from threads, or from compiling the sparse loop."""
 _SPARSE_COST = 4
 """About how many multiplications of a dense product take as long as one of a sparse product."""
 _STEPS_BETWEEN_CENTRING = 64
@@ -128,7 +130,7 @@ class Chain:
         require_range("bits", bits, 0, 1 << 32)
         sparse_work = _SPARSE_COST * bits * self.next_state.size
         is_sparse = 0 < sparse_work < bits.bit_length() * self.states**3
-        kind = _SparseLaw if is_sparse and self.states >= _FEWEST_SPARSE_STATES else _DenseLaw
+        kind = _SparseLaw if is_sparse and self.states >= _LARGE_STATES else _DenseLaw
         return kind(self, self.symbol_chances(p), bits)
 
     def long_run(self, p: ArrayLike) -> Floats:
@@ -137,23 +139,31 @@ class Chain:
         With P the transition matrix, e (I - (1 - e) P)^-1 takes the chain on by a random number of
         steps, whose mean is 1 / e. That also averages over the cycle of a periodic machine.
         """
-        chances, shares = self.symbol_chances(p), []
-        for batch in _batches(self, len(chances)):
+        chances = self.symbol_chances(p)
+
+        def shares(batch: slice) -> Floats:
             zeros, ones = self.matrices(chances[batch])
             resolvent = (np.eye(self.states) - (1 - 2**-30) * (zeros + ones)).swapaxes(1, 2)
             state = np.eye(self.states)[:, :1]
             for _ in range(2):
                 state = np.linalg.solve(resolvent, state)
                 state /= state.sum(axis=1, keepdims=True)
-            shares.append((state * ones).sum(axis=(1, 2)))
-        return np.concatenate(shares)
+            return (state * ones).sum(axis=(1, 2))
+
+        return _in_batches(self, len(chances), shares)
 
 
-def _batches(chain: Chain, count: int) -> Iterator[slice]:
-    """Batches of matrices that fit the CPU's cache. BLAS is faster on them with one thread."""
+def _in_batches(chain: Chain, points: int, job: Callable[[slice], Floats]) -> Floats:
+    """`job` for a few of the points at a time, with its results joined along their last axis.
+
+    A batch's matrices fit the CPU's cache. The cores take a batch each, which is quicker than
+    BLAS's own threads on matrices of this size.
+    """
     size = max(1, _ENTRIES_PER_BATCH // (chain.states * max(chain.next_state.shape)))
-    with _libraries().limit(limits=1, user_api="blas"):
-        yield from (slice(first, first + size) for first in range(0, count, size))
+    batches = [slice(first, first + size) for first in range(0, max(points, 1), size)]
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores()) as pool:
+        parts = pool.map(job, batches) if chain.states >= _LARGE_STATES else map(job, batches)
+        return np.concatenate(list(parts), axis=-1)
 
 
 def _distinct(rows: Integers) -> tuple[Indices, Indices]:
@@ -191,10 +201,10 @@ class _DenseLaw(ChernoffLaw):
         super().__init__(np.clip(mean, 0, bits), np.where(self.certain, 0, variance))
 
     def _mean_and_variance(self) -> Floats:
-        moments = np.zeros((2, len(self.chances)))
-        for batch in _batches(self.chain, len(self.chances)):
-            moments[:, batch] = _moments(self.chain.matrices(self.chances[batch]), self.bits)
-        return moments
+        def moments(batch: slice) -> Floats:
+            return np.array(_moments(self.chain.matrices(self.chances[batch]), self.bits))
+
+        return _in_batches(self.chain, len(self.chances), moments)
 
     def _log_mgf(self, points: Indices, tilts: Floats) -> Floats:
         rates = self.mean[points] / max(self.bits, 1)
@@ -203,11 +213,12 @@ class _DenseLaw(ChernoffLaw):
 
     def _log_total(self, chances: Floats, weights: Floats) -> Floats:
         """log E of the product of `weights[0]` for each 0 emitted and `weights[1]` for each 1."""
-        result = np.zeros(len(chances))
-        for batch in _batches(self.chain, len(chances)):
+
+        def log_total(batch: slice) -> Floats:
             tilted = weights[:, batch, np.newaxis, np.newaxis] * self.chain.matrices(chances[batch])
-            result[batch] = _log_power(tilted.sum(axis=0), self.bits)
-        return result
+            return _log_power(tilted.sum(axis=0), self.bits)
+
+        return _in_batches(self.chain, len(chances), log_total)
 
 
 class _SparseLaw(_DenseLaw):
