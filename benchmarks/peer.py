@@ -109,8 +109,8 @@ def _empty_cache() -> Iterator[Path]:
         yield Path(folder)
 
 
-def rates(peer: VerilatorRunner) -> Rates:
-    """From an empty cache, with the counts compared. It closes `peer`."""
+def rates(peer: VerilatorRunner, least_seconds: float) -> Rates:
+    """Of runs that take `peer` at least so long, with the counts compared. It closes `peer`."""
     rig = peer.rig
     with peer, _empty_cache():
         settings = _settings(peer)
@@ -122,7 +122,7 @@ def rates(peer: VerilatorRunner) -> Rates:
             return seconds / rows, results
 
         bits = 1
-        while (seconds := run(peer, 1, bits)[0]) < SECONDS_A_RUN and bits < rig.max_bits:
+        while (seconds := run(peer, 1, bits)[0]) < least_seconds and bits < rig.max_bits:
             bits = min(4 * bits, rig.max_bits)
         sampled = min(WIDE, max(3, round(3 * SECONDS_A_RUN / seconds)))
 
@@ -164,6 +164,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
     parser.add_argument("--no-sweeps", action="store_true", help="leave out the last columns")
+    parser.add_argument("--seconds", type=float, default=SECONDS_A_RUN, help="of Verilator, a run")
     args = parser.parse_args()
     patterns = args.patterns or ["*"]
     names = [name for each in patterns for name in fnmatch.filter(CASES, each) or [each]]
@@ -176,7 +177,7 @@ def main() -> None:
     for name in names:
         sweeps = not args.no_sweeps and name in GROUPS["blocks"] | GROUPS["circuits"]
         building, peer = built(CASES[name]() if name in CASES else _design(name), afresh=sweeps)
-        found, seconds, whole = rates(peer), None, None
+        found, seconds, whole = rates(peer, args.seconds), None, None
         if sweeps:
             seconds, whole = whole_sweep(str(EXAMPLES.get(name, name)), found, building)
         ratios[name] = found.wide / found.theirs, found.one / found.theirs, whole
