@@ -29,7 +29,8 @@ MAX_MEMORY_BITS = 8192
 class Hardened(wiring.Component):
     """`inner`, on the same ports, with the registers that fit `patterns` in triplicate.
 
-    A pattern is a dotted name, with `*` for any text, and `[3]` at its end for one bit.
+    A pattern is a dotted name, with `*` for any text, and `[3]` at its end for one bit. A memory
+    is hardened whole if any part of it fits.
     """
 
     _MustUse__silence = True
@@ -140,8 +141,10 @@ def _harden(fragment: Fragment, prefix: str, selection: _Selection) -> None:
             _harden(child, f"{path}.", selection)
         elif Shape.cast(child._data.shape).width * child._data.depth <= MAX_MEMORY_BITS:
             reads = sum(port._domain != "comb" for port in child._read_ports)
-            names = [path] * bool(child._write_ports) + [f"{path}.read{k}" for k in range(reads)]
-            if sum(bool(selection.mask(each, (1 << child._data.depth) - 1)) for each in names):
+            sizes = {f"{path}.read{k}": Shape.cast(child._data.shape).width for k in range(reads)}
+            if child._write_ports:
+                sizes[path] = child._data.depth
+            if sum(bool(selection.mask(each, (1 << size) - 1)) for each, size in sizes.items()):
                 child = Fragment.get(_as_flip_flops(child), None)
                 _harden(child, "", _Selection(["*"]))
                 fragment.subfragments[index] = child, name, source_line

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from amaranth import Module, Signal, signed
 from amaranth.lib import wiring
+from amaranth.lib.data import ArrayLayout
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
@@ -196,3 +197,19 @@ def test_every_run_finds_a_ram_as_it_was_at_power_on():
 
 def test_no_output_replaces_a_source_that_the_file_names(described, refused):
     assert "an input" in refused("sweep", described, "--csv", described.parent / "lib/size.vh")
+
+
+@pytest.mark.parametrize("count", [{}, {"count": 2}])
+def test_an_array_of_signed_words_is_signed_whether_or_not_its_count_is_declared(count):
+    class Difference(wiring.Component):
+        ports = {"x": {"role": "word", **count}, "y": "word"}  # noqa: RUF012
+
+        def __init__(self):
+            super().__init__({"x": In(ArrayLayout(signed(4), 2)), "y": Out(signed(5))})
+
+        def elaborate(self, platform):
+            m = Module()
+            m.d.comb += self.y.eq(self.x[0] - self.x[1])
+            return m
+
+    assert [(each.low, each.high) for each in load_design(Difference).takes] == [(-8, 7)] * 2

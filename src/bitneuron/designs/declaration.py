@@ -14,6 +14,8 @@ from bitneuron.support.errors import BitneuronError
 from bitneuron.support.text import listed
 
 ROLES = "streams", "copies", "word", "random", "clock", "reset", "reset_n"
+"""In `streams` each bit is a stream with its own value, and in `copies` a separate stream of one
+value. A `word` is a binary number, and `random` a new uniform number on each step."""
 CORRELATIONS = {"independent": 0.0, "shared": 1.0}
 MAX_LATENCY = 1 << 16
 _MAX_FRACTION = 256
@@ -77,7 +79,8 @@ class Declaration:
 
     `ideal` is a function of the inputs or the text of a formula. `shared` lists the groups of
     streams that come from one generator, and `correlation` is the SCC of all pairs instead.
-    `latency` is the clocks from a binary module's inputs to its outputs.
+    `units` says whether a stream's value is p or 2p - 1, and `tolerance` is the error allowed from
+    `ideal`. `latency` is the clocks from inputs to outputs, if all the ports are words.
     """
 
     ports: Mapping[str, Role] = field(default_factory=dict)

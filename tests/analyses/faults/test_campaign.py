@@ -186,6 +186,16 @@ def test_a_stuck_bit_stays_stuck_to_the_end():
     assert report.registers["block.own.brief"].error == 1
 
 
+def test_one_sampled_row_gives_no_certainty():
+    report = faults(Known, model="stuck-1", at="*brief[2]", bits=100, runs=1)
+    assert np.ptp(report.registers["block.own.brief"].interval) > 0.5
+
+
+def test_a_hang_is_worse_than_any_error():
+    hung, wrong = Harm(4, hangs=4, error=0, worst=0, changed=0), Harm(4, 0, 0.5, 1, 1, wrong=4)
+    assert hung.rank < wrong.rank
+
+
 def test_the_interval_is_wilsons():
     harm = Harm(runs=80, hangs=2, error=0, worst=0, changed=0, wrong=5, samples=80)
     assert harm.interval == pytest.approx(binomtest(7, 80).proportion_ci(method="wilson"))

@@ -40,7 +40,8 @@ STUCK_AT = {"flip": None, "stuck-0": 0, "stuck-1": 1}
 MAX_RUNS = 1 << 16
 """For each bit, or for each rate."""
 MEMORY_BITS, MEMORY_RUNS = 256, 25_600
-"""A larger memory gets the runs of this many bits, but at least this many, spread over all."""
+"""A memory gets at most the runs of `MEMORY_BITS` bits, or `MEMORY_RUNS` if that is more. They are
+spread over all its bits."""
 MAX_FLIPS = 1 << 27
 _FLIPS_PER_JOB = 1 << 22
 _JOBS_AT_ONCE = 64
@@ -76,11 +77,14 @@ class Options:
 class Campaign(ABC):
     """Faults on `bench`, in what `options.at` picks, or else in the state named in `default`.
 
-    `targets` has the columns of each name that is struck. Each is struck under one name only.
+    `targets` has the state bits of each name that is struck, as columns of `Machine.state`. Each
+    bit is struck under one name only.
     """
 
     first_clock = 0
     """The first clock at which a flip is not undone by the start of the run."""
+    has_one_stimulus = False
+    """Whether its inputs are all that there are to try, and not a sample."""
 
     def __init__(self, bench: Testbench, default: Iterable[str], options: Options) -> None:
         self.bench, self.options, state = bench, options, bench.kernel.state
@@ -134,7 +138,7 @@ class Campaign(ABC):
             while sum(map(len, parts)) < count:
                 parts.append(next(judged))
             own, held = Runs.joined(parts).split(count)
-            is_exhaustive = STUCK_AT[self.options.model] is not None and self.bench.rows == 1
+            is_exhaustive = STUCK_AT[self.options.model] is not None and self.has_one_stimulus
             is_exhaustive &= count == len(self.targets[name])
             harms[name] = own.harm(math.inf if is_exhaustive else self._samples(count))
         return dict(sorted(harms.items(), key=lambda item: item[1].rank))
@@ -317,6 +321,8 @@ class RigCampaign(Campaign):
 
 class PortCampaign(Campaign):
     """Runs of a design's plain `ports` under a `stimulus`. By default all its state is struck."""
+
+    has_one_stimulus = True
 
     def __init__(self, ports: PlainPorts, stimulus: Stimulus, options: Options) -> None:
         outputs = (ports.signals[name] for name in ports.outputs if name != options.detect)

@@ -68,9 +68,10 @@ class Harm:
         return min(max(centre - radius, 0.0), share), max(min(centre + radius, 1.0), share)
 
     @property
-    def rank(self) -> tuple[float, float]:
-        """A key that sorts the worst first."""
-        return (0 if math.isnan(self.error) else -self.error), -self.failed
+    def rank(self) -> tuple[float, ...]:
+        """A key that sorts the worst first. A hang is worse than any error."""
+        error = 0 if math.isnan(self.error) else self.error
+        return -self.hangs / self.runs, -error, -self.failed
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ _MIN_CLOCKS_TO_SKIP = 100
 """Restoring a run's state and comparing it a few times costs about as much as half of these."""
 _MAX_CHECKPOINTS = 128
 _CHECKPOINT_BYTES = 1 << 26
-_WORDS_PER_STEP = 1 << 18
+_WORDS_PER_CHUNK = 1 << 18
 
 type Tick = Callable[[float], None]
 """Told the share of the runs that has been done."""
@@ -70,7 +70,10 @@ class Testbench:
 
 @dataclass(frozen=True)
 class Faults:
-    """The row of each run, and faults: each strikes `columns` of `runs` after `clocks`."""
+    """`rows` has each run's row of inputs. Fault k strikes run `runs[k]` after `clocks[k]` clocks.
+
+    It strikes the state bit `columns[k]`, which is a column of `Machine.state`.
+    """
 
     rows: Integers
     runs: Integers
@@ -95,6 +98,7 @@ class FaultSimulator:
 
     def __init__(self, bench: Testbench, runs: int, tick: Tick) -> None:
         self.bench, self.kernel = bench, bench.kernel
+        # A batch is the lanes of one SIMD register.
         self._batch = max(MIN_LANES, self.kernel.target.lanes)
         instructions = len(self.kernel.engines.program.clock)
         self._run_cost = bench.clocks * instructions / self.kernel.target.lanes
@@ -127,7 +131,7 @@ class FaultSimulator:
         return max(8, min(batches, (1 << 21) // (self._batch * max(outputs, 8)))) * self._batch
 
     def run(self, faults: Faults, tick: Tick = lambda _: None) -> Observations:
-        """What each run shows. Work is skipped only if each run has one fault, in their order."""
+        """What each run shows. Checkpoints are used only if run k has fault k and no other."""
         self._compile_if_worthwhile()
         count = len(faults.rows)
         found = Observations(
@@ -199,7 +203,7 @@ class FaultSimulator:
         bench = self.bench
         trace = RamTrace(self.kernel, bench.rows)
         machine = self._started(trace.kernel, np.arange(bench.rows))
-        clocks_per_step = max(1, _WORDS_PER_STEP // bench.rows)
+        clocks_per_step = max(1, _WORDS_PER_CHUNK // bench.rows)
         for begin, end in pairwise(self._times):
             trace.start_segment()
             for start in range(begin, end, clocks_per_step):
@@ -213,10 +217,10 @@ class FaultSimulator:
     def _step(
         self, machine: Machine, begin: int, end: int, tick: Tick
     ) -> Iterator[tuple[slice, dict[str, Values]]]:
-        """Take the clocks from `begin` to `end` in steps, and yield each with its records."""
+        """Take the clocks from `begin` to `end` in chunks, and yield each with its records."""
         ports, stimulus = self.kernel.ports, self._stimulus
         width = sum(ports[name].width for name in (*stimulus, *self.kernel.recorded))
-        size = max(1, _WORDS_PER_STEP * 64 // (width * machine.lanes) if width else end - begin)
+        size = max(1, _WORDS_PER_CHUNK * 64 // (width * machine.lanes) if width else end - begin)
         for start in range(begin, end, size):
             clocks = slice(start, min(start + size, end))
             inputs = {

@@ -20,13 +20,13 @@ from bitneuron.support.errors import BitneuronError
 from bitneuron.support.user_code import blaming
 
 UNDECLARED = Role("undeclared")
-"""The role of a wide Verilog input that has been given none."""
+"""The role of a Verilog input of several bits that has been given none."""
 _MAX_RESTORED_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
 class BlockPort:
-    """A port under one plain name. It is all of the block's `member`, or an element of that.
+    """A port, named by its path joined with `_`. It is a `member` of the block, or part of one.
 
     The `role` of a word always says whether it is signed.
     """
@@ -85,7 +85,7 @@ def ports_of(block: wiring.Component, declaration: Declaration) -> tuple[BlockPo
 
 def _word(role: Role, shape: Any, wires: Value) -> Role:
     """`role`, completed from the way that the port is written."""
-    if isinstance(shape, ArrayLayout) and role.count == 1:
+    if isinstance(shape, ArrayLayout) and role.count in (1, shape.length):
         role, wires = replace(role, count=shape.length), Value.cast(Signal(shape.elem_shape))
     return replace(role, signed=wires.shape().signed) if role.signed is None else role
 
@@ -105,7 +105,8 @@ class PlainBlock(Block):
 
     Its ports are unsigned unless they have `shapes`, and those that are tied are gone. What the
     block asks of its allocator, as `draws`, comes in on the port `drawn`, and the values of the
-    streams among that go out on `wanted`. So a rig can serve them, and a theory can try them all.
+    streams among that go out on `wanted`. So a rig can supply those bits, and exact theory can
+    enumerate every pattern of them.
 
     If it is `restartable`, a reset also returns each RAM to its initial contents.
     """
