@@ -120,7 +120,7 @@ def test_a_neuron_of_another_shape_is_refused(activation, neuron):
         ({"neuron": "relu-apc", "parameters": {"adder": "mux"}}, "choose from apc"),
         ({"neuron": "relu-apc", "parameters": {"state": 3}}, "unknown parameter 'state'"),
         ({"neuron": "relu-apc", "architecture": "rate"}, "takes no --neuron"),
-        ({"parameters": {"encoding": "bipolar"}}, "name one with --neuron"),
+        ({"parameters": {"encoding": "bipolar"}}, "without --neuron, the parameters are"),
     ],
 )
 def test_a_wrong_choice_gets_one_line(options, message):
