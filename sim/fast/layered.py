@@ -46,7 +46,8 @@ class _LayerMachine:
         self._wiring = np.ascontiguousarray(layer.windows + self._is_padded, np.int64)
         places = range(len(layer.windows))
         self._machine = machine = Machine(kernel, len(places) * rows, threads=1)
-        machine.set("outside", outside.astype(np.uint8).repeat(rows, axis=0))
+        if self._is_padded:
+            machine.set("outside", outside.astype(np.uint8).repeat(rows, axis=0))
         machine.set("place_seed", np.repeat([place_seed(place) for place in places], rows))
 
     def restart(self, seeds: Integers) -> None:
@@ -176,9 +177,12 @@ class LayeredRunner(Runner):
         for load in (1, 0):
             generators.set("load", load)
             generators.step(1, packed=True)
-        shifts = np.arange(self.settings["features"].element_width)
-        wires = settings["features"][filled, :, np.newaxis] >> shifts & 1
-        codes = pack_lanes(wires.reshape(len(filled), -1).T.astype(np.uint8))
+        width = self.settings["features"].element_width
+        features = settings["features"][filled].T.astype(
+            np.min_scalar_type(2**width - 1), order="C"
+        )
+        by_bit = np.stack([pack_lanes(features >> bit & 1) for bit in range(width)], axis=1)
+        codes = by_bit.reshape(len(features) * width, -1)
         widest = max(len(layer.windows) * layer.channels for layer in self.rig.layers)
         tiles = -(-_BYTES_AT_ONCE * 8 // (widest * len(filled) * TILE))
         at_once = min(tiles * TILE, _MOST_STEPS_AT_ONCE)
