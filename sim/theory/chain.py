@@ -19,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 
 from bitneuron.sim.fast.machine import cores
 from bitneuron.sim.theory.arithmetic import count_chances
+from bitneuron.sim.theory.banded import BandedLu
 from bitneuron.sim.theory.chernoff import ChernoffLaw, Indices
 from bitneuron.sim.theory.law import Law
 from bitneuron.sim.theory.sparse_power import FLOOR, PowerIteration, in_lanes
@@ -36,6 +37,9 @@ _LARGE_STATES = 64
 _SPARSE_COST = 4
 """About how many multiplications of a dense product take as long as one of a sparse product."""
 _STEPS_BETWEEN_CENTRING = 64
+_STOPPING = 2**-30
+_NARROW_BAND = 8
+"""A banded solver is quicker while no move goes further than 1 / this of the states."""
 _libraries = cache(ThreadpoolController)
 
 
@@ -136,14 +140,18 @@ class Chain:
     def long_run(self, p: ArrayLike) -> Floats:
         """The share of ones in the output once the start is forgotten: after about 2^31 bits.
 
-        With P the transition matrix, e (I - (1 - e) P)^-1 takes the chain on by a random number of
-        steps, whose mean is 1 / e. That also averages over the cycle of a periodic machine.
+        With P the transition matrix and e = `_STOPPING`, e (I - (1 - e) P)^-1 takes the chain on by
+        a random number of steps, whose mean is 1 / e. That also averages over the cycle of a
+        periodic machine.
         """
         chances = self.symbol_chances(p)
+        distances = self.next_state - np.arange(self.states)[:, np.newaxis]
+        if self.states >= max(_LARGE_STATES, _NARROW_BAND * np.abs(distances).max()):
+            return self._long_run_banded(chances, distances)
 
         def shares(batch: slice) -> Floats:
             zeros, ones = self.matrices(chances[batch])
-            resolvent = (np.eye(self.states) - (1 - 2**-30) * (zeros + ones)).swapaxes(1, 2)
+            resolvent = (np.eye(self.states) - (1 - _STOPPING) * (zeros + ones)).swapaxes(1, 2)
             state = np.eye(self.states)[:, :1]
             for _ in range(2):
                 state = np.linalg.solve(resolvent, state)
@@ -151,6 +159,19 @@ class Chain:
             return (state * ones).sum(axis=(1, 2))
 
         return _in_batches(self, len(chances), shares)
+
+    def _long_run_banded(self, chances: Floats, distances: Integers) -> Floats:
+        """The same where every move goes to a state with a near number, as in a counter."""
+        width = int(np.abs(distances).max())
+        band = np.zeros((self.states, 2 * width + 1, len(chances)))
+        band[:, width] = 1
+        np.subtract.at(band, (self.next_state, width - distances), (1 - _STOPPING) * chances.T)
+        resolvent, state = BandedLu(band), np.eye(self.states)[:, :1]
+        for _ in range(2):
+            state = resolvent.solve(state)
+            state /= state.sum(axis=0)
+        chance_of_a_one = self.output @ chances.T
+        return (state * chance_of_a_one).sum(axis=0)
 
 
 def _in_batches(chain: Chain, points: int, job: Callable[[slice], Floats]) -> Floats:

@@ -92,6 +92,13 @@ def test_stepping_and_squaring_agree_on_a_long_stream(p):
     np.testing.assert_allclose(stepped.log_mgf(tilts), squared.log_mgf(tilts), atol=1e-8)
 
 
+def test_a_long_counter_settles_to_its_geometric_distribution():
+    p = np.array([0.3, 0.49, 0.5, 0.505, 0.9])
+    odds = (p / (1 - p)) ** 64
+    np.testing.assert_allclose(fsm.tanh(128).long_run(p), odds / (1 + odds), atol=1e-6)
+    assert fsm.tanh(128).long_run([0, 1]) == pytest.approx([0, 1], abs=1e-6)
+
+
 def test_a_wire_is_binomial_at_a_million_bits():
     p = np.arange(129) / 128
     law, exact = Chain.from_table([[0, 0]], [[0, 1]], 0).law(p, MILLION), Binomial(p, MILLION)
