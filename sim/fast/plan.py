@@ -32,6 +32,8 @@ COMPILE_THRESHOLD = 50_000
 """Batch-clocks. Compiling a gate takes about as long as interpreting it this many times."""
 SPECULATION_THRESHOLD = 500_000
 """Batch-clocks. A fast path saves a third of each, and takes a third longer to compile."""
+UNIFORM_THRESHOLD = COMPILE_THRESHOLD
+"""The same with memory ports, whose fast path takes no longer to compile than the general code."""
 LATE_SPECULATION_FACTOR = 4
 """Once there is general code, a fast path must repay all its compiling, and not only that third."""
 COMPILE_TO_LOAD_RATIO = 100
@@ -142,15 +144,11 @@ class Planner:
         work = workload.batch_clocks(self._target)
         general = compiled_plan(self._circuit, self._target, workload)
         fast = Plan(Backend.INTERPRETER, general.batch_lanes, speculative=True)
-        if (
-            general.backend is Backend.SIMD
-            and self._circuit.has_fast_path
-            and not workload.streaming
-        ):
-            factor = LATE_SPECULATION_FACTOR if general in self._ready else 1
-            if self._is_worthwhile(fast, work, factor * SPECULATION_THRESHOLD):
-                has_general = self._is_worthwhile(general, 0, COMPILE_THRESHOLD)
-                return replace(general, speculative=True) if has_general else fast
+        suits = general.backend is Backend.SIMD and self._circuit.has_fast_path
+        may_speculate = suits and not workload.streaming
+        if may_speculate and self._is_worthwhile(fast, work, self._speculation_threshold(general)):
+            has_general = self._is_worthwhile(general, 0, COMPILE_THRESHOLD)
+            return replace(general, speculative=True) if has_general else fast
         if self._is_worthwhile(general, work, COMPILE_THRESHOLD):
             return general
         # SIMD code that an earlier workload paid for is not the best, but beats the interpreter.
@@ -172,6 +170,11 @@ class Planner:
     def count_fallback(self, batch_lanes: int, batch_clocks: int) -> None:
         """Count work that a fast path has left to the other code."""
         self._work[Plan(Backend.SIMD, batch_lanes)] += batch_clocks
+
+    def _speculation_threshold(self, general: Plan) -> int:
+        if general in self._ready:
+            return LATE_SPECULATION_FACTOR * SPECULATION_THRESHOLD
+        return UNIFORM_THRESHOLD if self._circuit.memory_ports else SPECULATION_THRESHOLD
 
     def _is_worthwhile(self, plan: Plan, work: int, threshold: int) -> bool:
         """Add to a plan's work, make it ready if that pays now, and say whether it is ready."""

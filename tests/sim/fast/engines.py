@@ -25,6 +25,7 @@ def running_on(engine, *, small=False, **environment):
         # A fast path falls back on the interpreter at first, and soon on compiled code.
         (plan, "COMPILE_THRESHOLD", {"interpreter": 1 << 62, "speculative": 100}.get(engine, 0)),
         (plan, "SPECULATION_THRESHOLD", 0 if engine == "speculative" else 1 << 62),
+        (plan, "UNIFORM_THRESHOLD", 0 if engine == "speculative" else 1 << 62),
         (plan, "scalar_is_quicker", scalar_if_possible if engine == "scalar" else never),
     ]
     if engine == "speculative":
