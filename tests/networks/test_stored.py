@@ -7,7 +7,9 @@ import numpy as np
 import pandas
 import pytest
 
+from bitneuron.boards.board import find_board
 from bitneuron.networks.backends import BACKENDS
+from bitneuron.networks.board_fit import BoardFit
 from bitneuron.networks.classify import batches_for
 from bitneuron.networks.stored import NETWORK_VERSION, load_network, save_network
 from bitneuron.sim.fast import FastRunner
@@ -41,6 +43,13 @@ def test_a_file_of_any_version_gives_its_counts_and_so_does_its_copy(name, tmp_p
             counts = runner.run(network.settings(rows, network.bits, DEFAULT_SEED))["counts"]
         assert counts.tolist() == RECORDED[name]["counts"]
         np.testing.assert_equal(network.reference(rows), original.reference(rows))
+
+
+def test_an_array_that_filled_its_board_in_an_earlier_version_still_fits_it(tmp_path):
+    document = json.loads((FIXTURES / "folded-network-v3.json").read_text())
+    assert load_network(FIXTURES / "folded-network-v3.json").taps == document["taps"]
+    (tmp_path / "full").write_text(json.dumps(document | {"taps": 22, "lanes": 16}))
+    assert not BoardFit.of(load_network(tmp_path / "full"), find_board("icebreaker"))[0].shortage
 
 
 def places(value, path=()):

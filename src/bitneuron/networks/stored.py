@@ -63,17 +63,19 @@ def from_document(path: Path, document: Mapping[str, Any]) -> Network:
     """The network in a document of any version, with every field checked."""
     require_version(path, document, NETWORK_VERSION)
     with checking(path):
-        if document["version"] == 1:
+        version = document["version"]
+        if version == 1:
             document = _from_version_1(document)
-        if document["version"] <= 2:
+        if version <= 2:
             document = _from_version_2(document)
-        if document["version"] <= 3:
+        if version <= 3:
             document = _from_version_3(document)
         shared = msgspec.structs.asdict(from_fields(document, _Shared))
         if (architecture := shared.pop("architecture")) not in BACKENDS:
             raise BitneuronError(f"{path} has the unknown architecture {shown(architecture)}")
         kind = BACKENDS[architecture].network_class()
-        return kind.from_stored(from_fields(document, kind.Stored), **shared, stem=path.stem)
+        network = kind.from_stored(from_fields(document, kind.Stored), **shared, stem=path.stem)
+    return network.refitted() if version <= 3 else network
 
 
 class _RateVersion1(msgspec.Struct):

@@ -97,6 +97,10 @@ class Network(Design):
         """Roughly the same network with the other kind of multiplier, if there is one."""
         return None
 
+    def refitted(self) -> Self:
+        """A network of format 3 or before, on hardware that suits the board it was made for."""
+        return self
+
     def modelled_counts(self, rows: Floats) -> Integers | None:
         """The counts that the RTL will give, if the architecture has a bit-exact NumPy model."""
         return None

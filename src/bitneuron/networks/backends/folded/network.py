@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from math import prod
+from math import inf, prod
 from typing import Any, Self, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from bitneuron.boards.board import Board
+from bitneuron.boards.board import Board, known_boards
 from bitneuron.boards.family import Family
 from bitneuron.designs.design import FIXED, Design, Estimate
 from bitneuron.hdl.folded.machine import ActivationMemory, WeightMemory
@@ -27,6 +27,9 @@ from bitneuron.support.errors import ParameterError, require_choice, require_ran
 from bitneuron.support.schema import require
 
 MAX_SIDE = 128
+_GROWTH_SINCE_FORMAT_3 = 1.4
+"""An array is twice as fast as when format 3 sized it, and up to this many times as large."""
+_IN_ROM = {"weight_memory": "rom", "activation_memory": "ram"}
 _MEMORIES = {"weight_memory": WeightMemory, "activation_memory": ActivationMemory}
 
 
@@ -109,6 +112,18 @@ class FoldedNetwork(Network):
             if (choice := best_machine(self.quantised, each, given or {})).fits:
                 break
         return self.with_parameters(**dict(choice.parameters))
+
+    def refitted(self) -> Self:
+        """The file names no board, so it is taken to be the smallest that the array nearly fits."""
+        for board in sorted(
+            known_boards().values(), key=lambda x: x.capacity.luts if x.capacity else inf
+        ):
+            choice = best_machine(self.quantised, board, self.parameters)
+            if choice.overuse <= _GROWTH_SINCE_FORMAT_3:
+                better = choice if choice.fits else best_machine(self.quantised, board, _IN_ROM)
+                if better.fits:
+                    return self.with_parameters(**dict(better.parameters))
+        return self
 
     class Stored(msgspec.Struct):
         taps: int
