@@ -139,26 +139,21 @@ class Transfers:
     def add_packed_input(self, port: Port, offsets: list[int], words: ArrayLike | Gather) -> None:
         """Read a pin from an array of [clocks, wires, words of lanes], or from a `Gather`."""
         count = -(-self._lanes // 64)
-        if not isinstance(words, Gather):
-            array = checked_words(port, words, (self._clocks, port.width, count))
-            groups = count if array.strides[-1] == 0 else 1  # One word may stand for all.
-            every_wire = np.broadcast_to(np.arange(port.width), (groups, port.width))
-            words = Gather(array[..., : count // groups], every_wire)
-        sources, wiring = words
-        sources = checked_words(port, sources, (self._clocks, *np.shape(sources)[-2:]))
-        if wiring.shape[1:] != (port.width,) or len(wiring) * sources.shape[2] != count:
-            raise ParameterError(f"the wiring of {port.name} must cover its wires and the lanes")
+        if isinstance(words, Gather):
+            sources, wiring = _checked_gather(port, words, self._clocks, count)
+            group_stride = wiring.strides[0]
+        else:
+            sources = checked_words(port, words, (self._clocks, port.width, count))
+            if sources.strides[2] == 0:  # One word stands for all.
+                sources = sources[..., :1]
+            wiring, group_stride = np.arange(port.width, dtype=np.int64), 0
         if not wiring.size:
             return
-        if wiring.dtype != np.int64 or wiring.strides[1] != wiring.itemsize:
-            wiring = np.ascontiguousarray(wiring, np.int64)
-        if wiring.view(np.uint64).max() >= sources.shape[1]:
-            raise ParameterError(f"the wiring of {port.name} names a source that is not there")
         if sources.strides[2] != sources.itemsize and sources.shape[2] > 1:
             sources = np.ascontiguousarray(sources)
         self._arrays.append(wiring)
         transfer = self._add_packed(port, offsets, sources)
-        transfer.wiring, transfer.group_stride = wiring.ctypes.data, wiring.strides[0]
+        transfer.wiring, transfer.group_stride = wiring.ctypes.data, group_stride
         transfer.group_words = sources.shape[2]
 
     def add_packed_output(self, port: Port, offsets: list[int]) -> Callable[[], Values]:
@@ -189,6 +184,16 @@ class Transfers:
             buffer_offset = self._in_buffer[port.name] + offset - offsets[0]
         self._transfers.append(Transfer(offset, buffer_offset, width, array))
         return self._transfers[-1]
+
+
+def _checked_gather(port: Port, gather: Gather, clocks: int, words: int) -> Gather:
+    sources = checked_words(port, gather.sources, (clocks, *np.shape(gather.sources)[-2:]))
+    wiring = np.ascontiguousarray(gather.wiring, np.int64)
+    if wiring.shape[1:] != (port.width,) or len(wiring) * sources.shape[2] != words:
+        raise ParameterError(f"the wiring of {port.name} must cover its wires and the lanes")
+    if wiring.size and wiring.view(np.uint64).max() >= sources.shape[1]:
+        raise ParameterError(f"the wiring of {port.name} names a source that is not there")
+    return Gather(sources, wiring)
 
 
 def checked_words(port: Port, words: ArrayLike, shape: tuple[int, ...]) -> Packed:
@@ -241,8 +246,14 @@ class _Mover:
 
     def load(self) -> Routine:
         f, transfer, lanes, slots = self.f, self.transfer, self.lanes, self.slots
+        group_words = transfer.group_words
+        is_one_word_for_all = transfer.group_stride.equals(0) & group_words.equals(1)
+        with f.when(self.is_packed & is_one_word_for_all, then="ret void"):
+            with f.loop(0, transfer.width) as wire:
+                source = (transfer.wiring + wire * 8).load() * transfer.wire_stride
+                slots[wire] = (self.this_clock + source).load().splat()
+
         with f.when(self.is_packed, then="ret void"):
-            group_words = transfer.group_words
             in_one_group = ~(
                 group_words < self.first_word.apply("urem", group_words) + f.target.words
             )
