@@ -69,9 +69,9 @@ def test_a_block_is_exported_built_and_run_on_the_virtual_board(cli, block, tmp_
     assert_simulators_agree(load_design(block()).rig(), tmp_path)
     size = "sweep", block(), "--bits", 300, "--json"
     assert counts(cli(*size, "--on", "virtual")[1]) == counts(cli(*size)[1])
-    status, output, _ = cli("build", block(), "--board", "icestick", "--clock", 18, "--json")
+    status, output, _ = cli("build", block(), "--copies", 2, "--clock", 18, "--json")
     assert status == 0
-    assert json.loads(output)["copies"] > 1
+    assert json.loads(output)["copies"] == 2
     assert Path(json.loads(output)["bitstream"]).stat().st_size > 30_000
 
 
