@@ -146,7 +146,7 @@ class Chain:
         """
         chances = self.symbol_chances(p)
         distances = self.next_state - np.arange(self.states)[:, np.newaxis]
-        if self.states >= max(_LARGE_STATES, _NARROW_BAND * np.abs(distances).max()):
+        if self.states >= max(_LARGE_STATES, _NARROW_BAND * int(np.abs(distances).max())):
             return self._long_run_banded(chances, distances)
 
         def shares(batch: slice) -> Floats:

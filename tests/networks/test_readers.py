@@ -179,7 +179,7 @@ def test_a_missing_or_short_side_file_is_refused(tmp_path):
     ("make", "message"),
     [
         (lambda: graph("y = MatMul(x, w)", np.full((4, 3), np.nan)), "'makes_y'.*NaN"),
-        (lambda: graph("y = MatMul(x, w)", np.ones((600, 600)), 600), "360,000 weights"),
+        (lambda: graph("y = MatMul(x, w)", np.ones((900, 900)), 900), "810,000 weights"),
         (lambda: graph("y = MatMul(x, w)", inputs=10**9), "1,000,000,000 features"),
         (lambda: EXPORTED / "keras-normalization.onnx", "as an input, without its values"),
         (lambda: onnx.ModelProto(), "no input"),
