@@ -165,7 +165,8 @@ def calibrate(
     points = criteria.test_points
     all_counts, simulated = counts_at(network, points, lengths, seed, progress), len(points)
     if network.fixed_length and (modelled := _confirmed_counts(network, points, seed, progress)):
-        all_counts, simulated = iter(modelled[:1]), modelled[1]
+        modelled_counts, simulated = modelled
+        all_counts = iter([modelled_counts])
     for bits, found in zip(lengths, all_counts, strict=True):
         counts[bits] = found
         trials[bits] = criteria.evaluate(network.decode({"counts": found}, bits))

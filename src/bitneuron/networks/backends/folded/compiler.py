@@ -78,15 +78,12 @@ class Folder:
         extreme: Floats,
         **network_fields: Any,
     ) -> None:
-        self._model, self._fields, is_classifier = (
-            model,
-            network_fields,
-            bool(network_fields["labels"]),
-        )
-        # The host applies a regressor's last activation, such as a sigmoid, in floating point.
-        body, self._host_activation = (
-            (model, IDENTITY) if is_classifier else model.split_last_activation()
-        )
+        self._model, self._fields = model, network_fields
+        is_classifier = bool(network_fields["labels"])
+        body, self._host_activation = model, IDENTITY
+        if not is_classifier:
+            # The host applies a regressor's last activation, such as a sigmoid, in floating point.
+            body, self._host_activation = model.split_last_activation()
         self.quantiser = Quantiser(body, features, typical, extreme, is_classifier)
 
     def __len__(self) -> int:
